@@ -1,0 +1,14 @@
+"""Theory and training for single-head attention in high dimensions (arXiv:2509.24914)."""
+
+from hdattention.errors import ConvergenceError, InputError
+from hdattention.problem import Problem
+from hdattention.spectra.targets import Eigenvalues, MarchenkoPastur, PowerLaw
+
+__all__ = [
+    "ConvergenceError",
+    "Eigenvalues",
+    "InputError",
+    "MarchenkoPastur",
+    "PowerLaw",
+    "Problem",
+]

@@ -1,0 +1,61 @@
+"""The errors that the library raises on purpose, and the checks behind them."""
+
+import importlib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A value or file that cannot be used. The message is one line: what, and what is allowed."""
+
+
+class ConvergenceError(RuntimeError):
+    """The equations were not solved to the stated residual, so there is no result."""
+
+
+def check_number(
+    name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
+) -> float:
+    """Return `value` as a finite float in [low, high], or in (low, high] if `above`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and low <= number <= high and not (above and number == low):
+            return number + 0.0  # -0.0 would get a store key of its own
+    allowed = f"above {low:g}" if above else f"of at least {low:g}"
+    if high < math.inf:
+        allowed += f" and at most {high:g}"
+    raise InputError(f"{name} must be a finite number {allowed}, not {_shown(value)}")
+
+
+def check_integer(name: str, value: object, low: int, high: int) -> int:
+    """Return `value` as an int in [low, high]. A float such as 1e5 counts if it is whole."""
+    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
+        whole = int(value) if isinstance(value, Integral) else int(float(value))
+        if whole == value:
+            return whole
+    raise InputError(f"{name} must be a whole number from {low} to {high}, not {_shown(value)}")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return `value` if it is one of `choices`."""
+    if isinstance(value, str) and value in choices:
+        return str(value)
+    raise InputError(f"{name} must be one of {', '.join(choices)}, not {_shown(value)}")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this needs {error.name}: install hdattention with the '{extra}' extra "
+            f"(in a checkout, pip install '.[{extra}]')"
+        ) from error
+
+
+def _shown(value: object) -> str:
+    text = str(value) if isinstance(value, Real) else repr(value)
+    return " ".join(text.split())[:60]

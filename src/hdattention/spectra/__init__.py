@@ -1,0 +1,1 @@
+"""Target spectra, and their free convolution with a semicircle."""
