@@ -1,0 +1,56 @@
+"""The `hdattention` command: gathers the subcommands, and turns errors into one line each.
+
+Exit codes: 0 for success, 1 for a result that is missing or did not converge, 2 for bad input,
+130 after Ctrl-C.
+"""
+
+import importlib
+import importlib.util
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from hdattention.errors import ConvergenceError, InputError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Theory and training for single-head attention in high dimensions (arXiv:2509.24914).",
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(lambda: None)
+    for name in ("compute", "inspect", "book"):
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            importlib.import_module(f"{__name__}.{name}").register(app)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            code = build_app()(arguments, prog_name="hdattention", standalone_mode=False)
+    except typer.TyperException as error:
+        _say("error", error.format_message())
+        return error.exit_code
+    except InputError as error:
+        _say("error", error)
+        return 2
+    except (ConvergenceError, OSError) as error:
+        _say("error", error)
+        return 1
+    except (KeyboardInterrupt, typer.Abort):
+        code = 130
+    if code == 130:
+        print("interrupted", file=sys.stderr)
+    return code if isinstance(code, int) else 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
