@@ -1,0 +1,26 @@
+"""One figure style, and functions that draw a table on matplotlib axes.
+
+The axes stay ordinary axes: set scales, limits and labels, or draw more, with matplotlib itself.
+"""
+
+from hdattention.errors import require
+
+require("matplotlib", "book")
+
+from hdattention.plotting.curves import legend, runs, theory, threshold  # noqa: E402
+from hdattention.plotting.maps import heatmap  # noqa: E402
+from hdattention.plotting.spectra import histogram, law  # noqa: E402
+from hdattention.plotting.theme import color, panels, ramp  # noqa: E402
+
+__all__ = [
+    "color",
+    "heatmap",
+    "histogram",
+    "law",
+    "legend",
+    "panels",
+    "ramp",
+    "runs",
+    "theory",
+    "threshold",
+]

@@ -1,0 +1,10 @@
+"""What a chapter calls to save its figures, glue its numbers and check its claims."""
+
+from hdattention.errors import require
+
+require("IPython", "book")
+
+from hdattention.report.chapter import Report  # noqa: E402
+from hdattention.report.statistics import compare, summarize  # noqa: E402
+
+__all__ = ["Report", "compare", "summarize"]

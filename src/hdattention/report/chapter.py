@@ -1,0 +1,170 @@
+"""The object through which a chapter shows its results.
+
+Each call displays something that reads well in Jupyter, and leaves a record in that output's
+metadata, from which the book's page is made.
+"""
+
+import base64
+import dataclasses
+import re
+from collections.abc import Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from hdattention.errors import InputError
+from hdattention.plotting.narrow import stack
+from hdattention.report.checks import judge
+from hdattention.report.plotted import plotted
+from hdattention.report.text import escape, frame_table
+from hdattention.tables import write_csv
+
+RECORD = "hdattention"
+FORMATS = ("pdf", "png", "csv")
+PIXELS_PER_INCH = 92
+
+
+class NotRun(Exception):
+    """Ends a chapter that cannot run here."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"Not run: {self}"]
+
+
+class Report:
+    """A chapter's figures, numbers, tables and checks. Figures go to `figures/<chapter>/`."""
+
+    def __init__(self, chapter: str) -> None:
+        self._folder = Path("figures", _checked_name("chapter", chapter))
+
+    def figure(self, name: str, figure: Figure, *, caption: str, alt: str) -> None:
+        """Show a figure, and save it as PDF and PNG with a CSV of what it plots.
+
+        Args:
+            name: the files' name. Write it as a literal, so that it can be listed without a run.
+            caption: Markdown that says what to see.
+            alt: plain text for a reader who cannot see the figure.
+        """
+        stem = self._folder / _checked_name("a figure's name", name)
+        caption, alt = _checked_text("caption", caption), _checked_text("alt", alt)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        data = plotted(figure)
+        write_csv(data, stem.with_suffix(".csv"))
+        figure.savefig(stem.with_suffix(".png"), dpi=200)
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+        width = round(figure.get_figwidth() * PIXELS_PER_INCH)
+        narrow = stack(figure)
+        if narrow:
+            figure.savefig(stem.with_suffix(".narrow.png"), dpi=170)
+        plt.close(figure)
+
+        # nbval ignores images, so the plain text carries a sum that changes with the data.
+        numbers = data.select_dtypes(float).to_numpy(float)
+        total = np.abs(numbers[np.isfinite(numbers)]).sum()
+        picture = {
+            "image/png": base64.b64encode(stem.with_suffix(".png").read_bytes()).decode(),
+            "text/plain": f"<figure {name}: {len(data)} rows, checksum {total:.6g}>",
+        }
+        metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}
+        display(picture, metadata=metadata, raw=True)
+        links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in FORMATS)
+        record = {"name": name, "stem": stem.as_posix(), "caption": caption, "alt": alt}
+        text = f"**Figure “{name}”.** {caption} {links}"
+        _show(text, "figure", width=width, narrow=narrow, **record)
+
+    def glue(self, **values: float | str) -> None:
+        """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""
+        plain: dict[str, Any] = {}
+        for name, value in values.items():
+            if isinstance(value, np.ndarray) and value.ndim == 0:
+                value = value.item()
+            if not isinstance(value, str | Real):
+                raise InputError(f"{name} must be a number or text, not a {type(value).__name__}")
+            kind = str if isinstance(value, str) else int if isinstance(value, Integral) else float
+            plain[name] = [kind.__name__, str(kind(value))]  # JSON has no NaN
+        text = ", ".join(
+            f"{name} = {float(value):.6g}" if kind == "float" else f"{name} = {value}"
+            for name, (kind, value) in plain.items()
+        )
+        record = {"kind": "glue", "values": plain}
+        display({"text/plain": text}, metadata={RECORD: record}, raw=True)
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        caption: str = "",
+        *,
+        formats: str | Mapping[str, str] | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Show a table. Its index appears only if it has a name.
+
+        Args:
+            caption: Markdown, as are the column names.
+            formats: a format such as ".1%" for all numbers, or one for each of some columns.
+            markup: whether text cells are Markdown too. Otherwise they are shown as they are.
+        """
+        text = frame_table(frame, formats, markup)
+        _show(f"{text}\n\n{caption}", "table", table=text, caption=" ".join(caption.split()))
+
+    def check(
+        self,
+        claim: str,
+        measured: ArrayLike,
+        *,
+        what: str,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        partly: float | None = None,
+        expect: str = "holds",
+        fmt: str | None = None,
+    ) -> None:
+        """Test a claim, and show the verdict.
+
+        The claim holds if every measured value is within the tolerance, holds in part if some are
+        or if some reach `partly`, and otherwise fails. A NaN makes it "not measured".
+
+        Args:
+            claim: one sentence of Markdown that can stand alone in the book's table of claims.
+            measured: a number, or one for each case.
+            what: what the number is, such as "median gap from theory".
+            at_least: the least value that passes.
+            at_most: the greatest value that passes.
+            partly: a looser bound, beyond the tolerance.
+            expect: the verdict that the prose gives: "holds", "in part" or "fails".
+            fmt: the format of the numbers, such as ".1%".
+        """
+        claim, what = _checked_text("claim", claim), _checked_text("what", what)
+        check = judge(claim, measured, what, at_least, at_most, partly, expect, fmt)
+        text = f"> **Check: {check.verdict}.** {claim}\n>\n> {check.evidence}"
+        _show(text, "check", **dataclasses.asdict(check))
+
+    def skip(self, reason: str) -> None:
+        """End the chapter here. Its page says that it was not run, and gives the reason."""
+        reason = _checked_text("reason", reason)
+        _show(f"> **Not run.** {escape(reason)}", "skip", reason=reason)
+        raise NotRun(reason)
+
+
+def _show(markdown: str, kind: str, **record: Any) -> None:
+    bundle = {"text/markdown": markdown, "text/plain": markdown}
+    display(bundle, metadata={RECORD: {"kind": kind, **record}}, raw=True)
+
+
+def _checked_name(what: str, name: str) -> str:
+    if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_]*", name)):
+        raise InputError(f"{what} must be lower-case letters, digits and _, not {name!r}")
+    return name
+
+
+def _checked_text(what: str, text: str) -> str:
+    if not (isinstance(text, str) and text.strip()):
+        raise InputError(f"{what} must be some text, not {text!r}")
+    return " ".join(text.split())

@@ -1,0 +1,65 @@
+"""Means over seeds, and their gaps from the theory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hdattention.errors import InputError
+from hdattention.plotting.theme import check_columns
+
+
+def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error") -> pd.DataFrame:
+    """A row for each value of the columns `by`: `mean` and `sem` of `y`, `runs`, `converged`.
+
+    `runs` counts those that gave a value. `converged` is true if none failed or stopped short.
+    """
+    keys = [by] if isinstance(by, str) else list(by)
+    check_columns(runs, y, *keys)
+    values = runs[y].astype(float)
+    good = values.notna()
+    if "converged" in runs:
+        good &= runs["converged"].eq(True).fillna(False).astype(bool)
+    groups = runs[keys].assign(_y=values, _good=good).groupby(keys, dropna=False)
+    return groups.agg(
+        mean=("_y", "mean"), sem=("_y", "sem"), runs=("_y", "count"), converged=("_good", "all")
+    ).reset_index()
+
+
+def compare(
+    runs: pd.DataFrame,
+    theory: pd.DataFrame,
+    on: str | Sequence[str],
+    y: str = "test_error",
+    *,
+    by: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """`summarize` the runs, and join the row of `theory` that has the same columns `on`.
+
+    Adds `theory`, `gap` = mean/theory − 1 (NaN where the theory is zero or failed) and `caveats`.
+    `by` names further columns that split the runs but not the theory, such as `d`. Nothing is
+    interpolated: the theory must have been solved at every point that was trained.
+    """
+    keys = [on] if isinstance(on, str) else list(on)
+    check_columns(theory, y, *keys)
+    table = summarize(runs, [*([by] if isinstance(by, str) else by), *keys], y)
+    position = {key: i for i, key in enumerate(_keys(theory[keys]))}
+    if len(position) < len(theory):
+        raise InputError(f"several rows of the theory share their {', '.join(keys)}: add to on=")
+    wanted = _keys(table[keys])
+    for key in wanted:
+        if key not in position:
+            raise InputError(f"the theory has no row at {', '.join(keys)} = {', '.join(key)}")
+    rows = theory.iloc[[position[key] for key in wanted]].reset_index(drop=True)
+    table["theory"] = rows[y].astype(float)
+    table["gap"] = table["mean"] / table["theory"].replace(0, np.nan) - 1
+    table["caveats"] = rows["caveats"].fillna("") if "caveats" in rows else ""
+    return table
+
+
+def _keys(table: pd.DataFrame) -> list[tuple[str, ...]]:
+    """Each row as text, so that 0.1 + 0.2 meets 0.3."""
+    return [
+        tuple(f"{value:.10g}" if isinstance(value, int | float) else str(value) for value in row)
+        for row in table.itertuples(index=False)
+    ]
