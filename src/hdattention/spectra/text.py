@@ -15,10 +15,11 @@ from hdattention.spectra.targets import Array
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)([ed][+-]?\d+)?|nan|inf(inity)?)", re.I)
 _SEPARATORS = re.compile(r"""[\s,;"']+""")
 # A spreadsheet's #N/A or #DIV/0! is a missing value, not a comment.
-_COMMENT = re.compile(r"^\s*(%|//).*|#(?!N/A|NV\b|NAME\?|[A-Z/0]+!).*")
-_MISSING = re.compile(r"n/?a|null|none|missing|[-?]+|#.*", re.I)
+_COMMENT = re.compile(r"^\s*(%|//|```).*|#(?!N/A|NV\b|NAME\?|[A-Z/0]+!).*")
+_MISSING = re.compile(r"n/?a|null|none|missing|[-?]|#.*", re.I)
 _LIST = re.compile(r"\s*(\w+\s*=)?\s*([\w.]+\()?\[([^\[\]]*)\](,\s*dtype=[\w.]+)?\)?;?\s*")
-_LABEL = re.compile(r"""^"?[^\W\d][^,;:=\t]*[,;:=\t]\s*""")
+_LABEL = re.compile(r'("?[^\W\d][^,;:=\t]*)[,;:=\t]\s*')
+_PANDAS_HEADER = re.compile(r'("")?[,;\t]"?0"?')
 _INDEX_NAME = re.compile(r"|unnamed: 0|index|idx|i|k|mode|rank", re.I)
 _VALUE_NAME = re.compile(r"eig|val|lambda|λ", re.I)
 _TYPOGRAPHY = str.maketrans(
@@ -56,26 +57,17 @@ def _split_heading(lines: list[tuple[int, str]]) -> tuple[str, list[tuple[int, s
     """The last line of the title and header, if any, and the lines of data below it."""
     heading = ""
     for position, (line, content) in enumerate(lines):
-        words = [word for word in _SEPARATORS.split(content) if word]
-        numeric = [bool(_NUMBER.fullmatch(word)) for word in words]
-        below = lines[position + 1 : position + 2]
-        if (
-            re.fullmatch(r'("")?[,;\t]"?0"?', content)
-            and below
-            and re.match(r'"?\d+"?[,;\t]', below[0][1])
-        ):
-            return content, lines[position + 1 :]  # pandas calls an unnamed column 0
-        if all(numeric) or numeric[0]:
+        below = lines[position + 1][1] if position + 1 < len(lines) else ""
+        numeric, above_data = _numeric(content), _numeric(below)[:1] == [True]
+        if _PANDAS_HEADER.fullmatch(content) and re.match(r'"?\d+"?[,;\t]', below):
+            return content, lines[position + 1 :]
+        if numeric[:1] == [True] or (not numeric and above_data):
             return heading, lines[position:]
-        if numeric[-2:] == [True, True] and not below and _LABEL.match(content):
-            return "", [(line, _LABEL.sub("", content))]
-        # A damaged first value must not pass for a title.
-        if (
-            (numeric[-2:] == [True, True] and re.search(r"\d[.,]\d", content))
-            or (_MISSING.fullmatch(content.strip(' \t,;"')) and "--" not in content)
-            or (re.search(r"^\W*\d|[.,]\d", content) and not re.search(r"[^\W\d_]{2}", content))
-            or re.match(r"\W*\d+[.,]\d", content)
-        ):
+        label = _LABEL.match(content)
+        if label and not below and numeric[-2:] == [True, True] and not _is_damaged(label[1]):
+            return "", [(line, content[label.end() :])]
+        wrapped = numeric[-2:] == [True, True] and re.search(r"\d[.,]\d", content)
+        if wrapped or (above_data and _is_damaged(content)):
             raise InputError(
                 f"line {line}: {_quoted(content)} is neither plain numbers nor clearly a title; "
                 "correct it, or start it with # to skip it"
@@ -84,6 +76,19 @@ def _split_heading(lines: list[tuple[int, str]]) -> tuple[str, list[tuple[int, s
     if lines:
         raise InputError(f"line {lines[-1][0]}: {_quoted(heading)} is not a row of numbers")
     raise InputError("there are no numbers in it")
+
+
+def _numeric(content: str) -> list[bool]:
+    return [bool(_NUMBER.fullmatch(word)) for word in _SEPARATORS.split(content) if word]
+
+
+def _is_damaged(content: str) -> bool:
+    """Whether `content` could be a value that is missing or mistyped, rather than a title."""
+    return bool(
+        _MISSING.fullmatch(content.strip(' \t,;"'))
+        or re.match(r"\W*([^\W\d]+\W*)?(?<![=:] )(?<![=:])\d*[.,]\d", content)
+        or (re.match(r"\W*\d", content) and not re.search(r"[^\W\d_]{2}", content))
+    )
 
 
 def _separator(heading: str, body: list[tuple[int, str]]) -> str:
@@ -125,6 +130,8 @@ def _cells(content: str, separator: str) -> list[str]:
 def _select(names: list[str], rows: list[_Row]) -> list[tuple[int, str]]:
     """The cells of the one row or column that holds the values, with their lines."""
     used = sorted({j for row in rows for j, cell in enumerate(row.cells) if cell})
+    if used and len(rows) > 1 and len(names) == len(rows[0].cells) == 2 and names[1]:
+        used = sorted({*used, 1})  # or an index beside an empty column would pass for the values
     if not used:
         raise InputError(f"line {rows[0].line}: a value is missing")
 
@@ -132,8 +139,8 @@ def _select(names: list[str], rows: list[_Row]) -> list[tuple[int, str]]:
         return cells[j] if j < len(cells) else ""
 
     if len(rows) == 1:
-        cells = rows[0].cells[used[0] : used[-1] + 1]
-        indexed = used[0] == 0 and len(names) == len(rows[0].cells) and not names[0]
+        cells = rows[0].cells[: used[-1] + 1]
+        indexed = len(names) == len(rows[0].cells) and not names[0]
         return [(rows[0].line, cell) for cell in cells[indexed:]]
     if len(rows) == 2 and len(used) > 2:
         top, bottom = ([at(row.cells, j) for j in used] for row in rows)
@@ -141,15 +148,18 @@ def _select(names: list[str], rows: list[_Row]) -> list[tuple[int, str]]:
         if _counts(top[indexed:]) and all(bottom[indexed:]):  # a row under its column numbers
             return [(rows[1].line, cell) for cell in bottom[indexed:]]
 
-    def is_index(j: int) -> bool:
+    def is_aside(j: int) -> bool:
+        """Whether column j is an index, or a named column of remarks."""
         cells = [at(row.cells, j) for row in rows]
         if len(names) > used[-1]:
+            if any(cells) and not any(re.search(r"\d", c) or _NUMBER.fullmatch(c) for c in cells):
+                return not (_VALUE_NAME.search(names[j]) or any(map(_MISSING.fullmatch, cells)))
             if _INDEX_NAME.fullmatch(names[j]) and all(cell.isdecimal() for cell in cells):
                 return True
             return _counts(cells) and not _VALUE_NAME.search(names[j])
         return j == used[0] and len(rows) > 2 and _counts(cells)
 
-    columns = used if len(used) == 1 else [j for j in used if not is_index(j)]
+    columns = used if len(used) == 1 else [j for j in used if not is_aside(j)]
     if len(columns) != 1:
         for row in rows:
             for cell in filter(None, row.cells):
@@ -167,7 +177,10 @@ def _select(names: list[str], rows: list[_Row]) -> list[tuple[int, str]]:
 
 def _counts(cells: list[str]) -> bool:
     """Whether `cells` is 0, 1, 2… or 1, 2, 3…"""
-    return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in (0, 1))
+    try:
+        return any(all(float(x) == i for i, x in enumerate(cells, start)) for start in (0, 1))
+    except ValueError:
+        return False
 
 
 def _refuse_pandas_header(column: list[tuple[int, str]]) -> None:

@@ -27,7 +27,7 @@ def run_on_cluster(tasks: list[Task], finish: Finish, address: str) -> None:
             f"not {address!r} ({describe(error)})"
         ) from None
     with client:
-        for code in {task.code for task in tasks}:
+        for code in {task.code(): task.code for task in tasks}.values():
             _check_workers(client, address, code)
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         pending = {}

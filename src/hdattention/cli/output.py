@@ -1,0 +1,83 @@
+"""Print results for people, or write them for programs."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hdattention.atomic import check_writable
+from hdattention.sweeps.task import Row
+from hdattention.tables import plain, write_csv
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where results go. Making one checks that `out` can be written."""
+
+    as_json: bool
+    out: Path | None
+
+    def __post_init__(self) -> None:
+        if self.out is not None:
+            check_writable("--out", self.out)
+
+    def point(self, setting: Row, results: Row) -> None:
+        row = setting | results
+        if not self._export(pd.DataFrame([row]), row):
+            print(_sentence(setting), end="\n\n")
+            shown = {name: value for name, value in plain(results).items() if _fits(value)}
+            caveats = shown.pop("caveats", "")
+            width = max(map(len, shown))
+            for name, value in shown.items():
+                print(f"{name:<{width}}  {_text(value)}")
+            if caveats:
+                print(f"\ncaveat: {caveats}")
+        elif not self.as_json and results.get("caveats"):
+            print(f"caveat: {results['caveats']}")
+
+    def table(self, frame: pd.DataFrame, settings: Sequence[str], results: Sequence[str]) -> None:
+        """Settings that all rows share go above the table, and errors and caveats below it."""
+        rows: list[Any] = frame.to_dict("records")
+        notes = [plain(row.get("error")) or plain(row.get("caveats")) for row in rows]
+        numbers = {note: i for i, note in enumerate(dict.fromkeys(filter(None, notes)), 1)}
+        if not self._export(frame, rows):
+            present = [name for name in settings if name in frame]
+            varying = [name for name in present if frame[name].nunique(dropna=False) > 1]
+            print(_sentence({k: rows[0][k] for k in present if k not in varying}), end="\n\n")
+            names = [*varying, *(name for name in results if name in frame)]
+            text = pd.DataFrame([{name: _text(row[name]) for name in names} for row in rows])
+            if numbers:
+                text["note"] = [f"[{numbers[note]}]" if note else "" for note in notes]
+            print(text.to_string(index=False), end="\n\n" if numbers else "\n")
+        if not self.as_json:
+            for note, number in numbers.items():
+                print(f"[{number}] {note}")
+
+    def _export(self, frame: pd.DataFrame, data: object) -> bool:
+        if self.out is not None:
+            write_csv(frame, self.out)
+        if self.as_json:
+            print(json.dumps(plain(data), indent=2))
+        elif self.out is not None:
+            print(f"wrote {len(frame)} row(s) to {self.out}")
+        return self.as_json or self.out is not None
+
+
+def _fits(value: object) -> bool:
+    return value is not None and not isinstance(value, list)
+
+
+def _sentence(setting: Row) -> str:
+    hidden = ("kappa0", "gamma")  # the target's name holds them
+    shown = {k: v for k, v in plain(setting).items() if _fits(v) and k not in hidden}
+    return ", ".join(f"{name} {_text(value)}" for name, value in shown.items())
+
+
+def _text(value: object) -> str:
+    value = plain(value)
+    if value is None:
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
