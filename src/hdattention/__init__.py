@@ -4,16 +4,34 @@ from hdattention.api import learning_curve, read_store, simulate, sweep
 from hdattention.errors import ConvergenceError, InputError
 from hdattention.problem import Problem
 from hdattention.spectra.targets import Eigenvalues, MarchenkoPastur, PowerLaw
+from hdattention.theory.bayes import BayesOptimal, bayes_optimal
+from hdattention.theory.curves import best_weight_decay
+from hdattention.theory.decomposition import Decomposition, decompose
+from hdattention.theory.ridgeless import Thresholds, thresholds
+from hdattention.theory.solution import Solution
+from hdattention.theory.solver import solve
+from hdattention.theory.spectrum import LearnedSpectrum, learned_spectrum
 
 __all__ = [
+    "BayesOptimal",
     "ConvergenceError",
+    "Decomposition",
     "Eigenvalues",
     "InputError",
+    "LearnedSpectrum",
     "MarchenkoPastur",
     "PowerLaw",
     "Problem",
+    "Solution",
+    "Thresholds",
+    "bayes_optimal",
+    "best_weight_decay",
+    "decompose",
+    "learned_spectrum",
     "learning_curve",
     "read_store",
     "simulate",
+    "solve",
     "sweep",
+    "thresholds",
 ]

@@ -1,7 +1,7 @@
 """The law μ0 of the target's eigenvalues.
 
-Theory reads a target through `mean`, `second_moment`, `rank`, `bounds` and `stieltjes`.
-Training reads it through `sample`. `d` is the target's own dimension, or None.
+Theory reads a target through `mean`, `second_moment`, `rank`, `support`, `stieltjes` and
+`potential`. Training reads it through `sample`. `d` is the target's own dimension, or None.
 """
 
 from dataclasses import dataclass
@@ -54,9 +54,10 @@ class MarchenkoPastur:
         centre = self.mean + 1 / self.mean
         return centre - 2, centre + 2
 
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return (0.0 if self.kappa0 < 1 else self.bulk[0]), self.bulk[1]
+    @cached_property
+    def support(self) -> Array:
+        """The pieces of μ0 in ascending order, a row (low, high) each."""
+        return np.array([(0.0, 0.0), self.bulk] if self.kappa0 < 1 else [self.bulk])
 
     def stieltjes(self, w: Array) -> tuple[Array, Array]:
         """G0(w) = ∫ μ0(ds)/(w − s) and its derivative, for complex w with Im w ≥ 0."""
@@ -67,6 +68,11 @@ class MarchenkoPastur:
         stable = np.abs(plus) >= np.abs(minus)
         G = np.where(stable, 2, r * minus) / np.where(stable, plus, 2 * w)
         return G, -G * (1 - G / r) / root
+
+    def potential(self, w: Array) -> Array:
+        """∫ log(w − s) μ0(ds), for Im w > 0."""
+        G = self.stieltjes(w)[0]
+        return w * G - 1 - np.log(G) + self.kappa0 * np.log(1 - G / self.mean)
 
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target, with p0 = κ0 d rounded."""
@@ -99,15 +105,21 @@ class _Discrete:
     def rank(self) -> float:
         return float(np.count_nonzero(self.values) / len(self.values))
 
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return float(self.values[-1]), float(self.values[0])
+    @cached_property
+    def support(self) -> Array:
+        """The pieces of μ0 in ascending order, a row (low, high) each."""
+        return np.column_stack([self.atoms[0]] * 2)
 
     def stieltjes(self, w: Array) -> tuple[Array, Array]:
         """G0(w) = mean(1/(w − s_i)) and its derivative, for complex w with Im w ≥ 0."""
         positions, weights = self.atoms
         inverse = 1 / (np.asarray(w)[..., None] - positions)
         return inverse @ weights, -(inverse * inverse) @ weights
+
+    def potential(self, w: Array) -> Array:
+        """∫ log(w − s) μ0(ds), for Im w > 0."""
+        positions, weights = self.atoms
+        return np.log(np.asarray(w)[..., None] - positions) @ weights
 
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target with these eigenvalues and uniformly random eigenvectors."""

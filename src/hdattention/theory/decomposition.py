@@ -1,0 +1,75 @@
+"""The excess test error, split by what each part of the learned spectrum does wrong."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdattention.errors import InputError
+from hdattention.spectra.convolution import Convolution
+from hdattention.spectra.integrals import threshold
+from hdattention.spectra.targets import Eigenvalues
+from hdattention.theory.channel import Channel, Scores
+from hdattention.theory.solution import Solution
+from hdattention.theory.spectrum import learned_spectrum
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """Parts of the test error. The first six sum to it exactly.
+
+    Attributes:
+        floor: e0, the test error of the best multiple of S0.
+        overfitting: c·E_over, from the noise bulk that survives the threshold.
+        underfitting: c·E_under, from the modes still hidden.
+        approximation: c·E_approx, from the error along the outliers.
+        mismatch: the cost of a scale η other than the best.
+        remainder: what the four terms, each computed from its own formula, leave unexplained.
+        sensitivity: c. Divide a spectral term by it to get its part of the weight error E_w.
+        best_scale: η*, the multiple of S0 that reaches the floor.
+    """
+
+    floor: float
+    overfitting: float
+    underfitting: float
+    approximation: float
+    mismatch: float
+    remainder: float
+    sensitivity: float
+    best_scale: float
+
+    def row(self) -> dict[str, float]:
+        """The fields as a dict, for building tables."""
+        return dataclasses.asdict(self)
+
+
+def decompose(solution: Solution) -> Decomposition:
+    """Split the test error of a tied solution whose target has a few strong modes.
+
+    The split is approximate. It is good when ε is above δ; far below, the bulk carries signal
+    and the terms overshoot, which shows as a large negative remainder.
+    """
+    modes = learned_spectrum(solution).modes
+    problem, delta, epsilon = solution.problem, solution.delta, solution.epsilon
+    if epsilon is None:
+        raise InputError("model must be tied to decompose the error, not 'direct'")
+    hidden, s = (modes.strength[modes.learned == flag].to_numpy() for flag in (False, True))
+    height = s + delta**2 / s - epsilon
+    over = threshold(Convolution(Eigenvalues([0, 0]), delta), epsilon).J if delta else 0.0
+    under = np.sum(hidden**2) / len(modes)
+    approx = np.sum((delta**2 / s - epsilon) ** 2 + 2 * height * delta**2 / s) / len(modes)
+
+    channel = Channel(problem, solution._rule)
+
+    def error(scale: float, extra: float = 0.0) -> float:
+        return channel.test_error(Scores.along_target(problem, scale, extra))
+
+    best_scale, floor = channel.floor
+    nudge = 1e-6 / problem.beta**2
+    c = best_scale**2 * (error(best_scale, nudge) - floor) / nudge
+    terms = [float(c * over), float(c * under), float(c * approx), error(solution.eta) - floor]
+    overfitting, underfitting, approximation, mismatch = terms
+    remainder = solution.excess_error - sum(terms)
+    return Decomposition(
+        floor, overfitting, underfitting, approximation, mismatch, remainder, c, best_scale
+    )

@@ -1,0 +1,204 @@
+"""`solve`: the fixed point to a stated residual and accuracy, with its diagnostics."""
+
+import numpy as np
+
+from hdattention.errors import ConvergenceError, check_number
+from hdattention.problem import Problem
+from hdattention.spectra.targets import Array
+from hdattention.theory.channel import Channel, label_variance, rule_for
+from hdattention.theory.continuation import Tracker
+from hdattention.theory.fixed_point import Equations, Point, newton_step
+from hdattention.theory.nodes import finest_level
+from hdattention.theory.prior import LearnedMap
+from hdattention.theory.ridgeless import interpolator
+from hdattention.theory.scope import JUMP_LIMIT, caveats, check_solvable
+from hdattention.theory.solution import Solution
+
+RESIDUAL = 1e-6
+JUMP_RESIDUAL = 1e-4
+_AIM = 3e-7
+
+
+def solve(problem: Problem, *, accuracy: float | None = None) -> Solution:
+    """Solve state evolution for `problem`. The result is deterministic.
+
+    Args:
+        problem: a tied or direct problem. `weight_decay=0` is the limit from above.
+        accuracy: the largest `quadrature_error` to accept. By default the solver aims at 1e-3
+            for T = 2 and 3e-3 beyond, within a bounded effort, and reports what it reached.
+
+    Raises:
+        ConvergenceError: if the residual stays above 1e-6 (1e-4 where the jump share is above
+            1%), or if an `accuracy` that was asked for is out of reach.
+    """
+    return solve_from(Tracker(), problem, accuracy)
+
+
+def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None) -> Solution:
+    """`solve`, started from what `tracker` has seen."""
+    check_solvable(problem)
+    if accuracy is not None:
+        check_number("accuracy", accuracy, 1e-9, 0.1)
+    try:
+        if label_variance(problem) == 0:  # nothing to learn and no noise to fit, whatever λ is
+            exact = interpolator(problem.replace(weight_decay=0))
+        else:
+            exact = interpolator(problem) if problem.weight_decay == 0 else None
+        if exact:
+            solution = _exact_fit(problem, *exact, accuracy)
+        else:
+            solution = _fixed_point(tracker, problem, accuracy)
+        if solution.residual > (JUMP_RESIDUAL if solution.jump_share > JUMP_LIMIT else RESIDUAL):
+            raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
+        if accuracy is not None and solution.quadrature_error > accuracy:
+            raise ConvergenceError(
+                f"the finest nodes reach an accuracy of {solution.quadrature_error:.1e}, "
+                f"not {accuracy:g}"
+            )
+    except ConvergenceError as error:
+        raise ConvergenceError(
+            f"state evolution did not converge at alpha = {problem.alpha:g}, "
+            f"weight_decay = {problem.weight_decay:g}: {error}"
+        ) from None
+    return solution
+
+
+def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
+    """Solve on finer and finer nodes, until the next finer ones would change little."""
+    aim = accuracy or (1e-3 if problem.tokens == 2 else 3e-3)
+    last = finest_level(problem.tokens) - 1 if accuracy else 3 if problem.tokens == 2 else 2
+    level = 1
+    point, equations = tracker.warm(problem, level, _AIM) or _first_point(tracker, problem)
+    while True:
+        scores = point.learned.scores
+        finer = tracker.equations(problem, scores, level + 1)
+        error = _quadrature_error(tracker, point, equations, finer)
+        if level >= last or (error <= aim and point.residual <= RESIDUAL):
+            break
+        level += 1
+        point, equations = tracker.polish(point, level, _AIM)
+    if point.residual <= JUMP_RESIDUAL:
+        tracker.remember(point)
+    learned, channel = point.learned, equations.channel
+    replicon, jump_share = 0.0, 0.0
+    if point.sigma:
+        norm, jump_share = channel.stability(scores, point.sigma)
+        response = point.sigma / learned.stats.K
+        replicon = 2 * problem.alpha * norm * response**2 * learned.squared_slope()
+    return _report(
+        learned,
+        channel,
+        train_loss=_train_loss(point, channel),
+        sigma=point.sigma,
+        residual=point.residual,
+        replicon=replicon,
+        jump_share=jump_share,
+        error=error,
+    )
+
+
+def _first_point(tracker: Tracker, problem: Problem) -> tuple[Point, Equations]:
+    """A solution on level 1. Coarse nodes can hide it, or invent one: then start on finer ones."""
+    for level in (0, 1, 2):
+        try:
+            point, equations = tracker.polish(tracker.rough(problem, level), 1, _AIM)
+        except ConvergenceError:
+            if level == 1:
+                raise
+        else:
+            if point.residual < 0.01 or level == 1:
+                break
+    return point, equations
+
+
+def _quadrature_error(tracker: Tracker, point: Point, used: Equations, finer: Equations) -> float:
+    """How far one Newton step towards the solution on `finer` nodes moves the results."""
+    if not point.sigma:
+        moved = finer.zero_phase() or point
+        return _distance(_results(point, used.channel), _results(moved, finer.channel))
+    probe = finer.at(point.x)
+    if tracker.jacobian is None:
+        tracker.jacobian = used.jacobian(point)
+    if probe is None or tracker.jacobian is None:
+        return 1.0
+    before = _results(point, used.channel)
+    stepped = finer.at(point.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
+    return _distance(before, _results(stepped, finer.channel)) if stepped else 1.0
+
+
+def _results(point: Point, channel: Channel) -> Array:
+    learned = point.learned
+    m = learned.m if learned.problem.target.second_moment else 0.0
+    test_error = channel.test_error(learned.scores)
+    return np.array([m, learned.q, point.sigma, test_error, _train_loss(point, channel)])
+
+
+def _distance(first: Array, second: Array) -> float:
+    return float(np.max(np.abs(first - second) / np.maximum(np.abs(second), 1e-300)))
+
+
+def _train_loss(point: Point, channel: Channel) -> float:
+    learned = point.learned
+    return learned.problem.alpha * channel.fit(learned.scores, point.sigma) + learned.penalty
+
+
+def _exact_fit(
+    problem: Problem, fit: LearnedMap, residual: float, accuracy: float | None
+) -> Solution:
+    """Report an interpolator. Only its test error needs nodes."""
+    learned = LearnedMap(problem, fit.law, fit.epsilon, fit.eta)
+    scores = learned.scores
+    for level in range(2, finest_level(problem.tokens)):
+        channel, finer = (Channel(problem, rule_for(problem, scores, level + i)) for i in (0, 1))
+        error = _distance(*(np.array(each.test_error(scores)) for each in (channel, finer)))
+        if error <= (accuracy or 1e-3):
+            break
+    K = 2 * problem.alpha * problem.constraints
+    replicon = None
+    if learned.law.delta > 0:
+        replicon = K if learned.epsilon is None else learned.squared_slope() / K
+    return _report(
+        learned,
+        channel,
+        train_loss=0.0,
+        sigma=None,
+        residual=residual,
+        replicon=replicon,
+        jump_share=0.0,
+        error=error,
+    )
+
+
+def _report(
+    learned: LearnedMap,
+    channel: Channel,
+    *,
+    train_loss: float,
+    sigma: float | None,
+    residual: float,
+    replicon: float | None,
+    jump_share: float,
+    error: float,
+) -> Solution:
+    test_error = channel.test_error(learned.scores)
+    return Solution(
+        problem=learned.problem,
+        test_error=test_error,
+        train_loss=float(train_loss),
+        mse=float(learned.mse),
+        m=float(learned.m),
+        q=float(learned.q),
+        sigma=sigma,
+        eta=learned.eta,
+        delta=learned.law.delta,
+        epsilon=learned.epsilon,
+        rank=learned.stats.rank,
+        weight_error=learned.stats.error,
+        excess_error=test_error - channel.floor[1],
+        residual=residual,
+        replicon=replicon,
+        jump_share=jump_share,
+        quadrature_error=error,
+        caveats=caveats(learned.problem, learned.stats.rank, replicon, jump_share, error),
+        _rule=channel.rule,
+    )
