@@ -1,6 +1,5 @@
 """Preconditioned L-BFGS. SciPy's has no way to supply the initial inverse Hessian."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -14,48 +13,64 @@ _TRIALS = 30
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _ROUNDING = 1e-7
 
-Pair = tuple[Array, Array, float]
+
+class Memory:
+    """The last steps s and changes of gradient y, scaled to ‖s‖ = 1.
+
+    They only shape the search direction, so float32 is enough, and it keeps them in cache.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.s, self.y = np.zeros((2, _MEMORY, size), np.float32)
+        self.products = np.zeros((_MEMORY, _MEMORY))  # s_i · y_j where i is no newer than j
+        self.count = 0
+
+    def add(self, s: Array, y: Array) -> None:
+        length = np.linalg.norm(s)
+        if np.vdot(s, y) > 1e-5 * length * np.linalg.norm(y):
+            slot = self.count % _MEMORY
+            self.s[slot], self.y[slot] = s.ravel() * (1 / length), y.ravel() * (1 / length)
+            self.products[slot] = 0
+            self.products[:, slot] = self.s @ self.y[slot]
+            self.count += 1
+
+    def direction(self, point: Point, precondition: Callable[[Array], Array]) -> Array:
+        """−H·gradient; with no steps yet, a preconditioned step half as long as the weights."""
+        size, shape = np.linalg.norm(point.gradient) or 1.0, point.V.shape
+        q = (point.gradient * (-1 / size)).astype(np.float32).ravel()
+        if not self.count:
+            r = precondition(q.reshape(shape)).astype(float)
+            return r * (0.5 * (np.linalg.norm(point.V) or 1.0) / (np.linalg.norm(r) or 1.0))
+        # The two loops of the usual recursion are two triangular systems in `products`.
+        used, newest = min(self.count, _MEMORY), (self.count - 1) % _MEMORY
+        s, y, products = self.s[:used], self.y[:used], self.products[:used, :used]
+        inverse, curvatures = np.linalg.inv(products), np.diagonal(products)
+        a = inverse @ (s @ q)
+        q -= a.astype(np.float32) @ y
+        r = precondition(q.reshape(shape)).ravel()
+        r *= float(curvatures[newest] / np.vdot(y[newest], precondition(y[newest].reshape(shape))))
+        r += (inverse.T @ (curvatures * a - y @ r)).astype(np.float32) @ s
+        return np.multiply(r, size, dtype=float).reshape(shape)
 
 
-def lbfgs(objective: Objective, point: Point) -> Iterator[Point]:
+def lbfgs(objective: Objective, point: Point, memory: Memory | None = None) -> Iterator[Point]:
     """Yield the point after each step from `point`, until no step makes progress."""
-    pairs: deque[Pair] = deque(maxlen=_MEMORY)
-    step = 0
+    memory = memory or Memory(point.V.size)
+    step = refresh = 0
     while True:
-        if step % _REFRESH == 0:
+        if step == refresh:
             precondition = objective.model.preconditioner(point.V)
+            refresh += _REFRESH + step // 10  # the weights change less and less
         step += 1
-        new = _search(objective, point, _direction(point, pairs, precondition))
-        if new is None:
-            if not pairs:
-                return
-            pairs.clear()
+        new = _search(objective, point, memory.direction(point, precondition))
+        if new is not None:
+            memory.add(new.V - point.V, new.gradient - point.gradient)
+            yield (point := new)
+        elif memory.count:
+            memory.count = 0
             point = objective(point.V, exact=True)
-            continue
-        s, y = new.V - point.V, new.gradient - point.gradient
-        curvature = float(np.vdot(s, y))
-        if curvature > 0:
-            pairs.append((s, y, curvature))
-        point = new
-        yield point
-
-
-def _direction(point: Point, pairs: deque[Pair], precondition: Callable[[Array], Array]) -> Array:
-    """The two-loop recursion; with no pairs yet, a step half as long as the weights."""
-    if not pairs:
-        direction = precondition(-point.gradient)
-        length = np.linalg.norm(point.V) or 1.0
-        return direction * (0.5 * length / (np.linalg.norm(direction) or 1.0))
-    direction = -point.gradient
-    weights = []
-    for s, y, curvature in reversed(pairs):
-        weights.append(np.vdot(s, direction) / curvature)
-        direction -= weights[-1] * y
-    _, y, curvature = pairs[-1]
-    direction = precondition(direction) * (curvature / np.vdot(y, precondition(y)))
-    for (s, y, curvature), weight in zip(pairs, reversed(weights), strict=True):
-        direction += (weight - np.vdot(y, direction) / curvature) * s
-    return direction
+        else:
+            return
 
 
 def _search(objective: Objective, start: Point, direction: Array) -> Point | None:

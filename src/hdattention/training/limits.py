@@ -35,7 +35,7 @@ def check_trainable(problem: Problem, d: int, options: Options) -> int:
     check_number("width", problem.width, 0, 100)
     for name in ("beta", "target_beta"):
         check_number(name, getattr(problem, name), 1e-6, 1e6)
-    check_number("the target's largest eigenvalue", problem.target.bounds[1], 0, 1e9)
+    check_number("the mean eigenvalue of the target", problem.target.mean, 0, 1e6)
 
     n, p = sample_count(problem, d), columns(problem, d)
     if n < 1:
@@ -55,7 +55,7 @@ def check_trainable(problem: Problem, d: int, options: Options) -> int:
 
 def data_bytes(n: int, T: int, d: int) -> int:
     """The float32 tokens, and the few float64 T × T matrices that go with each sample."""
-    return n * (4 * T * d + 6 * 8 * T * T)
+    return n * (4 * T * d + 10 * 8 * T * T)
 
 
 def check_fits(needed: int, what: str) -> None:

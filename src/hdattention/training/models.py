@@ -55,7 +55,7 @@ class Tied:
         gram = V.T @ V
         gram /= np.trace(gram) / self.d + np.finfo(float).tiny
         gram.flat[:: self.p + 1] += _DAMPING
-        inverse = np.linalg.inv(gram)
+        inverse = np.linalg.inv(gram).astype(np.float32)
         return lambda direction: direction @ inverse
 
     def violation(self, G: Array) -> float:

@@ -4,8 +4,9 @@ A softmax ignores a constant added to a row, so only the T − 1 differences x_b
 for T = 2 a pass is one n × d × d product forward and one back.
 """
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from hdattention.training.losses import squared_loss
 from hdattention.training.models import make_model
 from hdattention.training.scores import blocks
 
-Loss = Callable[[Array, Array, Array | None], tuple[float, Array]]
+Loss = Callable[[Array, Dataset, slice], tuple[float, Array]]
 
 _ANCHOR_RATIO = 1e4
-_DEVICE_ROWS = 2**16
+_CPU_ROWS, _DEVICE_ROWS = 512, 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +43,20 @@ class Objective:
     passes compute only the change since the anchor, and their error shrinks with that change.
     """
 
-    def __init__(self, data: Dataset, device: str = "cpu", loss: Loss = squared_loss) -> None:
-        self.data, self.loss = data, loss
-        self.model = make_model(data.problem, data.d)
+    def __init__(self, data: Dataset, device: str = "cpu") -> None:
+        self.data, self.model = data, make_model(data.problem, data.d)
+        self.loss: Loss = squared_loss
         self.passes = 0
-        self._tokens = _Tokens(data.x, np.float32) if device == "cpu" else _Device(data.x, device)
+        self._owner: Objective | None = None
+        self._products = _Products(data.x) if device == "cpu" else _TorchProducts(data.x, device)
         self._anchor: _Anchor | None = None
         self._last: Array | None = None
+
+    def with_loss(self, loss: Loss) -> "Objective":
+        """The objective with another sample loss. Its passes count as this one's."""
+        other = copy.copy(self)
+        other.loss, other._owner, other._anchor, other._last = loss, self, None, None
+        return other
 
     def __call__(self, V: Array, *, exact: bool = False) -> Point:
         """Evaluate at V; `exact` asks for a float64 pass."""
@@ -57,51 +65,43 @@ class Objective:
             reach = np.linalg.norm(S if self._anchor is None else S - self._anchor.S)
             exact = bool(reach > _ANCHOR_RATIO * np.linalg.norm(S - self._last) > 0)
         self._last = S
-        self.passes += 1
+        (self._owner or self).passes += 1
         value, G = self._pass(S, exact)
         return Point(V, S, value + self.model.penalty(V), self.model.gradient(V, G), G)
 
     def _pass(self, S: Array, exact: bool) -> tuple[float, Array]:
         data, (n, T, d) = self.data, self.data.x.shape
-        tokens = _Tokens(data.x, np.float64) if exact else self._tokens
+        products = _Products(data.x, np.float64) if exact else self._products
         old = None if exact else self._anchor
-        if exact:
-            self._anchor = _Anchor(S, np.empty((T, T, n)), np.empty((T, T, n)), np.empty((d, d)))
+        new = _Anchor(S, np.empty((T, T, n)), np.empty((T, T, n)), S) if exact else None
         scale = data.problem.beta / np.sqrt(d)
-        change = scale * (S if old is None else S - old.S)
+        change = S if old is None else S - old.S
         # Products of numbers of order 1 keep clear of float32's slow subnormal range.
-        size = float(np.abs(change).max()) or 1.0
-        matrix, centring = tokens.send(change.T / size), np.trace(change) * np.eye(T)[..., None]
+        size = float(np.linalg.norm(change)) or 1.0
+        products.start(change * (1 / size))
+        centring = -scale * np.trace(change) * np.eye(T)[..., None]
 
-        value, trace, G = 0.0, 0.0, np.zeros((d, d))
-        for rows in blocks(n, T, tokens.rows):
-            x = tokens.block(rows)
-            differences = (x[:, :-1] - x[:, -1:]).reshape(-1, d)
-            keys = (differences @ matrix).reshape(-1, T - 1, d)
-            logits = np.zeros((T, T, len(x)))
-            logits[:, :-1] = tokens.fetch(x @ keys.mT).transpose(1, 2, 0)
-            logits *= size
-            logits -= centring
+        value, trace = 0.0, 0.0
+        for rows in blocks(n, T, products.rows):
+            logits = np.repeat(centring, rows.stop - rows.start, axis=2)
+            logits[:, :-1] += np.multiply(products.forward(rows), scale * size, dtype=float)
             if old is not None:
                 logits += old.logits[..., rows]
-
-            gram = None if data.gram is None else data.gram[..., rows]
-            loss, g = self.loss(logits, data.labels[..., rows], gram)
+            loss, g = self.loss(logits, data, rows)
             value += loss
             if old is not None:
                 g -= old.g[..., rows]
-            elif self._anchor is not None:
-                self._anchor.logits[..., rows], self._anchor.g[..., rows] = logits, g
-
-            queries = tokens.send(g[:, :-1].transpose(2, 1, 0)) @ x
-            G += tokens.fetch(queries.reshape(-1, d).T @ differences)
-            trace += np.trace(g).sum()
+            if new is not None:
+                new.logits[..., rows], new.g[..., rows] = logits, g
+            products.backward(g[:, :-1])
+            trace += g.reshape(T * T, -1)[:: T + 1].sum()
+        G = products.total()
         G.flat[:: d + 1] -= trace
         G *= scale
         if old is not None:
             G += old.G
-        elif self._anchor is not None:
-            self._anchor.G[:] = G
+        if new is not None:
+            self._anchor = replace(new, G=G)
         return value, G
 
 
@@ -115,38 +115,65 @@ class _Anchor:
     G: Array
 
 
-class _Tokens:
-    """Tokens for NumPy products in one precision."""
+class _Products:
+    """The work on the tokens during a pass, block by block, in buffers that stay in cache."""
 
-    rows = 1024
+    rows = _CPU_ROWS
+    library: Any = np
 
-    def __init__(self, x: Any, dtype: type) -> None:
-        self.x, self.dtype = x, dtype
+    def __init__(self, x: Array, dtype: type = np.float32) -> None:
+        self.dtype = dtype
+        self._x: Any = x
+        self._buffers = self._send(np.empty((2, max(self.rows, x.shape[1]), x.shape[2])))
 
-    def block(self, rows: slice) -> Any:
-        return self.x[rows].astype(self.dtype, copy=False)
+    def start(self, S: Array) -> None:
+        self._matrix = self._send(S.T)
+        self._sum = self.library.zeros_like(self._matrix)
 
-    def send(self, array: Array) -> Any:
+    def forward(self, rows: slice) -> Array:
+        """x_aᵀ S (x_b − x_T) for each sample of a block, (T, T − 1, samples)."""
+        self._block = x = self._take(rows)
+        n, T, d = x.shape
+        self._differences, self._keys = differences, keys = self._buffers[:, : n * (T - 1)]
+        self.library.subtract(x[:, :-1], x[:, -1:], out=differences.reshape(n, T - 1, d))
+        self.library.matmul(differences, self._matrix, out=keys)
+        return self._fetch(x @ keys.reshape(n, T - 1, d).mT).transpose(1, 2, 0)
+
+    def backward(self, g: Array) -> None:
+        """Add Σ g_ab x_a (x_b − x_T)ᵀ over the same block to the total."""
+        n, T, d = self._block.shape
+        queries = self._keys
+        self.library.matmul(self._send(g.T), self._block, out=queries.reshape(n, T - 1, d))
+        self._sum += queries.T @ self._differences
+
+    def total(self) -> Array:
+        return self._fetch(self._sum).astype(float)
+
+    def _take(self, rows: slice) -> Any:
+        return self._x[rows].astype(self.dtype, copy=False)
+
+    def _send(self, array: Array) -> Any:
         return array.astype(self.dtype, order="C")
 
-    def fetch(self, product: Any) -> Array:
+    def _fetch(self, product: Any) -> Array:
         return product
 
 
-class _Device(_Tokens):
-    """Tokens for float32 products on a torch device."""
+class _TorchProducts(_Products):
+    """The same on a torch device, which holds the tokens; only small arrays travel."""
 
     rows = _DEVICE_ROWS
 
     def __init__(self, x: Array, device: str) -> None:
-        self.torch = require("torch", "torch")
-        super().__init__(self.torch.from_numpy(x).to(device), np.float32)
+        self.library, self.device = require("torch", "torch"), device
+        super().__init__(x)
+        self._x = self.library.from_numpy(x).to(device)
 
-    def block(self, rows: slice) -> Any:
-        return self.x[rows]
+    def _take(self, rows: slice) -> Any:
+        return self._x[rows]
 
-    def send(self, array: Array) -> Any:
-        return self.torch.from_numpy(super().send(array)).to(self.x.device)
+    def _send(self, array: Array) -> Any:
+        return self.library.from_numpy(super()._send(array)).to(self.device)
 
-    def fetch(self, product: Any) -> Array:
+    def _fetch(self, product: Any) -> Array:
         return product.cpu().numpy()

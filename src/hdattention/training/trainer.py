@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from hdattention.errors import InputError, check_integer
+from hdattention.errors import check_choice, check_integer
 from hdattention.problem import Problem
 from hdattention.spectra.targets import Array
 from hdattention.training.data import make_dataset, stream
@@ -13,15 +13,17 @@ from hdattention.training.descent import adam, gradient_descent
 from hdattention.training.lbfgs import lbfgs
 from hdattention.training.limits import DEFAULT_STEPS, check_trainable
 from hdattention.training.losses import cross_entropy
+from hdattention.training.multipliers import multipliers
 from hdattention.training.objective import Objective, Point
 from hdattention.training.options import MAX_SEED, Options
 from hdattention.training.run import Observer, Run
 
 __all__ = ["check_trainable", "train"]
 
-_CHECK_EVERY = {"lbfgs": 3, "adam": 20, "gd": 10}
-_WARM_BELOW = 2e-4
+_CHECK_POINTS, _CHECK_WEIGHTS = 3, 25
+_SMALL_WEIGHT_DECAY = 2e-4
 _WARM_STEPS = 60
+_NEARLY_FITS = 0.5
 _NEARLY_ZERO = 1e-3
 _DIVERGED = 1e8
 
@@ -30,8 +32,7 @@ def train(problem: Problem, d: int, seed: int, options: Options) -> Run:
     """Train on the data that `seed` stands for. A run that did not converge says so."""
     check_trainable(problem, d, options)
     seed = check_integer("seed", seed, 0, MAX_SEED)
-    if options.optimizer not in _CHECK_EVERY:
-        raise InputError(f"optimizer must be one of lbfgs, adam, gd here, not {options.optimizer}")
+    check_choice("optimizer", options.optimizer, ("lbfgs", "adam", "gd"))
     objective = Objective(make_dataset(problem, int(d), seed, options.inputs), options.device)
     observer, stopper = Observer(objective, options), _Stopper(objective, options.tol)
     max_steps = options.max_steps or DEFAULT_STEPS[options.optimizer]
@@ -44,11 +45,13 @@ def train(problem: Problem, d: int, seed: int, options: Options) -> Run:
             status = "diverged"
             break
         last = step, V
-        if observer.wants(step) or step % _CHECK_EVERY[options.optimizer] == 0:
+        # Checking bare weights costs a pass, so it is done less often.
+        check = step % (_CHECK_POINTS if isinstance(iterate, Point) else _CHECK_WEIGHTS) == 0
+        if check or observer.wants(step):
             point = iterate if isinstance(iterate, Point) else objective(V)
             if observer.wants(step):
                 observer.record(step, point)
-            if step % _CHECK_EVERY[options.optimizer] == 0 and (end := stopper.check(point)):
+            if check and (end := stopper.check(point)):
                 return observer.finish(end[0], step, end[1])
         if step == max_steps:
             status = "max_steps"
@@ -76,27 +79,39 @@ def _iterates(objective: Objective, V: Array, options: Options) -> Iterator[Poin
     if options.optimizer == "adam":
         yield V
         yield from adam(objective, V, options.learning_rate or 0.1, options.device)
-        return
-    if options.optimizer == "lbfgs" and _needs_warm_start(objective.data.problem, options):
-        yield V
-        convex = Objective(objective.data, options.device, cross_entropy)
-        for point in islice(lbfgs(convex, convex(V)), _WARM_STEPS):
-            objective.passes, convex.passes = objective.passes + convex.passes, 0
-            yield (V := point.V)
-        del convex
-        point = objective(V)
-    else:
+    elif options.optimizer == "gd":
         yield (point := objective(V))
-    if options.optimizer == "lbfgs":
+        yield from gradient_descent(objective, point, options.learning_rate or 0.02)
+    elif _weight_decay(objective.data.problem) >= _SMALL_WEIGHT_DECAY:
+        yield (point := objective(V))
         yield from lbfgs(objective, point)
     else:
-        yield from gradient_descent(objective, point, options.learning_rate or 0.02)
+        yield V
+        yield from _nearly_ridgeless(objective, V, options)
 
 
-def _needs_warm_start(problem: Problem, options: Options) -> bool:
-    """At small weight decay the loss has many minima, and a convex start finds a low one."""
-    power = 2 if problem.model == "direct" else 1
-    return options.init_seed is None and problem.penalty / problem.beta**power < _WARM_BELOW
+def _nearly_ridgeless(objective: Objective, V: Array, options: Options) -> Iterator[Point | Array]:
+    """L-BFGS with its two aids for a small weight decay. It always ends on the true objective."""
+    if options.init_seed is None:
+        # Near the interpolation peak there are many minima, and a convex start finds a low one.
+        convex = objective.with_loss(cross_entropy)
+        for point in islice(lbfgs(convex, convex(V)), _WARM_STEPS):
+            yield (V := point.V)
+    for point in lbfgs(objective, objective(V)):
+        yield point
+        if point.value < (1 + _NEARLY_FITS) * objective.model.penalty(point.V):
+            break
+    else:
+        return
+    weight_decay = _weight_decay(objective.data.problem)
+    for V in multipliers(objective, point.V, weight_decay, options.tol):
+        yield V
+    yield from lbfgs(objective, objective(V))
+
+
+def _weight_decay(problem: Problem) -> float:
+    """λ̃ in the equivalent problem with β = 1."""
+    return problem.penalty / problem.beta ** (2 if problem.model == "direct" else 1)
 
 
 class _Stopper:

@@ -1,0 +1,171 @@
+"""Speed and memory of training, on one thread. Times are CPU seconds.
+
+Run it alone with `python benchmarks/training_speed.py`.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from itertools import islice
+from statistics import median
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+import hdattention as hd
+from hdattention.training.data import make_dataset
+from hdattention.training.lbfgs import lbfgs
+from hdattention.training.objective import Objective
+from hdattention.training.options import Options
+from hdattention.training.trainer import initial_weights, train
+
+PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
+GAP = 1e-4
+MAX_STEPS = 3000
+
+# A fresh interpreter, so that the peak is that of one run and of nothing else. ru_maxrss would
+# start from the parent's peak on Linux, hence VmHWM.
+_ONE_RUN = """
+import json, pathlib, re, resource, sys, time
+from threadpoolctl import threadpool_limits
+import hdattention as hd
+from hdattention.training.options import Options
+from hdattention.training.trainer import check_trainable, train
+
+d, alpha = int(sys.argv[1]), float(sys.argv[2])
+problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha, weight_decay=0.01, noise=0.5)
+with threadpool_limits(1):
+    start = time.process_time()
+    run = train(problem, d, 0, Options())
+    seconds = time.process_time() - start
+if sys.platform == "linux":
+    peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+else:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(json.dumps({
+    "d": d, "alpha": alpha, "n": run.n, "seconds": seconds, "passes": run.passes,
+    "converged": run.converged, "peak_bytes": peak, "data_bytes": 4 * run.n * problem.tokens * d,
+    "estimated_bytes": check_trainable(problem, d, Options()),
+}))
+"""
+
+
+def adam_baseline(data, goal):
+    """Seconds and steps until plain autograd Adam is below `goal`, or None for the steps.
+
+    Float32, full batch, learning rate 0.1, W started at N(0, 1).
+    """
+    x, d = torch.from_numpy(data.x), data.d
+    labels = torch.from_numpy(data.labels.transpose(2, 0, 1).astype(np.float32, order="C"))
+    W = torch.randn(d, d, generator=torch.Generator().manual_seed(data.seed), requires_grad=True)
+    optimizer, identity = torch.optim.Adam([W], lr=0.1), torch.eye(data.problem.tokens)
+    start = time.process_time()
+    for step in range(1, MAX_STEPS + 1):
+        optimizer.zero_grad()
+        projected = x @ W
+        H = (projected @ projected.mT - W.square().sum() * identity) / d**1.5
+        loss = (torch.softmax(H, dim=-1) - labels).square().sum()
+        loss = loss + data.problem.weight_decay * W.square().sum()
+        if loss.item() <= goal:
+            return time.process_time() - start, step
+        loss.backward()
+        optimizer.step()
+    return time.process_time() - start, None
+
+
+def fused_lbfgs(data, goal):
+    """Seconds and passes until the default optimiser is below `goal`."""
+    start = time.process_time()
+    objective = Objective(data)
+    first = objective(initial_weights(objective, Options()))
+    next(point for point in islice(lbfgs(objective, first), MAX_STEPS) if point.value <= goal)
+    return time.process_time() - start, objective.passes
+
+
+def time_to_minimum(alpha, d=100, seeds=range(3)):
+    """Both optimisers on the same data, to within GAP of the minimum: medians over the seeds."""
+    problem, trials = PROBLEM.replace(alpha=alpha), []
+    for seed in seeds:
+        goal = (1 + GAP) * train(problem, d, seed, Options(tol=1e-5)).train_loss * d**2
+        data = make_dataset(problem, d, seed)
+        seconds, passes = sorted(fused_lbfgs(data, goal) for _ in range(3))[1]
+        trials.append((seconds, passes, *adam_baseline(data, goal)))
+    seconds, passes, adam_seconds, adam_steps = zip(*trials, strict=True)
+    return {
+        "d": d,
+        "alpha": alpha,
+        "seconds": median(seconds),
+        "passes": median(passes),
+        "adam_seconds": median(adam_seconds),
+        "adam_steps": median(steps or MAX_STEPS for steps in adam_steps),
+        "adam_arrived": None not in adam_steps,
+        "speedup": median(slow / fast for slow, fast in zip(adam_seconds, seconds, strict=True)),
+    }
+
+
+def pass_rate(d=400, alpha=0.5, repeats=7):
+    """A whole pass against a square float32 GEMM. Only its two n × d × d products are counted."""
+    objective = Objective(make_dataset(PROBLEM.replace(alpha=alpha), d, 0))
+    V = initial_weights(objective, Options())
+    size = 2048
+    a, b, out = np.random.default_rng(0).standard_normal((3, size, size), np.float32)
+    passes, products = [], []
+    for _ in range(repeats):
+        passes.append(_seconds(lambda: objective(V)))
+        products.append(_seconds(lambda: np.matmul(a, b, out=out)))
+    rate = 4 * objective.data.n * d**2 / median(passes)
+    gemm = 2 * size**3 / median(products)
+    return {
+        "d": d,
+        "alpha": alpha,
+        "seconds": median(passes),
+        "gflops": rate / 1e9,
+        "gemm_gflops": gemm / 1e9,
+        "share": rate / gemm,
+    }
+
+
+def whole_run(d, alpha):
+    """Time and peak resident memory of a default run, data and test error included."""
+    command = [sys.executable, "-c", _ONE_RUN, str(d), str(alpha)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def growth(d=200, alpha=0.5, factor=10):
+    """A run, and the same with `factor` times the samples."""
+    usual, large = whole_run(d, alpha), whole_run(d, factor * alpha)
+    return {
+        "usual": usual,
+        "large": large,
+        "time_ratio": large["seconds"] / usual["seconds"],
+        "memory_per_data_byte": (large["peak_bytes"] - usual["peak_bytes"])
+        / (large["data_bytes"] - usual["data_bytes"]),
+    }
+
+
+def measure():
+    """Every figure of this file."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            return {
+                "time_to_minimum": [time_to_minimum(alpha) for alpha in (0.1, 0.5)],
+                "pass_rate": pass_rate(),
+                "memory": whole_run(400, 0.5),
+                "growth": growth(),
+            }
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _seconds(work):
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
