@@ -1,0 +1,122 @@
+"""The `inspect` command: the query-key spectra of a real checkpoint."""
+
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hdattention.errors import check_choice, require
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hdattention.pretrained import Checkpoint
+
+# statistic: two lines of heading, decimals
+COLUMNS = {
+    "outliers": ("out-", "liers", 0),
+    "outliers_by_median": ("by", "median", 0),
+    "gap": ("", "gap", 2),
+    "tail": ("", "tail", 2),
+    "rank": ("", "rank", 0),
+    "stable_rank": ("stable", "rank", 1),
+    "entropy_rank": ("entropy", "rank", 1),
+    "symmetric_share": ("symm.", "share", 2),
+    "tying": ("", "tying", 2),
+    "balance": ("bal-", "ance", 3),
+    "balance_null": ("its", "null", 3),
+}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(inspect)
+
+
+def inspect(
+    model: Annotated[str, typer.Argument(help="A Hugging Face name, or a local folder.")],
+    revision: Annotated[
+        str | None, typer.Option(help="A branch, tag or commit on the Hub (default: main).")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Write a row a head to this CSV file.")] = None,
+    figure: Annotated[
+        Path | None, typer.Option(help="Draw the spectra and statistics: .png, .pdf or .svg.")
+    ] = None,
+) -> None:
+    """Measure each attention head of a pretrained model against a Gaussian null."""
+    from hdattention import pretrained
+    from hdattention.atomic import check_writable
+    from hdattention.tables import plain, write_csv
+
+    for name, path, endings in [
+        ("--out", out, [".csv"]),
+        ("--figure", figure, [".png", ".pdf", ".svg"]),
+    ]:
+        if path is not None:
+            check_choice(f"the ending of {name}", path.suffix.lower(), endings)
+            check_writable(name, path)
+    if figure is not None:
+        require("matplotlib", "pretrained")
+
+    checkpoint = pretrained.read(model, revision=revision)
+    table = checkpoint.statistics()
+    source = {"model": checkpoint.name, "revision": checkpoint.revision}
+    if as_json:
+        sizes = {key: getattr(checkpoint, key) for key in ("layout", "layers", "heads", "d", "p")}
+        rest = {"caveats": checkpoint.caveats, "statistics": table.to_dict("records")}
+        typer.echo(json.dumps(plain(source | sizes | rest), indent=2))
+    else:
+        typer.echo(_text(checkpoint, table))
+    if out is not None:
+        write_csv(table.assign(**source)[[*source, *table.columns]], out)
+        typer.echo(f"wrote {out}", err=True)
+    if figure is not None:
+        _draw(checkpoint, table, figure)
+        typer.echo(f"wrote {figure}", err=True)
+
+
+def _text(checkpoint: "Checkpoint", table: "pd.DataFrame") -> str:
+    """A line a head, between the null and the median over heads."""
+
+    def cells(row: "pd.Series") -> list[str]:
+        return [f"{row[name]:z.{n}f}".replace("nan", "-") for name, (*_, n) in COLUMNS.items()]
+
+    null = table.filter(like="_null").median().rename(lambda name: name.removesuffix("_null"))
+    null["balance"] = null["balance_null"] = float("nan")  # it differs from head to head
+    rows = [
+        ["", "", *(top for top, _, _ in COLUMNS.values())],
+        ["layer", "head", *(bottom for _, bottom, _ in COLUMNS.values())],
+        ["null", "", *cells(null)],
+        *(
+            [f"{row['layer']:.0f}", f"{row['head']:.0f}", *cells(row)]
+            for _, row in table.iterrows()
+        ),
+        ["median", "", *cells(table.median())],
+        ["null", "", *cells(null)],
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    revision = f" at {checkpoint.revision}" if checkpoint.revision else ""
+    return "\n".join(
+        [
+            f"{checkpoint.name}{revision}",
+            f"{checkpoint.layout} layout, {checkpoint.layers} layers of {checkpoint.heads} heads, "
+            f"d = {checkpoint.d}, p = {checkpoint.p}\n",
+            *(" ".join(map(str.rjust, row, widths)) for row in rows),
+            "\nThe null is the mean over products of two variance-matched Gaussian factors.",
+            *checkpoint.caveats,
+        ]
+    )
+
+
+def _draw(checkpoint: "Checkpoint", table: "pd.DataFrame", path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    from hdattention.atomic import write_atomically
+    from hdattention.pretrained.figures import overview
+
+    figure, picture = overview(checkpoint.name, checkpoint.spectra(), table), io.BytesIO()
+    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
+    plt.close(figure)
+    write_atomically(path, picture.getvalue())

@@ -1,0 +1,81 @@
+"""Pictures of a checkpoint's spectra and statistics, each over its null."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from hdattention.errors import check_choice, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+LABELS = {
+    "outliers": "outliers",
+    "outliers_by_median": "outliers by median",
+    "gap": "largest gap ratio",
+    "tail": "largest / median",
+    "rank": "rank",
+    "stable_rank": "stable rank",
+    "entropy_rank": "entropy rank",
+    "symmetric_share": "symmetric share",
+    "tying": "tying",
+    "balance": "balance",
+}
+COUNTS = ("outliers", "outliers_by_median", "rank")
+
+
+def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
+    """Draw each head in rows of `Checkpoint.spectra()` as a line, over the band of the null."""
+    from hdattention.plotting import theme
+
+    theme.check_columns(spectra, "layer", "head", "index", "singular_value", "unit")
+    scaled = spectra.copy()
+    for column in ("singular_value", "null_low", "null_high"):
+        scaled[column] = spectra[column] / spectra["unit"]
+    heads = scaled.groupby(["layer", "head"])
+    for (layer, head), rows in heads:
+        look = {"color": theme.BLUE, "linewidth": 0.8, "alpha": max(0.2, len(heads) ** -0.3)}
+        ax.plot(rows["index"], rows["singular_value"], label=f"_layer {layer} head {head}", **look)
+    band = scaled.groupby("index")[["null_low", "null_high"]].median()
+    look = {"color": theme.INK, "linewidth": 0.8, "alpha": 0.8, "zorder": 3}
+    ax.fill_between(band.index, band["null_low"], band["null_high"], label="null", **look)
+    ax.set(xscale="log", yscale="log", xlabel="index $i$", ylabel="$s_i$ / null's median")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_major_formatter("{x:g}")
+
+
+def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
+    """Draw one column of `Checkpoint.statistics()` against the layer, a point a head."""
+    from matplotlib.ticker import MaxNLocator
+
+    from hdattention.plotting import theme
+
+    null = f"{check_choice('name', name, LABELS)}_null"
+    theme.check_columns(statistics, "layer", "head", name, null)
+    x = statistics["layer"] + 0.6 * (
+        (statistics["head"] + 0.5) / (statistics["head"].max() + 1) - 0.5
+    )
+    ax.plot(x, statistics[name], "o", color=theme.BLUE, ms=3.5, mew=0, alpha=0.8, label="head")
+    ax.plot(x, statistics[null], "_", color=theme.INK, markersize=5, label="null", zorder=3)
+    ax.set(xlabel="layer", ylabel=LABELS[name])
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if name in COUNTS:
+        ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    if name == "tail" and statistics[name].max() > 10:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+
+
+def overview(title: str, spectra: pd.DataFrame, statistics: pd.DataFrame) -> "Figure":
+    """The spectra and every statistic on one page."""
+    require("matplotlib", "pretrained")
+    from hdattention import plotting
+
+    figure, axes = plotting.panels(1 + len(LABELS), height=2.3)
+    plot_spectra(axes[0], spectra)
+    for ax, name in zip(axes[1:], LABELS, strict=True):
+        plot_statistic(ax, statistics, name)
+    figure.suptitle(title, parse_math=False)
+    plotting.legend(figure)
+    return figure

@@ -1,0 +1,119 @@
+"""Statistics of a head's M = W_Q W_Kᵀ, each beside its value for independent Gaussian factors."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import entr
+
+from hdattention.pretrained.head import Head
+
+STATISTICS = (
+    "outliers",
+    "outliers_by_median",
+    "gap",
+    "tail",
+    "rank",
+    "stable_rank",
+    "entropy_rank",
+    "symmetric_share",
+    "tying",
+    "balance",
+)
+DRAWS = 500
+LEVEL = 0.99  # the share of null heads that have no outlier
+RANK_CUT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Null:
+    """Heads whose two factors are independent and Gaussian, with entries of mean square 1."""
+
+    band: np.ndarray  # (3, min(d, p)): the 1%, 50% and 99% points of each singular value
+    tail_edge: float  # the 99% point of largest / median singular value
+    means: dict[str, float]
+
+
+def measure(head: Head) -> dict[str, float]:
+    """Every statistic as `name` and `name_null`. A ratio of zeros is NaN."""
+    null = gaussian_null(*head.query.shape)
+    values = _statistics(head, null.band[2, 0] * scale(head), null.tail_edge)
+    # Balance alone depends on the two variances, through the mean of one over the other.
+    sizes = _rms(head.query), _rms(head.key)
+    evenness = _ratio(2 * sizes[0] * sizes[1], sizes[0] ** 2 + sizes[1] ** 2)
+    means = null.means | {"balance": null.means["balance"] * evenness}
+    row = {}
+    for name in STATISTICS:
+        row[name], row[f"{name}_null"] = values[name], means[name]
+    return row
+
+
+def scale(head: Head) -> float:
+    """The factor that takes the unit null's singular values to this head's variance-matched one."""
+    return _rms(head.query) * _rms(head.key)
+
+
+def count_outliers(head: Head) -> int:
+    """The number of singular values above the edge of the variance-matched null."""
+    edge = gaussian_null(*head.query.shape).band[2, 0] * scale(head)
+    return int(np.sum(head.singular_values > edge))
+
+
+@lru_cache(maxsize=8)
+def gaussian_null(d: int, p: int) -> Null:
+    """The null for d×p factors, from seeded draws."""
+    rng = np.random.default_rng(0)
+    spectra, rows = [], []
+    for _ in range(DRAWS):
+        head = _draw(d, p, rng)
+        spectra.append(head.singular_values)
+        rows.append(_statistics(head, np.inf, np.inf))
+    s = np.array(spectra)
+    band = np.quantile(s, [1 - LEVEL, 0.5, LEVEL], axis=0)
+    by_median = s / np.median(s, axis=1, keepdims=True)
+    tail_edge = float(np.quantile(by_median[:, 0], LEVEL))
+    means = {name: float(np.mean([row[name] for row in rows])) for name in STATISTICS}
+    means["outliers"] = float(np.sum(s > band[2, 0]) / DRAWS)
+    means["outliers_by_median"] = float(np.sum(by_median > tail_edge) / DRAWS)
+    return Null(band, tail_edge, means)
+
+
+def _draw(d: int, p: int, rng: np.random.Generator) -> Head:
+    """A null head in the basis that makes [W_Q W_K] triangular, so at a cost free of d.
+
+    No statistic changes when both factors are rotated together, and the triangle of a Gaussian
+    matrix has a known law (Bartlett): normal above the diagonal, χ on it.
+    """
+    rows = min(d, 2 * p)
+    triangle = np.triu(rng.standard_normal((rows, 2 * p)))
+    np.fill_diagonal(triangle, np.sqrt(rng.chisquare(d - np.arange(rows))))
+    query, key = (w * np.sqrt(d * p) / np.linalg.norm(w) for w in np.split(triangle, 2, axis=1))
+    return Head(query, key)
+
+
+def _statistics(head: Head, edge: float, tail_edge: float) -> dict[str, float]:
+    s = head.singular_values
+    nuclear, square, median = s.sum(), s @ s, float(np.median(s))
+    floor = s[0] * 1e-12  # round-off is not a singular value
+    upper = s[: len(s) // 2 + 1]
+    inner = head.key.T @ head.query  # p×p, with the same nonzero eigenvalues as M
+    return {
+        "outliers": int(np.sum(s > edge)),
+        "outliers_by_median": int(np.sum(s > max(tail_edge * median, floor))),
+        "gap": float(np.max(upper[:-1] / upper[1:], initial=1)) if upper[-1] > floor else np.nan,
+        "tail": s[0] / median if median > floor else np.nan,
+        "rank": int(np.sum(s > RANK_CUT * s[0])),
+        "stable_rank": _ratio(square, s[0] ** 2),
+        "entropy_rank": float(np.exp(entr(s / nuclear).sum())) if nuclear else np.nan,
+        "symmetric_share": (1 + _ratio(np.sum(inner * inner.T), square)) / 2,
+        "tying": _ratio(np.trace(inner), nuclear),
+        "balance": _ratio(2 * nuclear, np.sum(head.query**2) + np.sum(head.key**2)),
+    }
+
+
+def _rms(weights: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(weights**2)))
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom else np.nan

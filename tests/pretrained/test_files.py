@@ -1,0 +1,262 @@
+import hashlib
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from huggingface_hub import constants
+from safetensors.numpy import load_file, save_file
+
+from hdattention import InputError, pretrained
+from hdattention.pretrained import files
+
+FIRST, SECOND = "h.0.attn.c_attn.weight", "h.1.attn.c_attn.weight"
+COMMIT = "c0ffee" + "0" * 34
+
+
+def refusal(model, match, error=InputError, **options):
+    with pytest.raises(error, match=match) as caught:
+        pretrained.read(model, **options).statistics()
+    assert str(caught.value).isprintable()
+
+
+def configure(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def shard(folder, **names):
+    """Give each tensor a file of its own, and list `names` in the index as well."""
+    tensors = load_file(folder / files.WEIGHTS) | {"wte.weight": np.ones(3, np.float32)}
+    (folder / files.WEIGHTS).unlink()
+    for name, tensor in tensors.items():
+        save_file({name: tensor}, folder / f"{name}.safetensors")
+    index = {name: f"{name}.safetensors" for name in tensors} | names
+    (folder / files.INDEX).write_text(json.dumps({"weight_map": index}))
+
+
+@pytest.mark.parametrize(
+    ("changes", "match"),
+    [
+        ({"model_type": "t5"}, "model_type must be one of gpt2, bert.*not 't5'"),
+        ({"model_type": ["gpt2"]}, "model_type must be one of"),
+        ({"n_head": 5}, "5 heads do not divide"),
+        ({"n_head": 0}, "n_head must be a whole number"),
+        ({"n_head": None}, "n_head must be a whole number"),
+        ({"n_layer": 10**400}, "n_layer must be a whole number"),
+        ({"n_layer": 3}, "lacks the tensor h.2"),
+        ({"n_embd": 24}, r"has shape \(12, 36\), but config.json implies \(24, 72\)"),
+        (
+            {"model_type": "llama", "hidden_size": 12}
+            | {"num_hidden_layers": 2, "num_attention_heads": 3},
+            "not in the llama layout",
+        ),
+    ],
+)
+def test_a_configuration_that_does_not_fit_is_refused(folder, changes, match):
+    configure(folder, **changes)
+    refusal(folder, match)
+
+
+@pytest.mark.parametrize("content", [b"", b"{", b"[1]", b"\xff\xfe\xfa", b"[" * 100_000])
+def test_a_damaged_configuration_gets_one_line(folder, content):
+    (folder / "config.json").write_bytes(content)
+    refusal(folder, "config.json")
+
+
+@pytest.mark.parametrize("keep", [0, 5, 40, -1])
+def test_a_cut_weights_file_gets_one_line(folder, keep):
+    path = folder / files.WEIGHTS
+    path.write_bytes(path.read_bytes()[:keep])
+    refusal(folder, "model.safetensors is damaged")
+
+
+@pytest.mark.parametrize(
+    ("tensors", "match"),
+    [
+        ({SECOND: np.full((12, 36), np.nan, np.float32)}, "NaN"),
+        ({SECOND: np.ones((12, 36), np.int8)}, "not I8; quantised"),
+        ({"other\n." + FIRST: np.ones((12, 36), np.float32)}, "more than one model"),
+    ],
+)
+def test_unusable_tensors_are_refused(folder, tensors, match):
+    save_file(load_file(folder / files.WEIGHTS) | tensors, folder / files.WEIGHTS)
+    refusal(folder, match)
+
+
+def test_what_is_not_a_model_is_refused(folder, tmp_path):
+    refusal(tmp_path / "absent", "is not a folder")
+    refusal("./absent", "is not a folder")
+    refusal("", "model must be")
+    refusal(None, "model must be")
+    refusal(folder / files.WEIGHTS, "is a file: give the folder")
+    refusal(tmp_path, "has no config.json")
+    refusal(folder, "revision applies to", revision="main")
+
+
+@pytest.mark.parametrize(("layer", "head"), [(2, 0), (-1, 0), (0, 3), (0, 0.5)])
+def test_a_head_that_does_not_exist_is_refused(folder, layer, head):
+    with pytest.raises(InputError, match="must be a whole number from 0"):
+        pretrained.read(folder).head(layer, head)
+
+
+def test_neither_code_nor_pickles_run(folder, tmp_path):
+    marker = tmp_path / "ran"
+
+    class Marks:
+        def __reduce__(self):
+            return marker.touch, ()
+
+    (folder / "pytorch_model.bin").write_bytes(pickle.dumps(Marks()))
+    (folder / "custom.py").write_text(f"open({str(marker)!r}, 'w')")
+    configure(folder, auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
+    assert len(pretrained.read(folder).statistics()) == 6
+    (folder / files.WEIGHTS).unlink()
+    refusal(folder, "pickled weights .* are never loaded")
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../out.safetensors",
+        "{}/out.safetensors",
+        "..\\out.safetensors",
+        "C:out.safetensors",
+        "pytorch_model.bin",
+        "a.safetensors\n",
+        3,
+    ],
+)
+def test_an_index_cannot_leave_its_folder(folder, tmp_path, name):
+    shutil.copy(folder / files.WEIGHTS, tmp_path / "out.safetensors")
+    shard(folder, **{FIRST: name.format(tmp_path) if isinstance(name, str) else name})
+    refusal(folder, "may only name .safetensors files in its own folder")
+
+
+@pytest.mark.parametrize(
+    ("name", "match"),
+    [("gone.safetensors", "has no gone.safetensors"), ("wte.weight.safetensors", "damaged")],
+)
+def test_an_index_that_misplaces_a_tensor_gets_one_line(folder, name, match):
+    shard(folder, **{SECOND: name})
+    refusal(folder, match)
+
+
+def test_reading_loads_neither_torch_nor_matplotlib(folder):
+    code = (
+        "import sys; from hdattention import pretrained; pretrained.read(sys.argv[1]).head(1, 2);"
+        "assert not {'torch', 'transformers', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, folder], check=True)
+
+
+@pytest.fixture
+def hub(folder, tmp_path, monkeypatch):
+    """A stand-in for the Hub on loopback, serving `folder` as owner/model to an empty cache."""
+    state = SimpleNamespace(asked=[], downloaded=[], mode="up", released=threading.Event())
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            state.asked.append(self.path)
+            if state.mode == "silent":
+                state.released.wait()
+            if state.mode != "up":
+                return
+            path = folder / self.path.rsplit("/", 1)[1]
+            known = ("/owner/model/resolve/main/", f"/owner/model/resolve/{COMMIT}/")
+            found = self.path.startswith(known) and path.is_file()
+            body = path.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+            self.send_header("Content-Length", str(len(body)))
+            if not found:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.end_headers()
+            if self.command == "GET" and found:
+                state.downloaded.append(path.name)
+                self.wfile.write(body)
+
+        do_GET = do_HEAD
+
+        def log_message(self, *args):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    address = f"http://127.0.0.1:{server.server_port}"
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    yield state
+    state.released.set()
+    server.shutdown()
+    server.server_close()
+
+
+def test_only_the_needed_files_are_downloaded_and_from_one_commit(hub, folder):
+    shard(folder)
+    for extra in ("pytorch_model.bin", "custom.py", "tokenizer.json"):
+        (folder / extra).write_text("unused")
+    checkpoint = pretrained.read("owner/model")
+    assert checkpoint.statistics().equals(pretrained.read(folder).statistics())
+    assert checkpoint.revision == COMMIT
+    shards = [f"{FIRST}.safetensors", f"{SECOND}.safetensors"]
+    assert hub.downloaded == [files.CONFIG, files.INDEX, *shards]
+    assert all(COMMIT in path or path.endswith("main/config.json") for path in hub.asked)
+
+
+def test_a_downloaded_model_is_read_without_a_network(hub):
+    online = pretrained.read("owner/model").head(1, 1).singular_values
+    hub.mode = "down"
+    offline = pretrained.read("owner/model")
+    assert offline.revision == COMMIT
+    np.testing.assert_array_equal(offline.head(1, 1).singular_values, online)
+
+
+def test_half_a_download_without_a_network_is_unavailable(hub, folder):
+    shard(folder)
+    pretrained.read("owner/model")
+    hub.mode = "down"
+    refusal("owner/model", "only partly downloaded", pretrained.UnavailableError)
+
+
+@pytest.mark.parametrize("mode", ["down", "silent"])
+def test_a_hub_that_does_not_answer_is_asked_once(hub, monkeypatch, mode):
+    monkeypatch.setattr(files, "HUB_TIMEOUT", 0.5)
+    hub.mode = mode
+    refusal("owner/model", "cannot be reached", pretrained.UnavailableError)
+    assert len(hub.asked) <= 1
+
+
+def test_offline_mode_asks_nobody(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    refusal("owner/model", "HF_HUB_OFFLINE", pretrained.UnavailableError)
+    assert not hub.asked
+
+
+def test_refusals_from_the_hub(hub, folder):
+    refusal("owner/absent", "no such model", pretrained.UnavailableError)
+    refusal("owner/model", "revision v9", pretrained.UnavailableError, revision="v9")
+    refusal("owner/model", "revision must be", revision="../x")
+    refusal("owner/a--b", "nor a valid Hugging Face name")
+    (folder / files.WEIGHTS).rename(folder / "pytorch_model.bin")
+    refusal("owner/model", "pickled weights")
+    assert hub.downloaded == [files.CONFIG]
+
+
+def test_an_unknown_layout_is_refused_before_its_weights_are_downloaded(hub, folder):
+    configure(folder, model_type="t5")
+    refusal("owner/model", "model_type")
+    assert hub.downloaded == [files.CONFIG]

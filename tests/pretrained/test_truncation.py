@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer
+
+from hdattention import InputError, pretrained
+from hdattention.pretrained import language_model
+from hdattention.pretrained.truncation import Modes
+
+TEXTS = [passage[: 40 + 5 * i] for i, passage in enumerate(pretrained.PASSAGES[:5])]
+
+
+def own_loss(model, folder):
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    batches = [torch.tensor([tokenizer.encode(text).ids]) for text in TEXTS]
+    return [model(ids, labels=ids).loss.item() for ids in batches]
+
+
+@torch.no_grad()
+def test_losses_match_transformers_on_a_model_edited_by_hand(tiny, monkeypatch):
+    monkeypatch.setattr(language_model, "WORDS", 100)
+    before = (tiny / "model.safetensors").read_bytes()
+    table = pretrained.truncate(pretrained.read(tiny), TEXTS, [3, "as trained", 16, "nothing"])
+    loss = {edit: rows.loss.to_numpy() for edit, rows in table.groupby("edit")}
+    model = transformers.GPT2LMHeadModel.from_pretrained(tiny)
+    np.testing.assert_allclose(loss["as trained"], own_loss(model, tiny), rtol=1e-5)
+    np.testing.assert_allclose(loss["top 16"], loss["as trained"], rtol=1e-5)
+    for block in model.transformer.h:
+        query, key, _ = block.attn.c_attn.weight.split(64, dim=1)
+        for w_query, w_key in zip(query.split(16, dim=1), key.split(16, dim=1), strict=True):
+            top = torch.linalg.svd(w_query @ w_key.T).U[:, :3]
+            w_query.copy_(top @ top.T @ w_query)
+    np.testing.assert_allclose(loss["top 3"], own_loss(model, tiny), rtol=1e-5)
+    for block in model.transformer.h:
+        block.attn.c_attn.weight[:, :64] = 0
+    np.testing.assert_allclose(loss["nothing"], own_loss(model, tiny), rtol=1e-5)
+    assert np.abs(loss["top 3"] - loss["as trained"]).mean() > 1e-2
+    np.testing.assert_allclose(table.increase, table.loss - np.tile(loss["as trained"], 4))
+    assert table.kept.unique().tolist() == [3, 16, 0]
+    assert (tiny / "model.safetensors").read_bytes() == before
+
+
+def test_each_edit_gives_the_matrix_it_names():
+    rng = np.random.default_rng(0)
+    query, key = rng.standard_normal((2, 64, 16))
+    query[:, :2] *= 8
+    modes, m = Modes(pretrained.Head(query, key)), query @ key.T
+    u, s, vt = np.linalg.svd(m)
+    top = (u[:, :2] * s[:2]) @ vt[:2]
+
+    def edited(edit):
+        return modes.edited(edit, rng)[0] @ key.T
+
+    assert modes.outliers == 2
+    np.testing.assert_allclose(edited("outliers only"), top, atol=1e-9)
+    np.testing.assert_allclose(edited("bulk only"), m - top, atol=1e-9)
+    stretch = np.linalg.norm(m) / np.linalg.norm(top)
+    np.testing.assert_allclose(edited("outliers rescaled"), stretch * top, atol=1e-9)
+    redrawn, thinned = edited("bulk redrawn"), edited("random removed")
+    np.testing.assert_allclose(np.linalg.svdvals(redrawn), s, atol=1e-9)
+    assert abs(np.sum((redrawn - top) * (m - top))) < 0.2 * np.sum((m - top) ** 2)
+    assert np.linalg.matrix_rank(thinned) == 14
+    for matrix in (redrawn, thinned):
+        np.testing.assert_allclose(matrix @ vt[:2].T, top @ vt[:2].T, atol=1e-9)
+
+
+def test_a_rank_deficient_key_is_edited_exactly():
+    rng = np.random.default_rng(1)
+    query, key = rng.standard_normal((2, 64, 16))
+    key[:, 5:] = 0
+    new, _ = Modes(pretrained.Head(query, key)).edited(16, rng)
+    np.testing.assert_allclose(new @ key.T, query @ key.T, atol=1e-9)
+
+
+def test_the_seed_fixes_the_random_edits(tiny):
+    first, again, other = (
+        pretrained.truncate(pretrained.read(tiny), TEXTS, ["bulk redrawn"], seed=seed)
+        for seed in (1, 1, 2)
+    )
+    assert first.equals(again)
+    assert not first.equals(other)
+
+
+@pytest.mark.parametrize(
+    ("passages", "edits", "match"),
+    [
+        ("one string", [1], "passages must be a list"),
+        ([], [1], "passages must be a list"),
+        (["a"], [1], "tokens in a passage"),
+        (["a" * 3000], [1], "from 2 to 2048"),
+        ([7], [1], "must be text"),
+        (TEXTS, ["most"], "an edit must be one of"),
+        (TEXTS, [17], "from 0 to 16"),
+    ],
+)
+def test_bad_arguments_are_refused(tiny, passages, edits, match):
+    with pytest.raises(InputError, match=match):
+        pretrained.truncate(pretrained.read(tiny), passages, edits)
+
+
+def test_a_model_without_a_usable_tokenizer_is_refused(folder):
+    with pytest.raises(InputError, match=r"has no tokenizer\.json"):
+        pretrained.truncate(pretrained.read(folder), TEXTS)
+    (folder / "tokenizer.json").write_text("{")
+    with pytest.raises(InputError, match=r"cannot read tokenizer\.json"):
+        pretrained.truncate(pretrained.read(folder), TEXTS)
+
+
+def test_untrained_overwrites_nothing(folder):
+    with pytest.raises(InputError, match="new or empty"):
+        pretrained.untrained(folder)
