@@ -1,0 +1,44 @@
+# `hdattention book` copies book/ elsewhere, adds the executed chapters, and builds that copy.
+# Paths here and in _toc.yml are relative to book/.
+title: Single-head attention in high dimensions
+author: The hdattention authors
+copyright: "2026"
+only_build_toc_files: true
+
+execute:
+  execute_notebooks: "off"
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
+
+bibtex_bibfiles: [references.bib]
+
+html:
+  home_page_in_navbar: true
+  extra_footer: An independent companion to arXiv:2509.24914. MIT licence.
+
+launch_buttons:
+  binderhub_url: ""
+  colab_url: ""
+
+sphinx:
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx-mathjax-offline
+  recursive_update: true
+  config:
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_default_style: plain
+    html_context:
+      default_mode: auto
+    html_show_copyright: false
+    html_theme_options:
+      search_bar_text: Search the book
+      use_fullscreen_button: false
+    math_numfig: false
+    myst_heading_anchors: 3
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
+    nb_merge_streams: true

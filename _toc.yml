@@ -1,0 +1,32 @@
+format: jb-book
+root: index
+parts:
+  - caption: The setting
+    chapters:
+      - file: chapters/model
+      - file: notation
+      - file: explorer
+  - caption: The claims
+    chapters:
+      - file: chapters/erm_asymptotics
+      - file: chapters/factorization_bias
+      - file: chapters/spectrum_generalization
+      - file: chapters/emergence_scaling
+  - caption: Beyond the paper
+    chapters:
+      - file: chapters/limits_of_the_theory
+      - file: chapters/real_transformers
+  - caption: Use it
+    chapters:
+      - file: reproduce
+      - file: library
+      - file: your_spectrum
+      - file: store
+  - caption: Reference
+    chapters:
+      - file: methods
+      - file: benchmarks
+      - file: api
+      - file: contributing
+      - file: references
+      - file: build

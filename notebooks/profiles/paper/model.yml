@@ -1,0 +1,3 @@
+d: 200
+seeds: 8
+samples: 100000

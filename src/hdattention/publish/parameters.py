@@ -1,0 +1,87 @@
+"""Checks a reader's parameters against a chapter's, which papermill would only warn about."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import yaml
+
+from hdattention.errors import InputError, check_choice
+from hdattention.publish.sources import Chapter
+
+
+def resolve(chapter: Chapter, profile: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The profile's values and then the given ones, each of the same kind as its default.
+
+    Text is read as YAML wherever the default is not text: "1e-3", "[0.1, 0.2]", "0.1,0.2", "true".
+    """
+    values = {}
+    for name, value in {**chapter.profile(profile), **given}.items():
+        check_choice(f"a parameter of {chapter.name}", name, chapter.defaults)
+        default = chapter.defaults[name]
+        try:
+            values[name] = _like([default], value)
+        except (ValueError, OverflowError, yaml.YAMLError):
+            raise InputError(f"{name} must be {_kind(default)}, not {value!r:.60}") from None
+    return values
+
+
+def _like(examples: list[Any], value: Any) -> Any:
+    """`value` as the kind of thing that `examples` are; ValueError if it is not one."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if examples and all(isinstance(example, str) for example in examples):
+        if not isinstance(value, str | os.PathLike):
+            raise ValueError
+        return os.fspath(value)
+    if examples and all(isinstance(example, list | tuple) for example in examples):
+        if isinstance(value, str):
+            value = yaml.safe_load(value if value.lstrip().startswith("[") else f"[{value}]")
+        items = list(value) if isinstance(value, list | tuple | range) else [value]
+        inner = [item for example in examples for item in example]
+        if inner and not items:
+            raise ValueError
+        return [_like(inner, item) for item in items]
+
+    value = _parsed(value)
+    if examples and all(isinstance(example, bool) for example in examples):
+        if not isinstance(value, bool):
+            raise ValueError
+    elif examples and all(isinstance(example, int | float) for example in examples):
+        if type(value) not in (int, float) or not math.isfinite(value):
+            raise ValueError
+        if value < 0 <= min(examples):
+            raise ValueError
+        if all(isinstance(example, int) for example in examples):
+            if value != int(value):
+                raise ValueError
+            return int(value)
+        return float(value)
+    elif examples and all(isinstance(example, dict) for example in examples):
+        if not isinstance(value, dict):
+            raise ValueError
+        inner = [item for example in examples for item in example.values()]
+        return {key: _like(inner, item) for key, item in value.items()}
+    return value
+
+
+def _parsed(value: Any) -> Any:
+    if isinstance(value, str):
+        value = yaml.safe_load(value)
+    if isinstance(value, str):  # YAML takes 1e-3 for text
+        try:
+            return float(value)
+        except ValueError:
+            pass
+    return value
+
+
+def _kind(default: Any) -> str:
+    if isinstance(default, bool):
+        return "true or false"
+    if isinstance(default, int | float):
+        kind = "a whole number" if isinstance(default, int) else "a finite number"
+        return kind + (" of at least 0" if default >= 0 else "")
+    return "text" if isinstance(default, str) else f"of the same kind as {default!r:.80}"

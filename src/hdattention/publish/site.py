@@ -1,0 +1,118 @@
+"""From runs to HTML. Jupyter Book works on a copy of the sources, so builds do not collide."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hdattention.publish import fragments, markup
+from hdattention.publish.execution import BuildError, Execution
+from hdattention.publish.notebook import reader_notebook
+from hdattention.publish.page import chapter_page, figure_stem
+from hdattention.publish.repository import Repository
+from hdattention.publish.sources import contents, root
+from hdattention.report.chapter import FORMATS
+
+_JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+
+
+def render(
+    runs: list[Execution],
+    profile: str,
+    repository: Repository | None,
+    ran_in: Path,
+    scratch: Path,
+    problems: list[str],
+) -> Path:
+    """Build the site under `scratch`, add its warnings to `problems`, and return its folder."""
+    source = scratch / "book"
+    shutil.copytree(root() / "book", source, copy_function=shutil.copyfile)
+    _write(source / "_toc.yml", yaml.safe_dump(contents()[0]))
+    _write(source / "_config.yml", _config(repository))
+    _fill_pages(source, runs, problems)
+    for path, text in fragments.generate(runs, profile).items():
+        _write(source / path, text + "\n")
+
+    narrow = {}
+    for run in runs:
+        name = run.chapter.name
+        _write(source / "chapters" / f"{name}.ipynb", chapter_page(run, repository, problems))
+        for record in run.records("figure"):
+            stem = source / figure_stem(name, record["name"])
+            stem.parent.mkdir(parents=True, exist_ok=True)
+            for kind in FORMATS:
+                shutil.copyfile(ran_in / f"{record['stem']}.{kind}", f"{stem}.{kind}")
+            if record["narrow"]:
+                narrow[stem.name] = ran_in / f"{record['stem']}.narrow.png"
+
+    html = _jupyter_book(source, scratch, problems)
+    for run in runs:
+        download = html / "_sources" / "chapters" / f"{run.chapter.name}.ipynb"
+        _write(download, reader_notebook(run, {}, []))
+    _offer_narrow_figures(html, narrow)
+    _write(html / ".nojekyll", "")
+    return html
+
+
+def _config(repository: Repository | None) -> str:
+    config = yaml.safe_load((root() / "_config.yml").read_text(encoding="utf-8"))
+    if repository is not None:
+        config["repository"] = {"url": repository.url}
+        icon = {"name": "Source", "url": repository.url, "icon": "fa-solid fa-code-branch"}
+        config["sphinx"]["config"].setdefault("html_theme_options", {})["icon_links"] = [icon]
+    return yaml.safe_dump(config)
+
+
+def _fill_pages(source: Path, runs: list[Execution], problems: list[str]) -> None:
+    """On a prose page, a glued number is named chapter/name."""
+    by_name = {run.chapter.name: run for run in runs}
+
+    def lookup(key: str) -> Any:
+        chapter, _, name = key.partition("/")
+        return "(not run)" if by_name[chapter].not_run else by_name[chapter].glued[name]
+
+    for page in source.glob("*.md"):
+        missing: list[str] = []
+        _write(page, markup.fill(page.read_text(encoding="utf-8"), lookup, missing))
+        problems += [f"book/{page.name}: {line}" for line in missing]
+
+
+def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
+    options = ["--path-output", str(scratch), "--all", "-W", "-n", "--keep-going", "-q"]
+    command = [sys.executable, "-X", "utf8", "-c", _JUPYTER_BOOK, "build", str(source), *options]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=scratch, check=False)
+    log = re.sub(r"\x1b\[[\d;]*m", "", done.stderr).replace(f"{source}/", "book/")
+    html = scratch / "_build" / "html"
+    if not (html / "searchindex.js").exists():
+        raise BuildError("\n".join([*problems, f"Jupyter Book stopped:\n{log.strip()}"]))
+    warnings = [
+        line for line in log.splitlines() if re.search(r"\b(WARNING|ERROR|CRITICAL):", line)
+    ]
+    if done.returncode != 0:
+        problems += warnings or [f"Jupyter Book failed:\n{log.strip()}"]
+    return html
+
+
+def _offer_narrow_figures(html: Path, narrow: dict[str, Path]) -> None:
+    """Let a phone take the one-column version of a figure. Sphinx has no picture element."""
+    for stem, path in narrow.items():
+        shutil.copyfile(path, html / "_images" / f"{stem}.narrow.png")
+
+    def picture(image: re.Match[str]) -> str:
+        if image["stem"] not in narrow:
+            return image[0]
+        choice = f'media="(max-width: 560px)" srcset="{image["folder"]}{image["stem"]}.narrow.png"'
+        return f"<picture><source {choice}>{image[0]}</picture>"
+
+    pattern = re.compile(r'<img [^>]*src="(?P<folder>[./]*_images/)(?P<stem>[\w-]+)\.png"[^>]*>')
+    for page in [*html.glob("*.html"), *html.glob("chapters/*.html")]:
+        _write(page, pattern.sub(picture, page.read_text(encoding="utf-8")))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
