@@ -13,6 +13,7 @@ from hdattention.errors import require
 from hdattention.problem import FIELDS, Problem
 from hdattention.spectra.targets import MarchenkoPastur, PowerLaw, Target
 from hdattention.sweeps.task import Row, Task
+from hdattention.theory.curves import trace
 from hdattention.training.options import Options
 from hdattention.training.run import Run
 from hdattention.training.trainer import train
@@ -72,16 +73,10 @@ def curve_task(problems: Sequence[Problem], best: bool, accuracy: float | None) 
     return Task(
         kind="curves",
         request={"points": points, "accuracy": accuracy},
-        compute=partial(_curve_rows, tuple(problems), best, accuracy),
+        compute=partial(trace, tuple(problems), best=best, accuracy=accuracy),
         code=partial(code_hash, "theory"),
         seconds=seconds * (10 if best else 1),
     )
-
-
-def _curve_rows(problems: Sequence[Problem], best: bool, accuracy: float | None) -> list[Row]:
-    from hdattention.theory.curves import trace
-
-    return trace(problems, best=best, accuracy=accuracy)
 
 
 def run_task(

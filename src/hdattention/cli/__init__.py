@@ -4,14 +4,13 @@ Exit codes: 0 for success, 1 for a result that is missing or did not converge, 2
 130 after Ctrl-C.
 """
 
-import importlib
-import importlib.util
 import sys
 import warnings
 from collections.abc import Sequence
 
 import typer
 
+from hdattention.cli import book, compute, inspect
 from hdattention.errors import ConvergenceError, InputError
 
 
@@ -22,10 +21,8 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(lambda: None)
-    for name in ("compute", "inspect", "book"):
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            importlib.import_module(f"{__name__}.{name}").register(app)
+    for commands in (compute, inspect, book):
+        commands.register(app)
     return app
 
 

@@ -18,6 +18,8 @@ from hdattention.errors import InputError, check_integer
 from hdattention.jobs import LARGE_ARRAYS, problem_columns
 from hdattention.problem import FIELDS
 from hdattention.sweeps.grid import MAX_POINTS
+from hdattention.theory import solver
+from hdattention.theory.curves import best_weight_decay
 
 if TYPE_CHECKING:
     from hdattention.cli.output import Output
@@ -43,7 +45,7 @@ _PROBLEM: Panels = {
         "task": ("NAME", "seq2lab (the default) or seq2seq."),
     },
 }
-_THEORY: Panels = {"Theory": {"accuracy": ("X", "The relative quadrature error to aim for.")}}
+_THEORY: Panels = {"Theory": {"accuracy": ("X", "The largest quadrature error to accept.")}}
 _TRAINING = {
     "optimizer": ("NAME", "lbfgs (the default), adam, gd or amp."),
     "init_seed": ("N", "Draws another start on the same data."),
@@ -83,7 +85,7 @@ def solve(given: Given, output: "Output") -> bool:
     single = _singles(given, list(given), "; curve takes several")
     best = single["weight_decay"] == "best"
     problem = _problem(single | ({"weight_decay": 1.0} if best else {}))
-    solution = (hd.best_weight_decay if best else hd.solve)(
+    solution = (best_weight_decay if best else solver.solve)(
         problem, accuracy=single.get("accuracy")
     )
     output.point(problem_columns(solution.problem), solution.row())
@@ -173,7 +175,8 @@ def _singles(given: Given, names: list[str], hint: str = "") -> dict[str, Any]:
     for name in names:
         if len(given.get(name, [])) > 1:
             option = "--kappa0, --gamma or --d" if name == "target" else name
-            raise InputError(f"{option} must be one value, not {len(given[name])}{hint}")
+            shown = ", ".join(map(str, given[name][:3])) + ", …" * (len(given[name]) > 3)
+            raise InputError(f"{option} must be one value, not the list {shown}{hint}")
     return {name: given.pop(name)[0] for name in names if name in given}
 
 

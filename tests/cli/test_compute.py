@@ -1,0 +1,159 @@
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hdattention as hd
+from hdattention import jobs
+from hdattention.cli import main
+from hdattention.cli.values import parse
+from hdattention.theory import solver
+
+POINT = "--alpha 0.5 --weight-decay 0.05 --noise 0.5"
+PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+def raising(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_solve_prints_the_solution_and_its_caveats(run):
+    code, out, err = run(f"solve {POINT} --width 0.1")
+    expected = solver.solve(PROBLEM.replace(width=0.1))
+    assert (code, err) == (0, "")
+    assert ["test_error", f"{expected.test_error:.5g}"] in map(str.split, out.splitlines())
+    assert f"caveat: {expected.caveats[0]}" in out
+
+
+@pytest.mark.parametrize(
+    ("options", "target"),
+    [
+        ("--kappa0 0.2", hd.MarchenkoPastur(0.2)),
+        ("--gamma 1 --d 30", hd.PowerLaw(1, 30)),
+        ("--target-file 's, 1.txt'", hd.Eigenvalues([2, 1, 0.5, 0])),
+    ],
+)
+def test_each_way_to_give_a_target(run, tmp_path, options, target):
+    (tmp_path / "s, 1.txt").write_text("2;1;0,5;0")
+    row = json.loads(run(f"solve {POINT} {options} --json")[1])
+    assert row["test_error"] == pytest.approx(
+        solver.solve(PROBLEM.replace(target=target)).test_error
+    )
+
+
+def test_solve_and_curve_find_the_same_best_weight_decay(run):
+    options = "--alpha 0.5 --noise 0.5 --weight-decay best --json"
+    one, (other,) = (json.loads(run(f"{name} {options}")[1]) for name in ("solve", "curve"))
+    assert one["weight_decay"] == pytest.approx(other["weight_decay"], rel=0.02)
+    assert one["test_error"] < solver.solve(PROBLEM).test_error
+
+
+def test_a_curve_is_a_table_of_what_varies_with_numbered_caveats(run):
+    code, out, _ = run(f"curve {POINT} --width 0.1,1")
+    setting, table, notes = out.split("\n\n")
+    assert code == 0
+    assert "alpha 0.5" in setting
+    assert [line.split()[0] for line in table.splitlines()] == ["width", "0.1", "1"]
+    assert table.splitlines()[1].endswith("[1]")
+    assert notes.startswith("[1] The width")
+
+
+def test_a_sweep_written_as_csv_holds_the_runs_of_simulate(run):
+    assert run(f"sweep {POINT} --d 8,10 --seeds 2 --store kept --out runs.csv")[0] == 0
+    table = pd.read_csv("runs.csv")
+    assert (table.d.tolist(), table.seed.tolist()) == ([8, 8, 10, 10], [0, 1, 0, 1])
+    single = json.loads(run(f"simulate {POINT} --d 10 --seed 1 --json")[1])
+    np.testing.assert_allclose(json.loads(table.eigenvalues[3]), single["eigenvalues"], atol=1e-6)
+    assert len(hd.read_store("kept")) == 4
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["0.1, 0.2", "best"], [0.1, 0.2, "best"]),
+        (["0.1:0.4:4"], [0.1, 0.2, 0.3, 0.4]),
+        (["1e-4:1e-2:3:log,1"], [1e-4, 1e-3, 1e-2, 1]),
+        (["2..4,9"], [2, 3, 4, 9]),
+    ],
+)
+def test_lists_and_ranges(texts, values):
+    assert parse("alpha", texts) == values
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("solve --alpha -1 --weight-decay 0.1", "--alpha above -1"),
+        ("solve --alpha 1 --weight-decay nan", "--weight-decay finite nan"),
+        ("solve --alpha much --weight-decay 0.1", "--alpha number 'much'"),
+        ("solve --alpha 1", "--weight-decay"),
+        ("solve --alpha 0,5 --weight-decay 0.1", "--alpha one 0, 5"),
+        (f"solve {POINT} --tokens 1", "--tokens 2 1"),
+        (f"solve {POINT} --target-beta inf", "--target-beta inf"),
+        (f"solve {POINT} --model tide", "--model tied 'tide'"),
+        (f"solve {POINT} --model untied", "--model direct 'untied'"),
+        (f"solve {POINT} --lambda 1", "--lambda"),
+        (f"solve {POINT} --kappa0 0", "--kappa0 0"),
+        (f"solve {POINT} --gamma 1", "--gamma --d"),
+        (f"solve {POINT} --gamma 1 --d 9 --kappa0 1", "--gamma --kappa0"),
+        (f"solve {POINT} --d 100", "--d --gamma 100"),
+        (f"solve {POINT} --target-file absent.txt", "--target-file absent.txt"),
+        (f"solve {POINT} --accuracy 0", "--accuracy 0"),
+        (f"curve {POINT} --accuracy fine", "--accuracy 'fine'"),
+        (f"curve {POINT} --beta 1:2", "--beta START:STOP:COUNT '1:2'"),
+        (f"curve {POINT} --beta 0:2:3:log", "--beta above '0:2:3:log'"),
+        (f"curve {POINT} --beta 1:2:1e9", "--beta 100000"),
+        (f"curve {POINT} --out absent/x.csv", "--out absent/x.csv folder"),
+        (f"curve {POINT} --out .", "--out folder"),
+        (f"simulate {POINT}", "--d"),
+        (f"simulate {POINT} --d 9 --seed -1", "--seed -1"),
+        (f"simulate {POINT} --d 9 --optimizer sgd", "--optimizer lbfgs 'sgd'"),
+        ("simulate --alpha 1 --weight-decay 0 --d 9", "--weight-decay above 0"),
+        (f"sweep {POINT} --d 9 --seeds 5..2", "--seeds '5..2'"),
+        (f"sweep {POINT} --d 9 --seeds 0", "--seeds count 0"),
+        (f"sweep {POINT} --d 9 --workers many", "--workers 'many'"),
+        ("solv", "'solv'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2_before_any_work(run, monkeypatch, line, words):
+    for name in ("train", "trace"):
+        monkeypatch.setattr(jobs, name, lambda *_, **__: pytest.fail("work was started"))
+    code, out, err = run(line)
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert all(word in err for word in words.split()), err
+
+
+@pytest.mark.parametrize("command", ["simulate", "sweep"])
+def test_a_run_that_did_not_converge_is_shown_and_exits_1(run, command):
+    code, out, err = run(f"{command} {POINT} --d 10 --max-steps 1")
+    assert code == 1
+    assert "max_steps" in out
+    assert "did not converge" in err
+
+
+def test_equations_that_were_not_solved_exit_1(run, monkeypatch):
+    monkeypatch.setattr(solver, "solve", raising(hd.ConvergenceError("stalled")))
+    assert run(f"solve {POINT}") == (1, "", "error: stalled\n")
+
+
+def test_a_failed_point_is_null_in_json_and_exits_1(run, monkeypatch):
+    monkeypatch.setattr(jobs, "trace", raising(MemoryError()))
+    code, out, _ = run(f"curve {POINT} --json")
+    (row,) = json.loads(out)
+    assert (code, row["test_error"], row["error"]) == (1, None, "MemoryError")
+
+
+def test_ctrl_c_exits_quietly(run, monkeypatch):
+    monkeypatch.setattr(jobs, "train", raising(KeyboardInterrupt()))
+    assert run(f"sweep {POINT} --d 10") == (130, "", "interrupted\n")
