@@ -2,8 +2,8 @@
 
 There the loss holds the scores rigidly while only the weak penalty moves the rest of S, and
 L-BFGS needs of order λ^−½ steps. So each row's loss ℓ is replaced by θ ℓ + (1 − θ) y · logits,
-with θ small enough to cap its curvature near λ̃. Between rounds y becomes the gradient of that
-stand-in. Once y stops changing it equals ∇ℓ, so the stationary points are the objective's own.
+with θ small enough to cap its curvature at a multiple of λ̃. Between rounds y becomes the gradient
+of that stand-in. Once y stops changing it equals ∇ℓ, so the stationary points are the objective's.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from hdattention.training.lbfgs import Memory, lbfgs
 from hdattention.training.losses import squared_loss
 from hdattention.training.objective import Objective
 
-_CAP = 5.0
+_CAP = 25.0
 _ROUNDS, _STEPS = 30, 20
 
 

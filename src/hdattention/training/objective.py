@@ -124,7 +124,7 @@ class _Products:
     def __init__(self, x: Array, dtype: type = np.float32) -> None:
         self.dtype = dtype
         self._x: Any = x
-        self._buffers = self._send(np.empty((2, max(self.rows, x.shape[1]), x.shape[2])))
+        self._buffers = self._send(np.zeros((2, max(self.rows, x.shape[1]), x.shape[2])))
 
     def start(self, S: Array) -> None:
         self._matrix = self._send(S.T)

@@ -39,6 +39,6 @@ def adjoint(x: Array, G: Array, dtype: type = np.float32) -> Array:
     M = -np.trace(G).sum() * np.eye(d)
     for rows in blocks(n, T):
         block: Array = x[rows].astype(dtype, copy=False)
-        right = G[..., rows].transpose(2, 0, 1).astype(dtype, order="C") @ block
+        right: Array = G[..., rows].transpose(2, 0, 1).astype(dtype, order="C") @ block
         M += block.reshape(-1, d).T @ right.reshape(-1, d)
     return M / np.sqrt(d)

@@ -97,14 +97,17 @@ def _nearly_ridgeless(objective: Objective, V: Array, options: Options) -> Itera
         convex = objective.with_loss(cross_entropy)
         for point in islice(lbfgs(convex, convex(V)), _WARM_STEPS):
             yield (V := point.V)
+    problem = objective.data.problem
+    underdetermined = problem.alpha * problem.constraints < (
+        1 if problem.model == "untied" else 0.5
+    )
     for point in lbfgs(objective, objective(V)):
         yield point
-        if point.value < (1 + _NEARLY_FITS) * objective.model.penalty(point.V):
+        if underdetermined and point.value < (1 + _NEARLY_FITS) * objective.model.penalty(point.V):
             break
     else:
         return
-    weight_decay = _weight_decay(objective.data.problem)
-    for V in multipliers(objective, point.V, weight_decay, options.tol):
+    for V in multipliers(objective, point.V, _weight_decay(problem), options.tol):
         yield V
     yield from lbfgs(objective, objective(V))
 
