@@ -10,6 +10,8 @@ import typer
 
 from hdattention.errors import InputError
 
+_PAIR = "-p takes a name and a value, as in -p noise 0.1"
+
 Profile = Annotated[str, typer.Option(help="quick, standard or paper.")]
 Store = Annotated[Path, typer.Option(help="The folder that keeps finished points.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")]
@@ -22,13 +24,17 @@ Parameters = Annotated[
 
 
 class _TakesPairs(typer.core.TyperCommand):
-    """typer cannot declare a repeated option that takes two values."""
+    """typer has no repeated option of two values, so -p KEY VALUE becomes -p KEY -p VALUE."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        for option in self.params:
-            if option.name == "parameters":
-                option.nargs = 2
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        rest, rewritten = list(args), []
+        while rest:
+            rewritten.append(word := rest.pop(0))
+            if word in ("-p", "--parameter"):
+                if len(rest) < 2:
+                    raise InputError(_PAIR)
+                rewritten += [rest.pop(0), word, rest.pop(0)]
+        return super().parse_args(ctx, rewritten)
 
 
 def register(app: typer.Typer) -> None:
@@ -104,8 +110,11 @@ def book(
         print(page)
 
 
-def _pairs(parameters: Any) -> dict[str, str]:
-    return dict(parameters or [])
+def _pairs(texts: list[str] | None) -> dict[str, str]:
+    texts = texts or []
+    if len(texts) % 2:
+        raise InputError(_PAIR)
+    return dict(zip(texts[::2], texts[1::2], strict=True))
 
 
 @contextlib.contextmanager

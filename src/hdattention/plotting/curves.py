@@ -82,12 +82,12 @@ def runs(
         points = values.groupby(rows[x].to_numpy(float)).agg(
             mean=("y", "mean"), sem=("y", "sem"), good=("good", "all")
         )
-        look = {"linestyle": "none", "elinewidth": 1.2, "zorder": 3} | look
+        look = {"linestyle": "none", "elinewidth": 1.2, "zorder": 3, **look}
         for converged in (True, False):
             part = points[points["good"] == converged]
             if part.empty:
                 continue
-            face = {} if converged else {"markerfacecolor": "white"}
+            face: dict[str, Any] = {} if converged else {"markerfacecolor": "white"}
             bars = ax.errorbar(part.index, part["mean"], part["sem"], **look | face)
             bars.lines[0].set_gid("runs" if converged else UNCONVERGED)
             look["label"] = _hidden(look["label"])
@@ -97,7 +97,12 @@ def threshold(
     ax: Axes, at: float, label: str = "", *, horizontal: bool = False, **style: Any
 ) -> None:
     """Mark a threshold with a dotted line across the axes, and write `label` along it."""
-    look = {"color": theme.GREY, "linestyle": ":", "linewidth": 1.4, "zorder": 1} | style
+    look: dict[str, Any] = {
+        "color": theme.GREY,
+        "linestyle": ":",
+        "linewidth": 1.4,
+        "zorder": 1,
+    } | style
     look |= {"label": _hidden(label or "threshold"), "gid": "threshold"}
     text: dict[str, Any] = {"textcoords": "offset points", "fontsize": 10.5, "ha": "right"}
     text["color"] = style.get("color", "#555555")
@@ -135,7 +140,7 @@ def legend(where: Axes | Figure, **options: Any) -> Legend:
         longest = max((len(label) for label in entries if "$" not in label), default=10)
         fit = int(where.get_figwidth() / (0.6 + 0.085 * max(longest, 10)))
         options = {"loc": "outside lower center", "ncols": max(fit, 1)} | options
-    handles = [_one_of_each(group) for group in entries.values()]
+    handles: list[Any] = [_one_of_each(group) for group in entries.values()]
     made = where.legend(handles, list(entries), **options)
     made.set_gid(LEGEND)
     return made

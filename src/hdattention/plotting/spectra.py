@@ -38,7 +38,12 @@ def histogram(
         raise InputError("a histogram needs at least one value, and only finite ones")
     at_zero = np.abs(sample) <= (-1 if zero is None else zero)
     counts, edges = np.histogram(sample[~at_zero], bins)
-    look = {"color": theme.color(like), "alpha": 0.45, "fill": True, "gid": "histogram"} | style
+    look: dict[str, Any] = {
+        "color": theme.color(like),
+        "alpha": 0.45,
+        "fill": True,
+        "gid": "histogram",
+    } | style
     ax.stairs(counts / (sample.size * np.diff(edges)), edges, **look)
     if at_zero.any():
         stem = {"linewidth": 7, "alpha": look["alpha"], "solid_capstyle": "butt"}
@@ -56,7 +61,7 @@ def law(
     **style: Any,
 ) -> None:
     """Draw a predicted `density` at the points `x`, and an `atom` at zero if it has one."""
-    look = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"} | style
+    look: dict[str, Any] = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"} | style
     ax.plot(x, density, **look)
     if check_number("atom", atom, -1e-6, 1 + 1e-6) > 1e-6:
         stem = {"linewidth": 1.5, "marker": "o", "markevery": [1], "markersize": 4.5}

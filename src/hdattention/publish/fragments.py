@@ -115,7 +115,7 @@ def _figure_list(runs: list[Execution]) -> str:
 
 def _figures(runs: list[Execution]) -> dict[str, str]:
     """For each figure, a fragment that shows it, or says why it is missing."""
-    files = {}
+    files: dict[str, str] = {}
     for run in runs:
         chapter = run.chapter.name
         blocks = dict.fromkeys(

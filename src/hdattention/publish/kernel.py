@@ -45,7 +45,8 @@ def execute(
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=ERROR"]
+            quiet = "--log-level=CRITICAL"  # a cell's own errors and warnings are in its outputs
+            options["extra_arguments"] = [*options.get("extra_arguments", []), quiet]
             await super().start_kernel(**options, env=environment)
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,8 @@ from hdattention.tables import write_csv
 
 RECORD = "hdattention"
 FORMATS = ("pdf", "png", "csv")
-PIXELS_PER_INCH = 92
+DPI = 200
+PIXELS_PER_INCH = 92  # on the page
 
 
 class NotRun(Exception):
@@ -57,12 +58,15 @@ class Report:
         self._folder.mkdir(parents=True, exist_ok=True)
         data = plotted(figure)
         write_csv(data, stem.with_suffix(".csv"))
-        figure.savefig(stem.with_suffix(".png"), dpi=200)
+        figure.savefig(stem.with_suffix(".png"), dpi=DPI)
+        layout = figure.get_layout_engine()
+        figure.set_layout_engine("none")  # laying out again would take as long as drawing
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+        figure.set_layout_engine(layout)
         width = round(figure.get_figwidth() * PIXELS_PER_INCH)
         narrow = stack(figure)
         if narrow:
-            figure.savefig(stem.with_suffix(".narrow.png"), dpi=170)
+            figure.savefig(stem.with_suffix(".narrow.png"), dpi=DPI)
         plt.close(figure)
 
         # nbval ignores images, so the plain text carries a sum that changes with the data.

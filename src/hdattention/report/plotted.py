@@ -27,7 +27,7 @@ def plotted(figure: Figure) -> pd.DataFrame:
     a colour stands for. Columns that the figure does not use are left out.
     """
     tables = []
-    main = [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
+    main: list[Any] = [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
     for panel, ax in enumerate([*main, *(inset for host in main for inset in host.child_axes)], 1):
         if ax.get_label() == "<colorbar>":
             continue
@@ -116,9 +116,9 @@ def _error_bars(container: ErrorbarContainer) -> Part:
 
 
 def _cells(artist: Any) -> dict[str, Any]:
-    values = artist.get_array()
+    values: Any = artist.get_array()
     if isinstance(artist, QuadMesh):
-        x, y = np.moveaxis(artist.get_coordinates(), -1, 0)
+        x, y = np.moveaxis(np.asarray(artist.get_coordinates()), -1, 0)
     else:
         left, right, bottom, top = artist.get_extent()
         first, last = (top, bottom) if artist.origin == "upper" else (bottom, top)
