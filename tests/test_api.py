@@ -11,7 +11,6 @@ import pytest
 import hdattention as hd
 from hdattention import api, jobs
 from hdattention.theory import curves
-from hdattention.theory.solver import solve
 from hdattention.training.options import Options
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
@@ -169,7 +168,9 @@ def test_a_grid_of_curves_agrees_with_cold_solves_in_the_order_asked(tmp_path):
     table = hd.learning_curve(PROBLEM, alpha=[1.0, 0.5], noise=[0.1, 0.5], store=tmp_path)
     points = [(1.0, 0.1), (1.0, 0.5), (0.5, 0.1), (0.5, 0.5)]
     assert list(zip(table.alpha, table.noise, strict=True)) == points
-    cold = [solve(PROBLEM.replace(alpha=alpha, noise=noise)).test_error for alpha, noise in points]
+    cold = [
+        hd.solve(PROBLEM.replace(alpha=alpha, noise=noise)).test_error for alpha, noise in points
+    ]
     np.testing.assert_allclose(table.test_error, cold, rtol=2e-3)
     assert hd.read_store(tmp_path).groupby("key").noise.nunique().tolist() == [1, 1]
 

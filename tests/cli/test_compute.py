@@ -9,7 +9,6 @@ import hdattention as hd
 from hdattention import jobs
 from hdattention.cli import main
 from hdattention.cli.values import parse
-from hdattention.theory import solver
 
 POINT = "--alpha 0.5 --weight-decay 0.05 --noise 0.5"
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
@@ -30,7 +29,7 @@ def raising(error):
 
 def test_solve_prints_the_solution_and_its_caveats(run):
     code, out, err = run(f"solve {POINT} --width 0.1")
-    expected = solver.solve(PROBLEM.replace(width=0.1))
+    expected = hd.solve(PROBLEM.replace(width=0.1))
     assert (code, err) == (0, "")
     assert ["test_error", f"{expected.test_error:.5g}"] in map(str.split, out.splitlines())
     assert f"caveat: {expected.caveats[0]}" in out
@@ -47,16 +46,14 @@ def test_solve_prints_the_solution_and_its_caveats(run):
 def test_each_way_to_give_a_target(run, tmp_path, options, target):
     (tmp_path / "s, 1.txt").write_text("2;1;0,5;0")
     row = json.loads(run(f"solve {POINT} {options} --json")[1])
-    assert row["test_error"] == pytest.approx(
-        solver.solve(PROBLEM.replace(target=target)).test_error
-    )
+    assert row["test_error"] == pytest.approx(hd.solve(PROBLEM.replace(target=target)).test_error)
 
 
 def test_solve_and_curve_find_the_same_best_weight_decay(run):
     options = "--alpha 0.5 --noise 0.5 --weight-decay best --json"
     one, (other,) = (json.loads(run(f"{name} {options}")[1]) for name in ("solve", "curve"))
     assert one["weight_decay"] == pytest.approx(other["weight_decay"], rel=0.02)
-    assert one["test_error"] < solver.solve(PROBLEM).test_error
+    assert one["test_error"] < hd.solve(PROBLEM).test_error
 
 
 def test_a_curve_is_a_table_of_what_varies_with_numbered_caveats(run):
@@ -143,7 +140,7 @@ def test_a_run_that_did_not_converge_is_shown_and_exits_1(run, command):
 
 
 def test_equations_that_were_not_solved_exit_1(run, monkeypatch):
-    monkeypatch.setattr(solver, "solve", raising(hd.ConvergenceError("stalled")))
+    monkeypatch.setattr(hd, "solve", raising(hd.ConvergenceError("stalled")))
     assert run(f"solve {POINT}") == (1, "", "error: stalled\n")
 
 

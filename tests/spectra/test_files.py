@@ -91,6 +91,7 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
         ("n/a,1.5,1.0", "line 1.*n/a"),
         (",1.5,1.0", "line 1.*missing"),
         (",eigenvalue\n0,\n1,\n2,", "line 2.*missing"),
+        ("a,b,c\n2.5,1.5,", "line 2.*missing"),
         ("2.5,,1", "line 1.*missing"),
         ("2,5\n1,25", "line 1.*decimal comma"),
         ("1,234\t2,500", "line 1.*thousands"),

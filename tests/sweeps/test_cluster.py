@@ -19,7 +19,7 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    """A scheduler and two worker processes in their own folder: (address, workers, folder)."""
+    """A scheduler and two worker processes in their own folder: (address, processes, folder)."""
     folder = tmp_path_factory.mktemp("cluster")
     processes = []
 
@@ -39,7 +39,7 @@ def dask(tmp_path_factory):
         address = json.loads(file.read_text())["address"]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, processes[1:], folder
+        yield address, processes, folder
     finally:
         for process in processes:
             process.kill()
@@ -64,7 +64,7 @@ def test_workers_with_other_code_are_refused(dask, square, tmp_path):
 
 
 def test_a_worker_killed_midway_loses_nothing(dask, square, tmp_path, monkeypatch):
-    address, workers, _ = dask
+    address, (_, *workers), _ = dask
     monkeypatch.setenv("HDATTENTION_SCHEDULER", address)
 
     def die_once():
@@ -78,6 +78,14 @@ def test_a_worker_killed_midway_loses_nothing(dask, square, tmp_path, monkeypatc
     assert {row["pid"] for row in rows} <= {worker.pid for worker in workers}
     assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
     assert len(list(tmp_path.glob("*/*.zip"))) == 10
+
+
+def test_a_scheduler_lost_midway_is_an_error_and_not_a_hang(dask, square):
+    """This ends the cluster, so it is the last test that uses it."""
+    address, (scheduler, *_), _ = dask
+    tasks = [square(x, lambda: time.sleep(0.2)) for x in range(100)]
+    with pytest.raises(ConnectionError, match="was lost"):
+        cluster.run_on_cluster(tasks, lambda *_: scheduler.kill(), address)
 
 
 def test_an_unreachable_scheduler_is_named(square, monkeypatch):

@@ -18,8 +18,6 @@ from hdattention.errors import InputError, check_integer
 from hdattention.jobs import LARGE_ARRAYS, problem_columns
 from hdattention.problem import FIELDS
 from hdattention.sweeps.grid import MAX_POINTS
-from hdattention.theory import solver
-from hdattention.theory.curves import best_weight_decay
 
 if TYPE_CHECKING:
     from hdattention.cli.output import Output
@@ -85,7 +83,7 @@ def solve(given: Given, output: "Output") -> bool:
     single = _singles(given, list(given), "; curve takes several")
     best = single["weight_decay"] == "best"
     problem = _problem(single | ({"weight_decay": 1.0} if best else {}))
-    solution = (best_weight_decay if best else solver.solve)(
+    solution = (hd.best_weight_decay if best else hd.solve)(
         problem, accuracy=single.get("accuracy")
     )
     output.point(problem_columns(solution.problem), solution.row())

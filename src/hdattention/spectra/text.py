@@ -139,7 +139,8 @@ def _select(names: list[str], rows: list[_Row]) -> list[tuple[int, str]]:
         return cells[j] if j < len(cells) else ""
 
     if len(rows) == 1:
-        cells = rows[0].cells[: used[-1] + 1]
+        named = len(names) == len(rows[0].cells) and names[-1]
+        cells = rows[0].cells if named else rows[0].cells[: used[-1] + 1]
         indexed = len(names) == len(rows[0].cells) and not names[0]
         return [(rows[0].line, cell) for cell in cells[indexed:]]
     if len(rows) == 2 and len(used) > 2:

@@ -1,6 +1,7 @@
 """Run tasks on a Dask cluster. Results come back over the network, so no disk is shared."""
 
 import contextlib
+import logging
 import queue
 import time
 from collections.abc import Callable
@@ -26,7 +27,8 @@ def run_on_cluster(tasks: list[Task], finish: Finish, address: str) -> None:
             "scheduler must be the address of a running Dask scheduler, such as tcp://HOST:8786, "
             f"not {address!r} ({describe(error)})"
         ) from None
-    with client:
+    with contextlib.ExitStack() as stack:
+        stack.callback(_close_quietly, client)
         for code in {task.code(): task.code for task in tasks}.values():
             _check_workers(client, address, code)
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -51,6 +53,16 @@ def run_on_cluster(tasks: list[Task], finish: Finish, address: str) -> None:
                 )
             finish(pending.pop(future.key), outcome)
             future.release()
+
+
+def _close_quietly(client: Any) -> None:
+    """Closing a client that has lost its scheduler logs pages of tracebacks."""
+    logger = logging.getLogger("distributed.client")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        client.close()
+    finally:
+        logger.disabled = disabled
 
 
 def _check_workers(client: Any, address: str, code: Callable[[], str]) -> None:

@@ -9,7 +9,10 @@ import signal
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
 
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
@@ -76,7 +79,22 @@ def _submit(task: Task) -> tuple[Future[Outcome | None], ProcessPoolExecutor]:
     worker = ProcessPoolExecutor(
         1, timeout=_IDLE_SECONDS, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),)
     )
-    return worker.submit(execute_if_same_code, task, task.code()), worker
+    with _interrupts_blocked():
+        return worker.submit(execute_if_same_code, task, task.code()), worker
+
+
+@contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A process started in here prints no traceback if Ctrl-C comes while it is still importing."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # now, because starting it would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _follow(parent: int) -> None:
