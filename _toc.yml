@@ -21,6 +21,7 @@ parts:
       - file: reproduce
       - file: library
       - file: your_spectrum
+      - file: inspect
       - file: store
   - caption: Reference
     chapters:

@@ -52,7 +52,6 @@ def test_a_dead_head_and_an_odd_name_survive_every_output(folder, tmp_path, monk
 @pytest.mark.parametrize(
     ("option", "path", "match"),
     [
-        ("--out", "a.xlsx", "ending of --out"),
         ("--figure", "a.gif", "ending of --figure"),
         ("--out", "absent/a.csv", "its folder does not exist"),
     ],

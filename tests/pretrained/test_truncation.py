@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -19,9 +22,9 @@ def own_loss(model, folder):
 
 @torch.no_grad()
 def test_losses_match_transformers_on_a_model_edited_by_hand(tiny, monkeypatch):
-    monkeypatch.setattr(language_model, "WORDS", 100)
+    monkeypatch.setattr(language_model, "WORDS_AT_ONCE", 100)
     before = (tiny / "model.safetensors").read_bytes()
-    table = pretrained.truncate(pretrained.read(tiny), TEXTS, [3, "as trained", 16, "nothing"])
+    table = pretrained.truncate(pretrained.read(tiny), TEXTS, [3, "as trained", 16, "all removed"])
     loss = {edit: rows.loss.to_numpy() for edit, rows in table.groupby("edit")}
     model = transformers.GPT2LMHeadModel.from_pretrained(tiny)
     np.testing.assert_allclose(loss["as trained"], own_loss(model, tiny), rtol=1e-5)
@@ -34,7 +37,7 @@ def test_losses_match_transformers_on_a_model_edited_by_hand(tiny, monkeypatch):
     np.testing.assert_allclose(loss["top 3"], own_loss(model, tiny), rtol=1e-5)
     for block in model.transformer.h:
         block.attn.c_attn.weight[:, :64] = 0
-    np.testing.assert_allclose(loss["nothing"], own_loss(model, tiny), rtol=1e-5)
+    np.testing.assert_allclose(loss["all removed"], own_loss(model, tiny), rtol=1e-5)
     assert np.abs(loss["top 3"] - loss["as trained"]).mean() > 1e-2
     np.testing.assert_allclose(table.increase, table.loss - np.tile(loss["as trained"], 4))
     assert table.kept.unique().tolist() == [3, 16, 0]
@@ -105,6 +108,21 @@ def test_a_model_without_a_usable_tokenizer_is_refused(folder):
     (folder / "tokenizer.json").write_text("{")
     with pytest.raises(InputError, match=r"cannot read tokenizer\.json"):
         pretrained.truncate(pretrained.read(folder), TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("changes", "match"),
+    [
+        ({"activation_function": "relu"}, "activation_function must be gelu_new"),
+        ({"tie_word_embeddings": False}, "tie_word_embeddings must be True"),
+        ({"vocab_size": 300}, "wte.weight has shape"),
+    ],
+)
+def test_a_model_that_would_be_run_wrongly_is_refused(tiny, tmp_path, changes, match):
+    path = shutil.copytree(tiny, tmp_path / "copy") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    with pytest.raises(InputError, match=match):
+        pretrained.truncate(pretrained.read(path.parent), TEXTS)
 
 
 def test_untrained_overwrites_nothing(folder):

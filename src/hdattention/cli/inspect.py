@@ -50,14 +50,11 @@ def inspect(
     from hdattention.atomic import check_writable
     from hdattention.tables import plain, write_csv
 
-    for name, path, endings in [
-        ("--out", out, [".csv"]),
-        ("--figure", figure, [".png", ".pdf", ".svg"]),
-    ]:
-        if path is not None:
-            check_choice(f"the ending of {name}", path.suffix.lower(), endings)
-            check_writable(name, path)
+    if out is not None:
+        check_writable("--out", out)
     if figure is not None:
+        check_choice("the ending of --figure", figure.suffix.lower(), [".png", ".pdf", ".svg"])
+        check_writable("--figure", figure)
         require("matplotlib", "pretrained")
 
     checkpoint = pretrained.read(model, revision=revision)
@@ -67,14 +64,16 @@ def inspect(
         sizes = {key: getattr(checkpoint, key) for key in ("layout", "layers", "heads", "d", "p")}
         rest = {"caveats": checkpoint.caveats, "statistics": table.to_dict("records")}
         typer.echo(json.dumps(plain(source | sizes | rest), indent=2))
-    else:
+    elif out is None:
         typer.echo(_text(checkpoint, table))
     if out is not None:
         write_csv(table.assign(**source)[[*source, *table.columns]], out)
-        typer.echo(f"wrote {out}", err=True)
+        typer.echo(
+            "\n".join([f"wrote {len(table)} row(s) to {out}", *checkpoint.caveats]), err=as_json
+        )
     if figure is not None:
         _draw(checkpoint, table, figure)
-        typer.echo(f"wrote {figure}", err=True)
+        typer.echo(f"wrote {figure}", err=as_json)
 
 
 def _text(checkpoint: "Checkpoint", table: "pd.DataFrame") -> str:

@@ -40,9 +40,9 @@ def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
     band = scaled.groupby("index")[["null_low", "null_high"]].median()
     look = {"color": theme.INK, "linewidth": 0.8, "alpha": 0.8, "zorder": 3}
     ax.fill_between(band.index, band["null_low"], band["null_high"], label="null", **look)
-    ax.set(xscale="log", yscale="log", xlabel="index $i$", ylabel="$s_i$ / null's median")
+    ax.set(xscale="log", xlabel="index $i$", ylabel="$s_i$ / null's median")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_major_formatter("{x:g}")
+    _log_y(ax, scaled["singular_value"])
 
 
 def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
@@ -62,9 +62,8 @@ def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if name in COUNTS:
         ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    if name == "tail" and statistics[name].max() > 10:
-        ax.set_yscale("log")
-        ax.yaxis.set_major_formatter("{x:g}")
+    if name == "tail":
+        _log_y(ax, statistics[name])
 
 
 def overview(title: str, spectra: pd.DataFrame, statistics: pd.DataFrame) -> "Figure":
@@ -79,3 +78,16 @@ def overview(title: str, spectra: pd.DataFrame, statistics: pd.DataFrame) -> "Fi
     figure.suptitle(title, parse_math=False)
     plotting.legend(figure)
     return figure
+
+
+def _log_y(ax: "Axes", values: pd.Series) -> None:
+    """A logarithmic axis with plain numbers, if there is anything to draw on one."""
+    from matplotlib.ticker import LogLocator
+
+    positive = values[values > 0]
+    if not positive.empty:
+        wide = positive.max() > 1e3 * positive.min()
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5), numticks=12))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()

@@ -1,90 +1,112 @@
-"""A GPT-2 checkpoint run on text, with queries that can be replaced. The only user of torch."""
+"""A GPT-2 checkpoint run on text, with queries that can be replaced.
+
+The forward pass is written out, and tested against `transformers`. That library takes longer to
+import than a pass takes to run, and lets a configuration name code to load.
+"""
 
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
-from hdattention.errors import InputError, check_integer, require
+from hdattention.errors import InputError, check_integer, check_number, require
 from hdattention.pretrained.checkpoint import Checkpoint, read
 from hdattention.pretrained.files import CONFIG, WEIGHTS, Files, one_line
 from hdattention.pretrained.layouts import Layout
 
 TOKENIZER = "tokenizer.json"
-BATCH, WORDS = 4, 4096
-# The settings that change what GPT-2 computes. Others can name code or files to load.
-SETTINGS = (
-    "activation_function",
-    "layer_norm_epsilon",
-    "n_inner",
-    "n_positions",
-    "scale_attn_by_inverse_layer_idx",
-    "scale_attn_weights",
-    "vocab_size",
-)
+PASSAGES_AT_ONCE, WORDS_AT_ONCE = 4, 2048
+STANDARD = {
+    "model_type": "gpt2",
+    "activation_function": "gelu_new",
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+    "n_inner": None,
+}
 
 
 class LanguageModel:
-    """The `transformers` GPT-2, filled with the tensors that `Files` has checked."""
+    """A standard GPT-2 in float32."""
 
     def __init__(self, files: Files, layout: Layout) -> None:
-        config = files.json(CONFIG)
-        if layout.family != "gpt2" or not config.get("tie_word_embeddings", True):
-            raise InputError(f"{files} must be a GPT-2 model with tied embeddings to be truncated")
-        path = files.need(TOKENIZER)
-        tokenizers = require("tokenizers", "book")
+        config, where = files.json(CONFIG), f"{files}: in {CONFIG},"
+        for key, value in STANDARD.items():
+            if config.get(key, value) != value:
+                raise InputError(
+                    f"{where} {key} must be {value} for the model to be run, "
+                    f"not {config[key]!r:.60}"
+                )
+        path, tokenizers = files.need(TOKENIZER), require("tokenizers", "book")
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
         except Exception as error:  # tokenizers raises nothing narrower
             raise InputError(f"{files}: cannot read {TOKENIZER}: {one_line(error)}") from error
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._torch = require("torch", "book")
-        settings = {key: config[key] for key in SETTINGS if key in config}
-        self._model = _empty_gpt2(
-            n_embd=layout.d, n_head=layout.heads, n_layer=layout.layers, **settings
+        self._layout = layout
+        self._epsilon = check_number(
+            f"{where} layer_norm_epsilon", config.get("layer_norm_epsilon", 1e-5), 0, 1, above=True
         )
-        weights = {
-            name: self._torch.tensor(files.tensor(layout.prefix + name, tuple(slot.shape))).float()
-            for name, slot in self._model.state_dict().items()
+        self._words, self._context = (
+            check_integer(f"{where} {key}", config.get(key, default), 2, 10**7)
+            for key, default in [("vocab_size", 50257), ("n_positions", 1024)]
+        )
+        self._weights = {
+            name: files.tensor(layout.prefix + name, shape).astype(np.float32, copy=False)
+            for name, shape in _shapes(layout.layers, layout.d, self._words, self._context).items()
         }
-        self._model.load_state_dict(weights, assign=True)
-        self._model.eval().requires_grad_(False)
 
-    def encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> np.ndarray:
         """The tokens of a passage, which must fit the model's context."""
         if not isinstance(text, str):
             raise InputError(f"a passage must be text, not {text!r:.60}")
-        ids = self._tokenizer.encode(text).ids
-        check_integer("the tokens in a passage", len(ids), 2, self._model.config.n_positions)
-        return list(ids)
+        ids = np.array(self._tokenizer.encode(text).ids)
+        check_integer("the number of tokens in a passage", len(ids), 2, self._context)
+        check_integer(f"a token from {TOKENIZER}", ids.max(), 0, self._words - 1)
+        return ids
 
     def set_queries(self, layer: int, queries: np.ndarray) -> None:
         """Replace a layer's query weights, d×d with the heads side by side."""
-        weight = self._model.h[layer].attn.c_attn.weight
-        weight[:, : queries.shape[1]] = self._torch.from_numpy(queries)
+        self._weights[f"h.{layer}.attn.c_attn.weight"][:, : self._layout.d] = queries
 
-    def losses(self, passages: list[list[int]]) -> np.ndarray:
+    def losses(self, passages: list[np.ndarray]) -> np.ndarray:
         """Each passage's mean cross-entropy, in nats, of every token after the first."""
-        torch, losses = self._torch, []
-        for start in range(0, len(passages), BATCH):
-            batch = [torch.tensor(ids) for ids in passages[start : start + BATCH]]
-            lengths = [len(ids) - 1 for ids in batch]
-            # No mask is needed: a causal model never looks at the padding on its right.
-            padded = torch.nn.utils.rnn.pad_sequence([ids[:-1] for ids in batch], batch_first=True)
-            states = self._model(padded, use_cache=False).last_hidden_state
-            states = torch.cat([row[:n] for row, n in zip(states, lengths, strict=True)])
-            each = self._cross_entropy(states, torch.cat([ids[1:] for ids in batch]))
-            losses += [float(part.mean()) for part in each.split(lengths)]
-        return np.array(losses)
+        starts = range(0, len(passages), PASSAGES_AT_ONCE)
+        return np.concatenate([self._losses(passages[i : i + PASSAGES_AT_ONCE]) for i in starts])
 
-    def _cross_entropy(self, states: Any, labels: Any) -> Any:
-        """Taken over the vocabulary in blocks, since all the logits at once would fill memory."""
-        words = self._model.wte.weight
-        blocks = [(states @ block.T).logsumexp(dim=1) for block in words.split(WORDS)]
-        return self._torch.stack(blocks).logsumexp(dim=0) - (states * words[labels]).sum(dim=1)
+    def _losses(self, passages: list[np.ndarray]) -> list[float]:
+        """The passages' tokens are stacked as rows, and meet only in their own attention."""
+        words, positions = self._weights["wte.weight"], self._weights["wpe.weight"]
+        x = np.vstack([words[ids[:-1]] + positions[: len(ids) - 1] for ids in passages])
+        ends = np.cumsum([len(ids) - 1 for ids in passages])[:-1]
+        for layer in range(self._layout.layers):
+            h = f"h.{layer}."
+            fused = self._linear(self._norm(x, h + "ln_1"), h + "attn.c_attn")
+            mixed = np.vstack([self._attend(part) for part in np.split(fused, ends)])
+            x += self._linear(mixed, h + "attn.c_proj")
+            hidden = self._linear(self._norm(x, h + "ln_2"), h + "mlp.c_fc")
+            x += self._linear(_gelu(hidden), h + "mlp.c_proj")
+        x = self._norm(x, "ln_f")
+        blocks = range(0, len(words), WORDS_AT_ONCE)  # all the logits at once would fill memory
+        totals = [_log_total(x @ words[i : i + WORDS_AT_ONCE].T) for i in blocks]
+        right = np.sum(x * words[np.concatenate([ids[1:] for ids in passages])], axis=1)
+        return [float(part.mean()) for part in np.split(logsumexp(totals, axis=0) - right, ends)]
+
+    def _attend(self, fused: np.ndarray) -> np.ndarray:
+        tokens, p = len(fused), self._layout.p
+        query, key, value = fused.reshape(tokens, 3, -1, p).transpose(1, 2, 0, 3)
+        scores = np.where(np.tri(tokens, dtype=bool), query @ key.mT / p**0.5, -np.inf)
+        return np.hstack(softmax(scores, axis=-1) @ value)
+
+    def _linear(self, x: np.ndarray, name: str) -> np.ndarray:
+        return x @ self._weights[name + ".weight"] + self._weights[name + ".bias"]
+
+    def _norm(self, x: np.ndarray, name: str) -> np.ndarray:
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + self._epsilon)
+        return x * self._weights[name + ".weight"] + self._weights[name + ".bias"]
 
 
 def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
@@ -97,14 +119,11 @@ def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"folder must be new or empty, not {one_line(path)}")
     tokenizers = require("tokenizers", "book")
-    sizes = {"n_embd": 64, "n_head": 4, "n_layer": 3, "n_positions": 2048, "vocab_size": 256}
-    weights = {
-        name: rng.normal(0, 0.15, tuple(slot.shape)).astype(np.float32)
-        for name, slot in _empty_gpt2(**sizes).state_dict().items()
-    }
-    for name in weights:
-        if "ln_" in name and name.endswith("weight"):
-            weights[name] += 1
+    sizes = {"n_layer": 3, "n_embd": 64, "vocab_size": 256, "n_positions": 2048}
+    weights = {}
+    for name, shape in _shapes(*sizes.values()).items():
+        is_gain = "ln_" in name and name.endswith("weight")
+        weights[name] = rng.normal(1 if is_gain else 0, 0.15, shape).astype(np.float32)
     to_bytes = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     vocabulary = {byte: i for i, byte in enumerate(sorted(to_bytes.alphabet()))}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
@@ -112,15 +131,36 @@ def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
     path.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(path / TOKENIZER))
     require("safetensors.numpy", "pretrained").save_file(weights, path / WEIGHTS)
-    (path / CONFIG).write_text(json.dumps({"model_type": "gpt2"} | sizes))
+    (path / CONFIG).write_text(json.dumps(STANDARD | sizes | {"n_head": 4}))
     return read(path)
 
 
-def _empty_gpt2(**settings: Any) -> Any:
-    """The architecture with no memory behind its weights."""
-    torch, transformers = require("torch", "book"), require("transformers", "book")
-    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **settings)
-    config._attn_implementation = "sdpa"
-    gpt2 = transformers.GPT2Model  # imported on first use, which must not be on the meta device
-    with torch.device("meta"):
-        return gpt2(config)
+def _shapes(layers: int, d: int, words: int, context: int) -> dict[str, tuple[int, ...]]:
+    """Every tensor of a GPT-2, by name."""
+    block = {
+        "ln_1": (d,),
+        "attn.c_attn": (d, 3 * d),
+        "attn.c_proj": (d, d),
+        "ln_2": (d,),
+        "mlp.c_fc": (d, 4 * d),
+        "mlp.c_proj": (4 * d, d),
+    }
+    parts = {f"h.{i}.{name}": shape for i in range(layers) for name, shape in block.items()}
+    shapes: dict[str, tuple[int, ...]] = {"wte.weight": (words, d), "wpe.weight": (context, d)}
+    for name, shape in (parts | {"ln_f": (d,)}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+    return shapes
+
+
+def _gelu(x: np.ndarray) -> np.ndarray:
+    """x (1 + tanh(√(2/π) (x + 0.044715 x³)))/2, overwriting x a few rows at a time."""
+    for rows in np.array_split(x, max(len(x) // 16, 1)):  # small enough to stay in cache
+        rows *= 0.5 + 0.5 * np.tanh((2 / np.pi) ** 0.5 * rows * (1 + 0.044715 * rows * rows))
+    return x
+
+
+def _log_total(logits: np.ndarray) -> np.ndarray:
+    """log Σ exp of each row, overwriting `logits` to save the copies that scipy makes."""
+    top = logits.max(axis=1)
+    logits -= top[:, None]
+    return top + np.log(np.exp(logits, out=logits).sum(axis=1))

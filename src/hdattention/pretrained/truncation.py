@@ -18,7 +18,7 @@ EDITS = (
     "bulk redrawn",
     "bulk only",
     "random removed",
-    "nothing",
+    "all removed",
 )
 
 
@@ -33,7 +33,7 @@ def truncate(
 
     An edit is a number k (keep the k largest singular values), or one of:
 
-    - "as trained", or "nothing" (the product is zero);
+    - "as trained", or "all removed" (the product is zero);
     - "outliers only", or "bulk only", split at the edge of the variance-matched null;
     - "outliers rescaled": the outliers alone, scaled up to the head's Frobenius norm;
     - "bulk redrawn": the bulk keeps its values, with random directions on the query side;
@@ -91,7 +91,7 @@ class Modes:
         u, s, k = self.u.copy(), self.s.copy(), self.outliers
         if isinstance(edit, int):
             s[edit:] = 0
-        elif edit == "nothing":
+        elif edit == "all removed":
             s[:] = 0
         elif edit == "bulk only":
             s[:k] = 0

@@ -1,0 +1,3 @@
+untrained: true
+passages: 2
+keep: [8]
