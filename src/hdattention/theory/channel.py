@@ -66,6 +66,7 @@ class Channel:
 
     def __init__(self, problem: Problem, rule: Rule) -> None:
         self.rule = rule
+        self.work = 0  # Newton steps so far, summed over nodes
         self._problem = problem
         self._loss = make_loss(problem.tokens, problem.beta)
         self._Q = label_variance(problem)
@@ -149,8 +150,10 @@ class Channel:
             exact = self._gain * self._z0
             self._minima = proximal.search(self._loss, z, exact, self._labels, sigma)
             self._searched_at = here
+            self.work += self._minima.work
         elif not np.array_equal(here, self._solved_at):
             self._minima = proximal.follow(self._loss, z, self._labels, sigma, self._minima)
+            self.work += self._minima.work
         self._solved_at: Array = here
         minima, weights = self._minima, self.rule.weights
         index = minima.contested

@@ -9,7 +9,7 @@ from hdattention.errors import ConvergenceError
 from hdattention.problem import Problem
 from hdattention.spectra.targets import Array
 from hdattention.theory.channel import Channel, Scores, label_variance, rule_for
-from hdattention.theory.fixed_point import Equations, Point
+from hdattention.theory.fixed_point import Budget, Equations, Point
 
 ROUGH = 1e-3  # the residual at which a point is good enough to start a finer rule from
 
@@ -19,8 +19,13 @@ class Tracker:
 
     def __init__(self) -> None:
         self.jacobian: Array | None = None
+        self.budget = Budget()
         self._trail: list[Point] = []
         self._channels: dict[tuple[object, ...], Channel] = {}
+
+    def grant(self, problem: Problem, multiple: float = 1) -> None:
+        """Start a new budget: some seconds' worth, and far more than a regular point takes."""
+        self.budget.left = multiple * (6e7 if problem.tokens == 2 else 8e6)
 
     def equations(self, problem: Problem, scores: Scores, level: int) -> Equations:
         rule = rule_for(problem, scores, level)
@@ -29,7 +34,7 @@ class Tracker:
             if len(self._channels) > 6:
                 self._channels.clear()
             self._channels[key] = Channel(problem, rule)
-        return Equations(problem, self._channels[key])
+        return Equations(problem, self._channels[key], self.budget)
 
     def polish(self, start: Point, level: int, tolerance: float) -> tuple[Point, Equations]:
         """Solve the problem of `start` on the nodes of `level`. The point may have stalled."""
@@ -90,17 +95,21 @@ class Tracker:
         known = 1 / (1 + 0.4 / (problem.alpha * problem.constraints))
         scores = Scores(0.7 * known * gain, 0.2 * known * gain**2 * label_variance(problem))
         sigma = 1 / (problem.beta**2 * problem.alpha * problem.constraints)
-        equations = self.equations(problem, scores, level)
-        zero = equations.zero_phase()
+        zero = self.equations(problem, scores, level).zero_phase()
         if zero:
             return zero
+        # Close to the zero phase the first guess can be too large for any Σ to fit it.
+        return self._sweeps(problem, scores, sigma, level) or self._sweeps(
+            problem, Scores(0, 0), sigma, level
+        )
+
+    def _sweeps(self, problem: Problem, scores: Scores, sigma: float, level: int) -> Point | None:
         with contextlib.suppress(ConvergenceError):
             for sweeps in (1, 1, 3, 6):
                 for _ in range(sweeps):
-                    x, learned, sigma = equations.sweep(scores, sigma)
+                    x, learned, sigma = self.equations(problem, scores, level).sweep(scores, sigma)
                     scores = learned.scores
-                equations = self.equations(problem, scores, level)
-                point, self.jacobian = equations.refine(x, None, ROUGH)
+                point, self.jacobian = self.equations(problem, scores, level).refine(x, None, ROUGH)
                 if point and point.residual <= ROUGH:
                     return point
         return None

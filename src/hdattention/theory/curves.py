@@ -63,6 +63,7 @@ def _best(
     def at(steps: float) -> Problem:
         return problem.replace(weight_decay=origin * math.exp(_STEP * steps))
 
+    tracker.grant(problem, 3)
     # One set of nodes scores every λ, or a change of nodes could pass for a minimum.
     judge = tracker.equations(problem, tracker.rough(at(0)).learned.scores, 1).channel
 

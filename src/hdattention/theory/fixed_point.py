@@ -21,6 +21,22 @@ from hdattention.theory.prior import LearnedMap, curvature, cutoff
 _NUDGE = 1e-3  # finite-difference step, in the coordinates
 
 
+class OutOfBudget(Exception):
+    """The search has taken all the work that it may. No fallback should catch this."""
+
+
+@dataclass
+class Budget:
+    """Work left, in Newton steps of one node. Unlike a time limit it is the same on any machine."""
+
+    left: float = math.inf
+
+    def spend(self, work: float) -> None:
+        self.left -= work
+        if self.left < 0:
+            raise OutOfBudget("the search reached its limit of work")
+
+
 @dataclass(frozen=True)
 class Point:
     """A trial solution and how far it misses the equations."""
@@ -39,8 +55,8 @@ class Equations:
     log(ηβ/β0) over the size of the error, since η → β0/β as the error vanishes.
     """
 
-    def __init__(self, problem: Problem, channel: Channel) -> None:
-        self.problem, self.channel = problem, channel
+    def __init__(self, problem: Problem, channel: Channel, budget: Budget) -> None:
+        self.problem, self.channel, self._budget = problem, channel, budget
         self._gain = problem.target_beta / problem.beta
         self._thresholded = problem.model == "tied" and problem.weight_decay > 0
 
@@ -62,12 +78,12 @@ class Equations:
         law = Convolution(problem.target, math.exp(x[0]))
         m_hat = 2 * problem.penalty / (law.top * expit(x[1])) if self._thresholded else np.exp(x[1])
         epsilon = cutoff(problem, float(m_hat))
-        scale = self._error_scale(law.delta, epsilon)
+        scale = self._error_scale(law.delta)
         learned = LearnedMap(problem, law, epsilon, self._gain * math.exp(scale * x[2]))
         sigma = float(learned.stats.K * learned.eta / m_hat)
         if not (0 < sigma < 1e30 and learned.stats.J > 0):
             return None
-        hats = self.channel.conjugates(problem.alpha, learned.scores, sigma)
+        hats = self._conjugates(learned.scores, sigma)
         if not self._usable(hats):
             return None
         new = LearnedMap.from_conjugates(problem, hats)
@@ -76,12 +92,12 @@ class Equations:
         return Point(x, learned, sigma, miss, float(np.abs(change).max()))
 
     def sweep(self, scores: Scores, sigma: float) -> tuple[Array, LearnedMap, float]:
-        """Hold the scores, solve K = Σ·curvature for Σ, and return the coordinates and map there."""
+        """Hold the scores, solve K = Σ·curvature for Σ, and return the coordinates, map and Σ."""
         seen: dict[float, tuple[float, Conjugates]] = {}
 
         def surplus(log_sigma: float) -> float:
             if log_sigma not in seen:
-                hats = self.channel.conjugates(self.problem.alpha, scores, math.exp(log_sigma))
+                hats = self._conjugates(scores, math.exp(log_sigma))
                 if not self._usable(hats):
                     raise ConvergenceError("the channel gave a negative curvature")
                 K = max(LearnedMap.from_conjugates(self.problem, hats).stats.K, 0)
@@ -108,11 +124,18 @@ class Equations:
     def coordinates(self, learned: LearnedMap, m_hat: float) -> Array:
         law, epsilon = learned.law, learned.epsilon
         second = logit(min(epsilon / law.top, 1 - 1e-9)) if epsilon else math.log(m_hat)
-        third = math.log(learned.eta / self._gain) / self._error_scale(law.delta, epsilon)
+        third = math.log(learned.eta / self._gain) / self._error_scale(law.delta)
         return np.array([math.log(law.delta), second, third])
 
-    def _error_scale(self, delta: float, epsilon: float | None) -> float:
-        error = delta**2 + (epsilon or 0) ** 2 + self.problem.noise
+    def _conjugates(self, scores: Scores, sigma: float) -> Conjugates:
+        before = self.channel.work
+        hats = self.channel.conjugates(self.problem.alpha, scores, sigma)
+        self._budget.spend(self.channel.work - before)
+        return hats
+
+    def _error_scale(self, delta: float) -> float:
+        """The relative error of the scores, roughly: their squared error is 2ᾱδ²."""
+        error = (1 + 2 * self.problem.alpha) * delta**2 + self.problem.noise
         return math.sqrt(error / (error + self.problem.target.second_moment))
 
     def _usable(self, hats: Conjugates) -> bool:

@@ -22,7 +22,7 @@ class PairLoss:
         self.beta = beta
 
     def attention(self, h: Array) -> Array:
-        """2·sigmoid(β u_a) − 1: the weight a token gives itself, less the one it gives the other."""
+        """2·sigmoid(β u_a) − 1: a token's weight on itself, less its weight on the other."""
         return np.tanh((self.beta / 2 * self.axes) @ h)
 
     def value(self, h: Array, labels: Array) -> Array:

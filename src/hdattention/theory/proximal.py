@@ -8,27 +8,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdattention.errors import ConvergenceError
 from hdattention.spectra.targets import Array
 from hdattention.theory.loss import Loss, squared_norm
 
-_MAX_STEPS = 200
-_BLOCK_ENTRIES = 400_000  # Hessian entries in one block: it should stay in the cache
+_MAX_STEPS = 500
+_OVERHEAD = 1000  # the fixed cost of one vectorised step, in samples
+_BLOCK_ENTRIES = 200_000  # Hessian entries in one block: it should stay in the cache
 _DISTINCT = 1e-3  # two minima closer than this, in logits, are the same one
 
 
 @dataclass
 class Minima:
-    """The lowest minimum of each sample, and the runner-up of the `contested` ones that have one."""
+    """The lowest minimum of each sample, and the runner-up where there is one (`contested`)."""
 
     shift: Array
     cost: Array  # ‖shift‖²/2 + Σ ℓ
     contested: Array
     rival_shift: Array
     rival_cost: Array
+    work: int  # Newton steps taken, summed over samples
 
 
 def search(loss: Loss, z: Array, exact: Array, labels: Array, sigma: float) -> Minima:
-    """Descend from z and from `exact`, the h that fits the labels; then from mixtures of the two."""
+    """Descend from z and from `exact`, the h that fits the labels; then from their mixtures."""
     everyone = np.arange(z.shape[1])
     starts = np.hstack([exact - z, np.zeros(z.shape)])
     minima = _compete(loss, z, labels, sigma, starts, everyone, 1)
@@ -37,7 +40,9 @@ def search(loss: Loss, z: Array, exact: Array, labels: Array, sigma: float) -> M
     if not mixed or not index.size:
         return minima
     starts = np.hstack([minima.shift, minima.rival_shift, *mixed])
-    return _compete(loss, z, labels, sigma, starts, index, 1 + len(mixed))
+    final = _compete(loss, z, labels, sigma, starts, index, 1 + len(mixed))
+    final.work += minima.work
+    return final
 
 
 def follow(loss: Loss, z: Array, labels: Array, sigma: float, known: Minima) -> Minima:
@@ -64,11 +69,13 @@ def _compete(
     count = z.shape[1]
     owner = np.concatenate([np.arange(count), *[index] * extra])
     shift, cost = np.empty(starts.shape), np.empty(len(owner))
+    work = 0
     for block in _blocks(loss, len(owner)):
         who = owner[block]
-        shift[:, block], cost[block] = _descend(
+        shift[:, block], cost[block], steps = _descend(
             loss, z.take(who, axis=1), labels.take(who, axis=1), sigma, starts[:, block]
         )
+        work += steps
     entrants = np.vstack([index, count + np.arange(extra * len(index)).reshape(extra, -1)])
     column = np.arange(len(index))
     winner = entrants[cost[entrants].argmin(axis=0), column]
@@ -81,43 +88,46 @@ def _compete(
     best = np.arange(count)
     best[index] = winner
     return Minima(
-        shift.take(best, axis=1), cost[best], index[contested], shift[:, rival], cost[rival]
+        shift.take(best, axis=1), cost[best], index[contested], shift[:, rival], cost[rival], work
     )
 
 
 def _descend(
     loss: Loss, z: Array, labels: Array, sigma: float, shift: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, int]:
     """Newton's method with backtracking. Samples leave the arrays as they converge."""
     final_shift, final_cost = np.empty(shift.shape), np.empty(shift.shape[1])
     active = np.arange(shift.shape[1])
     step, cost = np.zeros(shift.shape), np.full(len(active), np.inf)
-    for steps_left in reversed(range(_MAX_STEPS)):
+    work = 0
+    for _ in range(_MAX_STEPS):
+        work += len(active) + _OVERHEAD
         trial = shift + step
         value, gradient, hessian = loss.derivatives(z + trial, labels)
         size = squared_norm(trial)
         trial_cost = size / 2 + sigma * value
         newton = -_solve(sigma * hessian, (trial + sigma * gradient)[:, None])[:, 0]
         length = loss.beta * np.sqrt(squared_norm(newton))
-        newton /= np.maximum(length / 1.5, 1)
+        last = loss.beta**2 * squared_norm(step)
+        newton /= np.maximum(length / np.sqrt(2 + 4 * last), 1)  # steps may grow, but not leap
         # The error left after a step is about its square: ask for 1e-9 of the shift.
         done = length**2 <= 1e-9 * (loss.beta * np.sqrt(size) + length)
         worse = np.flatnonzero(trial_cost > cost)
         if worse.size:  # rounding alone can raise the cost after a very short step
-            worse = worse[loss.beta**2 * squared_norm(step[:, worse]) > 1e-10]
+            worse = worse[last[worse] > 1e-10]
             trial[:, worse], trial_cost[worse] = shift[:, worse], cost[worse]
             newton[:, worse], done[worse] = step[:, worse] / 3, False
         shift, step, cost = trial, newton, trial_cost
         finished = np.count_nonzero(done)
-        if finished == len(active) or not steps_left:
-            break
+        if finished == len(active):
+            final_shift[:, active], final_cost[active] = shift + step, cost
+            return final_shift, final_cost, work
         if 4 * finished > len(active):
             final_shift[:, active], final_cost[active] = shift + step, cost
             keep = np.flatnonzero(~done)
             active, cost = active[keep], cost[keep]
             z, labels, shift, step = (part.take(keep, axis=1) for part in (z, labels, shift, step))
-    final_shift[:, active], final_cost[active] = shift + step, cost
-    return final_shift, final_cost
+    raise ConvergenceError("a proximal problem was not solved")
 
 
 def _solve(matrix: Array, right: Array) -> Array:
@@ -130,9 +140,10 @@ def _solve(matrix: Array, right: Array) -> Array:
     for i in range(size):
         matrix[i, i] = np.maximum(np.abs(1 + matrix[i, i]), 1e-3)
         if i + 1 < size:
-            factor = (matrix[i, i + 1 :] / matrix[i, i])[:, None]
-            matrix[i + 1 :, i + 1 :] -= factor * matrix[i, i + 1 :]
-            right[i + 1 :] -= factor * right[i]
+            factors = matrix[i, i + 1 :] / matrix[i, i]
+            for j, factor in enumerate(factors, i + 1):
+                matrix[j, j:] -= factor * matrix[i, j:]
+            right[i + 1 :] -= factors[:, None] * right[i]
     for i in reversed(range(size)):
         right[i] /= matrix[i, i]
         if i:
@@ -141,5 +152,5 @@ def _solve(matrix: Array, right: Array) -> Array:
 
 
 def _blocks(loss: Loss, count: int) -> list[slice]:
-    size = min(max(_BLOCK_ENTRIES // loss.size**2, 64), 16384)
+    size = min(max(_BLOCK_ENTRIES // loss.size**2, 512), 8192)
     return [slice(start, start + size) for start in range(0, count, size)]

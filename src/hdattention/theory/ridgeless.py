@@ -85,7 +85,7 @@ def root_in_delta(surplus: Callable[[float], float], scale: float) -> float:
     step = 3.0 if side else 1 / 3
     for _ in range(30):
         if (surplus(scale * step) > 0) != side:
-            return scale * brentq(lambda factor: surplus(scale * factor), 1, step, xtol=1e-11)
+            return brentq(surplus, scale, scale * step, xtol=1e-11 * scale)
         scale *= step
     raise ConvergenceError("no δ solves the equations")
 

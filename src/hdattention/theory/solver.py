@@ -7,7 +7,7 @@ from hdattention.problem import Problem
 from hdattention.spectra.targets import Array
 from hdattention.theory.channel import Channel, label_variance, rule_for
 from hdattention.theory.continuation import Tracker
-from hdattention.theory.fixed_point import Equations, Point, newton_step
+from hdattention.theory.fixed_point import Equations, OutOfBudget, Point, newton_step
 from hdattention.theory.nodes import finest_level
 from hdattention.theory.prior import LearnedMap
 from hdattention.theory.ridgeless import interpolator
@@ -55,7 +55,7 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
                 f"the finest nodes reach an accuracy of {solution.quadrature_error:.1e}, "
                 f"not {accuracy:g}"
             )
-    except ConvergenceError as error:
+    except (ConvergenceError, OutOfBudget) as error:
         raise ConvergenceError(
             f"state evolution did not converge at alpha = {problem.alpha:g}, "
             f"weight_decay = {problem.weight_decay:g}: {error}"
@@ -68,23 +68,34 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
     aim = accuracy or (1e-3 if problem.tokens == 2 else 3e-3)
     last = finest_level(problem.tokens) - 1 if accuracy else 3 if problem.tokens == 2 else 2
     level = 1
+    tracker.grant(problem, 30 if accuracy else 1)
     point, equations = tracker.warm(problem, level, _AIM) or _first_point(tracker, problem)
-    while True:
-        scores = point.learned.scores
-        finer = tracker.equations(problem, scores, level + 1)
-        error = _quadrature_error(tracker, point, equations, finer)
-        if level >= last or (error <= aim and point.residual <= RESIDUAL):
-            break
-        level += 1
-        point, equations = tracker.polish(point, level, _AIM)
-    if point.residual <= JUMP_RESIDUAL:
-        tracker.remember(point)
-    learned, channel = point.learned, equations.channel
+    best = None
+    try:
+        while True:
+            finer = tracker.equations(problem, point.learned.scores, level + 1)
+            error = _quadrature_error(tracker, point, equations, finer)
+            if point.residual <= JUMP_RESIDUAL:
+                tracker.remember(point)
+            if best is None or point.residual <= max(RESIDUAL, best[0].residual):
+                best = point, equations.channel, error
+            if level >= last or (error <= aim and point.residual <= RESIDUAL):
+                break
+            level += 1
+            point, equations = tracker.polish(point, level, _AIM)
+    except (ConvergenceError, OutOfBudget):
+        if best is None:  # otherwise the coarser solution stands, with its larger error
+            raise
+    return _diagnose(*best)
+
+
+def _diagnose(point: Point, channel: Channel, error: float) -> Solution:
+    learned = point.learned
     replicon, jump_share = 0.0, 0.0
     if point.sigma:
-        norm, jump_share = channel.stability(scores, point.sigma)
+        norm, jump_share = channel.stability(learned.scores, point.sigma)
         response = point.sigma / learned.stats.K
-        replicon = 2 * problem.alpha * norm * response**2 * learned.squared_slope()
+        replicon = 2 * learned.problem.alpha * norm * response**2 * learned.squared_slope()
     return _report(
         learned,
         channel,
@@ -99,14 +110,14 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
 
 def _first_point(tracker: Tracker, problem: Problem) -> tuple[Point, Equations]:
     """A solution on level 1. Coarse nodes can hide it, or invent one: then start on finer ones."""
-    for level in (0, 1, 2):
+    for level in (0, 1):
         try:
             point, equations = tracker.polish(tracker.rough(problem, level), 1, _AIM)
         except ConvergenceError:
             if level == 1:
                 raise
         else:
-            if point.residual < 0.01 or level == 1:
+            if point.residual < 0.01:
                 break
     return point, equations
 
