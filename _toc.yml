@@ -22,6 +22,7 @@ parts:
       - file: library
       - file: your_spectrum
       - file: inspect
+      - file: inspect
       - file: store
   - caption: Reference
     chapters:

@@ -19,7 +19,6 @@ store = "results"
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.special import softmax
 
 import hdattention as hd
@@ -259,7 +258,7 @@ report.check(
 # trained $S$ depends on the very samples that measure it. The paper
 # {cite:p}`boncoraglio_single_head` does it by treating the $Z_{ab}$ as Gaussian matrices, which
 # leads to a few equations in a few unknowns. They are derived by approximate message passing, and
-# are claims, not theorems: hence this book, which tests them. The next chapter sets them out. Here is
+# are claims, not theorems: hence this book, which tests them. The chapters that follow set them out. Here is
 # what they give, with no training and nothing fitted.
 
 # %%
@@ -305,9 +304,8 @@ for size in dimensions:
     for name, s in spectra.items():
         exact = 6 * np.sum(s**4) / np.sum(s**2) ** 2
         for batch in np.array_split(products @ s, 4):
-            rows.append(
-                {"target": name, "d": size, "exact": exact, "measured": stats.kurtosis(batch)}
-            )
+            measured = np.mean(batch**4) / np.mean(batch**2) ** 2 - 3
+            rows.append({"target": name, "d": size, "exact": exact, "measured": measured})
 kurtosis = pd.DataFrame(rows)
 
 # %% tags=["hide-input"]

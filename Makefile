@@ -1,0 +1,53 @@
+PYTHON ?= python3
+PROFILE ?= standard
+
+BIN := $(CURDIR)/.venv/bin
+VENV := .venv/.installed
+TEST := _build/test
+# The tests run side by side, so each keeps to one thread, and none may download.
+CONTAINED := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 HF_HUB_OFFLINE=1
+
+.PHONY: book test lint unit chapters site-test bench lock
+
+book: $(VENV)
+	"$(BIN)/hdattention" book --profile $(PROFILE)
+
+test: $(VENV)
+	$(MAKE) -j2 chapters lint unit
+
+lint: $(VENV)
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+unit: $(VENV)
+	$(CONTAINED) "$(BIN)/pytest" -q -n 2 -m "not site"
+
+# nbval reruns the notebooks that readers download. Their store, beside them, starts empty.
+chapters: $(VENV)
+	rm -rf $(TEST)
+	$(CONTAINED) "$(BIN)/hdattention" book --profile quick --out $(TEST) --store $(TEST)/store
+	cp -R $(TEST)/_build/html/_sources/chapters $(TEST)/downloads
+	cd $(TEST)/downloads && $(CONTAINED) "$(BIN)/pytest" -q --nbval --nbval-current-env *.ipynb
+	$(CONTAINED) HDATTENTION_SITE=$(TEST)/_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book
+
+site-test: $(VENV)
+	HDATTENTION_SITE=_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book --ignore tests/book/test_installed.py
+
+bench: $(VENV)
+	"$(BIN)/python" benchmarks/run.py
+
+# torch goes first, so that nothing else chooses a build of it.
+$(VENV): requirements.lock
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --constraint requirements.lock torch
+	"$(BIN)/python" -m pip install --quiet --requirement requirements.lock
+	"$(BIN)/python" -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+lock:
+	{ echo "# Written by 'make lock' after pip install '.[dev]', on Python 3.11."; \
+	  "$(BIN)/python" -m pip list --format=freeze --exclude-editable --exclude pip \
+	  | sed 's/+.*//' | grep -Eiv '^(nvidia-|cuda-|triton)'; } > requirements.lock
+	touch $(VENV)
