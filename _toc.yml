@@ -22,7 +22,6 @@ parts:
       - file: library
       - file: your_spectrum
       - file: inspect
-      - file: inspect
       - file: store
   - caption: Reference
     chapters:

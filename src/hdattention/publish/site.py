@@ -61,7 +61,6 @@ def render(
 def _config(repository: Repository | None) -> str:
     config = yaml.safe_load((root() / "_config.yml").read_text(encoding="utf-8"))
     if repository is not None:
-        config["repository"] = {"url": repository.url}
         icon = {"name": "Source", "url": repository.url, "icon": "fa-solid fa-code-branch"}
         config["sphinx"]["config"].setdefault("html_theme_options", {})["icon_links"] = [icon]
     return yaml.safe_dump(config)

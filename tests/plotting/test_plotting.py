@@ -1,0 +1,109 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+
+from hdattention import InputError, plotting
+from hdattention.plotting.narrow import stack
+
+
+@pytest.fixture
+def ax():
+    yield plotting.panels()[1]
+    plt.close("all")
+
+
+def test_theory_is_dashed_at_caveats_and_broken_at_errors(ax):
+    table = pd.DataFrame(
+        {
+            "alpha": [5, 4, 3, 2, 1],
+            "e": [50, 40, 30, 20, 10],
+            "caveats": ["", "", "", "", "jumps"],
+            "error": [None, "stalled", None, None, None],
+        }
+    )
+    plotting.theory(ax, table, "alpha", "e")
+    solid, dashed = ax.lines
+    np.testing.assert_array_equal(solid.get_ydata(), [np.nan, 20, 30, np.nan, 50])
+    np.testing.assert_array_equal(dashed.get_ydata(), [10, 20, np.nan, np.nan, np.nan])
+    assert (solid.get_linestyle(), dashed.get_linestyle()) == ("-", "--")
+
+
+def test_runs_show_the_standard_error_and_are_hollow_unless_all_converged(ax):
+    table = pd.DataFrame(
+        {
+            "x": [1, 1, 2, 2, 3, 3],
+            "y": [1, 3, 5, 5, 7, None],
+            "converged": [True] * 3 + [False, True, None],
+        }
+    )
+    plotting.runs(ax, table, "x", "y", label="runs")
+    full, hollow = ax.containers
+    np.testing.assert_allclose(full.lines[2][0].get_segments(), [[[1, 1], [1, 3]]])
+    assert list(hollow.lines[0].get_xdata()) == [2, 3]
+    assert hollow.lines[0].get_markerfacecolor() == "white" != full.lines[0].get_markerfacecolor()
+    assert [text.get_text() for text in plotting.legend(ax).texts] == ["runs", "not converged"]
+
+
+def test_points_take_the_colour_of_their_line_and_share_its_legend_entry(ax):
+    table = pd.DataFrame({"x": 1, "y": 1, "weight_decay": [0, 1e-4, 0.1]})
+    plotting.theory(ax, table, "x", "y", by="weight_decay")
+    plotting.runs(ax, table[1:2], "x", "y", by="weight_decay")
+    assert (
+        ax.containers[0].lines[0].get_color() == ax.lines[1].get_color() != ax.lines[0].get_color()
+    )
+    assert len(plotting.legend(ax).texts) == 3
+    with pytest.raises(InputError, match="levels="):
+        plotting.runs(ax, table.assign(weight_decay=7), "x", "y", by="weight_decay")
+
+
+def test_recurring_things_keep_their_colour(ax):
+    plotting.theory(ax, pd.DataFrame({"x": 1, "y": 1, "m": ["other", "tied"]}), "x", "y", by="m")
+    assert ax.lines[1].get_color() == plotting.color("tied") != ax.lines[0].get_color()
+
+
+def test_the_ramp_is_ordered_by_lightness():
+    shades = plotting.ramp([3, 1, 2, 5, 4])
+    lightness = [np.dot(to_rgb(shades[level]), [0.21, 0.72, 0.07]) for level in range(1, 6)]
+    assert lightness == sorted(lightness)
+
+
+@given(st.lists(st.sampled_from([0.0, 0.3, 1.0, 2.5]), min_size=1, max_size=30))
+def test_a_histogram_and_its_atom_have_mass_one(values):
+    ax = Figure().add_subplot()
+    plotting.histogram(ax, values, zero=1e-9)
+    heights, edges, _ = ax.patches[0].get_data()
+    atom = sum(line.get_ydata()[1] for line in ax.lines)
+    assert atom == pytest.approx(values.count(0) / len(values))
+    assert atom + heights @ np.diff(edges) == pytest.approx(1)
+
+
+def test_a_heat_map_finds_its_scales_and_leaves_missing_cells_out(ax):
+    rows = [{"x": x, "y": y, "v": x * y} for x in (1, 2, 3) for y in (1, 100, 10000)][:-1]
+    mesh = plotting.heatmap(ax, pd.DataFrame(rows), "x", "y", "v")
+    assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "log")
+    assert ax.get_ylim() == pytest.approx((0.1, 1e5))
+    assert mesh.get_array().tolist() == [[1, 2, 3], [100, 200, 300], [10000, 20000, None]]
+
+
+def test_stacked_panels_get_back_their_shared_labels():
+    figure, (first, second) = plotting.panels(2, sharey=True)
+    first.set_ylabel("error")
+    assert stack(figure)
+    figure.draw_without_rendering()
+    assert second.get_position().y1 < first.get_position().y0
+    assert second.get_ylabel() == "error" and second.get_yticklabels()
+    assert not stack(plotting.panels()[0])
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("y", "message"), [("z", "must be one of x, y, not 'z'"), ("y", "share a value of x")]
+)
+def test_a_table_that_is_not_a_curve_is_refused(ax, y, message):
+    with pytest.raises(InputError, match=message):
+        plotting.theory(ax, pd.DataFrame({"x": [1, 1], "y": [1, 2]}), "x", y)
