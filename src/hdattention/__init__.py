@@ -1,9 +1,11 @@
 """Theory and training for single-head attention in high dimensions (arXiv:2509.24914)."""
 
+from hdattention.amp import state_evolution
 from hdattention.api import learning_curve, read_store, simulate, sweep
 from hdattention.errors import ConvergenceError, InputError
 from hdattention.problem import Problem
 from hdattention.spectra.targets import Eigenvalues, MarchenkoPastur, PowerLaw
+from hdattention.terms import MeasuredTerms, measure_terms
 from hdattention.theory.bayes import BayesOptimal, bayes_optimal
 from hdattention.theory.curves import best_weight_decay
 from hdattention.theory.decomposition import Decomposition, decompose
@@ -20,6 +22,7 @@ __all__ = [
     "InputError",
     "LearnedSpectrum",
     "MarchenkoPastur",
+    "MeasuredTerms",
     "PowerLaw",
     "Problem",
     "Solution",
@@ -29,9 +32,11 @@ __all__ = [
     "decompose",
     "learned_spectrum",
     "learning_curve",
+    "measure_terms",
     "read_store",
     "simulate",
     "solve",
+    "state_evolution",
     "sweep",
     "thresholds",
 ]

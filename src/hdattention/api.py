@@ -57,7 +57,8 @@ def simulate(
         record: True keeps every step in `history`, and a number k every k-th step.
         device: "cpu", or the name of a torch device.
         max_steps: the most steps to take.
-        learning_rate: for "adam" and "gd".
+        learning_rate: for "adam" and "gd". For "amp" it is the weight of the new value in each
+            update: 0.7 by default, and 1 for no damping.
     """
     options = Options(
         optimizer=optimizer,

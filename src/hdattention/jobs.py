@@ -2,13 +2,13 @@
 
 import dataclasses
 import hashlib
-import importlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hdattention.amp import run_amp
 from hdattention.errors import require
 from hdattention.problem import FIELDS, Problem
 from hdattention.spectra.targets import MarchenkoPastur, PowerLaw, Target
@@ -100,8 +100,7 @@ def run_task(
 
 def run_optimizer(problem: Problem, d: int, seed: int, options: Options) -> Run:
     if options.optimizer == "amp":
-        run: Run = importlib.import_module("hdattention.amp").run_amp(problem, d, seed, options)
-        return run
+        return run_amp(problem, d, seed, options)
     return train(problem, d, seed, options)
 
 

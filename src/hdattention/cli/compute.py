@@ -53,7 +53,7 @@ _TRAINING = {
     "record": ("K", "Keep every K-th step, for --json and --out."),
     "device": ("NAME", "cpu (the default), or a torch device."),
     "max_steps": ("N", "The most steps to take."),
-    "learning_rate": ("X", "For adam and gd."),
+    "learning_rate": ("X", "For adam, gd and amp (where 1 is undamped)."),
 }
 _SEED = {"seed": ("N", "Fixes the target and the data. The default is 0.")}
 _SEEDS = {"seeds": ("N", "How many seeds, from 0 on; or which, as 3,5 or 4..7. The default is 1.")}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from hdattention.errors import InputError, check_integer, check_number, require
+from hdattention.errors import InputError, check_choice, check_integer, check_number, require
 from hdattention.problem import Problem
 from hdattention.training import evaluation
 from hdattention.training.data import sample_count
@@ -14,6 +14,7 @@ from hdattention.training.options import Options
 MAX_D = 4096
 DEFAULT_STEPS = {"lbfgs": 5000, "adam": 2000, "gd": 2000, "amp": 2000}
 
+_MAX_AMP_TOKENS = 12  # each sample has a Hessian with about T⁴/4 entries
 _INTERPRETER = 100 * 10**6
 _TORCH = 400 * 10**6
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -36,6 +37,10 @@ def check_trainable(problem: Problem, d: int, options: Options) -> int:
     for name in ("beta", "target_beta"):
         check_number(name, getattr(problem, name), 1e-6, 1e6)
     check_number("the mean eigenvalue of the target", problem.target.mean, 0, 1e6)
+    if options.optimizer == "amp":
+        check_choice("model for amp", problem.model, ("tied", "direct"))
+        check_choice("task for amp", problem.task, ("seq2lab",))
+        check_integer("tokens for amp", problem.tokens, 2, _MAX_AMP_TOKENS)
 
     n, p = sample_count(problem, d), columns(problem, d)
     if n < 1:
@@ -90,6 +95,8 @@ def _run_bytes(problem: Problem, d: int, options: Options) -> int:
     if options.record:
         steps = options.max_steps or DEFAULT_STEPS[options.optimizer]
         needed += (32 * d + 1000) * (steps // options.record)
+    if options.optimizer == "amp":
+        needed += 64 * T * T * sample_count(problem, d) + 4000 * T**4
     if options.optimizer == "adam" or options.device != "cpu":
         needed += _TORCH
     return needed

@@ -22,15 +22,18 @@ class Options:
             that L-BFGS uses at small weight decay, which would bring all starts together.
         init_scale: the standard deviation of the entries of W at the start: 1 for Adam,
             otherwise about 0.5.
-        tol: training stops once both numbers of the certificate are at most this.
+        tol: a run has converged if both numbers of its certificate are at most this. L-BFGS
+            stops there; Adam and gradient descent go on to a quarter of it. The default
+            settles the test error to about 0.2%.
         inputs: the law of the tokens, always of unit variance: "gaussian", "rademacher",
             "student" (Student's t with 5 degrees of freedom) or "correlated" (Gaussian, with
             correlation 0.3 between the same coordinate of any two tokens of a sample).
         record: True keeps a history of every step, and a number k of every k-th step.
         device: "cpu", or the name of a torch device.
-        max_steps: the most steps to take: 5,000 for L-BFGS, 2,000 for Adam and gradient descent.
+        max_steps: the most steps to take: 5,000 for L-BFGS, and 2,000 for the others.
         learning_rate: for Adam (0.1), and for gradient descent (0.02), whose step on W is
-            −learning_rate · ∇objective/α.
+            −learning_rate · ∇objective/α. For amp (0.7) it is the weight of the new value in
+            each update, so 1 is undamped.
     """
 
     optimizer: str = "lbfgs"
@@ -61,8 +64,14 @@ class Options:
             checked["learning_rate"] = check_number(
                 "learning_rate", self.learning_rate, 0, 1e3, above=True
             )
-            if self.optimizer not in ("adam", "gd"):
-                raise InputError(f"learning_rate is for adam and gd, not for {self.optimizer}")
+            if self.optimizer == "lbfgs":
+                raise InputError("learning_rate is for adam, gd and amp, not for lbfgs")
+            if self.optimizer == "amp":
+                check_number("learning_rate for amp", self.learning_rate, 0, 1, above=True)
+        if self.optimizer == "amp":
+            check_choice("device for amp", self.device, ("cpu",))
+            if (self.init_seed, self.init_scale) != (None, None):
+                raise InputError("init_seed and init_scale are not for amp, which starts at S = 0")
         if not (isinstance(self.device, str) and re.fullmatch(r"[a-z]+(:\d+)?", self.device)):
             raise InputError(f"device must be cpu or a name such as cuda:0, not {self.device!r}")
         for name, value in checked.items():
