@@ -41,7 +41,8 @@ with threadpool_limits(1):
     run = train(problem, d, 0, Options())
     seconds = time.process_time() - start
 if sys.platform == "linux":
-    peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+    status = pathlib.Path("/proc/self/status").read_text()
+    peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 else:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(json.dumps({
@@ -105,7 +106,7 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
     }
 
 
-def pass_rate(d=400, alpha=0.5, repeats=7):
+def pass_rate(d=400, alpha=0.5, repeats=5):
     """A whole pass against a square float32 GEMM. Only its two n × d × d products are counted."""
     objective = Objective(make_dataset(PROBLEM.replace(alpha=alpha), d, 0))
     V = initial_weights(objective, Options())
@@ -133,7 +134,7 @@ def whole_run(d, alpha):
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def growth(d=200, alpha=0.5, factor=10):
+def growth(d=100, alpha=0.5, factor=10):
     """A run, and the same with `factor` times the samples."""
     usual, large = whole_run(d, alpha), whole_run(d, factor * alpha)
     return {

@@ -32,7 +32,9 @@ def adam(objective: Objective, V: Array, learning_rate: float, device: str) -> I
     for weight, start in zip(weights, np.split(V / unit, len(weights)), strict=True):
         weight.data.copy_(torch.from_numpy(start))
     x = torch.from_numpy(data.x).to(device)
-    labels = torch.from_numpy(data.labels.astype(np.float32)).permute(2, 0, 1).to(device)
+    labels = torch.from_numpy(data.labels.transpose(2, 0, 1).astype(np.float32, order="C")).to(
+        device
+    )
 
     optimizer = torch.optim.Adam(weights, lr=learning_rate)
     while True:

@@ -27,8 +27,7 @@ class Attention(nn.Module):
         S = self.query_key()
         centring = S.trace() * torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
         H = (x @ S @ x.mT - centring) / self.d**0.5
-        # With the samples last, torch's softmax is several times faster on rows this short.
-        return torch.softmax(self.problem.beta * H.permute(1, 2, 0), dim=1).permute(2, 0, 1)
+        return torch.softmax(self.problem.beta * H, dim=-1)
 
     def forward(self, x: Tensor) -> Tensor:
         """A for the seq2lab task; the attended tokens A x for seq2seq."""

@@ -21,7 +21,7 @@ from hdattention.training.scores import blocks
 Loss = Callable[[Array, Dataset, slice], tuple[float, Array]]
 
 _ANCHOR_RATIO = 1e4
-_CPU_ROWS, _DEVICE_ROWS = 512, 2**14
+_CPU_ROWS, _DEVICE_ROWS = 1024, 2**14
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,9 @@ def train(problem: Problem, d: int, seed: int, options: Options) -> Run:
     seed = check_integer("seed", seed, 0, MAX_SEED)
     check_choice("optimizer", options.optimizer, ("lbfgs", "adam", "gd"))
     objective = Objective(make_dataset(problem, int(d), seed, options.inputs), options.device)
-    observer, stopper = Observer(objective, options), _Stopper(objective, options.tol)
+    # Adam and gradient descent creep, so the same certificate leaves them further from the end.
+    aim = options.tol if options.optimizer == "lbfgs" else options.tol / 4
+    observer, stopper = Observer(objective, options), _Stopper(objective, aim)
     max_steps = options.max_steps or DEFAULT_STEPS[options.optimizer]
 
     status, last = "stalled", (0, initial_weights(objective, options))

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+
+import hdattention as hd
+from hdattention.training import limits
+from hdattention.training.options import Options
+from hdattention.training.trainer import check_trainable, train
+
+PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01)
+
+
+@pytest.mark.parametrize(
+    ("changes", "d", "message"),
+    [
+        ({"weight_decay": 0}, 50, "weight_decay must be above 0"),
+        ({}, 1, "d must be a whole number"),
+        ({}, 10**6, "d must be a whole number"),
+        ({"alpha": 1e-6}, 50, "no sample"),
+        ({"width": 1e-3}, 50, "no column"),
+        ({"target": hd.MarchenkoPastur(1e-3)}, 50, "no column"),
+        ({"target": hd.PowerLaw(1, 40)}, 50, "d must be 40"),
+        ({"alpha": 1e4}, 1000, r"would need 8\d,\d\d\d\.\d GB"),
+    ],
+)
+def test_refusals(changes, d, message):
+    with pytest.raises(hd.InputError, match=message):
+        train(PROBLEM.replace(**changes), d, 0, Options())
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"optimizer": "sgd"},
+        {"tol": 0},
+        {"tol": float("nan")},
+        {"inputs": "uniform"},
+        {"record": -1},
+        {"init_seed": 1.5},
+        {"init_scale": 0},
+        {"max_steps": 0},
+        {"learning_rate": 0.1},
+        {"device": 3},
+    ],
+)
+def test_bad_options_are_named(bad):
+    with pytest.raises(hd.InputError, match=next(iter(bad))):
+        Options(**bad)
+
+
+@pytest.mark.parametrize("device", ["abacus", "meta"])
+def test_an_unusable_device_is_refused(device):
+    with pytest.raises(hd.InputError, match="device"):
+        check_trainable(PROBLEM, 20, Options(device=device))
+
+
+def test_a_container_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    (tmp_path / "memory.max").write_text("max\n")
+    assert check_trainable(PROBLEM, 400, Options()) < 10**9
+    (tmp_path / "memory.max").write_text("300000000\n")
+    with pytest.raises(hd.InputError, match=r"there is 0\.3 GB"):
+        check_trainable(PROBLEM, 400, Options())
+
+
+def test_memory_stays_within_twice_the_tokens_and_within_the_estimate():
+    problem, d, options = PROBLEM.replace(alpha=8), 100, Options(max_steps=2)
+    tracemalloc.start()
+    run = train(problem, d, 0, options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * (4 * run.n * 2 * d)
+    assert peak < check_trainable(problem, d, options) - limits._INTERPRETER
+
+
+def test_the_default_optimiser_loads_no_torch():
+    code = """
+import sys, hdattention as hd
+from hdattention.training.trainer import Options, train
+train(hd.Problem(hd.MarchenkoPastur(0.5), 0.5, 0.01), 8, 0, Options())
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
