@@ -10,7 +10,7 @@ decoder = "distilbert/distilgpt2"  # a Hugging Face name or a folder; a GPT-2, a
 encoder = "google-bert/bert-base-uncased"  # any model that `hdattention inspect` reads
 untrained = False  # True puts tiny random models in their place, and downloads nothing
 passages = 12  # how many of the 12 fixed passages to use
-keep = [16, 32, 48]  # numbers of singular values to keep in every head
+keep = [24, 48]  # numbers of singular values to keep in every head
 seed = 0
 
 # %% tags=["hide-input"]
@@ -43,7 +43,8 @@ report = Report("real_transformers")
 # claim {cite:p}`boncoraglio_single_head`; the sharp questions are this book's, and a "fails" below
 # says that a feature of the model does not carry over, not that the theory of that model is wrong.
 #
-# This is the only chapter that downloads anything.
+# This is the only chapter that downloads anything: a model that predicts the next token, and one
+# that fills in masked tokens.
 
 # %%
 if untrained:
@@ -74,14 +75,14 @@ report.glue(gpt=titles[next(iter(models))], heads=len(heads), p=gpt.p, d=gpt.d)
 # %% [markdown]
 # ## A head and its null
 #
-# A real head scores a pair of tokens by $x^\top M y / \sqrt p$, where
+# Biases aside, a real head scores a pair of tokens by $x^\top M y / \sqrt p$, where
 #
 # $$
 # M = W_Q W_K^\top, \qquad W_Q, W_K \in \mathbb{R}^{d \times p}.
 # $$
 #
-# We study $M$ and not its factors, since $W_Q \to W_Q A$, $W_K \to W_K A^{-\top}$ changes them and
-# leaves $M$ alone. It is not symmetric, so singular values $s_1 \ge \dots \ge s_p$ take the place
+# Most of our questions concern $M$ and not its factors, since $W_Q \to W_Q A$, $W_K \to W_K A^{-\top}$ changes them and
+# leaves $M$ alone. It need not be symmetric, so singular values $s_1 \ge \dots \ge s_p$ take the place
 # of eigenvalues. The other $d - p$ are zero by construction.
 
 # %%
@@ -104,8 +105,8 @@ report.figure(
     "spectra",
     fig,
     caption=f"""The singular values of all {len(heads)} heads, a line a head, on logarithmic axes.
-    The narrow dark band holds 98% of the null's draws. Most heads start above it, follow it through
-    the middle and end below it. A power law would be a straight line.""",
+    At each index the narrow dark band holds 98% of the null's draws. Most heads start above it,
+    cross it in the middle and end below it. A power law would be a straight line.""",
     alt="""Two bundles of falling curves, one for each model. They fan out above a narrow dark band
     at the first few indices, gather around it in the middle, and drop at the last indices.""",
 )
@@ -113,8 +114,8 @@ report.figure(
 # %% [markdown]
 # Each question below is a test that one head passes or not. A claim *holds* if two thirds of the
 # heads pass in both models, holds *in part* if one third pass in either, and otherwise *fails*. The
-# thresholds are round numbers and are not tuned to the result. The figures show every head, so you
-# can apply your own.
+# thresholds are round numbers and are not tuned to the result. The table `heads` has every head's
+# numbers, so you can apply your own.
 
 
 # %% tags=["hide-input"]
@@ -270,7 +271,7 @@ check_heads(
     expect="fails",
 )
 check_heads(
-    "Training has balanced the factors of a real head.",
+    "The factors of a real head are clearly better balanced than random ones.",
     heads["balance"] >= (1 + heads["balance_null"]) / 2,
     "whose balance is at least halfway from the null's to 1",
     expect="fails",
@@ -340,8 +341,8 @@ report.figure(
     fig,
     caption=f"""The rise in next-token loss over the trained model: means over {len(tokens)} passages
     ({tokens.sum():,} tokens), with one standard error. The random edits use one draw. If the bulk
-    were noise, the curve in (b) would reach zero once the outliers were kept. It falls all the way
-    through the bulk.""",
+    were noise, the curve in (b) would reach zero once the outliers were kept. Instead it falls
+    all the way through the bulk.""",
     alt="""Bars show that keeping only the outliers, or redrawing the bulk, raises the loss about as
     much as deleting the whole matrix. A curve of loss against modes kept falls steadily to zero.""",
 )

@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def reference():
-    """Read a table of reference numbers. They carry no licence, so they live outside the project."""
+    """Read a table of reference numbers. They carry no licence, so they are kept elsewhere."""
     default = Path(__file__).resolve().parents[2] / "shared" / "reference"
     folder = Path(os.environ.get("HDATTENTION_REFERENCE", default))
 

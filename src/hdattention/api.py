@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hdattention import jobs
-from hdattention.errors import InputError, check_choice, check_integer, check_number
+from hdattention.errors import InputError, check_choice, check_integer
 from hdattention.problem import FIELDS, Problem
 from hdattention.sweeps import grid
 from hdattention.sweeps.notices import warn
 from hdattention.sweeps.runner import run_tasks, scheduler_address
 from hdattention.sweeps.store import Store
 from hdattention.sweeps.task import Outcome, Row
-from hdattention.theory.solver import check_solvable
+from hdattention.theory.scope import check_accuracy, check_solvable
 from hdattention.training.limits import MAX_D, check_trainable, memory_limit
 from hdattention.training.options import DEFAULT_TOL, MAX_SEED, Options
 from hdattention.training.run import Run
@@ -161,8 +161,7 @@ def learning_curve(
         **axes: one value or a list for any field of `Problem`. `weight_decay="best"` takes each
             point at the weight decay with the least test error, and sets its column `best`.
     """
-    if accuracy is not None:
-        accuracy = check_number("accuracy", accuracy, 1e-9, 0.1)
+    accuracy = check_accuracy(accuracy)
     for name in axes:
         check_choice("an argument of learning_curve", name, FIELDS)
     lists = {

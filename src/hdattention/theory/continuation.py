@@ -10,6 +10,7 @@ from hdattention.problem import Problem
 from hdattention.spectra.targets import Array
 from hdattention.theory.channel import Channel, Scores, label_variance, rule_for
 from hdattention.theory.fixed_point import Budget, Equations, Point
+from hdattention.theory.ridgeless import thresholds
 
 ROUGH = 1e-3  # the residual at which a point is good enough to start a finer rule from
 
@@ -99,13 +100,18 @@ class Tracker:
         if zero:
             return zero
         # Close to the zero phase the first guess can be too large for any Σ to fit it.
-        return self._sweeps(problem, scores, sigma, level) or self._sweeps(
-            problem, Scores(0, 0), sigma, level
-        )
+        starts = [scores, Scores(0, 0)]
+        if problem.noise == 0:
+            # The error may be of order λ/α, and sweeps take long to come down that far.
+            error = problem.penalty / (problem.beta**2 * problem.alpha)
+            recovered = problem.alpha >= (thresholds(problem).perfect_recovery or 0)
+            starts.insert(0 if recovered and error < 0.1 * gain else 1, Scores(gain, error**2))
+        found = (self._sweeps(problem, start, sigma, level) for start in starts)
+        return next(filter(None, found), None)
 
     def _sweeps(self, problem: Problem, scores: Scores, sigma: float, level: int) -> Point | None:
         with contextlib.suppress(ConvergenceError):
-            for sweeps in (1, 1, 3, 6):
+            for sweeps in (1, 1, 4, 12):
                 for _ in range(sweeps):
                     x, learned, sigma = self.equations(problem, scores, level).sweep(scores, sigma)
                     scores = learned.scores

@@ -1,6 +1,5 @@
 """Many solutions in a row, each started from the last: curves, and the best weight decay."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -11,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from hdattention.errors import ConvergenceError
 from hdattention.problem import Problem
 from hdattention.theory.continuation import Tracker
+from hdattention.theory.fixed_point import OutOfBudget
 from hdattention.theory.ridgeless import thresholds
 from hdattention.theory.scope import check_solvable
 from hdattention.theory.solution import RESULTS, Solution
@@ -59,6 +59,23 @@ def _best(
         return solve(ridgeless, accuracy=accuracy)
     usual = 0.005 * problem.beta**2 if problem.model == "direct" else 0.03 * problem.beta
     origin = guess or usual * math.sqrt(problem.alpha * problem.constraints)
+    try:
+        weight_decay, still_falling = _valley(tracker, problem, origin)
+    except (ConvergenceError, OutOfBudget) as error:
+        raise ConvergenceError(
+            f"the search for the best weight decay failed at alpha = {problem.alpha:g}: {error}"
+        ) from None
+    solution = solve_from(tracker, problem.replace(weight_decay=weight_decay), accuracy)
+    if still_falling:
+        limit = solve(ridgeless, accuracy=accuracy)
+        slack = 1e-5 + limit.quadrature_error + solution.quadrature_error
+        if limit.test_error <= solution.test_error * (1 + slack):
+            return limit
+    return solution
+
+
+def _valley(tracker: Tracker, problem: Problem, origin: float) -> tuple[float, bool]:
+    """The λ at the bottom of the valley nearest `origin`, and whether it has no wall towards 0."""
 
     def at(steps: float) -> Problem:
         return problem.replace(weight_decay=origin * math.exp(_STEP * steps))
@@ -84,11 +101,4 @@ def _best(
     valley = minimize_scalar(
         lambda steps: error(steps)[0], bounds=(here - 1, here + 1), options={"xatol": 0.02}
     )
-    solution = solve_from(tracker, at(valley.x), accuracy)
-    if error(here - 1)[0] < valley.fun * (1 + 1e-5):  # no rise towards small λ
-        with contextlib.suppress(ConvergenceError):
-            limit = solve(ridgeless, accuracy=accuracy)
-            slack = 1e-5 + limit.quadrature_error + solution.quadrature_error
-            if limit.test_error <= solution.test_error * (1 + slack):
-                return limit
-    return solution
+    return at(valley.x).weight_decay, error(here - 1)[0] < valley.fun * (1 + 1e-5)

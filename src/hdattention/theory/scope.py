@@ -28,6 +28,10 @@ def check_solvable(problem: Problem) -> None:
     check_number("the target's mean square", problem.target.second_moment, 0, 1e8)
 
 
+def check_accuracy(accuracy: float | None) -> float | None:
+    return None if accuracy is None else check_number("accuracy", accuracy, 1e-9, 0.1)
+
+
 def caveats(
     problem: Problem, rank: float, replicon: float | None, jump_share: float, error: float
 ) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdattention.errors import ConvergenceError, check_number
+from hdattention.errors import ConvergenceError
 from hdattention.problem import Problem
 from hdattention.spectra.targets import Array
 from hdattention.theory.channel import Channel, label_variance, rule_for
@@ -11,7 +11,7 @@ from hdattention.theory.fixed_point import Equations, OutOfBudget, Point, newton
 from hdattention.theory.nodes import finest_level
 from hdattention.theory.prior import LearnedMap
 from hdattention.theory.ridgeless import interpolator
-from hdattention.theory.scope import JUMP_LIMIT, caveats, check_solvable
+from hdattention.theory.scope import JUMP_LIMIT, caveats, check_accuracy, check_solvable
 from hdattention.theory.solution import Solution
 
 RESIDUAL = 1e-6
@@ -37,8 +37,7 @@ def solve(problem: Problem, *, accuracy: float | None = None) -> Solution:
 def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None) -> Solution:
     """`solve`, started from what `tracker` has seen."""
     check_solvable(problem)
-    if accuracy is not None:
-        check_number("accuracy", accuracy, 1e-9, 0.1)
+    accuracy = check_accuracy(accuracy)
     try:
         if label_variance(problem) == 0:  # nothing to learn and no noise to fit, whatever λ is
             exact = interpolator(problem.replace(weight_decay=0))

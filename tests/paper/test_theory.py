@@ -1,0 +1,117 @@
+"""The theory against the authors' published numbers, and against a separate implementation."""
+
+import numpy as np
+import pytest
+
+import hdattention as hd
+from hdattention.theory.curves import trace
+
+BASE = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.1, weight_decay=0.01, noise=0.5)
+
+
+@pytest.mark.parametrize("index", range(13))
+def test_a_separate_implementation(reference, index):
+    row = reference("solver_values.csv").iloc[index]
+    power_law = row.target == "power_law"
+    target = hd.PowerLaw(row.parameter, row.d) if power_law else hd.MarchenkoPastur(row.parameter)
+    fields = ["alpha", "weight_decay", "noise", "tokens", "beta", "target_beta", "model"]
+    solution = hd.solve(hd.Problem(target, **row[fields]))
+    for name, expected in row["m":"replicon"].dropna().items():
+        tolerance = 0.1 if name == "replicon" else 0.003
+        assert getattr(solution, name) == pytest.approx(expected, rel=tolerance), name
+
+
+def test_published_state_evolution(reference):
+    table = reference("published_theory.csv").query("trusted")
+    rows = trace(
+        [BASE.replace(alpha=r.alpha, weight_decay=r.weight_decay) for r in table.itertuples()]
+    )
+    assert not any(row["error"] for row in rows)
+    tolerances = {"m": 0.015, "q": 0.015, "sigma": 0.025, "test_error": 0.025, "train_loss": 0.04}
+    for name, tolerance in tolerances.items():
+        ours = np.array([row[name] for row in rows], dtype=float)
+        given = table[name] > 0
+        gaps = np.abs(ours[given] / table[name][given].to_numpy() - 1)
+        assert gaps.max() <= tolerance, name
+        assert np.median(gaps) < 0.006, name
+
+
+def test_published_singular_values(reference):
+    table = reference("published_singular_values.csv").query("singular_value > 0.1")
+    for alpha, rows in table.groupby("alpha"):
+        spectrum = hd.learned_spectrum(hd.solve(BASE.replace(alpha=alpha)))
+        assert np.abs(spectrum.cdf(rows.singular_value**2) - rows["quantile"]).max() <= 0.015
+
+
+def test_published_bayes_error(reference):
+    for row in reference("published_bayes.csv").itertuples():
+        floor = hd.bayes_optimal(BASE.replace(alpha=row.alpha, noise=0))
+        assert floor.mse == pytest.approx(row.mmse, abs=0.001)
+
+
+def digits(text):
+    """The number, give or take one in its last digit."""
+    return pytest.approx(float(text), abs=1.0001 * 10 ** -len(text.split(".")[1]))
+
+
+def test_the_zero_phase():
+    assert hd.solve(BASE.replace(weight_decay=0.5083), accuracy=1e-4).q > 0
+    zero = hd.solve(BASE.replace(weight_decay=0.5087), accuracy=1e-5)
+    assert (zero.q, zero.rank, zero.test_error) == (0, 0, digits("0.4439"))
+
+
+def test_vanishing_weight_decay():
+    ridgeless = BASE.replace(weight_decay=0)
+    assert hd.solve(ridgeless).test_error == digits("0.3303")
+    assert hd.solve(ridgeless.replace(noise=0)).test_error == digits("0.1676")
+    edge = hd.thresholds(ridgeless).interpolation
+    assert 2 * edge == digits("0.306964")  # the published value
+    assert hd.solve(ridgeless.replace(alpha=edge)).test_error == digits("0.501")
+    for alpha, q, error in [
+        (0.156, "5.1", "0.499"),
+        (0.165, "5.4", "0.493"),
+        (0.19, "6.1", "0.479"),
+    ]:
+        above = hd.solve(ridgeless.replace(alpha=alpha))
+        assert (above.q, above.test_error) == (digits(q), digits(error))
+
+
+@pytest.mark.parametrize(
+    ("kappa0", "expected"),
+    [(0.05, "0.092007"), (0.2, "0.255562"), (0.5, "0.422175"), (2, "0.500000")],
+)
+def test_noiseless_thresholds(kappa0, expected):
+    problem = BASE.replace(target=hd.MarchenkoPastur(kappa0), noise=0, weight_decay=0)
+    tied, rank = hd.thresholds(problem), min(kappa0, 1)
+    assert 2 * tied.perfect_recovery == digits(expected)
+    assert 2 * tied.bayes_recovery == pytest.approx(rank - rank**2 / 2)
+    nearly = hd.thresholds(problem.replace(noise=1e-10))
+    assert nearly.interpolation == pytest.approx(tied.interpolation, rel=0.01)
+    direct = problem.replace(model="direct")
+    assert hd.thresholds(direct).perfect_recovery == 0.25
+    assert hd.solve(direct).mse == pytest.approx((1 + kappa0) * (1 - 4 * direct.alpha))
+
+
+def test_the_bayes_floor():
+    floor = hd.bayes_optimal(BASE.replace(alpha=1))
+    assert (floor.mse, floor.test_error) == (digits("0.05156"), digits("0.0885"))
+
+
+def test_the_decomposition():
+    problem = BASE.replace(target=hd.PowerLaw(1, 400), alpha=0.25)
+    solution = hd.solve(problem)
+    parts = hd.decompose(solution)
+    assert parts.best_scale == digits("0.87430")
+    assert parts.floor == digits("0.084851")
+    assert parts.sensitivity == digits("0.3248")
+
+    def overshoot(solution):
+        parts = hd.decompose(solution)
+        total = parts.overfitting + parts.underfitting + parts.approximation
+        return total / parts.sensitivity / solution.weight_error - 1
+
+    assert overshoot(solution) == digits("0.32")
+    cleared = hd.solve(problem.replace(weight_decay=0.2))
+    assert cleared.epsilon > 1.4 * cleared.delta
+    assert abs(overshoot(cleared)) < 0.01
+    assert abs(hd.decompose(cleared).remainder) < 0.12 * cleared.excess_error

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hdattention as hd
+from hdattention.spectra.convolution import Convolution
+from hdattention.spectra.integrals import squared_slope, threshold
+
+D = 500
+TARGETS = [
+    hd.MarchenkoPastur(0.3),
+    hd.MarchenkoPastur(2),
+    hd.PowerLaw(0.75, D),
+    hd.Eigenvalues([3] * 100 + [1] * 100 + [0] * 300),
+]
+
+
+def noisy_copy(target, delta):
+    rng = np.random.default_rng(0)
+    S0, noise = target.sample(D, rng), rng.standard_normal((D, D))
+    return S0, *np.linalg.eigh(S0 + delta * (noise + noise.T) / np.sqrt(2 * D))
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=repr)
+@pytest.mark.parametrize("delta", [0.2, 1.0])
+def test_against_a_sampled_matrix(target, delta):
+    law = Convolution(target, delta)
+    S0, x, vectors = noisy_copy(target, delta)
+    assert np.abs(law.cdf(x) - (np.arange(D) + 0.5) / D).max() < 0.01
+    assert law.support[0, 0] == pytest.approx(x[0], abs=0.06)
+    assert law.top == pytest.approx(x[-1], rel=0.04)
+    for epsilon in (0.5 * delta, 0.6 * law.top):
+        kept = np.maximum(x - epsilon, 0)
+        R = (vectors * kept) @ vectors.T
+        stats = threshold(law, epsilon)
+        expected = [np.mean(kept), np.mean(kept**2), np.sum(R * S0) / D, np.sum((R - S0) ** 2) / D]
+        assert [stats.I, stats.J, stats.overlap, stats.error] == pytest.approx(expected, rel=0.05)
+        i, j = np.triu_indices(D, 1)
+        slopes = (kept[i] - kept[j]) / (x[i] - x[j])
+        assert pytest.approx(slopes.mean(), rel=0.05) == stats.K
+        assert squared_slope(law, epsilon, stats.rank) == pytest.approx(
+            np.mean(slopes**2), rel=0.05
+        )
+
+
+def test_known_digits():
+    stats = threshold(Convolution(hd.MarchenkoPastur(0.5), 0.57), 0.068)
+    expected = [1.64417122, 0.79059025, 0.64466287, 0.71563512]
+    assert [stats.J, stats.I, stats.rank, stats.K] == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("delta", [1e-6, 1, 1e3])
+def test_zero_target_is_a_semicircle(delta):
+    law = Convolution(hd.Eigenvalues([0, 0]), delta)
+    x = np.linspace(-1.9, 1.9, 9)
+    assert law.support / delta == pytest.approx(np.array([[-2, 2]]))
+    assert delta * law.pdf(delta * x) == pytest.approx(np.sqrt(4 - x**2) / (2 * np.pi))
+    assert delta**2 * law.cubed_density() == pytest.approx(3 / (4 * np.pi**2))
+    stats = threshold(law, 0.0)
+    expected = [0.5, 4 / (3 * np.pi), 0.5, 0.5]
+    assert [stats.rank, stats.I / delta, stats.J / delta**2, stats.K] == pytest.approx(expected)
+
+
+@given(st.sampled_from(TARGETS), st.floats(0.05, 5), st.floats(0.01, 0.95))
+def test_K_is_the_derivative_of_J(target, delta, height):
+    epsilon = height * Convolution(target, delta).top
+    below, here, above = (
+        threshold(Convolution(target, delta * np.sqrt(1 + step)), epsilon)
+        for step in (-1e-4, 0, 1e-4)
+    )
+    assert (above.J - below.J) / (2e-4 * delta**2) == pytest.approx(here.K, rel=1e-4)
+
+
+def test_binning_a_long_list_keeps_the_transform():
+    target = hd.PowerLaw(0.8, 100_000)
+    assert len(target.atoms[0]) < 500
+    w = target.values[[10, 1000, 50_000]] * (1 + 0.3j)
+    exact = np.mean(1 / (w[:, None] - target.values), axis=1)
+    assert target.stieltjes(w)[0] == pytest.approx(exact, rel=1e-4)
+    assert target.second_moment == pytest.approx(1)
