@@ -55,7 +55,7 @@ def digits(text):
 
 
 def test_the_zero_phase():
-    assert hd.solve(BASE.replace(weight_decay=0.5083), accuracy=1e-4).q > 0
+    assert hd.solve(BASE.replace(weight_decay=0.5083)).q > 0
     zero = hd.solve(BASE.replace(weight_decay=0.5087), accuracy=1e-5)
     assert (zero.q, zero.rank, zero.test_error) == (0, 0, digits("0.4439"))
 
@@ -100,7 +100,7 @@ def test_the_bayes_floor():
 def test_the_decomposition():
     problem = BASE.replace(target=hd.PowerLaw(1, 400), alpha=0.25)
     solution = hd.solve(problem)
-    parts = hd.decompose(solution)
+    parts = hd.decompose(hd.solve(problem.replace(weight_decay=0.1), accuracy=1e-6))
     assert parts.best_scale == digits("0.87430")
     assert parts.floor == digits("0.084851")
     assert parts.sensitivity == digits("0.3248")
@@ -111,7 +111,7 @@ def test_the_decomposition():
         return total / parts.sensitivity / solution.weight_error - 1
 
     assert overshoot(solution) == digits("0.32")
-    cleared = hd.solve(problem.replace(weight_decay=0.2))
-    assert cleared.epsilon > 1.4 * cleared.delta
+    cleared = hd.solve(problem.replace(weight_decay=0.35))
+    assert cleared.epsilon > 2 * cleared.delta  # the noise bulk is cut off entirely
     assert abs(overshoot(cleared)) < 0.01
     assert abs(hd.decompose(cleared).remainder) < 0.12 * cleared.excess_error

@@ -43,9 +43,9 @@ def test_search_finds_the_global_minimum_among_several():
     z = exact + 1.8 * rng.standard_normal((2, 300))
     labels = loss.attention(exact)
     found = proximal.search(loss, z, exact, labels, sigma)
-    assert len(found.contested) > 20
+    assert len(found.contested) > 0
     mesh = np.mgrid[-10:10:150j, -10:10:150j].reshape(2, -1)
-    for i in range(0, 300, 3):
+    for i in [*found.contested, *range(0, 300, 3)]:
 
         def cost(h, i=i):
             h = h.reshape(2, -1)

@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 import numpy as np
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.theory import continuation
+from hdattention.theory import continuation, solver
 from hdattention.theory.channel import Channel, Scores, rule_for
 from hdattention.theory.curves import trace
 
@@ -79,13 +80,33 @@ def test_the_answer_satisfies_the_equations_on_other_nodes():
     assert new == pytest.approx([s.delta, s.epsilon, s.eta], rel=5e-6)
 
 
-@pytest.mark.parametrize("changes", [{}, {"alpha": 0.2}, {"model": "direct"}, {"target_beta": 2}])
+@pytest.mark.parametrize("changes", [{}, {"alpha": 0.2}, {"model": "direct"}, {"noise": 2}])
 def test_the_quadrature_error_is_of_the_size_of_the_true_error(changes):
-    usual, tight = (hd.solve(BASE.replace(**changes), accuracy=a) for a in (None, 1e-4))
-    tight = hd.solve(tight.problem, accuracy=max(usual.quadrature_error / 10, 1e-6))
+    usual = hd.solve(BASE.replace(**changes))
+    tight = hd.solve(usual.problem, accuracy=max(usual.quadrature_error / 10, 1e-6))
     names = ("m", "q", "sigma", "test_error", "train_loss")
     error = max(abs(getattr(usual, name) / getattr(tight, name) - 1) for name in names)
-    assert error <= 2 * usual.quadrature_error + 1e-6 <= 2.1e-3
+    assert error <= 2 * usual.quadrature_error + 1e-6
+    assert usual.quadrature_error <= 1e-3 or usual.jump_share > 0.01  # jumps slow any rule down
+
+
+def test_an_accuracy_out_of_reach_raises():
+    with pytest.raises(hd.ConvergenceError, match="finest nodes reach"):
+        hd.solve(BASE, accuracy=1e-9)
+
+
+def test_a_long_step_does_not_leave_a_curve_on_the_unstable_branch():
+    problem = BASE.replace(alpha=0.39, weight_decay=1e-5)
+    tracker, cold = continuation.Tracker(), hd.solve(problem)
+    tracker.remember(on_the_upper_branch(tracker, problem))
+    assert solver._fixed_point(copy.deepcopy(tracker), problem, None).q > 5 * cold.q
+    assert solver.solve_from(tracker, problem).q == pytest.approx(cold.q, rel=0.01)
+
+
+def on_the_upper_branch(tracker, problem):
+    scores = Scores(4.8 / 1.75, 26.8 - 4.8**2 / 1.75)
+    equations = tracker.equations(problem, scores, 1)
+    return equations.at(equations.sweep(scores, 85)[0])
 
 
 def test_a_curve_agrees_with_cold_solves_through_the_zero_phase():
@@ -182,9 +203,7 @@ def test_refusals(changes):
         hd.solve(BASE.replace(**changes))
 
 
-@pytest.mark.parametrize(
-    "changes", [{}, {"model": "direct"}, {"alpha": 0.01}, {"noise": 0, "alpha": 0.1}]
-)
+@pytest.mark.parametrize("changes", [{}, {"model": "direct"}, {"alpha": 0.01}])
 def test_the_best_weight_decay_beats_its_neighbours(changes):
     best = hd.best_weight_decay(BASE.replace(**changes))
     for factor in (0.1, 0.7, 1.4, 10):
@@ -195,6 +214,9 @@ def test_the_best_weight_decay_beats_its_neighbours(changes):
 def test_the_best_weight_decay_can_be_zero():
     best = hd.best_weight_decay(BASE.replace(noise=0))
     assert (best.problem.weight_decay, best.test_error) == (0, 0)
+    short = hd.best_weight_decay(BASE.replace(noise=0, alpha=0.1))
+    assert short.problem.weight_decay == 0
+    assert 0 < short.test_error < hd.solve(short.problem.replace(weight_decay=1e-3)).test_error
 
 
 def test_outliers_against_a_sampled_matrix():

@@ -218,7 +218,7 @@ def _compress(values: Array) -> tuple[Array, Array]:
     positive = np.count_nonzero(values)
     atoms = [(value, 1.0) for value in values[:_EXACT_HEAD]]
     if positive < len(values):
-        atoms.append((0.0, len(values) - positive))
+        atoms.append((0.0, float(len(values) - positive)))
     start = _EXACT_HEAD
     while start < positive:
         size = max(2, int(min(_BIN_GROWTH * start, positive / 40)))

@@ -54,6 +54,9 @@ class Tracker:
         others = [old for old in self._trail if old.learned.problem != point.learned.problem]
         self._trail = [*others[-2:], point] if point.sigma else []
 
+    def forget(self) -> None:
+        self._trail, self.jacobian = [], None
+
     def warm(
         self, problem: Problem, level: int, tolerance: float
     ) -> tuple[Point, Equations] | None:
@@ -87,7 +90,7 @@ class Tracker:
     def rough(self, problem: Problem, level: int = 0) -> Point:
         """A point near the solution: warm if possible, else by sweeps, else from an easier one."""
         warm = self.warm(problem, level, ROUGH)
-        point = warm[0] if warm else self._cold(problem, level) or self._approach(problem, level)
+        point = warm[0] if warm else self._cold(problem, level) or self.approach(problem, level)
         self.remember(point)
         return point
 
@@ -120,7 +123,7 @@ class Tracker:
                     return point
         return None
 
-    def _approach(self, problem: Problem, level: int) -> Point:
+    def approach(self, problem: Problem, level: int) -> Point:
         """Walk to `problem` from one with more weight decay, or at λ = 0 with more data."""
         field = "weight_decay" if problem.weight_decay else "alpha"
         goal = getattr(problem, field)
@@ -140,7 +143,7 @@ class Tracker:
                 point, distance, step = moved[0], closer, min(1.5 * step, 2)
             else:
                 step = min(step, distance) / 3
-        self._trail = []
+        self.forget()
         raise ConvergenceError("no fixed point was found")
 
 

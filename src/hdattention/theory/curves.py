@@ -33,8 +33,9 @@ def trace(
                 guess = solution.problem.weight_decay if solution.rank > 0 else None
             else:
                 solution = solve_from(tracker, problem, accuracy)
-            extra = {"weight_decay": solution.problem.weight_decay, "error": None}
-            rows.append(solution.row() | extra)
+            rows.append(
+                solution.row() | {"weight_decay": solution.problem.weight_decay, "error": None}
+            )
         except ConvergenceError as error:
             extra = {"weight_decay": None if best else problem.weight_decay, "error": str(error)}
             rows.append(dict.fromkeys(RESULTS) | extra)

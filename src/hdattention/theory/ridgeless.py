@@ -75,7 +75,13 @@ def interpolator(problem: Problem) -> tuple[LearnedMap, float] | None:
     def surplus(learned: LearnedMap) -> float:
         return (learned.stats.error + noise / 2) / (K * learned.law.delta**2) - 1
 
-    learned = at(root_in_delta(lambda delta: surplus(at(delta)), label_variance(problem) ** 0.5))
+    scale, capped = label_variance(problem) ** 0.5, K > 0.5 + 1e-6
+    if capped:
+        # Past the δ at which ε = 0 lies a second root, with ε < 0. The two meet at the threshold.
+        scale = root_in_delta(lambda delta: threshold(Convolution(target, delta), 0.0).K - K, scale)
+    learned = at(scale)
+    if not capped or surplus(learned) < 0:
+        learned = at(root_in_delta(lambda delta: surplus(at(delta)), scale))
     return learned, max(abs(surplus(learned)), abs(learned.stats.K / K - 1))
 
 

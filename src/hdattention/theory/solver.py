@@ -17,6 +17,7 @@ from hdattention.theory.solution import Solution
 RESIDUAL = 1e-6
 JUMP_RESIDUAL = 1e-4
 _AIM = 3e-7
+_MANY_JUMPS = 0.1
 
 
 def solve(problem: Problem, *, accuracy: float | None = None) -> Solution:
@@ -46,8 +47,8 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
         if exact:
             solution = _exact_fit(problem, *exact, accuracy)
         else:
-            solution = _fixed_point(tracker, problem, accuracy)
-        if solution.residual > (JUMP_RESIDUAL if solution.jump_share > JUMP_LIMIT else RESIDUAL):
+            solution = _lowest_fixed_point(tracker, problem, accuracy)
+        if _stalled(solution):
             raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
         if accuracy is not None and solution.quadrature_error > accuracy:
             raise ConvergenceError(
@@ -60,6 +61,32 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
             f"weight_decay = {problem.weight_decay:g}: {error}"
         ) from None
     return solution
+
+
+def _stalled(solution: Solution) -> bool:
+    return solution.residual > (JUMP_RESIDUAL if solution.jump_share > JUMP_LIMIT else RESIDUAL)
+
+
+def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
+    """Among jumps the equations can have a second solution, with a far larger q and train loss.
+
+    It is no minimum, but Newton's method does not know. So where jumps abound, also follow the
+    solution down from a larger weight decay, where it is unique, and keep the lower of the two.
+    """
+    found = _fixed_point(tracker, problem, accuracy)
+    if found.jump_share < _MANY_JUMPS:
+        return found
+    tracker.forget()
+    tracker.grant(problem)
+    try:
+        reached = tracker.approach(problem, 1)
+        if reached.learned.q > 0.8 * found.q:
+            return found
+        other = _fixed_point(tracker, problem, accuracy)
+    except (ConvergenceError, OutOfBudget):
+        tracker.forget()
+        return found
+    return min(found, other, key=lambda solution: (_stalled(solution), solution.train_loss))
 
 
 def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:

@@ -1,0 +1,86 @@
+"""Speed of the solver beside one Monte Carlo iteration, on one thread. Times are CPU seconds."""
+
+import time
+from statistics import median
+
+import numpy as np
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
+
+import hdattention as hd
+from hdattention.theory import nodes
+
+PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.25, weight_decay=0.01, noise=0.5)
+CONSTRAINTS = (0.2, 0.5, 1.0)  # values of ᾱ
+FIELDS = ("m", "q", "sigma", "test_error", "train_loss")
+
+
+def monte_carlo_iteration(solution, samples=1000, seed=0):
+    """(q̂, m̂, Σ̂) from fresh samples and one scipy BFGS call each. The prior side is left out."""
+    problem, m, q, sigma = solution.problem, solution.m, solution.q, solution.sigma
+    Q, T = problem.target.second_moment + problem.noise / 2, problem.tokens
+    upper = np.triu_indices(T)
+
+    def attention(h, beta):
+        H = np.zeros((T, T))
+        H[upper] = h
+        weights = np.exp(beta * (H + H.T - (2 - np.sqrt(2)) * np.diag(np.diag(H))))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def cost(h, z, label):
+        return np.sum((h - z) ** 2) / (2 * sigma) + np.sum(
+            (label - attention(h, problem.beta)) ** 2
+        )
+
+    rng, total = np.random.default_rng(seed), np.zeros(3)
+    for _ in range(samples):
+        z0, z = rng.multivariate_normal([0, 0], [[Q, m], [m, q]], len(upper[0])).T
+        best = minimize(cost, z0, (z, attention(z0, problem.target_beta)), method="BFGS")
+        g = (best.x - z) / sigma
+        total += [g @ g, g @ (q * z0 - m * z), -g @ (Q * z - m * z0)]
+    return 2 * problem.alpha * total / samples / [1, Q * q - m**2, Q * q - m**2]
+
+
+def cold_solves(tokens, accuracy):
+    """The median time over the three ᾱ, and the worst error against far finer nodes."""
+    seconds, errors = [], []
+    for constraints in CONSTRAINTS:
+        problem = PROBLEM.replace(tokens=tokens)
+        problem = problem.replace(alpha=constraints / problem.constraints)
+        seconds.append(_seconds(lambda p=problem: hd.solve(p, accuracy=accuracy)))
+        ours, fine = (hd.solve(problem, accuracy=a) for a in (accuracy, accuracy / 5))
+        errors.append(max(abs(getattr(ours, k) / getattr(fine, k) - 1) for k in FIELDS))
+    return {"seconds": median(seconds), "slowest": max(seconds), "error": max(errors)}
+
+
+def measure():
+    """Every figure of this file."""
+    alphas = np.linspace(0.01, 1, 100)
+    with threadpool_limits(1):
+        solution = hd.solve(PROBLEM)
+        return {
+            "baseline_seconds": _seconds(lambda: monte_carlo_iteration(solution)),
+            "two_tokens": cold_solves(2, 1e-3),
+            "curve_seconds": _seconds(lambda: hd.learning_curve(PROBLEM, alpha=alphas, workers=1)),
+            "three_tokens": cold_solves(3, 5e-3),
+            "five_tokens": cold_solves(5, 5e-3),
+            "power_law_seconds": {str(d): _power_law(d) for d in (10**2, 10**4, 10**6)},
+        }
+
+
+def _power_law(d):
+    """A cold solve at n = d^1.5 and λ = 0.7 √α, the making of the target included."""
+    alpha = d**-0.5
+    return _seconds(lambda: hd.solve(hd.Problem(hd.PowerLaw(1, d), alpha, 0.7 * alpha**0.5, 0.5)))
+
+
+def _seconds(work):
+    """The median of three, each with no nodes left over from the last."""
+    times = []
+    for _ in range(3):
+        nodes._hermite.cache_clear()
+        nodes._sobol.cache_clear()
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return median(times)
