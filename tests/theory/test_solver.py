@@ -159,6 +159,11 @@ def test_power_laws_from_a_cold_start(d):
         assert solution.weight_error > 0 and solution.excess_error > 0
 
 
+def test_a_cut_at_the_very_edge_of_the_bulk():
+    solution = hd.solve(hd.Problem(hd.PowerLaw(1.5, 10**6), 3e-6, 0.7 * 3e-6**0.5, 0.5))
+    assert solution.epsilon == pytest.approx(2 * solution.delta, rel=0.01)
+
+
 @pytest.mark.parametrize("values", [[0] * 9, [1] * 9, [3] + [0] * 8, [2, 2, 2, 1, 1, 0]], ids=str)
 def test_degenerate_targets(values):
     for alpha, decay, noise, model in itertools.product(

@@ -144,9 +144,11 @@ class Equations:
         )
 
     def jacobian(self, point: Point) -> Array | None:
-        columns = [self.at(point.x + nudge) for nudge in _NUDGE * np.eye(3)]
+        # A small rank puts ε at the edge of the bulk, where K bends on the scale rank^(2/3).
+        step = min(_NUDGE, max(0.01 * point.learned.stats.rank ** (2 / 3), 1e-7))
+        columns = [self.at(point.x + nudge) for nudge in step * np.eye(3)]
         changes = [column.miss - point.miss for column in columns if column is not None]
-        return np.column_stack(changes) / _NUDGE if len(changes) == 3 else None
+        return np.column_stack(changes) / step if len(changes) == 3 else None
 
     def refine(
         self, x: Array, jacobian: Array | None, tolerance: float, steps: int = 25

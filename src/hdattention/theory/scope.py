@@ -4,6 +4,7 @@ from hdattention.errors import InputError, check_integer, check_number
 from hdattention.problem import Problem
 
 MAX_TOKENS = 12
+ALPHA_RANGE = (1e-9, 1e12)
 JUMP_LIMIT = 0.01
 
 
@@ -20,7 +21,7 @@ def check_solvable(problem: Problem) -> None:
     """Refuse at once what the solver cannot do. The ranges are far wider than any real use."""
     check_model(problem)
     check_integer("tokens", problem.tokens, 2, MAX_TOKENS)
-    check_number("alpha", problem.alpha, 1e-9, 1e12)
+    check_number("alpha", problem.alpha, *ALPHA_RANGE)
     check_number("noise", problem.noise, 0, 1e6)
     check_number("beta", problem.beta, 1e-4, 1e3)
     check_number("target_beta", problem.target_beta, 1e-4, 1e3)

@@ -1,0 +1,519 @@
+# %% [markdown]
+# # Exact learning curves
+#
+# The paper claims that six equations in six numbers give the test error and the train loss of a
+# trained attention head, exactly as $d \to \infty$. At $d = 100$ they do so to a few percent, except
+# at the top of the interpolation peak, where the equations themselves warn us.
+
+# %% tags=["parameters"]
+kappa0 = 0.5
+noise = 0.5
+d = 100
+seeds = 4
+main_seeds = 8  # for the main learning curves, those with a weight decay of 1e-3 or more
+weight_decays = [1e-2, 1e-3, 1e-4, 1e-5]
+alphas = [0.05, 0.1, 0.14, 0.18, 0.22, 0.28, 0.38, 0.5]
+noiseless_weight_decay = 1e-4
+small_alphas = [0.04, 0.08, 0.12, 0.16, 0.2, 0.24, 0.28, 0.32]
+betas = [0.5, 1.0, 2.0]
+token_counts = [2, 3, 5]
+line_points = 30  # on a theory line
+store = "results"
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+import hdattention as hd
+from hdattention import plotting
+from hdattention.report import Report, compare
+
+report = Report("erm_asymptotics")
+
+
+def line(points, count=line_points):
+    """Values of α for a theory line through the training points."""
+    return np.union1d(np.linspace(min(points) / 2, max(points), count).round(3), points)
+
+
+def check_median(claim, *tables, expect="holds"):
+    gaps = [table["gap"].abs().median() for table in tables]
+    bounds = {"at_most": 0.03, "partly": 0.1, "fmt": ".1%"}
+    report.check(claim, gaps, what="median gap from theory", expect=expect, **bounds)
+
+
+# %% [markdown]
+# ## The idea: leave one sample out
+#
+# {doc}`model` showed that the test error depends on the trained matrix $\hat S$ only through its
+# overlap $m$ with the target and its squared norm $q$. To find them we ask two small questions in
+# place of one large one.
+#
+# *What does the matrix do to one sample?* Train without that sample, and its scores are those of a
+# fresh one: Gaussian, and imperfect. Put it back, and it pulls its own scores some way towards its
+# label. That is a problem in a handful of variables.
+#
+# *What do the samples do to the matrix?* Each pulls a little, in a random direction. The pulls add up
+# to a signal that points at the target, and Gaussian noise. Weight decay then shrinks the sum. That
+# is a problem about the eigenvalues of one random matrix.
+#
+# Each answer needs the other, and asking them to agree gives the equations of *state evolution*.
+#
+# (erm_asymptotics-equations)=
+# ## The equations
+#
+# **One sample.** Collect a sample's $T(T+1)/2$ scores in a vector $h$, with the diagonal ones divided
+# by $\sqrt2$ so that all have the same variance. Let $z$ be the student's scores when that sample is
+# left out, and $z_0$ the target's, noise included. Coordinate by coordinate,
+#
+# $$
+# (z_0, z) \sim \mathcal N\!\left(0, \begin{pmatrix} Q & m \\ m & q \end{pmatrix}\right),
+# \qquad Q = Q_0 + \Delta/2 .
+# $$
+#
+# Write $\ell(h)$ for the loss of scores $h$ against the label made from $z_0$. Around its minimum, the
+# rest of the objective is a quadratic bowl. Moving this sample's scores from $z$ to $h$ therefore costs
+# $\|h - z\|^2/2\Sigma$ for some number $\Sigma$, the *response*, and with the sample put back they
+# settle at
+#
+# $$
+# h^* = \operatorname*{argmin}_h \; \frac{\|h - z\|^2}{2\Sigma} + \ell(h),
+# \qquad g = \frac{h^* - z}{\Sigma} = -\nabla\ell(h^*).
+# $$ (erm_asymptotics-proximal)
+#
+# This is a *proximal problem*, and $g$ is the force with which the sample pulls.
+#
+# **All the samples.** Each score is $h_k = \operatorname{Tr}(Z_k S)$ for a random matrix $Z_k$
+# ({ref}`model-sensing`). The theory's main assumption is that we may take these matrices to be
+# Gaussian. The total force on $S$ is $(2/d) \sum g_k Z_k$, summed over samples and scores. Since $g$
+# depends on $Z_k$ through $z_0$ and $z$, integrating by parts gives this force a mean along $S_0$ and
+# another along $S$. What is left is a sum of $n$ independent terms, and so is Gaussian:
+#
+# $$
+# \text{force} = \hat m\, S_0 - \hat\Sigma\, S + \sqrt{\hat q}\, Z .
+# $$
+#
+# Here $Z$ is a symmetric Gaussian matrix whose eigenvalues fill $[-2, 2]$. The three coefficients are
+# averages over one sample:
+#
+# $$
+# \begin{aligned}
+# \hat m &= 2\alpha\, \mathbb E \operatorname{Tr} \frac{\partial g}{\partial z_0}
+#   = 2\alpha\, \frac{\mathbb E\, g \cdot (q z_0 - m z)}{Qq - m^2}, \\
+# \hat\Sigma &= -2\alpha\, \mathbb E \operatorname{Tr} \frac{\partial g}{\partial z}
+#   = -2\alpha\, \frac{\mathbb E\, g \cdot (Q z - m z_0)}{Qq - m^2}, \\
+# \hat q &= 2\alpha\, \mathbb E \|g\|^2 .
+# \end{aligned}
+# $$ (erm_asymptotics-channel)
+#
+# The second form of each is the first, integrated by parts again. It stays valid if $g$ jumps.
+#
+# **The matrix.** Weight decay is the penalty $d \tilde\lambda \operatorname{Tr} S$ with
+# $\tilde\lambda = \lambda\sqrt\kappa$. In the same units it pushes back with the force
+# $2\tilde\lambda\, \mathbb 1$, and no eigenvalue may go below zero. The forces balance at
+#
+# $$
+# \hat S = \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1), \qquad
+# \delta = \frac{\sqrt{\hat q}}{\hat m}, \quad
+# \varepsilon = \frac{2\tilde\lambda}{\hat m}, \quad
+# \eta = \frac{\hat m}{\hat\Sigma},
+# $$ (erm_asymptotics-map)
+#
+# where the ReLU acts on eigenvalues. This is the central formula of the book: *training returns the
+# target, blurred by $\delta$, cut at $\varepsilon$ and scaled by $\eta$.*
+#
+# **Closing the loop.** The eigenvalues of $S_0 + \delta Z$ have a law $\mu_\delta$ that
+# {doc}`spectrum_generalization` shows how to compute. With
+#
+# $$
+# I = \int (x - \varepsilon)_+ \,\mu_\delta(dx), \quad
+# J = \int (x - \varepsilon)_+^2 \,\mu_\delta(dx), \quad
+# K = \frac{\partial J}{\partial(\delta^2)},
+# $$
+#
+# taking traces of {eq}`erm_asymptotics-map` returns the three numbers that we began with:
+#
+# $$
+# q = \eta^2 J, \qquad m = \eta\,(J - \delta^2 K + \varepsilon I), \qquad \Sigma = K/\hat\Sigma .
+# $$ (erm_asymptotics-prior)
+#
+# (Exercise 1 derives the second. The third says that only the share $K$ of the matrix's degrees of
+# freedom is free to respond.) At a solution of {eq}`erm_asymptotics-channel` and
+# {eq}`erm_asymptotics-prior`,
+#
+# $$
+# \text{test error} = \mathbb E\, \ell(z), \qquad
+# \text{train loss} = \alpha\, \mathbb E\, \ell(h^*) + \tilde\lambda \eta I .
+# $$
+#
+# None of this is a proof. It assumes Gaussian measurements and a single bowl, and the objective is not
+# convex. So we test it. In the library, the code that solves these equations and the code that trains
+# share nothing but the description of the problem.
+
+# %%
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=0.01, noise=noise)
+solution = hd.solve(problem)
+run = hd.simulate(problem, d=d, seed=0)
+
+names = ["test_error", "train_loss", "m", "q", "rank"]
+pair = {"theory": solution.row(), "one run": run.row()}
+report.table(pd.DataFrame(pair).loc[names].rename_axis("quantity"), formats=".4f")
+
+# %% [markdown]
+# ## Learning curves and the interpolation peak
+#
+# Now vary the number of samples and the weight decay. A weight decay of zero asks `solve` for the
+# limit $\lambda \to 0$.
+
+# %%
+interpolation = hd.thresholds(problem).interpolation
+theory = hd.learning_curve(
+    problem, weight_decay=[*weight_decays, 0], alpha=line([*alphas, interpolation]), store=store
+)
+runs = pd.concat(
+    hd.sweep(
+        problem.replace(weight_decay=decay),
+        d=d,
+        seeds=main_seeds if decay >= 1e-3 else seeds,
+        alpha=alphas,
+        store=store,
+    )
+    for decay in weight_decays
+)
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(2, height=4.3)
+for ax, y, title in zip(axes, ["test_error", "train_loss"], ["(a)", "(b)"], strict=True):
+    plotting.theory(ax, theory[theory[y] > 0], "alpha", y, by="weight_decay")
+    plotting.runs(ax, runs, "alpha", y, by="weight_decay")
+    ax.set_title(f"{title} {y.replace('_', ' ')}")
+plotting.threshold(axes[0], interpolation)
+plotting.threshold(axes[1], interpolation, "interpolation")
+axes[1].set(yscale="log", ylim=(2e-6, 1))
+plotting.legend(fig)
+report.figure(
+    "learning_curves",
+    fig,
+    caption=f"""Theory (lines) and training (points), with nothing fitted. As the weight decay falls,
+    a peak grows in the test error (a) just past the dotted threshold, where the train loss (b) lifts
+    off. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$; {main_seeds} seeds, or {seeds} for
+    $\\lambda < 10^{{-3}}$.""",
+    alt="""Test error and train loss against samples for five weight decays. Points follow the lines.
+    The test error falls smoothly at large weight decay and has a tall peak at small weight decay.""",
+)
+
+keys = ["weight_decay", "alpha"]
+errors, losses = (compare(runs, theory, keys, y) for y in ("test_error", "train_loss"))
+regular = errors["weight_decay"] >= 1e-3
+check_median(
+    "For $\\lambda \\ge 10^{-3}$ the theory predicts the test error and the train loss.",
+    errors[regular],
+    losses[regular],
+)
+report.check(
+    "For $\\lambda \\ge 10^{-3}$ no point of the learning curves strays from the theory.",
+    (errors["gap"].abs() - 2 * errors["sem"] / errors["theory"])[regular].clip(lower=0).max(),
+    what="largest gap in test error beyond two standard errors",
+    at_most=0.05,
+    fmt=".1%",
+)
+report.glue(
+    d=d,
+    interpolation=interpolation,
+    gap=errors["gap"][regular].abs().median(),
+    peak_gap=errors["gap"][~regular].abs().max(),
+)
+
+# %% [markdown]
+# With little weight decay, *more data can make the head worse*. While $\alpha$ is small the student
+# can fit every label exactly, noise included, and it has room to choose a fit of small norm. The room
+# shrinks as samples arrive, and runs out at the *interpolation threshold*, $\alpha$ =
+# {glue}`interpolation:.4f`. There only one exact fit is left, and it is mostly noise. Beyond it the
+# student cannot fit everything, the train loss rises, and the noise begins to average out.
+#
+# Below the threshold the limit $\lambda \to 0$ is simple. An exact fit has $h^* = z_0$ whatever the
+# loss, so the softmax drops out. Each sample just fixes $(T^2 + T - 2)/2$ scores. Counting them by
+# $\bar\alpha = \alpha\,(T^2+T-2)/2$, the equations become $\eta = \beta_0/\beta$ and
+#
+# $$
+# K = 2\bar\alpha, \qquad J - \delta^2 K + 2\varepsilon I = Q .
+# $$ (erm_asymptotics-ridgeless)
+#
+# The first says that the degrees of freedom in use match the constraints. The cut $\varepsilon$ falls as
+# $\bar\alpha$ grows, and the threshold is where it reaches zero.
+#
+# The lines are dashed on the peak, where `solve` attaches a caveat, and that is where the points leave
+# them, by up to {glue}`peak_gap:.0%`. We return to this at the end.
+#
+# ## Without noise: perfect recovery
+#
+# With $\Delta = 0$ the target itself fits the data. Once there are enough samples it is also the fit
+# of least nuclear norm, and the error is exactly zero. Training needs some weight decay, so we use a
+# small one.
+
+# %%
+clean = problem.replace(noise=0, weight_decay=noiseless_weight_decay)
+recovery = hd.thresholds(clean).perfect_recovery
+around = (recovery * np.array([0.2, 0.4, 0.6, 0.8, 0.9, 1.0, 1.1, 1.3])).round(3)
+
+clean_runs = hd.sweep(clean, d=d, seeds=seeds, alpha=around, store=store)
+clean_theory = hd.learning_curve(
+    clean, weight_decay=[0, clean.weight_decay], alpha=line(around), store=store
+)
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(2)
+for ax, title in zip(axes, ["(a) linear scale", "(b) logarithmic scale"], strict=True):
+    limit, small = (part for _, part in clean_theory.groupby("weight_decay"))
+    plotting.theory(ax, limit, "alpha", "test_error", like="theory", label=r"$\lambda \to 0$")
+    label = rf"$\lambda$ = {clean.weight_decay:g}"
+    plotting.theory(ax, small, "alpha", "test_error", label=label, linewidth=1.3)
+    plotting.runs(ax, clean_runs, "alpha", "test_error", label=label)
+    plotting.threshold(ax, recovery, "perfect recovery" if ax is axes[0] else "")
+    ax.set_title(title)
+axes[1].set(yscale="log", ylim=(clean_runs["test_error"].min() / 10, 1))
+plotting.legend(axes[1], loc="lower left")
+report.figure(
+    "perfect_recovery",
+    fig,
+    caption=f"""Without label noise the error reaches zero at a finite number of samples. What is left
+    beyond the threshold in (b) is the bias of the small weight decay, which the theory also predicts.
+    $d = {d}$, {seeds} seeds.""",
+    alt="""Test error falling to zero at a marked threshold. On a logarithmic scale, training points
+    drop by three orders of magnitude around it, along the predicted line.""",
+)
+means = clean_runs.groupby("alpha")["test_error"].mean()
+report.check(
+    "Without noise the test error collapses at the predicted recovery threshold.",
+    means.iloc[3] / means.iloc[-1],
+    what="error at 0.8 times the threshold over error at 1.3 times",
+    at_least=100,
+)
+report.glue(recovery=recovery)
+
+# %% [markdown]
+# The threshold is $\alpha$ = {glue}`recovery:.4f`. It is below the $1/4$ that one would need to fix
+# every entry of a symmetric matrix, because the target has low rank and weight decay favours low
+# rank. That is the subject of {doc}`factorization_bias`.
+#
+# ## What should not matter
+#
+# The theory describes the minimum of the objective, so it makes three predictions of indifference. The
+# optimiser should not matter: the paper trains with Adam, and this book with L-BFGS, which is faster.
+# The width should matter only through $\tilde\lambda = \lambda\sqrt\kappa$, as long as it exceeds the
+# rank of $\hat S$. And asking for the attended tokens (seq2seq) should be the same as asking for the
+# attention matrix (seq2lab), because $x x^\top/d \to \mathbb 1$.
+
+# %%
+grid = {"d": d, "alpha": small_alphas, "store": store}
+both = hd.sweep(problem, seeds=seeds, optimizer=["lbfgs", "adam"], **grid)
+tasks = hd.sweep(problem, seeds=seeds, task=["seq2lab", "seq2seq"], **grid)
+narrow = hd.sweep(problem, seeds=seeds, width=0.75, **grid)
+widths = hd.learning_curve(problem, width=[0.75, 1], alpha=line(small_alphas), store=store)
+usual = widths[widths["width"] == 1]
+
+example = problem.replace(alpha=small_alphas[2])
+paths = {
+    name: hd.simulate(example, d=d, optimizer=name, record=every).history
+    for name, every in [("lbfgs", 2), ("adam", 10)]
+}
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(4)
+for name, path in paths.items():
+    steps = pd.DataFrame({"step": path.step, "train_loss": path.train_loss}).iloc[1:]
+    plotting.theory(axes[0], steps, "step", "train_loss", like=name)
+plotting.threshold(axes[0], hd.solve(example).train_loss, horizontal=True)
+axes[0].set(title=rf"(a) one data set, $\alpha$ = {example.alpha}", xscale="log")
+
+inner = {"markersize": 4}
+plotting.theory(axes[1], usual, "alpha", "test_error", like="theory")
+plotting.runs(
+    axes[1], both.query("optimizer == 'lbfgs'"), "alpha", "test_error", like="lbfgs", markersize=8
+)
+plotting.runs(
+    axes[1], both.query("optimizer == 'adam'"), "alpha", "test_error", like="adam", **inner
+)
+axes[1].set_title("(b) optimiser")
+
+plotting.theory(axes[2], usual, "alpha", "train_loss", like="null", label=r"$\kappa$ = 1")
+plotting.theory(axes[2], widths.query("width < 1"), "alpha", "train_loss", label=r"$\kappa$ = 0.75")
+plotting.runs(axes[2], narrow, "alpha", "train_loss", label=r"$\kappa$ = 0.75")
+axes[2].set_title("(c) width")
+
+plotting.theory(axes[3], usual, "alpha", "test_error", like="theory")
+plotting.runs(
+    axes[3], tasks.query("task == 'seq2lab'"), "alpha", "test_error", like="seq2lab", markersize=8
+)
+plotting.runs(
+    axes[3], tasks.query("task == 'seq2seq'"), "alpha", "test_error", like="seq2seq", **inner
+)
+axes[3].set_title("(d) task")
+for ax in axes:
+    plotting.legend(ax)
+report.figure(
+    "indifference",
+    fig,
+    caption=f"""(a) Two optimisers take different paths to one minimum, near the predicted train loss
+    (dotted). (b) They give the same curve. (c) A narrower student lies on the curve of its own
+    $\\tilde\\lambda$. (d) Both tasks lie on one curve. $\\lambda = {problem.weight_decay}$, $d = {d}$,
+    {seeds} seeds.""",
+    alt="""Four panels. Two loss curves that end at the same level, and three learning curves on which
+    the points of different optimisers, widths and tasks lie.""",
+)
+
+ends = both.pivot_table("train_loss", ["alpha", "seed"], "optimizer")
+report.check(
+    "Adam and L-BFGS reach the same minimum.",
+    (ends["adam"] / ends["lbfgs"] - 1).abs().max(),
+    what="largest gap in train loss on the same data",
+    at_most=1e-3,
+    fmt=".0e",
+)
+check_median(
+    "The width matters only through $\\lambda\\sqrt\\kappa$, in test error and train loss.",
+    *(compare(narrow, widths, ["width", "alpha"], y) for y in ("test_error", "train_loss")),
+)
+check_median(
+    "The seq2seq task has the learning curve of seq2lab.",
+    compare(tasks.query("task == 'seq2seq'"), usual, "alpha"),
+)
+
+# %% [markdown]
+# ## Temperature and sequence length
+#
+# The equations hold for any inverse temperature and any number of tokens. The authors' repository has
+# only training runs for these variations; here they get theory lines too. We change $\beta$ and
+# $\beta_0$ together, and compare sequence lengths at equal $\bar\alpha$.
+
+# %%
+heated = [problem.replace(beta=beta, target_beta=beta) for beta in betas]
+heated_runs = hd.sweep(heated, d=d, seeds=seeds, alpha=alphas, store=store)
+heated_theory = hd.learning_curve(heated, alpha=line(alphas), store=store)
+
+
+def at_equal_constraints(points):
+    """A problem for each T at each ᾱ = 2 · point."""
+    longer = [problem.replace(tokens=T) for T in token_counts]
+    return [[p.replace(alpha=2 * point / p.constraints) for point in points] for p in longer]
+
+
+long_runs = pd.concat(
+    hd.sweep(curve, d=d, seeds=seeds, store=store) for curve in at_equal_constraints(alphas)
+)
+long_theory = pd.concat(
+    hd.learning_curve(curve, store=store) for curve in at_equal_constraints(line(alphas, 4))
+)
+
+# %% tags=["hide-input"]
+for table in (long_runs, long_theory):
+    table["constraints"] = table.eval("alpha * (tokens**2 + tokens - 2) / 2")
+
+fig, axes = plotting.panels(2, height=4.1)
+plotting.theory(axes[0], heated_theory, "alpha", "test_error", by="beta")
+plotting.runs(axes[0], heated_runs, "alpha", "test_error", by="beta")
+axes[0].set(title=r"(a) temperature, $\beta = \beta_0$", ylim=(0, 1.05))
+axes[1].set(title="(b) sequence length", xlabel=r"scores revealed $\bar\alpha$", ylim=(0, 1.4))
+plotting.theory(axes[1], long_theory, "constraints", "test_error", by="tokens")
+plotting.runs(axes[1], long_runs, "constraints", "test_error", by="tokens")
+for ax in axes:
+    plotting.legend(ax, loc="upper right")
+report.figure(
+    "temperature_and_length",
+    fig,
+    caption=f"""Sharper attention (a) and longer sequences (b) have larger errors, and the theory follows
+    both. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
+    alt="""Two panels of three falling learning curves, one for each temperature and one for each
+    sequence length, with training points on them.""",
+)
+heated_gaps = compare(heated_runs, heated_theory, ["beta", "alpha"])
+long_gaps = compare(long_runs, long_theory, ["tokens", "alpha"])
+check_median(
+    "The theory predicts the test error at each temperature.",
+    *(part for _, part in heated_gaps.groupby("beta")),
+)
+check_median(
+    "The theory predicts the test error at each sequence length.",
+    *(part for _, part in long_gaps.groupby("tokens")),
+)
+
+# %% [markdown]
+# ## Where it stops holding
+#
+# The loss $\ell$ is not convex: a softmax saturates, so a badly wrong score costs hardly more than a
+# rather wrong one. When $\Sigma$ is large, {eq}`erm_asymptotics-proximal` can then have two minima, one
+# that fits the label and one that gives up on it, and $h^*$ jumps between them. The picture of a single
+# bowl is doubtful there. `solve` reports the share of $\hat\Sigma$ that is due to jumps, and adds a
+# caveat above 1%:
+
+# %%
+on_the_peak = hd.solve(problem.replace(alpha=0.22, weight_decay=min(weight_decays)))
+print(*on_the_peak.caveats or ["No caveat."], sep="\n")
+
+# %% tags=["hide-input"]
+sizes = pd.DataFrame({"test error": errors["gap"].abs(), "train loss": losses["gap"].abs()})
+groups = sizes.groupby(np.where(errors["caveats"] == "", "no caveat", "a caveat"))
+report.table(
+    groups.median().assign(points=groups.size()).rename_axis("theory has"),
+    "The median gap between training and theory on the first figure's curves.",
+    formats={"test error": ".1%", "train loss": ".1%"},
+)
+doubted = errors["caveats"] != ""
+check_median(
+    "On the interpolation peak too, the theory predicts the test error and the train loss.",
+    errors[doubted],
+    losses[doubted],
+    expect="in part",
+)
+
+# %% [markdown]
+# So the caveat marks the points to distrust. {doc}`limits_of_the_theory` maps that region, and measures
+# how the remaining gap closes as $d$ grows.
+#
+# ## Exercises
+#
+# **1.** Derive $m = \eta\,(J - \delta^2 K + \varepsilon I)$.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Let $Y = S_0 + \delta Z$ and $R = \operatorname{ReLU}(Y - \varepsilon \mathbb 1)$. Then
+# $R\,(Y - \varepsilon \mathbb 1) = R^2$, and taking the trace over $d$ gives
+# $m/\eta + \delta \operatorname{Tr}(RZ)/d - \varepsilon I = J$. Differentiating
+# $J = \operatorname{Tr} R^2/d$ in $\delta$ gives $2\delta K = 2 \operatorname{Tr}(RZ)/d$. Put this into
+# the first equation.
+# :::
+#
+# **2.** Is $\eta$ above or below 1 when data are plentiful and the labels are noisy? Guess, then solve
+# at $\alpha = 1000$.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Below. The best prediction is the mean of the noisy label, and averaging a softmax over noise flattens
+# it. The student imitates that by shrinking its scores, so `mse` does not tend to zero even though
+# $\delta$ does. The folded cell below confirms it.
+# :::
+
+# %% tags=["hide-cell"]
+plenty = hd.solve(problem.replace(alpha=1000))
+print(f"eta = {plenty.eta:.3f}, delta = {plenty.delta:.3f}, mse = {plenty.mse:.3f}")
+
+# %% [markdown]
+# **3.** How much weight decay does it take to learn nothing at all, at $\alpha = 0.1$?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# By {eq}`erm_asymptotics-map`, $\hat S = 0$ exactly once $\varepsilon$ passes the largest eigenvalue of
+# $S_0 + \delta Z$, and that happens at a finite $\lambda$. In this *zero phase* $\hat m$ and $\hat q$ do
+# not depend on $\lambda$, so $\varepsilon$ is proportional to it. The cell below finds the edge by
+# bisection.
+# :::
+
+# %% tags=["hide-cell"]
+from scipy.optimize import bisect
+
+
+def learns(decay):
+    return 1 if hd.solve(problem.replace(alpha=0.1, weight_decay=decay)).rank > 0 else -1
+
+
+print(f"nothing is learned above a weight decay of {bisect(learns, 0.01, 10, xtol=1e-3):.2f}")

@@ -1,0 +1,466 @@
+# %% [markdown]
+# # The bias of factorized training
+#
+# Training the factor $W$ with weight decay is not the same as training the product $S$ with weight
+# decay. The paper claims that the first secretly favours low rank, and so learns a low-rank target
+# from far fewer samples. It does, and the gain fades as the target's rank grows.
+
+# %% tags=["parameters"]
+kappa0 = 0.05
+noise = 0.05
+d = 100
+seeds = 4
+alphas = [0.02, 0.04, 0.07, 0.1, 0.15, 0.22, 0.32, 0.5]
+example_alpha = 0.3
+recovery_d = 60
+recovery_kappa0s = [0.05, 0.2, 0.5]
+least_weight_decay = 1e-5  # stands in for 0, which training cannot use
+map_size = 10
+line_points = 20  # on a theory line
+store = "results"
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+import hdattention as hd
+from hdattention import plotting
+from hdattention.report import Report, compare
+
+report = Report("factorization_bias")
+models = ["tied", "direct"]
+
+# %% [markdown]
+# ## Weight decay on the factors is a nuclear norm
+#
+# The loss sees only $S$. Many factors give the same $S$, and training is free to choose the one that
+# weight decay charges least. What is the price of $S$ then?
+#
+# For the tied student there is no choice. Since $S = W W^\top/\sqrt{pd}$,
+#
+# $$
+# \lambda \|W\|_F^2 = \lambda \sqrt{pd}\, \operatorname{Tr} S = d \tilde\lambda \|S\|_*,
+# \qquad \tilde\lambda = \lambda\sqrt\kappa ,
+# $$
+#
+# where the *nuclear norm* $\|S\|_*$ is the sum of the singular values. For separate queries and keys,
+# $S = U V^\top/\sqrt{pd}$, let $a_i$ and $b_i$ be the left and right singular vectors of $S$. Then
+#
+# $$
+# \begin{aligned}
+# \sqrt{pd}\, \|S\|_* &= \sum_i (U^\top a_i) \cdot (V^\top b_i) \\
+# &\le \sum_i \frac{\|U^\top a_i\|^2 + \|V^\top b_i\|^2}{2}
+# = \frac{\|U\|_F^2 + \|V\|_F^2}{2},
+# \end{aligned}
+# $$ (factorization_bias-bound)
+#
+# with equality when $U^\top a_i = V^\top b_i$ for every $i$, which makes the factors *balanced*:
+# $U^\top U = V^\top V$. So at a minimum the untied penalty is the same nuclear norm. Nobody asked for
+# balance. Let us see whether training, from two independent random factors, finds it.
+
+# %%
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), example_alpha, weight_decay=0.01, noise=noise)
+layers = hd.sweep(
+    problem, d=d, seeds=seeds, model=["tied", "untied"], tol=1e-3, keep="factors", store=store
+)
+penalty = [np.mean([np.sum(W**2) for W in factors]) / d for factors in layers["factors"]]
+layers["penalty / nuclear norm"] = penalty / layers["eigenvalues"].map(np.sum)
+
+# %% tags=["hide-input"]
+U, V = layers.query("model == 'untied'")["factors"].iloc[0] / np.sqrt(d)
+start = np.random.default_rng(0).standard_normal((2, d, d)) / (2 * np.sqrt(d))
+fig, axes = plotting.panels(2)
+for ax, pair, title in zip(axes, [start, (U, V)], ["(a) random", "(b) trained"], strict=True):
+    grams = [(factor.T @ factor)[np.triu_indices(min(d, 30))] for factor in pair]
+    ends = [np.min(grams), np.max(grams)]
+    ax.plot(ends, ends, color=plotting.color("theory"), linewidth=1, label="balanced")
+    ax.plot(*grams, ".", color=plotting.color("untied"), label="one entry")
+    ax.set(title=title, xlabel=r"$U^\top U/d$", ylabel=r"$V^\top V/d$")
+plotting.legend(axes[1])
+report.figure(
+    "balance",
+    fig,
+    caption=f"""Entries of $U^\\top U$ against the same entries of $V^\\top V$, for a corner of the
+    matrices. They are unrelated at a random start (a) and equal after training (b). One untied
+    student, $d = {d}$, $\\alpha = {problem.alpha}$.""",
+    alt="Two scatter plots. The first has two round clouds, and the second lies on the diagonal.",
+)
+report.check(
+    "In trained tied and untied layers, weight decay equals a nuclear norm on $S$.",
+    (layers["penalty / nuclear norm"] - 1).abs().max(),
+    what="largest relative difference",
+    at_most=1e-3,
+    fmt=".0e",
+)
+untied = layers.query("model == 'untied'")["factors"]
+report.check(
+    "Training balances the query and key factors.",
+    max(np.linalg.norm(U.T @ U - V.T @ V) / np.linalg.norm(U.T @ U) for U, V in untied),
+    what="largest relative distance between $U^\\top U$ and $V^\\top V$",
+    at_most=0.01,
+    fmt=".0e",
+)
+
+# %% [markdown]
+# ## Two penalties, two filters
+#
+# The *direct* student trains the symmetric matrix $S$ itself, with the penalty $d\lambda\|S\|_F^2$. It
+# can express everything that the tied student can, and more. Its samples exert the same kind of force
+# as before ({ref}`erm_asymptotics-equations`), but its penalty pushes back with $4\lambda S$, so
+#
+# $$
+# \begin{aligned}
+# \text{tied:} \quad \hat S &= \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1), \\
+# \text{direct:} \quad \hat S &= \eta\, (S_0 + \delta Z), \qquad \eta = \hat m/(\hat\Sigma + 4\lambda).
+# \end{aligned}
+# $$ (factorization_bias-filters)
+#
+# For the direct student the loop closes with no integrals: $m = \eta Q_0$, $q = \eta^2 (Q_0 + \delta^2)$
+# and $\Sigma = 1/(\hat\Sigma + 4\lambda)$.
+#
+# Both students see the target through noise, and they filter it differently. One shrinks signal and
+# noise alike. The other removes all that lies below a threshold. If the target is a few large
+# eigenvalues among many zeros, most of what lies below is noise. This is the difference between ridge
+# regression and the LASSO, moved from coefficients to eigenvalues.
+#
+# ## A fair comparison
+#
+# The two $\lambda$ mean different things, so we give each student the one with the least predicted
+# test error. Under both lies the *Bayes floor* {cite:p}`boncoraglio_bayes`: the error of the best
+# possible estimator, which knows the law of the target and of the noise. It filters
+# $S_0 + \delta Z$ with the best function of the eigenvalues, and its mean squared error $e$ solves
+#
+# $$
+# 2\bar\alpha\, \delta^2 = e + \frac\Delta2, \qquad
+# e = \delta^2 - \frac{4\pi^2}{3} \delta^4 \int \mu_\delta(x)^3\, dx .
+# $$
+
+# %%
+line = np.union1d(np.geomspace(min(alphas) / 2, max(alphas), line_points).round(4), alphas)
+theory = hd.learning_curve(problem, model=models, weight_decay="best", alpha=line, store=store)
+floor = pd.DataFrame({"alpha": a} | vars(hd.bayes_optimal(problem.replace(alpha=a))) for a in line)
+
+chosen = theory[theory["alpha"].isin(alphas)][["model", "alpha", "weight_decay"]]
+chosen = chosen.assign(weight_decay=chosen["weight_decay"].clip(lower=least_weight_decay))
+students = [problem.replace(**row) for row in chosen.to_dict("records")]
+runs = hd.sweep(students, d=d, seeds=seeds, store=store)
+
+# %% [markdown]
+# Where the best $\lambda$ is zero, training uses a very small one in its place.
+#
+# A practitioner has no theory to choose $\lambda$ with. So at one $\alpha$ we also train on a ladder of
+# values, and let a validation set as large as the training set choose.
+
+# %%
+best = {name: hd.best_weight_decay(problem.replace(model=name)) for name in models}
+rows = []
+for name, solution in best.items():
+    for factor in 2.0 ** np.arange(-4, 5):
+        student = solution.problem.replace(weight_decay=factor * solution.problem.weight_decay)
+        for seed in range(seeds):
+            run = hd.simulate(student, d=d, seed=seed)
+            point = {"model": name, "weight_decay": student.weight_decay, "factor": factor}
+            rows.append(point | run.row() | {"validation": run.validation_error(run.n)})
+ladder = pd.DataFrame(rows)
+picked = ladder.loc[ladder.groupby(["model", "seed"])["validation"].idxmin()]
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(2, height=3.9)
+plotting.theory(axes[0], theory, "alpha", "test_error", by="model")
+plotting.runs(axes[0], runs, "alpha", "test_error", by="model")
+plotting.theory(axes[0], floor, "alpha", "test_error", like="bayes")
+axes[0].set(title=r"(a) each at its best $\lambda$", xscale="log", yscale="log")
+
+axes[1].set(
+    title=rf"(b) choosing $\lambda$ at $\alpha$ = {problem.alpha}", ylabel="validation error"
+)
+for name, solution in best.items():
+    decays = solution.problem.weight_decay * np.geomspace(1 / 16, 16, line_points)
+    curve = hd.learning_curve(solution.problem, weight_decay=decays, store=store)
+    plotting.theory(axes[1], curve, "weight_decay", "test_error", like=name)
+    plotting.threshold(axes[1], solution.problem.weight_decay, color=plotting.color(name))
+plotting.runs(axes[1], ladder, "weight_decay", "validation", by="model")
+axes[1].set(xscale="log", yscale="log")
+plotting.legend(fig)
+report.figure(
+    "tied_against_direct",
+    fig,
+    caption=f"""(a) The tied student stays close to the Bayes floor, and the direct one does not.
+    (b) The validation error is least near the theory's choice of $\\lambda$ (dotted).
+    $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
+    alt="""Three learning curves on logarithmic axes, with direct far above tied and tied just above the
+    Bayes floor. Two valleys of validation error against weight decay, with their minima marked.""",
+)
+
+gaps = compare(runs, theory, ["model", "alpha"])
+measured = gaps.pivot_table("mean", "alpha", "model")
+ratio = measured["direct"] / measured["tied"]
+report.check(
+    "On a low-rank target, training the factors beats training their product.",
+    ratio,
+    what="direct over tied test error, at each $\\alpha$",
+    at_least=1,
+    fmt=".1f",
+)
+report.check(
+    "The theory predicts the error of both students on a low-rank target.",
+    gaps["gap"].abs().groupby(gaps["model"]).median(),
+    what="median gap from theory",
+    at_most=0.05,
+    partly=0.15,
+    fmt=".1%",
+)
+report.check(
+    "A validation set chooses the weight decay that the theory does.",
+    2 ** np.log2(picked["factor"]).abs().max(),
+    what="largest factor between the two choices",
+    at_most=2,
+    fmt=".0f",
+)
+above_floor = theory.query("model == 'tied'")["test_error"].to_numpy() / floor["test_error"]
+report.glue(ratio=ratio.max(), above_floor=above_floor.max(), modes=round(kappa0 * d))
+
+# %% [markdown]
+# On the same data, the direct student's error is up to {glue}`ratio:.1f` times the tied student's. The
+# tied student was not told that the target has low rank, and yet its predicted error is never more than
+# {glue}`above_floor:.1f` times the floor.
+#
+# ## What each student learned
+#
+# The reason can be seen in the eigenvalues.
+
+# %%
+spectra = {name: hd.learned_spectrum(solution) for name, solution in best.items()}
+trained = hd.sweep([s.problem for s in best.values()], d=d, seeds=seeds, keep="target", store=store)
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(3, sharex=True)
+targets = np.linalg.eigvalsh(np.stack(trained["target_matrix"][:seeds])).ravel()
+edges = np.linspace(-0.15, 1.05, 49) * problem.target.bulk[1]
+y = np.linspace(edges[0], edges[-1], 600)
+recovered = hd.solve(problem.replace(noise=0, weight_decay=0, alpha=1))
+laws = {"target": hd.learned_spectrum(recovered)} | spectra
+for ax, letter, (name, law) in zip(axes, "abc", laws.items(), strict=True):
+    if name == "target":
+        plotting.histogram(ax, targets, edges, zero=1e-8, like=name)
+    else:
+        part = trained[trained["model"] == name]
+        values = [
+            np.where(np.arange(d) < round(r.rank * d), r.eigenvalues, 0) for r in part.itertuples()
+        ]
+        plotting.histogram(ax, values, edges, zero=0, like=name)
+    plotting.law(ax, y, law.pdf(y), law.atom)
+    ax.set(title=f"({letter}) {name}", xlabel="eigenvalue", yscale="log", ylim=(3e-3, 3))
+    ax.tick_params(labelbottom=True)
+report.figure(
+    "spectra",
+    fig,
+    caption=f"""Eigenvalues (bars) under the predicted laws (lines), at $\\alpha = {problem.alpha}$ and
+    the best $\\lambda$. The tied student (b) sets most of them to zero, as the target (a) does. The
+    direct one (c) keeps a full bulk of noise, half of it negative, and shrinks the signal. A stem
+    stands for exact zeros, and its share of the panel's height is their share. $d = {d}$, {seeds} seeds.""",
+    alt="""Three histograms. The target has a stem at zero and a far bulk. The tied student has a stem, a
+    small bulk beside it and the far bulk. The direct student has a large bulk around zero.""",
+)
+ranks = trained.groupby("model")["rank"].mean()
+report.check(
+    "The tied student has the predicted share of zero eigenvalues, and the direct one has none.",
+    [abs(ranks[name] - solution.rank) for name, solution in best.items()],
+    what="gap in rank, as a share of $d$",
+    at_most=0.03,
+    fmt=".3f",
+)
+
+# %% [markdown]
+# ## How many samples does it take?
+#
+# Without noise the difference becomes a difference in scaling. Each sample gives linear equations for
+# $S_0$, $\bar\alpha d^2$ in all. Four thresholds follow as $\lambda \to 0$, for $\kappa_0 < 1$.
+#
+# | threshold | $\bar\alpha$ | reason |
+# |---|---|---|
+# | direct recovery | $1/2$ | a symmetric matrix has $d^2/2$ entries, whatever its rank |
+# | interpolation | $(1 + 2\kappa_0 - \kappa_0^2)/4$ | beyond it no other $S \succeq 0$ fits the data |
+# | tied recovery | {eq}`factorization_bias-recovery` | the target is the fit of least nuclear norm |
+# | Bayes recovery | $\kappa_0 - \kappa_0^2/2$ | the number of parameters in a matrix of that rank |
+#
+# For the third, let $\delta \to 0$ in {eq}`erm_asymptotics-ridgeless` with $\varepsilon = c\,\delta$.
+# The entries of $Z$ that touch the target's range, a share $\kappa_0(2 - \kappa_0)$, pass the filter
+# whole. The cut biases the $\kappa_0 d$ true eigenvalues by $c\,\delta$ each. The rest of $Z$ is a smaller
+# Gaussian matrix, of which only the part above the cut survives. Adding the three errors, and taking the
+# best cut,
+#
+# $$
+# \bar\alpha = \frac12 \min_{c \ge 0} \Big[ \kappa_0 (2 - \kappa_0) + \kappa_0 c^2
+# + (1 - \kappa_0)\, \mathbb E \big(\sqrt{1 - \kappa_0}\, x - c\big)_+^2 \Big],
+# $$ (factorization_bias-recovery)
+#
+# where $x$ follows the semicircle law on $[-2, 2]$. For a narrow target this tends to $3\kappa_0$. So the
+# tied student needs $n \sim d\, p_0$ samples, in proportion to the target's parameters, and the direct
+# student needs $n \sim d^2$. We train each on both sides of its threshold.
+
+
+# %%
+def limits(kappa0):
+    clean = problem.replace(target=hd.MarchenkoPastur(kappa0), noise=0)
+    tied, direct = (hd.thresholds(clean.replace(model=name)) for name in models)
+    return {
+        "kappa0": kappa0,
+        "direct": direct.perfect_recovery,
+        "interpolation": tied.interpolation,
+        "tied": tied.perfect_recovery,
+        "bayes": tied.bayes_recovery,
+    }
+
+
+curves = pd.DataFrame(map(limits, np.geomspace(0.01, 1, 40)))
+sides = [0.4, 0.6, 0.8, 0.9, 1.1, 1.2, 1.4, 1.6]
+trials = pd.concat(
+    hd.sweep(
+        hd.Problem(hd.MarchenkoPastur(k), side * limits(k)[name], least_weight_decay, model=name),
+        d=recovery_d,
+        seeds=seeds,
+        store=store,
+    ).assign(side=side)
+    for k in recovery_kappa0s
+    for name in models
+    for side in sides
+)
+trials["missed"] = trials["mse"] / (1 + trials["kappa0"])
+
+# %% tags=["hide-input"]
+outcomes = trials.groupby(["model", "kappa0", "side"], as_index=False)[["alpha", "missed"]].mean()
+fig, axes = plotting.panels(2, height=4.3)
+plotting.theory(axes[0], curves, "kappa0", "direct", like="direct")
+plotting.theory(axes[0], curves, "kappa0", "interpolation", like="null", label="interpolation")
+plotting.theory(axes[0], curves, "kappa0", "tied", like="tied")
+plotting.theory(axes[0], curves, "kappa0", "bayes", like="bayes")
+shown = outcomes[outcomes["side"].isin([0.8, 1.2])]
+for (name, found), part in shown.groupby(["model", shown["missed"] < 0.01]):
+    look = {"marker": "*", "markersize": 9} if found else {"marker": "x"}
+    label = f"_{name}, {'recovered' if found else 'not recovered'}"
+    axes[0].plot(
+        part["kappa0"], part["alpha"], ls="", color=plotting.color(name), label=label, **look
+    )
+axes[0].set(title="(a) thresholds", ylabel=r"samples $\alpha$", xscale="log", yscale="log")
+
+axes[1].set(title="(b) training", xlabel=r"$\alpha$ over its threshold", ylabel="mse / $Q_0$")
+for (name, k), part in trials.groupby(["model", "kappa0"]):
+    marker = "os^Dv"[recovery_kappa0s.index(k) % 5]
+    label = rf"_{name}, $\kappa_0$ = {k}"
+    plotting.runs(axes[1], part, "side", "missed", like=name, marker=marker, label=label)
+for i, k in enumerate(recovery_kappa0s):
+    axes[1].plot([], [], "os^Dv"[i % 5], color="0.4", label=rf"$\kappa_0$ = {k}")
+plotting.threshold(axes[1], 1)
+axes[1].set_yscale("log")
+plotting.legend(axes[0], loc="lower right")
+plotting.legend(axes[1], loc="lower left")
+report.figure(
+    "thresholds",
+    fig,
+    caption=f"""(a) The four noiseless thresholds. Stars mark runs that recovered the target (mse below 1%
+    of $Q_0$) and crosses runs that did not, at 1.2 and 0.8 times each student's threshold. (b) All the
+    runs, in the same colours. $\\lambda$ = {least_weight_decay:g}, $d = {recovery_d}$, {seeds} seeds.""",
+    alt="""Thresholds against target width. The direct threshold is flat, and the tied one falls with the
+    width, parallel to the Bayes threshold. The error of training drops sharply at each threshold.""",
+)
+for side, words, bound in [(0.8, "fails at 0.8", "at_least"), (1.2, "succeeds at 1.2", "at_most")]:
+    report.check(
+        f"Noiseless recovery {words} times the predicted threshold, for both students.",
+        outcomes.query("side == @side")["missed"],
+        what="mse over $Q_0$",
+        fmt=".0e",
+        **{bound: 0.01},
+    )
+report.glue(saving=limits(kappa0)["direct"] / limits(kappa0)["tied"], kappa0=kappa0)
+
+# %% [markdown]
+# At $\kappa_0$ = {glue}`kappa0` the direct student needs {glue}`saving:.1f` times as many samples, and
+# the factor grows without bound as the target narrows.
+#
+# ## Where it stops holding
+#
+# A bias helps only if it is right. Here is the predicted ratio of the two test errors, each at its best
+# $\lambda$, for wider targets and other amounts of data.
+
+# %%
+widths = [hd.MarchenkoPastur(k) for k in np.geomspace(0.02, 2, map_size)]
+plane = hd.learning_curve(
+    problem,
+    target=widths,
+    model=models,
+    weight_decay="best",
+    alpha=np.geomspace(0.005, 5, map_size),
+    store=store,
+)
+advantage = plane.pivot_table("test_error", ["kappa0", "alpha"], "model").reset_index()
+advantage["ratio"] = advantage["direct"] / advantage["tied"]
+
+# %% tags=["hide-input"]
+fig, ax = plotting.panels(height=4.8)
+plotting.heatmap(
+    ax, advantage, "kappa0", "alpha", "ratio", label="direct error / tied error", vmin=1
+)
+ax.plot(curves["kappa0"], curves["tied"], color="white", linewidth=1.5, label="_tied recovery")
+ax.plot(
+    curves["kappa0"], curves["direct"], ":", color="white", linewidth=1.5, label="_direct recovery"
+)
+report.figure(
+    "advantage",
+    fig,
+    caption=f"""The tied student's advantage, from theory, at $\\Delta = {noise}$. It is large between the
+    noiseless recovery thresholds of the tied student (solid) and of the direct one (dotted).""",
+    alt="""A heat map over target width and samples. It is bright in a wedge at small width and moderate
+    sample size, and dark elsewhere.""",
+)
+report.check(
+    "The advantage fades for a target of full rank.",
+    advantage.query("kappa0 >= 1")["ratio"].max() / advantage["ratio"].max(),
+    what="largest ratio of errors at $\\kappa_0 \\ge 1$, over the largest on the map",
+    at_most=0.5,
+    fmt=".2f",
+)
+report.glue(
+    most=advantage["ratio"].max(),
+    least=advantage["ratio"].min(),
+    full_rank=advantage.query("kappa0 >= 1")["ratio"].max(),
+)
+
+# %% [markdown]
+# The ratio runs from {glue}`least:.2f` to {glue}`most:.1f`. With very few samples neither student learns,
+# and with very many both reach the error that the noise sets. For a target of full rank the ratio is at
+# most {glue}`full_rank:.2f`.
+#
+# The comparison is also kind to the tied student in a second way. Our targets have no negative
+# eigenvalues, which $W W^\top$ knows and the direct student does not. A target with eigenvalues of both
+# signs could not be learned by a tied head at all.
+#
+# ## Exercises
+#
+# **1.** Show that balance follows from stationarity alone, even at a poor local minimum.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Let $G$ be the gradient of the loss in $U V^\top$. Stationarity says $G V + \lambda U = 0$ and
+# $G^\top U + \lambda V = 0$. Multiply the first by $U^\top$, and the transpose of the second by $V$:
+# $\lambda U^\top U = -U^\top G V = \lambda V^\top V$.
+# :::
+#
+# **2.** Without noise and as $\lambda \to 0$, show that the direct student has
+# $\text{mse} = Q_0 (1 - 2\bar\alpha)$.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# The fit of least Frobenius norm is the projection of $S_0$ on the span of the measurements. That is a
+# random subspace of dimension $\bar\alpha d^2$ in a space of dimension $d^2/2$, so it holds the share
+# $2\bar\alpha$ of the target's squared norm. Nothing in the argument knows the target's rank.
+# :::
+#
+# **3.** What penalty on $S$ does weight decay on *three* square factors give?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Balance gives each factor the singular values $s_i^{1/3}$, so the penalty is proportional to
+# $\sum_i s_i^{2/3}$. It favours low rank more strongly still, but it is not convex, and this book's
+# theory does not cover it.
+# :::

@@ -1,0 +1,456 @@
+# %% [markdown]
+# # The spectrum and generalization
+#
+# The paper claims that the theory predicts every feature of the trained spectrum, and that each
+# feature has a meaning: outliers are what was learned, and the bulk is what was overfitted. Both claims
+# hold, the second as long as the bulk is cut well back.
+
+# %% tags=["parameters"]
+kappa0 = 0.5
+noise = 0.5
+weight_decay = 0.01
+seeds = 4
+histogram_alphas = [0.1, 0.5, 4.0, 40.0]
+histogram_ds = [200, 200, 100, 50]  # one for each α: the data take 8 α d³ bytes
+rank_kappa0s = [0.2, 0.5, 0.8]
+rank_alphas = [0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 3.0, 10.0]
+rank_d = 50
+strengths = [6.0, 4.5, 3.5, 2.75, 2.0, 1.5, 0.4, 0.3]  # the target with a few strong modes
+modes_d = 150
+modes_alpha = 0.3
+modes_weight_decay = 0.15
+modes_alphas = [0.02, 0.035, 0.06, 0.1, 0.17, 0.3, 0.45, 0.7]
+modes_weight_decays = [0.03, 0.05, 0.09, 0.15, 0.25, 0.4, 0.65, 1.0]
+line_points = 40  # on a theory line
+store = "results"
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+from scipy.optimize import bisect
+
+import hdattention as hd
+from hdattention import plotting
+from hdattention.report import Report, compare
+
+report = Report("spectrum_generalization")
+
+# %% [markdown]
+# ## From the learned map to a histogram
+#
+# {doc}`erm_asymptotics` found that training returns
+# $\hat S = \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1)$. That is a statement about
+# the whole matrix, so it predicts the eigenvalues too. Take the target's, blur them, slide them left by
+# $\varepsilon$, pile up at zero all that cross it, and stretch by $\eta$.
+#
+# Only the blurring takes work. Eigenvalues repel each other, so adding noise to a matrix is not adding
+# noise to each of them. The tool is the *Stieltjes transform* of a law,
+# $G(x) = \int \mu(ds)/(x - s)$, whose imaginary part just above the real axis is $-\pi$ times the
+# density. Expand the inverse of $x - S_0 - \delta Z$ in powers of $Z$ and average. At large $d$ each
+# $Z$ pairs with another, and the net effect is to shift $x$ by $\delta^2 G(x)$:
+#
+# $$
+# G(x) = G_0\big(x - \delta^2 G(x)\big),
+# $$ (spectrum_generalization-subordination)
+#
+# where $G_0$ belongs to the target. Solving this one equation gives the law $\mu_\delta$, the *free
+# convolution* of $\mu_0$ with a semicircle. With $F$ its distribution function, $\hat S$ has
+#
+# $$
+# \text{an atom } F(\varepsilon) \text{ at zero}, \qquad
+# \text{and density } \frac1\eta\, \mu_\delta\!\Big(\frac y\eta + \varepsilon\Big) \text{ for } y > 0 .
+# $$
+
+# %%
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=4, weight_decay=weight_decay, noise=noise)
+spectrum = hd.learned_spectrum(hd.solve(problem))
+print(f"atom {spectrum.atom:.3f}, support {np.round(spectrum.support, 3).tolist()}")
+
+# %% [markdown]
+# As the paper does, we plot the singular values $\sqrt y$ of the weights $W/(pd)^{1/4}$.
+
+# %%
+laws, samples = {}, {}
+for alpha, d in zip(histogram_alphas, histogram_ds, strict=True):
+    laws[alpha] = hd.learned_spectrum(hd.solve(problem.replace(alpha=alpha)))
+    runs = hd.sweep(problem, d=d, seeds=seeds, alpha=alpha, tol=3e-3, store=store)
+    used = np.arange(d) < (d * runs[["rank"]].to_numpy()).round()
+    samples[alpha] = np.sqrt(np.stack(runs["eigenvalues"]) * used).ravel()
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(len(laws))
+edges, s = np.linspace(0, 2.2, 34), np.linspace(1e-3, 2.2, 500)
+distances = []
+for ax, letter, alpha, d in zip(np.ravel(axes), "abcdefgh", laws, histogram_ds, strict=False):
+    law, values = laws[alpha], np.sort(samples[alpha])
+    plotting.histogram(ax, values, edges, zero=0, label="training")
+    plotting.law(ax, s, 2 * s * law.pdf(s**2), law.atom, label="theory")
+    ax.set(title=rf"({letter}) $\alpha$ = {alpha:g}, $d$ = {d}", xlabel="singular value")
+    ax.set_ylim(0, 1.3 * ax.get_ylim()[1])
+    measured = np.searchsorted(values, s, side="right") / len(values)
+    distances.append(np.abs(measured - law.cdf(s**2)).max())
+plotting.legend(fig)
+report.figure(
+    "histograms",
+    fig,
+    caption=f"""Trained singular values under the predicted law, with nothing fitted. The stem is the
+    atom: its share of the panel's height is the share of exact zeros, and the area under the curve is
+    the rest. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $\\lambda = {weight_decay}$, {seeds} seeds.""",
+    alt="""Four histograms with curves on top. With few samples most values are zero. With more, one bulk
+    grows, and then splits into a small bulk near zero and a large one further out.""",
+)
+report.check(
+    "The theory predicts the whole distribution of the trained singular values.",
+    distances,
+    what="largest gap between the distribution functions, at each $\\alpha$",
+    at_most=0.03,
+    fmt=".3f",
+)
+
+# %% [markdown]
+# The panels of {numref}`spectrum_generalization-histograms` are the stages of learning.
+#
+# - **Rank collapse** (a). With few samples the cut $\varepsilon$ is deep, and most of the spectrum is
+#   exactly zero.
+# - **Bleeding out** (b). The cut recedes, and the target's eigenvalues pull the bulk outwards. Signal
+#   and noise still overlap.
+# - **Splitting** (c, d). The blur becomes smaller than the gap in the target's spectrum. The far bulk is
+#   the target. The near one is noise in the directions that the target does not use, and it shrinks
+#   towards zero.
+#
+# ## The rank
+#
+# One might expect the rank to settle on the target's, $\kappa_0$. Let us follow it.
+
+# %%
+targets = [hd.MarchenkoPastur(k) for k in rank_kappa0s]
+line = np.union1d(np.geomspace(0.01, 1e5, line_points), rank_alphas)
+rank_theory = hd.learning_curve(problem, target=targets, alpha=line, store=store)
+rank_runs = hd.sweep(problem, d=rank_d, seeds=seeds, target=targets, alpha=rank_alphas, store=store)
+
+
+def split(target):
+    """The solution at the α where the support breaks in two."""
+
+    def at(log_alpha):
+        return hd.solve(problem.replace(target=target, alpha=10**log_alpha))
+
+    return at(bisect(lambda x: len(hd.learned_spectrum(at(x)).support) - 1.5, -2, 9, xtol=0.01))
+
+
+splits = [split(target) for target in targets if target.kappa0 < 1]
+
+# %% tags=["hide-input"]
+fig, ax = plotting.panels()
+plotting.theory(ax, rank_theory, "alpha", "rank", by="kappa0")
+plotting.runs(ax, rank_runs, "alpha", "rank", by="kappa0")
+places = [[s.problem.alpha for s in splits], [s.rank for s in splits]]
+ax.plot(*places, "*", color=plotting.color("theory"), markersize=12, zorder=4, label="bulk splits")
+ax.set(xscale="log", ylabel="rank / $d$", ylim=(0, 1))
+plotting.legend(ax, loc="lower right")
+report.figure(
+    "rank",
+    fig,
+    caption=f"""The rank overshoots the target's and stays above it. The wider the target, the narrower
+    the gap in its spectrum, and the later the bulk splits. $d = {rank_d}$, {seeds} seeds.""",
+    alt="""Three rising curves of rank against samples, each levelling off above its target's width, with
+    a star where the bulk splits.""",
+)
+ranks = compare(rank_runs, rank_theory, ["kappa0", "alpha"], "rank")
+report.check(
+    "The theory predicts the rank of the trained weights.",
+    (ranks["mean"] - ranks["theory"]).abs().max(),
+    what="largest gap, as a share of $d$",
+    at_most=0.03,
+    fmt=".3f",
+)
+
+# %% [markdown]
+# It tends to $(1 + \kappa_0)/2$. At fixed $\lambda$ the cut $\varepsilon \propto 1/\alpha$ vanishes
+# faster than the blur $\delta \propto 1/\sqrt\alpha$, so it ends in the middle of the noise bulk and
+# leaves half of it. Those eigenvalues are tiny, but a count of the rank does not care.
+#
+# ## Outliers
+#
+# Now take a target with a few strong modes $s_i$ and zeros elsewhere. The zeros become a semicircle of
+# noise with its edge at $2\delta$. A mode leaves an eigenvalue outside it where
+# $x - \delta^2 G(x) = s$, by {eq}`spectrum_generalization-subordination`. The semicircle has
+# $1/G = x - \delta^2 G$, so $G = 1/s$ and $x = s + \delta^2/s$. That solution exists only if
+# $s > \delta$, and its residue gives the alignment of the eigenvector with the target's:
+#
+# $$
+# y = \eta \Big(s + \frac{\delta^2}{s} - \varepsilon\Big), \qquad
+# \text{squared overlap} = 1 - \frac{\delta^2}{s^2} .
+# $$ (spectrum_generalization-outlier)
+#
+# We call a mode *learned* if $s > \delta$ and $y > 0$. A weaker one is hidden, in the bulk or under the
+# cut.
+
+# %%
+spiked = hd.Eigenvalues(np.pad(strengths, (0, modes_d - len(strengths))))
+few = hd.Problem(spiked, alpha=modes_alpha, weight_decay=modes_weight_decay, noise=noise)
+solution = hd.solve(few)
+modes = hd.learned_spectrum(solution).modes[: len(strengths)]
+students = [hd.simulate(few, seed=seed) for seed in range(seeds)]
+
+# %% tags=["hide-input"]
+found = pd.concat(
+    modes.assign(eigenvalue=run.eigenvalues[: len(modes)], overlap=run.overlaps[: len(modes)])
+    for run in students
+)
+delta, epsilon, eta = solution.delta, solution.epsilon, solution.eta
+s = np.linspace(0, 1.05 * max(strengths), 200)
+seen = np.maximum(s, delta)
+formulas = pd.DataFrame({"strength": s, "eigenvalue": eta * (seen + delta**2 / seen - epsilon)})
+formulas = formulas.clip(lower=0).assign(overlap=1 - (delta / seen) ** 2)
+fig, axes = plotting.panels(2)
+for ax, y, title in zip(
+    axes, ["eigenvalue", "overlap"], ["(a) position", "(b) direction"], strict=True
+):
+    ax.set(title=title, xlabel="strength $s$ of the target's mode")
+    plotting.theory(ax, formulas, "strength", y, like="theory")
+    plotting.runs(ax, found, "strength", y, label="training")
+    plotting.threshold(ax, delta)
+axes[1].set_ylabel("squared overlap")
+plotting.legend(axes[1], loc="lower right")
+report.figure(
+    "outliers",
+    fig,
+    caption=f"""The largest trained eigenvalues (a) and the overlaps of their eigenvectors (b). Below the
+    dotted line $s = \\delta$, a mode leaves no trace. $\\alpha = {few.alpha}$,
+    $\\lambda = {few.weight_decay}$, $d = {modes_d}$, {seeds} seeds.""",
+    alt="""Eigenvalue and overlap against the strength of a mode. Both are flat up to a threshold and then
+    rise, and the points from training follow the curves.""",
+)
+learned = modes[modes["learned"]]
+means = found[found["learned"]].groupby("mode")[["eigenvalue", "overlap"]].mean().to_numpy()
+report.check(
+    "The theory predicts where each outlier lies.",
+    np.abs(means[:, 0] / learned["eigenvalue"] - 1).mean(),
+    what="mean relative gap",
+    at_most=0.1,
+    fmt=".1%",
+)
+report.check(
+    "The theory predicts how well each outlier's eigenvector is aligned with the target.",
+    np.abs(means[:, 1] - learned["overlap"]).mean(),
+    what="mean gap in squared overlap",
+    at_most=0.1,
+    fmt=".3f",
+)
+
+# %% [markdown]
+# ## Four kinds of error
+#
+# The paper splits the excess test error into four parts, and calls the split qualitative away from small
+# error. The explicit forms below are this book's. First, the *weight error*
+# $E_w = \|\hat S/\eta - S_0\|_F^2/d$ is nearly the sum of three terms, one for each part of the spectrum:
+#
+# $$
+# \begin{aligned}
+# E_\text{over} &= \int (x - \varepsilon)_+^2 \;\text{semicircle}_\delta(dx), \\
+# E_\text{under} &= \frac1d \sum_\text{hidden} s_i^2, \\
+# E_\text{approx} &= \frac1d \sum_\text{learned}
+#   \Big[ \Big(\frac{y_i}{\eta} - s_i\Big)^2 + 2\, \frac{y_i}{\eta}\, \frac{\delta^2}{s_i} \Big].
+# \end{aligned}
+# $$ (spectrum_generalization-terms)
+#
+# *Overfitting* is the noise that survives the cut. *Underfitting* is the modes not yet learned.
+# *Approximation* is the error of the outliers, in size and in direction.
+#
+# Second, the test error is a smooth function of $m$ and $q$. It has a floor $e_0$ at the best multiple
+# $\eta^* S_0$ of the target, and grows at a rate $c$ with any weight error added to that. *Mismatch* is
+# what it costs to use $\eta S_0$ in place of $\eta^* S_0$. So
+#
+# $$
+# \text{test error} - e_0 \approx c\,(E_\text{over} + E_\text{under} + E_\text{approx})
+# + E_\text{mismatch}.
+# $$
+#
+# `decompose` computes each term from its own formula, and returns the remainder too. `measure_terms`
+# measures the first three on a trained matrix, from its own eigenvalues and eigenvectors.
+
+
+# %%
+def predicted(**change):
+    solution = hd.solve(few.replace(**change))
+    clear = solution.epsilon / solution.delta
+    return change | hd.decompose(solution).row() | {"excess": solution.excess_error, "clear": clear}
+
+
+def measured(run):
+    solution = hd.solve(few.replace(alpha=run.alpha, weight_decay=run.weight_decay))
+    # The largest noise eigenvalue fluctuates about the edge by d^(-2/3).
+    edge = solution.eta * (2 * solution.delta * (1 + modes_d ** (-2 / 3)) - solution.epsilon)
+    outliers = min(np.sum(run.eigenvalues > edge), round(run.rank * modes_d))
+    terms = hd.measure_terms(run.query_key, run.target_matrix, outliers=outliers, eta=solution.eta)
+    return pd.Series(terms.row()) * hd.decompose(solution).sensitivity
+
+
+terms, trained = {}, {}
+for x, points in {"alpha": modes_alphas, "weight_decay": modes_weight_decays}.items():
+    line = np.union1d(np.geomspace(min(points), max(points), line_points), points)
+    terms[x] = pd.DataFrame(predicted(**{x: value}) for value in line)
+    runs = hd.sweep(few, seeds=seeds, keep=("query_key", "target"), store=store, **{x: points})
+    trained[x] = runs.join(pd.DataFrame(map(measured, runs.itertuples())))
+
+# %% tags=["hide-input"]
+spectral = ["overfitting", "underfitting", "approximation"]
+fig, axes = plotting.panels(4, sharey="row")
+for i, (x, table) in enumerate(terms.items()):
+    across = "n" if x == "alpha" else x
+    table["n"] = table.get("alpha", modes_alpha) * modes_d**2
+    names = [*spectral, "mismatch"]
+    shades = [plotting.color(name) for name in names]
+    axes[i].stackplot(table[across], table[names].T, labels=names, colors=shades, alpha=0.75)
+    plotting.theory(axes[i], table, across, "excess", like="theory", label="exact excess error")
+    plotting.theory(axes[i], table, across, "remainder", like="remainder")
+    for name in spectral:
+        plotting.theory(axes[i + 2], table, across, name, like=name, label="_" + name)
+        plotting.runs(axes[i + 2], trained[x], across, name, like=name, label="_" + name)
+titles = [
+    "(a) theory, against $n$",
+    r"(b) theory, against $\lambda$",
+    "(c) measured",
+    "(d) measured",
+]
+for ax, title in zip(axes, titles, strict=True):
+    ax.set(title=title, xscale="log", ylabel="test error above the floor")
+    ax.tick_params(labelleft=True)
+plotting.legend(fig)
+report.figure(
+    "error_terms",
+    fig,
+    caption=f"""(a, b) The four terms, stacked under the exact excess error. Where the stack overshoots
+    it, the remainder is negative. (c, d) The three spectral terms: lines are predicted, and points are
+    measured on trained weights. $\\lambda = {few.weight_decay}$ in (a, c) and $\\alpha = {few.alpha}$ in
+    (b, d); $d = {modes_d}$, {seeds} seeds.""",
+    alt="""Stacked areas of four error terms. Underfitting dominates with few samples or strong weight
+    decay, and overfitting with weak weight decay. Measured points follow the predicted terms.""",
+)
+
+everywhere = pd.concat(terms.values())
+unexplained = (everywhere["remainder"] / everywhere["excess"]).abs()
+cleared = everywhere["clear"] > 1.4
+report.check(
+    "Where the cut removes most of the noise bulk, the four terms add up to the excess error.",
+    unexplained[cleared].max(),
+    what="largest remainder for $\\varepsilon > 1.4\\,\\delta$, as a share of the excess error",
+    at_most=0.2,
+    fmt=".0%",
+)
+misses = []
+for x, table in terms.items():
+    gaps = [compare(trained[x], table, x, name) for name in spectral]
+    missed = sum((gap["mean"] - gap["theory"]).abs() for gap in gaps)
+    misses += list(missed / sum(gap["theory"] for gap in gaps))
+report.check(
+    "The spectral terms measured on trained weights are those predicted.",
+    np.median(misses),
+    what="median of the summed gaps, as a share of the summed terms",
+    at_most=0.2,
+    fmt=".0%",
+)
+
+# %% [markdown]
+# Weight decay trades one term for another. Too little leaves a bulk, and too much hides modes and shrinks
+# the outliers. The best $\lambda$ cuts near the edge of the bulk.
+#
+# ## A causal test
+#
+# So far the meaning of the bulk is an interpretation. We can test it by intervening: take a trained
+# matrix, keep only its top $k$ eigen-directions, and measure the test error again.
+
+# %%
+rows = []
+for run in students:
+    values, vectors = (part[..., ::-1] for part in np.linalg.eigh(run.query_key))
+    for k in sorted({*range(len(strengths) + 3), *np.geomspace(12, modes_d, 9).astype(int)}):
+        kept = (vectors[:, :k] * values[:k]) @ vectors[:, :k].T
+        rows.append({"seed": run.seed, "k": k, "test_error": run.evaluate(kept)})
+truncated = pd.DataFrame(rows)
+
+# %% tags=["hide-input"]
+fig, ax = plotting.panels()
+ax.set(xlabel="eigen-directions kept, $k$", xlim=(-0.2, 1.2 * modes_d))
+ax.set_xscale("symlog", linthresh=10, linscale=1.2)
+ax.set_xticks([0, 2, 4, 6, 8, 10, 30, 100], labels=[0, 2, 4, 6, 8, 10, 30, 100])
+plotting.runs(ax, truncated, "k", "test_error", linestyle="-", linewidth=1)
+plotting.threshold(ax, len(learned), "predicted outliers")
+plotting.threshold(ax, solution.rank * modes_d, "predicted rank")
+report.figure(
+    "truncation",
+    fig,
+    caption=f"""Each outlier lowers the test error. Adding the bulk does not. The axis is linear up to 10
+    and logarithmic beyond. The students are those of the figure on outliers: $d = {modes_d}$,
+    {seeds} seeds.""",
+    alt="""Test error against the number of directions kept. It falls through the first few, reaches its
+    minimum at the predicted number of outliers, and then rises slightly.""",
+)
+error = truncated.groupby("k")["test_error"].mean()
+gain = error[0] - error[len(learned)]
+report.check(
+    "Each outlier lowers the test error.",
+    -np.diff(error.loc[: len(learned)]).max() / gain,
+    what="smallest drop, as a share of their total",
+    at_least=0,
+    fmt=".1%",
+)
+report.check(
+    "The bulk does not lower the test error.",
+    (error[len(learned)] - error.loc[len(learned) + 1 :].min()) / gain,
+    what="largest further drop, as a share of the outliers' total",
+    at_most=0.02,
+    fmt=".1%",
+)
+report.glue(
+    bulk_cost=error.iloc[-1] / error[len(learned)] - 1,
+    overshoot=unexplained.max(),
+    outliers=len(learned),
+)
+
+# %% [markdown]
+# The error falls through the {glue}`outliers` outliers and then stops. Putting the whole bulk back
+# raises it by {glue}`bulk_cost:.0%`.
+#
+# ## Where it stops holding
+#
+# The four terms assume that the bulk is pure noise. It is not quite: the part of each mode that its
+# outlier misses is spread over the bulk's eigenvectors. When the cut is shallow that signal counts, and
+# the terms overshoot. In {numref}`spectrum_generalization-error_terms` the remainder reaches
+# {glue}`overshoot:.0%` of the excess error.
+#
+# The reading also needs a target with few modes. A Marchenko–Pastur target has no outliers at all, its
+# signal *is* a bulk, and `decompose` refuses it. Trained transformers seem closer to that case:
+# {doc}`real_transformers` repeats the causal test on one, with the opposite result.
+#
+# Finally, a few strong modes do not give Gaussian scores ({doc}`model`), so the second half of this
+# chapter uses the theory outside its strict limit. That is why its tolerances are wider.
+#
+# ## Exercises
+#
+# **1.** Solve {eq}`spectrum_generalization-subordination` for $S_0 = 0$.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Here $G_0(w) = 1/w$, so $\delta^2 G^2 - x G + 1 = 0$ and
+# $G = (x - \sqrt{x^2 - 4\delta^2})/2\delta^2$. For $|x| < 2\delta$ its imaginary part gives the density
+# $\sqrt{4\delta^2 - x^2}/2\pi\delta^2$: the semicircle.
+# :::
+#
+# **2.** Derive a learned mode's term in $E_\text{approx}$.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# With unit vectors $u$ and $v$, and $a = y/\eta$,
+# $\|a\, u u^\top - s\, v v^\top\|_F^2 = (a - s)^2 + 2 a s\,(1 - (u \cdot v)^2)$. By
+# {eq}`spectrum_generalization-outlier` the last bracket is $\delta^2/s^2$.
+# :::
+#
+# **3.** Can weight decay remove the whole noise bulk without hiding any mode that stands outside it?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Yes, at $\varepsilon = 2\delta$ exactly, since $s + \delta^2/s > 2\delta$ for every $s > \delta$. The
+# price is that each outlier is $2\delta$ lower than it was.
+# :::

@@ -1,0 +1,36 @@
+"""The vector problem that shares attention's best exponent: soft-thresholding in Gaussian noise."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import ndtr
+
+from hdattention.errors import InputError, check_number
+from hdattention.spectra.targets import Array, Eigenvalues, PowerLaw
+
+
+def lasso_error(target: PowerLaw | Eigenvalues, samples: float) -> float:
+    """E‖θ̂ − θ‖² for the LASSO with an orthogonal design, at its best threshold.
+
+    The coefficients are θ_i = s_i/√d, so that ‖θ‖² = Q0. Each is seen with Gaussian noise of
+    variance 1/`samples`, and θ̂ soft-thresholds what is seen.
+    """
+    if not isinstance(target, PowerLaw | Eigenvalues):
+        raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
+    samples = check_number("samples", samples, 0, above=True)
+    strengths, shares = target.atoms
+    means = strengths * np.sqrt(samples / target.d)
+    best = minimize_scalar(lambda t: shares @ _risk(means, t), bounds=(0, 10))
+    return float(best.fun) * target.d / samples
+
+
+def _risk(mean: Array, t: float) -> Array:
+    """E(soft_t(mean + z) − mean)² for standard Gaussian z."""
+    above, below = ndtr(mean - t), ndtr(-mean - t)
+    edges = (t + mean) * np.exp(-((t - mean) ** 2) / 2) + (t - mean) * np.exp(
+        -((t + mean) ** 2) / 2
+    )
+    return (
+        (1 + t**2) * (above + below)
+        + mean**2 * (ndtr(t - mean) - below)
+        - edges / np.sqrt(2 * np.pi)
+    )

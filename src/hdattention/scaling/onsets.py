@@ -1,0 +1,59 @@
+"""The sample size at which each mode of the target is first learned."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy.optimize import brentq
+
+from hdattention.errors import InputError, check_integer
+from hdattention.problem import Problem
+from hdattention.spectra.targets import Array, MarchenkoPastur
+from hdattention.theory.continuation import Tracker
+from hdattention.theory.scope import ALPHA_RANGE, check_solvable
+from hdattention.theory.solver import solve_from
+
+_STEP = math.log(2)
+
+
+def onsets(problem: Problem, modes: int = 5, *, scaled_decay: bool = False) -> Array:
+    """For each of the strongest `modes`, the least n = α d² at which s > δ and s + δ²/s > ε.
+
+    The search doubles n until a mode is learned, and then finds the crossing to 0.1%. A mode that
+    is never learned within the solver's range, such as one of strength 0, gets infinity.
+
+    Args:
+        problem: its target must be a PowerLaw or Eigenvalues.
+        modes: how many modes, strongest first.
+        scaled_decay: keep λ/√α as it is in `problem`. Otherwise λ is fixed, and α is ignored.
+    """
+    check_solvable(problem)
+    target, tracker = problem.target, Tracker()
+    if isinstance(target, MarchenkoPastur):
+        raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
+    strengths = target.values[: check_integer("modes", modes, 1, target.d)]
+
+    @cache
+    def weakest_learned(log_alpha: float) -> float:
+        alpha = math.exp(log_alpha)
+        decay = problem.weight_decay * (math.sqrt(alpha / problem.alpha) if scaled_decay else 1)
+        solution = solve_from(tracker, problem.replace(alpha=alpha, weight_decay=decay))
+        half = (solution.epsilon or 0.0) / 2
+        delta = solution.delta
+        return half + math.sqrt(half**2 - delta**2) if half > delta else delta
+
+    lowest, highest = math.log(2 * ALPHA_RANGE[0]), math.log(ALPHA_RANGE[1] / 2)
+    here = max(-math.log(target.d), lowest)  # n = d
+    while here - _STEP > lowest and weakest_learned(here) < strengths[0]:
+        here -= _STEP
+    found = np.full(len(strengths), np.inf)
+    for i, s in enumerate(strengths[strengths > 0]):
+        while here + _STEP < highest and weakest_learned(here + _STEP) >= s:
+            here += _STEP
+        if here + _STEP >= highest:
+            break
+        if weakest_learned(here) < s:
+            raise InputError(f"mode {i + 1} is learned at every alpha that the solver can reach")
+        root = brentq(lambda x, s=s: weakest_learned(x) - s, here, here + _STEP, xtol=1e-3)
+        found[i] = math.exp(root) * target.d**2
+    return found

@@ -1,0 +1,62 @@
+"""The scaling regimes of the weight error E_w, for a power-law target with label noise."""
+
+import math
+from dataclasses import dataclass
+
+from hdattention.errors import check_number
+
+
+@dataclass(frozen=True)
+class Regime:
+    """A region of (n, λ) in which E_w follows one power law.
+
+    Attributes:
+        name: "nothing learned"; at small λ "emerging", "overfitting" or "classical"; at large λ
+            "thresholded" or "shrunk".
+        exponent: the predicted slope of log E_w against log n at fixed λ.
+        scaled_exponent: the same at fixed λ/√α.
+        margin: the distance to the nearest boundary, in decades of n. Boundaries are known only
+            up to constant factors, so below a margin of about 1 expect a crossover.
+    """
+
+    name: str
+    exponent: float
+    scaled_exponent: float
+    margin: float
+
+
+def regime(
+    n: float, d: float, weight_decay: float, gamma: float, *, scaled_decay: bool = False
+) -> Regime:
+    """The regime of n samples in dimension d, for eigenvalues s_i ∝ i^−γ.
+
+    With `scaled_decay` the margin is measured along the path on which λ/√α is fixed. That path
+    never crosses λ = √α, and is taken to clear the noise bulk if λ > √α/2.
+    """
+    log_n = math.log10(check_number("n", n, 0, above=True))
+    log_d = math.log10(check_number("d", d, 2))
+    decay = check_number("weight_decay", weight_decay, 0)
+    gamma = check_number("gamma", gamma, 0.5, above=True)
+    log_decay = math.log10(decay) if decay else -math.inf
+    rate, stretch = 1 - 1 / (2 * gamma), 2 if scaled_decay else 1
+
+    # Each number is positive on one side of a boundary, in decades of n.
+    enough = log_n - log_d
+    first_mode = stretch * (log_n - 1.5 * log_d - log_decay)
+    last_mode = first_mode - stretch * gamma * log_d
+    cleared = 2 * (log_decay + math.log10(2)) - (log_n - 2 * log_d)
+    if scaled_decay:
+        cleared = math.copysign(math.inf, cleared)
+    plenty = log_n - 2 * log_d
+    noisy = log_n - log_d * (rate + 0.8) / (rate + 0.4)  # where α^(2/5) passes (d/n)^rate
+
+    laws = {
+        "nothing learned": (0.0, 0.0, [max(-enough, -first_mode)]),
+        "emerging": (-rate, -rate, [enough, -noisy, -cleared]),
+        "overfitting": (0.4, 0.4, [noisy, -plenty, -cleared]),
+        "classical": (-1.0, -1.0, [plenty, -cleared]),
+        "thresholded": (-2 * rate, -rate, [enough, first_mode, -last_mode, cleared]),
+        "shrunk": (-2.0, -1.0, [enough, last_mode, cleared]),
+    }
+    found = (Regime(name, *law[:2], min(law[2])) for name, law in laws.items())
+    return max(found, key=lambda candidate: candidate.margin)
