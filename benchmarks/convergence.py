@@ -41,3 +41,42 @@ def attempt(problem):
 
 def run(problems, workers=-1):
     return pd.DataFrame(joblib.Parallel(workers)(map(joblib.delayed(attempt), problems)))
+
+
+def is_among_jumps(problem):
+    """Whether the nearest point that can be solved, at a larger λ, is in the jump region."""
+    for doublings in range(1, 30):
+        row = attempt(problem.replace(weight_decay=problem.weight_decay * 2**doublings))
+        if not row["error"]:
+            return row["jump_share"] > 0.01
+    return False
+
+
+def summarize(tokens):
+    problems = grid(tokens)
+    table = run(problems)
+    failed, jumps = table["error"].notna(), table["jump_share"] > 0.01
+    solved = table[~failed]
+    return {
+        "tokens": tokens,
+        "points": len(table),
+        "regular": int((~failed & ~jumps).sum()),
+        "regular_residual": float(table["residual"][~failed & ~jumps].max()),
+        "jumps": int(jumps.sum()),
+        "jumps_residual": float(table["residual"][jumps].max()) if jumps.any() else None,
+        "jumps_with_caveat": int((table["caveats"][jumps] != "").sum()),
+        "raised": int(failed.sum()),
+        "raised_among_jumps": sum(is_among_jumps(problems[i]) for i in np.flatnonzero(failed)),
+        "not_finite": int(
+            (~np.isfinite(solved[["m", "q", "test_error", "train_loss"]])).sum().sum()
+        ),
+        "median_seconds": float(table["seconds"].median()),
+        "slowest_seconds": float(table["seconds"].max()),
+        "median_error": float(solved["quadrature_error"].median()),
+        "error_above_1_percent": int((solved["quadrature_error"] > 0.01).sum()),
+    }
+
+
+def measure():
+    """Every figure of this file."""
+    return [summarize(tokens) for tokens in (2, 3, 5)]

@@ -42,7 +42,7 @@ def monte_carlo_iteration(solution, samples=1000, seed=0):
 
 
 def cold_solves(tokens, accuracy):
-    """The median time over the three ᾱ, and the worst error against far finer nodes."""
+    """The longest time over the three ᾱ, and the worst error against finer nodes."""
     seconds, errors = [], []
     for constraints in CONSTRAINTS:
         problem = PROBLEM.replace(tokens=tokens)
@@ -50,7 +50,7 @@ def cold_solves(tokens, accuracy):
         seconds.append(_seconds(lambda p=problem: hd.solve(p, accuracy=accuracy)))
         ours, fine = (hd.solve(problem, accuracy=a) for a in (accuracy, accuracy / 5))
         errors.append(max(abs(getattr(ours, k) / getattr(fine, k) - 1) for k in FIELDS))
-    return {"seconds": median(seconds), "slowest": max(seconds), "error": max(errors)}
+    return {"slowest": max(seconds), "error": max(errors)}
 
 
 def measure():

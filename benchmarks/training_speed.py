@@ -1,7 +1,4 @@
-"""Speed and memory of training, on one thread. Times are CPU seconds.
-
-Run it alone with `python benchmarks/training_speed.py`.
-"""
+"""Speed and memory of training, on one thread. Times are CPU seconds."""
 
 import json
 import subprocess
@@ -85,6 +82,15 @@ def fused_lbfgs(data, goal):
     return time.process_time() - start, objective.passes
 
 
+def bare_products(n, d, rows=1000):
+    """Seconds for a pass's two n × d × d products alone, on a block that stays in cache."""
+    x, y = np.random.default_rng(0).standard_normal((2, rows, d), np.float32)
+    S = x[:d].copy()
+    return (
+        _seconds(lambda: [(np.matmul(x, S, out=y), x.T @ y) for _ in range(200)]) / 200 * n / rows
+    )
+
+
 def time_to_minimum(alpha, d=100, seeds=range(3)):
     """Both optimisers on the same data, to within GAP of the minimum: medians over the seeds."""
     problem, trials = PROBLEM.replace(alpha=alpha), []
@@ -99,10 +105,10 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
         "alpha": alpha,
         "seconds": median(seconds),
         "passes": median(passes),
+        "product_seconds": median(passes) * bare_products(data.n, d),
         "adam_seconds": median(adam_seconds),
         "adam_steps": median(steps or MAX_STEPS for steps in adam_steps),
         "adam_arrived": None not in adam_steps,
-        "speedup": median(slow / fast for slow, fast in zip(adam_seconds, seconds, strict=True)),
     }
 
 
@@ -166,7 +172,3 @@ def _seconds(work):
     start = time.process_time()
     work()
     return time.process_time() - start
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))

@@ -200,7 +200,7 @@ report.check(
     ratio,
     what="direct over tied test error, at each $\\alpha$",
     at_least=1,
-    fmt=".1f",
+    fmt=".2f",
 )
 report.check(
     "The theory predicts the error of both students on a low-rank target.",
@@ -209,6 +209,7 @@ report.check(
     at_most=0.05,
     partly=0.15,
     fmt=".1%",
+    expect="in part",
 )
 report.check(
     "A validation set chooses the weight decay that the theory does.",
@@ -225,6 +226,23 @@ report.glue(ratio=ratio.max(), above_floor=above_floor.max(), modes=round(kappa0
 # tied student was not told that the target has low rank, and yet its predicted error is never more than
 # {glue}`above_floor:.1f` times the floor.
 #
+# The points sit above their lines by more than in {doc}`erm_asymptotics`, most of all where the tied
+# curve is steep. This target has only {glue}`modes` nonzero eigenvalues, which is far from the limit.
+# If that is the reason, the gap must close as $d$ grows, and it does.
+
+# %%
+sizes = hd.sweep(best["tied"].problem, d=[d // 2, d, 2 * d], seeds=2 * seeds, store=store)
+sizes["gap"] = sizes["test_error"] / best["tied"].test_error - 1
+
+# %% tags=["hide-input"]
+closing = sizes.groupby("d")["gap"].agg(["mean", "sem"])
+report.table(
+    closing.set_axis(["gap from theory", "standard error"], axis=1),
+    f"The tied student's test error at $\\alpha = {problem.alpha}$, over {2 * seeds} seeds.",
+    formats={"gap from theory": ".1%", "standard error": ".1%"},
+)
+
+# %% [markdown]
 # ## What each student learned
 #
 # The reason can be seen in the eigenvalues.
@@ -234,13 +252,14 @@ spectra = {name: hd.learned_spectrum(solution) for name, solution in best.items(
 trained = hd.sweep([s.problem for s in best.values()], d=d, seeds=seeds, keep="target", store=store)
 
 # %% tags=["hide-input"]
-fig, axes = plotting.panels(3, sharex=True)
+fig, axes = plotting.panels(4)
 targets = np.linalg.eigvalsh(np.stack(trained["target_matrix"][:seeds])).ravel()
 edges = np.linspace(-0.15, 1.05, 49) * problem.target.bulk[1]
 y = np.linspace(edges[0], edges[-1], 600)
+near = np.linspace(-2.5, 2.5, 301) * best["direct"].eta * best["direct"].delta
 recovered = hd.solve(problem.replace(noise=0, weight_decay=0, alpha=1))
 laws = {"target": hd.learned_spectrum(recovered)} | spectra
-for ax, letter, (name, law) in zip(axes, "abc", laws.items(), strict=True):
+for ax, letter, (name, law) in zip(axes, "abc", laws.items(), strict=False):
     if name == "target":
         plotting.histogram(ax, targets, edges, zero=1e-8, like=name)
     else:
@@ -249,9 +268,11 @@ for ax, letter, (name, law) in zip(axes, "abc", laws.items(), strict=True):
             np.where(np.arange(d) < round(r.rank * d), r.eigenvalues, 0) for r in part.itertuples()
         ]
         plotting.histogram(ax, values, edges, zero=0, like=name)
+        plotting.histogram(axes[3], values, near[::10], zero=0, like=name)
+        plotting.law(axes[3], near, law.pdf(near), law.atom)
     plotting.law(ax, y, law.pdf(y), law.atom)
     ax.set(title=f"({letter}) {name}", xlabel="eigenvalue", yscale="log", ylim=(3e-3, 3))
-    ax.tick_params(labelbottom=True)
+axes[3].set(title="(d) both, near zero", xlabel="eigenvalue", ylim=(0, 1.5 * axes[3].get_ylim()[1]))
 report.figure(
     "spectra",
     fig,
@@ -259,7 +280,7 @@ report.figure(
     the best $\\lambda$. The tied student (b) sets most of them to zero, as the target (a) does. The
     direct one (c) keeps a full bulk of noise, half of it negative, and shrinks the signal. A stem
     stands for exact zeros, and its share of the panel's height is their share. $d = {d}$, {seeds} seeds.""",
-    alt="""Three histograms. The target has a stem at zero and a far bulk. The tied student has a stem, a
+    alt="""Four histograms. The target has a stem at zero and a far bulk. The tied student has a stem, a
     small bulk beside it and the far bulk. The direct student has a large bulk around zero.""",
 )
 ranks = trained.groupby("model")["rank"].mean()
@@ -314,18 +335,16 @@ def limits(kappa0):
 
 
 curves = pd.DataFrame(map(limits, np.geomspace(0.01, 1, 40)))
-sides = [0.4, 0.6, 0.8, 0.9, 1.1, 1.2, 1.4, 1.6]
-trials = pd.concat(
-    hd.sweep(
-        hd.Problem(hd.MarchenkoPastur(k), side * limits(k)[name], least_weight_decay, model=name),
-        d=recovery_d,
-        seeds=seeds,
-        store=store,
-    ).assign(side=side)
+sides = [0.6, 0.7, 0.8, 0.9, 1.1, 1.2, 1.3, 1.4]
+small = {"tied": 10 * least_weight_decay, "direct": least_weight_decay}
+attempts = [
+    hd.Problem(hd.MarchenkoPastur(k), side * limits(k)[name], small[name], model=name)
     for k in recovery_kappa0s
     for name in models
     for side in sides
-)
+]
+trials = hd.sweep(attempts, d=recovery_d, seeds=seeds, store=store)
+trials["side"] = np.resize(np.repeat(sides, seeds), len(trials))
 trials["missed"] = trials["mse"] / (1 + trials["kappa0"])
 
 # %% tags=["hide-input"]
@@ -360,7 +379,8 @@ report.figure(
     fig,
     caption=f"""(a) The four noiseless thresholds. Stars mark runs that recovered the target (mse below 1%
     of $Q_0$) and crosses runs that did not, at 1.2 and 0.8 times each student's threshold. (b) All the
-    runs, in the same colours. $\\lambda$ = {least_weight_decay:g}, $d = {recovery_d}$, {seeds} seeds.""",
+    runs, in the same colours. $\\lambda$ = {small["tied"]:g} (tied) and {small["direct"]:g} (direct),
+    $d = {recovery_d}$, {seeds} seeds.""",
     alt="""Thresholds against target width. The direct threshold is flat, and the tied one falls with the
     width, parallel to the Bayes threshold. The error of training drops sharply at each threshold.""",
 )
@@ -429,7 +449,7 @@ report.glue(
 # %% [markdown]
 # The ratio runs from {glue}`least:.2f` to {glue}`most:.1f`. With very few samples neither student learns,
 # and with very many both reach the error that the noise sets. For a target of full rank the ratio is at
-# most {glue}`full_rank:.2f`.
+# most {glue}`full_rank:.2f`, and where it is below 1 the direct student wins.
 #
 # The comparison is also kind to the tied student in a second way. Our targets have no negative
 # eigenvalues, which $W W^\top$ knows and the direct student does not. A target with eigenvalues of both

@@ -112,9 +112,9 @@ report.check(
 #
 # - **Rank collapse** (a). With few samples the cut $\varepsilon$ is deep, and most of the spectrum is
 #   exactly zero.
-# - **Bleeding out** (b). The cut recedes, and the target's eigenvalues pull the bulk outwards. Signal
-#   and noise still overlap.
-# - **Splitting** (c, d). The blur becomes smaller than the gap in the target's spectrum. The far bulk is
+# - **Bleeding out** (b, c). The cut recedes, and the target's eigenvalues spread out of a narrowing peak
+#   of noise. The two still overlap.
+# - **Splitting** (d). The blur becomes smaller than the gap in the target's spectrum. The far bulk is
 #   the target. The near one is noise in the directions that the target does not use, and it shrinks
 #   towards zero.
 #
@@ -315,7 +315,7 @@ titles = [
     "(d) measured",
 ]
 for ax, title in zip(axes, titles, strict=True):
-    ax.set(title=title, xscale="log", ylabel="test error above the floor")
+    ax.set(title=title, xscale="log", ylabel="excess error")
     ax.tick_params(labelleft=True)
 plotting.legend(fig)
 report.figure(
@@ -325,8 +325,8 @@ report.figure(
     it, the remainder is negative. (c, d) The three spectral terms: lines are predicted, and points are
     measured on trained weights. $\\lambda = {few.weight_decay}$ in (a, c) and $\\alpha = {few.alpha}$ in
     (b, d); $d = {modes_d}$, {seeds} seeds.""",
-    alt="""Stacked areas of four error terms. Underfitting dominates with few samples or strong weight
-    decay, and overfitting with weak weight decay. Measured points follow the predicted terms.""",
+    alt="""Stacked areas of four error terms. Underfitting appears with few samples or strong weight
+    decay, and overfitting with weak weight decay. Measured points roughly follow the predicted terms.""",
 )
 
 everywhere = pd.concat(terms.values())
@@ -354,64 +354,67 @@ report.check(
 
 # %% [markdown]
 # Weight decay trades one term for another. Too little leaves a bulk, and too much hides modes and shrinks
-# the outliers. The best $\lambda$ cuts near the edge of the bulk.
+# the outliers. The best $\lambda$ cuts near the edge of the bulk. The teeth in the lines are modes
+# moving from one term to the other as they emerge. At finite $d$ they emerge gradually and a little
+# early, so with few samples the measured error has moved from underfitting to approximation.
 #
 # ## A causal test
 #
 # So far the meaning of the bulk is an interpretation. We can test it by intervening: take a trained
-# matrix, keep only its top $k$ eigen-directions, and measure the test error again.
+# matrix, keep only its top $k$ eigen-directions, and measure the test error again. We do so for the
+# students above, and for others with less weight decay and so a larger bulk.
 
 # %%
+looser = few.replace(weight_decay=min(modes_weight_decays))
 rows = []
-for run in students:
+for run in [*students, *(hd.simulate(looser, seed=seed) for seed in range(seeds))]:
     values, vectors = (part[..., ::-1] for part in np.linalg.eigh(run.query_key))
     for k in sorted({*range(len(strengths) + 3), *np.geomspace(12, modes_d, 9).astype(int)}):
         kept = (vectors[:, :k] * values[:k]) @ vectors[:, :k].T
-        rows.append({"seed": run.seed, "k": k, "test_error": run.evaluate(kept)})
-truncated = pd.DataFrame(rows)
+        rows.append((run.problem.weight_decay, k, run.evaluate(kept)))
+truncated = pd.DataFrame(rows, columns=["weight_decay", "k", "test_error"])
 
 # %% tags=["hide-input"]
 fig, ax = plotting.panels()
 ax.set(xlabel="eigen-directions kept, $k$", xlim=(-0.2, 1.2 * modes_d))
 ax.set_xscale("symlog", linthresh=10, linscale=1.2)
 ax.set_xticks([0, 2, 4, 6, 8, 10, 30, 100], labels=[0, 2, 4, 6, 8, 10, 30, 100])
-plotting.runs(ax, truncated, "k", "test_error", linestyle="-", linewidth=1)
+plotting.runs(ax, truncated, "k", "test_error", by="weight_decay", linestyle="-", linewidth=1)
 plotting.threshold(ax, len(learned), "predicted outliers")
-plotting.threshold(ax, solution.rank * modes_d, "predicted rank")
+plotting.legend(ax)
 report.figure(
     "truncation",
     fig,
-    caption=f"""Each outlier lowers the test error. Adding the bulk does not. The axis is linear up to 10
-    and logarithmic beyond. The students are those of the figure on outliers: $d = {modes_d}$,
-    {seeds} seeds.""",
-    alt="""Test error against the number of directions kept. It falls through the first few, reaches its
-    minimum at the predicted number of outliers, and then rises slightly.""",
+    caption=f"""Each outlier lowers the test error, and the bulk raises it. The axis is linear up to 10
+    and logarithmic beyond. $\\alpha = {few.alpha}$, $d = {modes_d}$, {seeds} seeds.""",
+    alt="""Test error against the number of directions kept, for two weight decays. It falls through the
+    first few, is least at the predicted number of outliers, and then rises.""",
 )
-error = truncated.groupby("k")["test_error"].mean()
-gain = error[0] - error[len(learned)]
+error = truncated.pivot_table("test_error", "k", "weight_decay")
+gain = error.loc[0] - error.loc[len(learned)]
 report.check(
     "Each outlier lowers the test error.",
-    -np.diff(error.loc[: len(learned)]).max() / gain,
+    -error.loc[: len(learned)].diff().max() / gain,
     what="smallest drop, as a share of their total",
     at_least=0,
     fmt=".1%",
 )
 report.check(
     "The bulk does not lower the test error.",
-    (error[len(learned)] - error.loc[len(learned) + 1 :].min()) / gain,
+    (error.loc[len(learned)] - error.loc[len(learned) + 1 :].min()) / gain,
     what="largest further drop, as a share of the outliers' total",
     at_most=0.02,
     fmt=".1%",
 )
 report.glue(
-    bulk_cost=error.iloc[-1] / error[len(learned)] - 1,
+    bulk_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).max(),
     overshoot=unexplained.max(),
     outliers=len(learned),
 )
 
 # %% [markdown]
 # The error falls through the {glue}`outliers` outliers and then stops. Putting the whole bulk back
-# raises it by {glue}`bulk_cost:.0%`.
+# raises it by up to {glue}`bulk_cost:.0%`.
 #
 # ## Where it stops holding
 #

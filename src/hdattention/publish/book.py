@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from hdattention.errors import InputError, check_choice, require
-from hdattention.publish import folders, kernel, site, summary
+from hdattention.publish import explorer, folders, fragments, kernel, site, summary
 from hdattention.publish.execution import BuildError, Execution
 from hdattention.publish.parameters import resolve
 from hdattention.publish.repository import repository
@@ -78,8 +78,9 @@ def build_book(
         problems += runs[i].problems(strict=profile == "standard")
 
     say("pages: building")
+    generated = fragments.generate(runs, profile) | explorer.fragments(profile, store, scheduler)
     with tempfile.TemporaryDirectory() as scratch:
-        built = site.render(runs, profile, address, ran_in, Path(scratch).resolve(), problems)
+        built = site.render(runs, generated, address, ran_in, Path(scratch).resolve(), problems)
         folders.publish(built, html)
     if problems:
         raise BuildError("\n".join([*problems, f"the site, with these problems, is in {html}"]))

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import joblib
 
-from hdattention.publish import summary
+from hdattention.publish import benchmarks, summary
 from hdattention.publish.execution import Execution
 from hdattention.publish.page import css_class, figure_block
 from hdattention.publish.repository import commit
@@ -30,6 +30,7 @@ def generate(runs: list[Execution], profile: str) -> dict[str, str]:
         "generated/versions.md": _versions(profile),
         "generated/figures.md": _figure_list(runs),
         **_figures(runs),
+        **benchmarks.fragments(),
     }
 
 

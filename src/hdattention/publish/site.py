@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from hdattention.publish import fragments, markup
+from hdattention.publish import markup
 from hdattention.publish.execution import BuildError, Execution
 from hdattention.publish.notebook import reader_notebook
 from hdattention.publish.page import chapter_page, figure_stem
@@ -22,7 +22,7 @@ _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 
 def render(
     runs: list[Execution],
-    profile: str,
+    generated: dict[str, str],
     repository: Repository | None,
     ran_in: Path,
     scratch: Path,
@@ -34,7 +34,7 @@ def render(
     _write(source / "_toc.yml", yaml.safe_dump(contents()[0]))
     _write(source / "_config.yml", _config(repository))
     _fill_pages(source, runs, problems)
-    for path, text in fragments.generate(runs, profile).items():
+    for path, text in generated.items():
         _write(source / path, text + "\n")
 
     narrow = {}

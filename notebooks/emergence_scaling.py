@@ -1,0 +1,753 @@
+# %% [markdown]
+# # Emergence and scaling laws
+#
+# For a target whose eigenvalues fall as a power law, the paper claims that training recovers the modes
+# one at a time, and that these small steps add up to power-law learning curves. Training shows the
+# first, and the solver confirms most of the exponents; those of an interpolating student are lost in
+# crossovers even at a million dimensions.
+
+# %% tags=["parameters"]
+gamma = 1.0
+noise = 0.5
+decay_scale = 0.7  # λ/√α, about enough to clear the noise bulk
+strong_scale = 1.2  # a second value, for the first figure
+d = 200
+seeds = 4
+alphas = [0.007, 0.015, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0]
+modes = 5
+gammas = [1.0, 1.25, 1.5]
+large_d = 1000000
+per_decade = 4  # points on the solver's curves
+map_size = 17
+descent_d = 50
+descent_steps = 300
+store = "results"
+
+# %% tags=["hide-input"]
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import hdattention as hd
+from hdattention import plotting, scaling
+from hdattention.report import Report, compare
+
+report = Report("emergence_scaling")
+
+
+def decades(low, high):
+    return np.geomspace(low, high, round(per_decade * np.log10(high / low)) + 1)
+
+
+def with_n(table):
+    return table.assign(n=table["alpha"] * table["d"].astype(float) ** 2)
+
+
+# %% [markdown]
+# :::{warning}
+# This chapter uses the theory **outside its strict limit**. State evolution is derived for a fixed law of
+# eigenvalues at fixed $\alpha$. Here a few eigenvalues grow with $d$, the scores are not Gaussian, and
+# $\alpha$ ranges over many decades. The paper states this extension as a conjecture. We check it against
+# training where training can go, and everything at larger $d$ is the solver's word alone.
+# :::
+#
+# ## Modes emerge one at a time
+#
+# The target now has eigenvalues $s_i \propto i^{-\gamma}$, scaled to $Q_0 = 1$, so that $s_1$ is of order
+# $\sqrt d$. By {eq}`spectrum_generalization-outlier`, mode $i$ is learned once it stands above both the
+# blur and the cut: $s_i > \delta$ and $s_i + \delta^2/s_i > \varepsilon$. Both fall as samples arrive.
+# Each of $\hat m$ and $\hat q$ is a sum over samples and so is proportional to $\alpha$, which gives
+#
+# $$
+# \delta \sim \frac{1}{\sqrt\alpha}, \qquad \varepsilon \sim \frac{\lambda}{\alpha} .
+# $$ (emergence_scaling-scales)
+#
+# Think of a tide going out, and the modes as rocks: the tallest appears first. Weight decay
+# $\lambda \propto \sqrt\alpha$ keeps the cut near the edge of the noise bulk all the way, so that little but the
+# rocks is seen. `onsets` finds the $n$ at which each appears.
+
+
+# %%
+def cleared(target, alphas, scale=decay_scale):
+    """Problems along the path λ ∝ √α."""
+    return [hd.Problem(target, alpha, scale * alpha**0.5, noise) for alpha in alphas]
+
+
+target = hd.PowerLaw(gamma, d)
+line = np.union1d(np.geomspace(min(alphas) / 3, max(alphas), 12 * per_decade), alphas)
+onsets, runs, solutions = {}, {}, {}
+for scale in (decay_scale, strong_scale):
+    onsets[scale] = scaling.onsets(cleared(target, [1], scale)[0], modes, scaled_decay=True)
+    runs[scale] = hd.sweep(cleared(target, alphas, scale), seeds=seeds, store=store)
+    solutions[scale] = {p.alpha: hd.solve(p) for p in cleared(target, line, scale)}
+
+print("onsets:", onsets[strong_scale].round())
+
+# %% tags=["hide-input"]
+index = np.arange(1, d + 1)
+shades = plotting.ramp(index[:modes])
+fig, axes = plotting.panels(2 * len(runs))
+misplaced, spacing = [], []
+for scale, pair, letters in zip(runs, axes.reshape(-1, 2), ["ab", "cd"], strict=False):
+    predicted = pd.concat(
+        hd.learned_spectrum(s).modes[:modes].assign(n=alpha * d**2, radius=2 * s.eta * s.delta)
+        for alpha, s in solutions[scale].items()
+    )
+    measured = pd.concat(
+        # A direction that the student does not use has no meaningful eigenvector.
+        pd.DataFrame({"mode": index, "overlap": r.overlaps * (index <= round(r.rank * d))})
+        .assign(eigenvalue=r.eigenvalues, n=r.alpha * d**2)
+        .head(modes)
+        for r in runs[scale].itertuples()
+    )
+    for ax, y, letter in zip(pair, ["eigenvalue", "overlap"], letters, strict=True):
+        plotting.theory(ax, predicted, "n", y, by="mode")
+        plotting.runs(ax, measured, "n", y, by="mode")
+        for mode, n in enumerate(onsets[scale], 1):
+            plotting.threshold(ax, n, color=shades[mode])
+        ax.set(title=rf"({letter}) $\lambda = {scale}\sqrt{{\alpha}}$", xscale="log")
+    pair[1].set_ylabel("squared overlap")
+
+    positions = compare(measured, predicted, ["mode", "n"], "eigenvalue")
+    radius = positions["n"].map(predicted.groupby("n")["radius"].first())
+    misplaced.append(positions["gap"][positions["theory"] > radius].abs().mean())
+    overlaps = measured.pivot_table("overlap", "n", "mode").cummax()
+    halfway = [np.interp(0.5, overlaps[mode], np.log(overlaps.index)) for mode in overlaps]
+    spacing.append(np.exp(np.diff(halfway)).min())
+plotting.legend(fig)
+report.figure(
+    "sequential_recovery",
+    fig,
+    caption=f"""The {modes} largest eigenvalues (a, c) and their eigenvectors' overlaps with the target's
+    (b, d), at two weight decays. Dotted lines are the predicted onsets. In (d) an overlap jumps, because the
+    direction is already partly known when the cut lets it through. $\\gamma = {gamma}$, $d = {d}$,
+    {seeds} seeds.""",
+    alt="""Curves of eigenvalue against samples that leave zero one after another, and overlaps that rise to
+    one in the same order, with points from training near them.""",
+)
+report.check(
+    "Trained outliers well above the bulk lie where the theory puts them.",
+    misplaced,
+    what="mean gap at each weight decay, for outliers higher than the bulk's radius $2\\eta\\delta$",
+    at_most=0.1,
+    fmt=".1%",
+    expect="in part",
+)
+report.check(
+    "The modes emerge in the predicted order, strongest first.",
+    spacing,
+    what="least ratio of the $n$ at which successive overlaps reach one half",
+    at_least=1.01,
+    fmt=".2f",
+)
+
+report.glue(weak_gap=misplaced[0], strong_gap=misplaced[1])
+
+# %% [markdown]
+# The order is right, and so, roughly, are the onsets. The outliers miss their places by
+# {glue}`weak_gap:.1%` on average at the weaker weight decay and by {glue}`strong_gap:.1%` at the stronger. Most
+# of that is the first mode, which is always too low. We find out why further on.
+#
+# ## The spectrum grows a heavy tail
+#
+# As the modes come in, the learned spectrum copies the target's from the top down. Plotting each
+# eigenvalue against its index, on logarithmic axes, makes a power law a straight line.
+
+# %% tags=["hide-input"]
+fig, ax = plotting.panels()
+ax.plot(index, target.values, color=plotting.color("target"), label="target")
+shown = alphas[::-2][:3]
+for alpha in shown:
+    law = (
+        hd.learned_spectrum(solutions[decay_scale][alpha])
+        .modes.query("learned")
+        .assign(n=round(alpha * d**2))
+    )
+    part = runs[decay_scale].query("alpha == @alpha")
+    count = max(round(part["rank"].min() * d), 1)
+    values = np.stack(part["eigenvalues"])[:, :count]
+    points = pd.DataFrame({"mode": np.tile(index[:count], seeds), "eigenvalue": values.ravel()})
+    levels = [round(a * d**2) for a in shown]
+    plotting.runs(
+        ax, points.assign(n=round(alpha * d**2)), "mode", "eigenvalue", by="n", levels=levels
+    )
+    if len(law):
+        plotting.theory(ax, law, "mode", "eigenvalue", by="n", levels=levels)
+ax.set(
+    xscale="log",
+    yscale="log",
+    xlabel="index $i$",
+    xlim=(0.9, 40),
+    ylim=(0.02, 2 * target.values[0]),
+)
+plotting.legend(ax, loc="upper right")
+report.figure(
+    "heavy_tail",
+    fig,
+    caption=f"""With more samples the learned spectrum follows the target's power law further before the
+    cut ends it. $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$, {seeds} seeds.""",
+    alt="""Eigenvalue against index on logarithmic axes. The target is a straight line. Three learned
+    spectra follow it and then drop, each further along than the last.""",
+)
+
+# %% [markdown]
+# ## From steps to a power law
+#
+# With the bulk cleared, a hidden mode costs $s_i^2/d$ and a learned one about $\varepsilon^2/d$, the
+# amount by which the cut shrinks it. So, up to constant factors,
+#
+# $$
+# E_w \approx \frac1d \sum_i \min(s_i^2, \varepsilon^2).
+# $$ (emergence_scaling-sum)
+#
+# If the strengths are far apart, the error rests while the cut approaches the next one, and falls once
+# it has passed. That staircase is *emergence*. If they are close, the steps merge. For a power law the
+# number of learned modes is $k \sim (\sqrt d/\varepsilon)^{1/\gamma}$, both parts of the sum are of the
+# same order, and
+#
+# $$
+# E_w \sim k^{1 - 2\gamma} \sim \Big(\frac{\varepsilon}{\sqrt d}\Big)^{2 - 1/\gamma} .
+# $$ (emergence_scaling-law)
+
+# %%
+size = min(large_d, 10**5)
+
+
+def from_strengths(strengths):
+    values = np.pad(strengths, (0, size - len(strengths)))
+    return hd.Eigenvalues(values / np.sqrt(np.mean(values**2)))
+
+
+stairs = {
+    "3 modes": from_strengths([1, 0.1, 0.01]),
+    "3 groups of modes": from_strengths(np.repeat([1, 0.1, 0.01], [1, 15, 225])),
+    "power law": hd.PowerLaw(gamma, size),
+}
+path = np.geomspace(30, 3e7, 14 * per_decade) / size
+steps = pd.concat(
+    with_n(hd.learning_curve(cleared(target, path, scale=6), store=store)).assign(target=name)
+    for name, target in stairs.items()
+)
+by_target = np.log(steps[["excess_error", "n"]]).groupby(steps["target"], sort=False)
+steps["slope"] = np.concatenate([np.gradient(t["excess_error"], t["n"]) for _, t in by_target])
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(2, height=3.9)
+plotting.theory(axes[0], steps, "n", "excess_error", by="target")
+plotting.theory(axes[1], steps, "n", "slope", by="target")
+axes[0].set(title="(a) test error above its floor", xscale="log", yscale="log")
+axes[1].set(title="(b) its slope on these axes", xscale="log")
+plotting.legend(fig)
+report.figure(
+    "staircase",
+    fig,
+    caption=f"""Well-separated groups give a staircase, single modes only kinks, and a power law a
+    steady slope. The
+    separated targets have the strengths 1, 1/10 and 1/100, once each or in groups of 1, 15 and 225.
+    Theory at $d$ = {size:,}, with $\\lambda = 6\\sqrt\\alpha$.""",
+    alt="""Three falling curves on logarithmic axes, one with steps and two nearly straight. Their slopes swing
+    up and down for the separated targets, and settle on a constant for the power law.""",
+)
+# From 1000 d samples on, every target has its first mode.
+rebound = (
+    steps[steps["n"] > 1000 * size].groupby("target")["slope"].agg(lambda s: (s - s.cummin()).max())
+)
+report.check(
+    "Well-separated modes give a staircase in the test error.",
+    rebound.drop("power law"),
+    expect="in part",
+    what="largest rise of the slope after a fall",
+    at_least=0.25,
+    fmt=".2f",
+)
+report.check(
+    "The many modes of a power law blur the steps.",
+    rebound["power law"],
+    what="largest rise of the slope after a fall",
+    at_most=0.05,
+    fmt=".2f",
+)
+
+# %% [markdown]
+# Three single modes, however far apart, give kinks and not stairs. By the time the next mode emerges, the one
+# already learned still carries an error as large as the newcomer's, by {eq}`emergence_scaling-sum`, and the
+# mismatch in scale adds more. A plateau needs a whole group of modes waiting under the cut. So in this model
+# emergence is sharp in the *spectrum*, and much gentler in the *loss*.
+#
+# ## The phases
+#
+# Put {eq}`emergence_scaling-scales` into {eq}`emergence_scaling-law`, and ask which of $\delta$,
+# $\varepsilon$, $s_1 \sim \sqrt d$ and $s_d \sim d^{1/2 - \gamma}$ is the larger. Each answer is a regime.
+#
+# | regime | where | $E_w$ |
+# |---|---|---|
+# | A. nothing learned | $n \ll d$, or $\lambda \gg n/d^{3/2}$ | $1$ |
+# | B. emerging | $\lambda \ll \sqrt\alpha$, $d \ll n \ll d^2$, at first | $(d/n)^{1 - 1/2\gamma}$ |
+# | C. overfitting | the same, later | $\alpha^{2/5}$ |
+# | D. classical | $\lambda \ll \sqrt\alpha$, $n \gg d^2$ | $d^2/n$ |
+# | E. thresholded | $\lambda \gg \sqrt\alpha$, $\lambda \gg n/d^{\gamma + 3/2}$ | $(\lambda d^{3/2}/n)^{2 - 1/\gamma}$ |
+# | F. shrunk | $\sqrt\alpha \ll \lambda \ll n/d^{\gamma + 3/2}$ | $(\lambda d^2/n)^2$ |
+#
+# In E the cut sets the number of modes, and in F all $d$ are learned, each $\varepsilon$ too low. In D
+# the bulk survives and $E_w \sim \delta^2$. In B and C the student fits its labels exactly with the tip
+# of the bulk, so $\varepsilon \approx 2\delta$, and the error is the *sum* of the two entries
+# (exercise 2 derives the $2/5$).
+
+# %%
+map_target = hd.PowerLaw(gamma, 1000)
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", ".* points failed")  # a cell with no solution is drawn grey
+    plane = hd.learning_curve(
+        hd.Problem(map_target, 1, 1, noise),
+        weight_decay=np.geomspace(1e-3, 1e5, map_size),
+        alpha=np.geomspace(1e-4, 1e10, 2 * map_size - 5),
+        store=store,
+    )
+plane = with_n(plane)
+logs = np.log(plane.pivot(index="weight_decay", columns="n", values="weight_error"))
+plane["slope"] = np.gradient(logs, np.log(logs.columns), axis=1).ravel()
+
+# %% tags=["hide-input"]
+fig, ax = plotting.panels(height=5.0)
+label = r"slope of $\log E_w$ against $\log n$"
+plotting.heatmap(ax, plane, "n", "weight_decay", "slope", label=label, vmin=-2, vmax=0.5)
+D, n = map_target.d, np.geomspace(1e1, 1e17, 200)
+rate = 1 - 1 / (2 * gamma)
+turn = D ** ((rate + 0.8) / (rate + 0.4))
+edges = {
+    "first mode": (n[n >= D], n[n >= D] / D**1.5),
+    "bulk cleared": (n[n >= D], np.sqrt(n[n >= D]) / D),
+    "last mode": ((late := n[n >= D ** (1 + 2 * gamma)]), late / D ** (gamma + 1.5)),
+} | {f"n = {at:.3g}": ([at, at], [1e-9, at**0.5 / D]) for at in (D, turn, D**2)}
+for name, edge in edges.items():
+    ax.plot(*edge, color="white", linewidth=1.3, label="_" + name)
+places = {
+    "A": (1e4, 1e2),
+    "B": (6e3, 2e-3),
+    "C": (1.5e5, 2e-3),
+    "D": (3e7, 0.02),
+    "E": (1e9, 1e3),
+    "F": (1e14, 3e4),
+}
+for letter, place in places.items():
+    box = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "linewidth": 0}
+    ax.annotate(letter, place, ha="center", va="center", fontsize=10.5, bbox=box)
+report.figure(
+    "phase_diagram",
+    fig,
+    caption=f"""The solver's local slope at fixed $\\lambda$, under the predicted boundaries (white). These
+    are drawn with every constant factor set to 1, so they can be off by up to a decade.
+    $\\gamma = {gamma}$, $d = {D}$.""",
+    alt="""A heat map over samples and weight decay, divided by straight white lines into six lettered
+    regions. The slope is zero at the upper left and between minus one and minus two at the right.""",
+)
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(6, height=2.3, sharex=True, sharey=True)
+y = np.geomspace(1e-3, 2 * map_target.values[0], 300)
+for ax, (letter, (samples, decay)) in zip(axes, places.items(), strict=True):
+    law = hd.learned_spectrum(hd.solve(hd.Problem(map_target, samples / D**2, decay, noise)))
+    heights = np.interp(np.arange(D) + 0.5, D * (1 - law.cdf(y))[::-1], y[::-1], right=np.nan)
+    ax.plot(np.arange(D) + 1, map_target.values, color=plotting.color("target"), label="target")
+    ax.plot(np.arange(D) + 1, heights, ".", color=plotting.color("tied"), label="learned")
+    if law.atom == 1:
+        ax.annotate(
+            "all are zero", (0.1, 0.15), xycoords="axes fraction", color=plotting.color("tied")
+        )
+    ax.set(title=f"{letter}. {scaling.regime(samples, D, decay, gamma).name}")
+    ax.set(xscale="log", yscale="log", xlabel="index $i$", ylabel="eigenvalue", ylim=(2e-3, None))
+    ax.label_outer()
+plotting.legend(axes[0])
+report.figure(
+    "phase_spectra",
+    fig,
+    caption="""The predicted spectrum at each lettered point of the phase diagram. Nothing survives in A.
+    In B and C a hump of noise stands above the target's tail, and in D a lower one. In E the tail is cut
+    off cleanly, and in F every mode is there.""",
+    alt="""Six small plots of eigenvalue against index, each with the straight line of the target and the
+    learned eigenvalues around it.""",
+)
+
+# %% [markdown]
+# ## The exponents
+#
+# To measure an exponent we need decades of $n$ inside one regime, and so a very large $d$. The solver's
+# cost hardly grows with it. Regime F is the exception: it needs $\alpha \gg d^{2\gamma - 1}$, so we take a
+# small $d$ there. We add the path $\lambda \propto \sqrt\alpha$, along which regime E gives
+# $(d/n)^{1 - 1/2\gamma}$, the best rate of all.
+#
+# One rule chooses every window: **fit all the points that are at least one decade of $n$ from each
+# boundary of their regime.**
+
+# %%
+paths = [  # regime, d, λ or λ/√α, whether it is λ/√α, range of α
+    ("emerging", large_d, 0.0, False, (1 / large_d, 0.1)),
+    ("overfitting", large_d, 0.0, False, (1 / large_d, 0.1)),
+    ("classical", large_d, 0.01, False, (1, 1e5)),
+    ("thresholded", large_d, 1e3, False, (1, 1e6)),
+    ("shrunk", 10, 1e6, False, (1e6, 1e12)),
+    ("thresholded", large_d, decay_scale, True, (1 / large_d, 1e4)),
+]
+curves, fits = [], []
+for name, size, decay, scaled, ends in paths:
+    along = np.geomspace(*ends, 7 * per_decade + 13) if decay == 0 else decades(*ends)
+    for g in gammas:
+        problems = [hd.Problem(hd.PowerLaw(g, size), 1, decay, noise)] * len(along)
+        problems = [
+            p.replace(alpha=a, weight_decay=decay * a ** (scaled / 2))
+            for p, a in zip(problems, along, strict=True)
+        ]
+        curve = with_n(hd.learning_curve(problems, store=store))
+        where = [
+            scaling.regime(r.n, size, r.weight_decay, g, scaled_decay=scaled)
+            for r in curve.itertuples()
+        ]
+        curve["fitted"] = [w.name == name and w.margin >= 1 - 1e-9 for w in where]
+        law = next(w for w in where if w.name == name)
+        window = curve[curve["fitted"]]
+        fit = scaling.fit_slope(window["n"], window["weight_error"])
+        fixed = r"$\lambda/\sqrt\alpha$" if scaled else r"$\lambda$"
+        span = np.log10(window["n"].max() / window["n"].min())
+        expected = law.scaled_exponent if scaled else law.exponent
+        fits.append((name, fixed, g, span, expected, fit.exponent, fit.drift))
+        curves.append(curve.assign(path=name + "*" * scaled, expected=expected))
+curves = pd.concat(curves)
+fits = pd.DataFrame(
+    fits, columns=["regime", "fixed", "gamma", "decades", "predicted", "fitted", "drift"]
+)
+
+# %% tags=["hide-input"]
+titles = {
+    "emerging": r"(a) B, emerging, $\lambda \to 0$",
+    "overfitting": r"(b) C, overfitting, $\lambda \to 0$",
+    "classical": r"(c) D, classical, $\lambda$ fixed",
+    "thresholded": r"(d) E, thresholded, $\lambda$ fixed",
+    "shrunk": r"(e) F, shrunk, $\lambda$ fixed",
+    "thresholded*": r"(f) E, $\lambda \propto \sqrt{\alpha}$",
+}
+fig, axes = plotting.panels(6, height=2.9)
+for ax, (name, title) in zip(axes, titles.items(), strict=True):
+    part = curves[curves["path"] == name]
+    plotting.theory(ax, part, "n", "weight_error", by="gamma", linewidth=4.5, alpha=0.55)
+    for _, window in part[part["fitted"]].groupby("gamma"):
+        guide = window["n"] ** window["expected"]
+        guide *= np.exp(np.log(window["weight_error"] / guide).mean())
+        ax.plot(
+            window["n"],
+            guide,
+            color=plotting.color("theory"),
+            linewidth=1.1,
+            label="predicted slope",
+        )
+    ax.set(title=title, xscale="log", yscale="log")
+plotting.legend(fig)
+report.figure(
+    "scaling_laws",
+    fig,
+    caption=f"""The solver's learning curves. Each thin line has the predicted slope and spans the fit's
+    window; only its height is fitted. $d$ = {large_d:,}, except $d = 10$ in (e).""",
+    alt="""Six panels of three curves on logarithmic axes. In the last four the curves are straight and lie
+    on the predicted slopes. In the first two they bend through a minimum and then rise.""",
+)
+report.table(
+    fits.rename(columns={"gamma": r"$\gamma$", "fixed": "held fixed"}),
+    """Exponents of $E_w$ against $n$. *Decades* is the width of the window. *Drift* is the fit's
+    uncertainty: half the difference between the slopes of the window's two halves.""",
+    formats={"decades": ".1f", "predicted": ".3f", "fitted": ".3f", "drift": ".3f"},
+    markup=True,
+)
+miss = (fits["fitted"] - fits["predicted"]).abs()
+interpolating = fits["regime"].isin(["emerging", "overfitting"])
+bounds = {"what": "gap between fitted and predicted exponent", "at_most": 0.05, "fmt": ".3f"}
+report.check(
+    "The predicted exponents hold at strong weight decay, and along $\\lambda \\propto \\sqrt\\alpha$.",
+    miss[fits["regime"].isin(["thresholded", "shrunk"])],
+    **bounds,
+)
+report.check(
+    "With plentiful data and weak weight decay the error falls like $d^2/n$.",
+    miss[fits["regime"] == "classical"],
+    expect="in part",
+    **bounds,
+)
+report.check(
+    "The predicted exponents can be read off the learning curve of an interpolating student.",
+    miss[interpolating],
+    expect="fails",
+    **bounds,
+)
+
+classical = curves[
+    (curves["path"] == "classical") & curves["fitted"] & (curves["gamma"] == min(gammas))
+]
+passing = classical["weight_error"] / classical["delta"] ** 2
+report.glue(early_share=passing.iloc[0], late_share=passing.iloc[-1], least_gamma=min(gammas))
+
+# %% [markdown]
+# Regime D misses for $\gamma$ = {glue}`least_gamma:g`, because its constant changes inside the window. While
+# most modes are hidden, the ReLU removes the negative half of the noise and $E_w = \delta^2/2$. Once
+# $\alpha \gg d^{2\gamma - 1}$ all the modes have emerged, nothing is negative, and $E_w = \delta^2$. Across the
+# window $E_w/\delta^2$ goes from {glue}`early_share:.2f` to {glue}`late_share:.2f`. The table of regimes has
+# no boundary there, since the exponent is the same on both sides.
+#
+# Regimes B and C miss, and panels (a) and (b) show why: there is no straight stretch to fit. The two
+# regimes share the decades between $n = d$ and $n = d^2$ with two crossovers. At the left only a few modes
+# have emerged, and a few modes do not yet make a power law. In the middle a falling and a rising term are
+# added. At the right the interpolation peak stands at $\alpha \approx 1/8$, not at 1, and so lies inside
+# the window of C.
+#
+# If that is the whole explanation, the two terms should have their exponents when taken apart.
+# `decompose` can do that. We fit them two decades from either end, to stay clear of both.
+
+# %%
+rows = []
+for g in gammas:
+    along = decades(100 / large_d, 0.01)
+    ridgeless = hd.Problem(hd.PowerLaw(g, large_d), 1, 0, noise)
+    parts = pd.DataFrame(hd.decompose(hd.solve(ridgeless.replace(alpha=a))).row() for a in along)
+    falling, rising = parts["underfitting"] + parts["approximation"], parts["overfitting"]
+    slopes = [scaling.fit_slope(along, term).exponent for term in (falling, rising)]
+    rows.append((g, -(1 - 1 / (2 * g)), slopes[0], 0.4, slopes[1]))
+apart = pd.DataFrame(
+    rows, columns=[r"$\gamma$", "B, predicted", "B, fitted", "C, predicted", "C, fitted"]
+)
+
+# %% tags=["hide-input"]
+report.table(
+    apart, "Exponents of the modes' error (B) and of the bulk's (C), separately.", formats=".3f"
+)
+report.check(
+    "Taken apart, the two terms of an interpolating student's error have the predicted exponents.",
+    np.abs(apart.iloc[:, [2, 4]].to_numpy() - apart.iloc[:, [1, 3]].to_numpy()),
+    expect="in part",
+    **bounds,
+)
+
+# %% [markdown]
+# That removes most of the gap. The rest of C's is the slow approach of an expansion in powers of
+# $\alpha^{2/5}$, which is not yet small at the end of the window.
+#
+# ## The same rate as the LASSO
+#
+# Nothing in {eq}`emergence_scaling-sum` is special to attention. Take a *vector* with the entries
+# $s_i/\sqrt d$, observe each with Gaussian noise of variance $1/N$, and soft-threshold the result. That is
+# the LASSO, and its error obeys the same sum. An eigenvector has $d$ entries to learn where a coefficient
+# has one, so $N$ corresponds to $n/d$. The one difference is that Gaussian noise has no sharp edge, as a
+# semicircle does. The LASSO's threshold must be higher by about $\sqrt{\log(d/k)}$, with
+# $k = N^{1/2\gamma}$ the number of coefficients learned.
+
+# %%
+best = curves[(curves["path"] == "thresholded*") & (curves["n"] <= large_d**2)].copy()
+best["N"] = best["n"] / large_d
+targets = {g: hd.PowerLaw(g, large_d) for g in gammas}
+best["lasso"] = [scaling.lasso_error(targets[r.gamma], r.N) for r in best.itertuples()]
+best["effective"] = best["N"] / np.log(large_d / best["N"] ** (0.5 / best["gamma"]))
+
+# %% [markdown]
+# Beside this we put the test that matters most for the whole chapter: whether training, at the $d$ that it
+# can reach, lies on the solver's curve for that $d$.
+
+# %%
+sizes = [d // 4, d // 2, d]
+reach = [p for size in sizes for p in cleared(hd.PowerLaw(gamma, size), alphas)]
+reach_runs = with_n(hd.sweep(reach, seeds=seeds, store=store))
+reach_theory = pd.concat(
+    with_n(hd.learning_curve(cleared(hd.PowerLaw(gamma, size), line), store=store))
+    for size in sizes
+)
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(2, height=4.0)
+axes[0].set(title="(a) attention and LASSO", xlabel="$N = n/d$", ylabel="error")
+plotting.theory(axes[0], best, "N", "weight_error", by="gamma")
+for g, part in best.groupby("gamma"):
+    axes[0].plot(
+        part["N"], part["lasso"], ":", color=plotting.ramp(gammas)[g], label=f"_LASSO, {g}"
+    )
+axes[0].plot([], [], ":", color="0.4", label="LASSO")
+axes[1].set(title="(b) training", ylabel="mse")
+plotting.theory(axes[1], reach_theory, "n", "mse", by="d")
+plotting.runs(axes[1], reach_runs, "n", "mse", by="d")
+for ax in axes:
+    ax.set(xscale="log", yscale="log")
+    plotting.legend(ax, loc="lower left")
+report.figure(
+    "universality",
+    fig,
+    caption=f"""(a) The weight error of attention (solid) runs parallel to the error of the LASSO at its best
+    threshold (dotted), at $d$ = {large_d:,}. (b) Training against the solver at the same $d$, for
+    $\\gamma = {gamma}$ and {seeds} seeds.""",
+    alt="""Three pairs of parallel falling lines, and three falling curves with points from training on or
+    just above them.""",
+)
+rows = []
+start = 20 * np.log(
+    large_d
+)  # a decade past N = 2 log d, where the LASSO finds its first coefficient
+for g, part in best[best["N"] >= start].groupby("gamma"):
+    pairs = [("N", "weight_error"), ("N", "lasso"), ("effective", "lasso")]
+    rows.append([g, *(scaling.fit_slope(part[x], part[y]).exponent for x, y in pairs)])
+rates = pd.DataFrame(
+    rows, columns=[r"$\gamma$", "attention", "LASSO", r"LASSO, against $N/\log(d/k)$"]
+)
+report.table(
+    rates,
+    "Exponents against $N$, from a decade after the LASSO starts to learn up to $N = d$.",
+    formats=".3f",
+)
+report.check(
+    "Attention and the LASSO have the same best exponent, up to a logarithm.",
+    (rates.iloc[:, 3] - rates["attention"]).abs(),
+    what="gap between their exponents",
+    at_most=0.05,
+    fmt=".3f",
+)
+gaps = {y: compare(reach_runs, reach_theory, ["d", "alpha"], y) for y in ("mse", "test_error")}
+medians = [table["gap"].abs().groupby(table["d"]).median() for table in gaps.values()]
+report.check(
+    "For a power-law target, training lies on the solver's curve for its own $d$.",
+    np.ravel(medians),
+    what="median gap in mse and in test error, at each $d$",
+    at_most=0.03,
+    partly=0.1,
+    fmt=".1%",
+    expect="in part",
+)
+report.glue(mse_gap=medians[0].iloc[-1], d=d)
+
+# %% [markdown]
+# The points follow the curves, but {glue}`mse_gap:.0%` above them, and a larger $d$ does not help. The
+# suspect is the first mode. It carries most of the target's norm at every $d$, so the scores are not
+# Gaussian ({doc}`model`), and it is the one furthest from its line in
+# {numref}`emergence_scaling-sequential_recovery`. To test that, we repeat every eigenvalue several times.
+# This keeps the power law and divides the scores' excess kurtosis by the number of copies.
+
+# %%
+rows = []
+for copies in (1, 2, 4, 8):
+    values = np.repeat(hd.PowerLaw(gamma, d // copies).values, copies)
+    (repeated,) = cleared(hd.Eigenvalues(values), [alphas[-3]])
+    gap = hd.sweep(repeated, seeds=seeds, store=store)["mse"] / hd.solve(repeated).mse - 1
+    rows.append((copies, 6 * np.sum(values**4) / np.sum(values**2) ** 2, gap.mean(), gap.sem()))
+
+# %% tags=["hide-input"]
+report.table(
+    pd.DataFrame(rows, columns=["copies", "excess kurtosis", "gap in mse", "standard error"]),
+    f"The gap closes as the scores become Gaussian. $\\alpha = {alphas[-3]}$, $d = {d}$, {seeds} seeds.",
+    formats={"excess kurtosis": ".2f", "gap in mse": ".1%", "standard error": ".1%"},
+)
+
+# %% [markdown]
+# So the gap is real, and it is the price of using a Gaussian theory on a target with one dominant mode.
+#
+# ## The same staircase in time
+#
+# The theory describes the end of training and says nothing about the way there. So this section is an
+# *observation*, not a prediction. We fix the data, start plain gradient descent from very small weights,
+# and record it.
+
+# %%
+strengths = np.sqrt(descent_d) * np.array([0.9, 0.33, 0.12])
+spiked = hd.Eigenvalues(np.pad(strengths, (0, descent_d - 3)))
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", ".* did not converge")  # we stop the clock, converged or not
+    descents = [
+        hd.simulate(
+            hd.Problem(spiked, alpha=2, weight_decay=0.05, noise=0.05),
+            seed=seed,
+            optimizer="gd",
+            init_scale=1e-10,
+            learning_rate=0.08,
+            max_steps=descent_steps,
+            record=2,
+        ).history
+        for seed in range(seeds)
+    ]
+
+# %% tags=["hide-input"]
+fig, axes = plotting.panels(2)
+for i, history in enumerate(descents):
+    look = {"linewidth": 1.2, "alpha": 0.8}
+    axes[0].plot(
+        history.step[1:],
+        history.test_error[1:],
+        color=plotting.color("tied"),
+        label=f"_seed {i}",
+        **look,
+    )
+    for mode in (1, 2, 3):
+        name = f"_mode {mode}, seed {i}" if i else f"mode = {mode}"
+        shade = plotting.ramp([1, 2, 3])[mode]
+        axes[1].plot(
+            history.step[1:], history.eigenvalues[1:, mode - 1], color=shade, label=name, **look
+        )
+for s in strengths:
+    plotting.threshold(axes[1], s, horizontal=True)
+axes[0].set(title="(a) test error", xlabel="step", ylabel="test error", yscale="log")
+axes[1].set(title="(b) eigenvalues", xlabel="step", ylabel="eigenvalue")
+plotting.legend(fig)
+report.figure(
+    "training_time",
+    fig,
+    caption=f"""Gradient descent from a small start picks up three modes in order (b), each rising to near
+    the target's value (dotted), with plateaus in the test error between (a). A line for each of {seeds}
+    seeds; $d = {descent_d}$, $\\alpha = 2$.""",
+    alt="""Test error against training step falls in three stairs. Three eigenvalues rise from zero one
+    after another at the same steps.""",
+)
+arrivals = np.array(
+    [
+        [h.step[np.argmax(h.eigenvalues[:, i] > strengths[i] / 2)] for i in range(3)]
+        for h in descents
+    ]
+)
+report.check(
+    "Gradient descent from a small start picks up the modes in order, with plateaus between.",
+    (arrivals[:, 1:] / np.maximum(arrivals[:, :-1], 1)).min(),
+    what="least ratio of the steps at which successive modes reach half their size",
+    at_least=1.5,
+    fmt=".1f",
+)
+
+# %% [markdown]
+# The mechanism differs from that in $n$. Near $W = 0$ each mode grows exponentially, at a rate
+# proportional to its strength, and so needs a time of order $\log(1/\text{start})/s_i$ to show.
+#
+# ## Where it stops holding
+#
+# - **The scores are not Gaussian**, at any $d$, so the solver's constants are off. We have no sign that its
+#   exponents are, but no proof either.
+# - **The exponents are the solver's.** At $d$ = {glue}`d` there is no room for decades inside a regime, so
+#   training cannot test them directly.
+# - **They are exponents of $E_w$.** The excess test error follows $E_w$ only where $\eta \to \eta^*$. An
+#   interpolating student has $\eta = \beta_0/\beta$, and its mismatch never goes away.
+# - **Near $\gamma = 1/2$** the sum over hidden modes converges slowly, the end of the spectrum at $i = d$
+#   matters, and the slopes bend.
+#
+# ## Exercises
+#
+# **1.** Along $\lambda \propto \sqrt\alpha$, how does the onset of mode $i$ grow with $i$?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Setting $s_i \sim \sqrt d\, i^{-\gamma}$ equal to $\varepsilon \sim d/\sqrt n$ gives
+# $n_i \sim d\, i^{2\gamma}$. The folded cell fits that exponent to the first onsets. It is only near the limit,
+# because the constant in $\varepsilon$ still changes while the error is large.
+# :::
+
+# %% tags=["hide-cell"]
+print(
+    f"fitted {scaling.fit_slope(range(1, modes + 1), onsets[strong_scale]).exponent:.2f}, limit {2 * gamma}"
+)
+
+# %% [markdown]
+# **2.** Derive the exponent $2/5$ of regime C.
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Let the cut lie a small distance $u\delta$ inside the edge of the semicircle, whose density vanishes like
+# a square root. Then $J \sim \delta^2 u^{7/2}$, and its derivative is $K \sim u^{5/2}$. An exact fit has
+# $K = 2\bar\alpha$, so $u \sim \alpha^{2/5}$, and it must absorb the label noise, so
+# $\delta^2 K \sim \Delta$. Together, $E_\text{over} = J \sim \Delta\, u \sim \alpha^{2/5}$.
+# :::
