@@ -387,7 +387,7 @@ report.figure(
 for side, words, bound in [(0.8, "fails at 0.8", "at_least"), (1.2, "succeeds at 1.2", "at_most")]:
     report.check(
         f"Noiseless recovery {words} times the predicted threshold, for both students.",
-        outcomes.query("side == @side")["missed"],
+        outcomes["missed"][outcomes["side"] == side],
         what="mse over $Q_0$",
         fmt=".0e",
         **{bound: 0.01},

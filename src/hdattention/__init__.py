@@ -13,6 +13,7 @@ from hdattention.theory.ridgeless import Thresholds, thresholds
 from hdattention.theory.solution import Solution
 from hdattention.theory.solver import solve
 from hdattention.theory.spectrum import LearnedSpectrum, learned_spectrum
+from hdattention.training.run import Run
 
 __all__ = [
     "BayesOptimal",
@@ -25,6 +26,7 @@ __all__ = [
     "MeasuredTerms",
     "PowerLaw",
     "Problem",
+    "Run",
     "Solution",
     "Thresholds",
     "bayes_optimal",
