@@ -39,6 +39,8 @@ sphinx:
       use_fullscreen_button: false
     math_numfig: false
     myst_heading_anchors: 3
+    napoleon_attr_annotations: false
+    napoleon_use_ivar: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_merge_streams: true

@@ -13,7 +13,7 @@ decay_scale = 0.7  # λ/√α, about enough to clear the noise bulk
 strong_scale = 1.2  # a second value, for the first figure
 d = 200
 seeds = 4
-alphas = [0.007, 0.015, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0]
+alphas = [0.007, 0.015, 0.03, 0.06, 0.12, 0.22, 0.4, 0.7]
 modes = 5
 gammas = [1.0, 1.25, 1.5]
 large_d = 1000000
@@ -392,13 +392,12 @@ paths = [  # regime, d, λ or λ/√α, whether it is λ/√α, range of α
 curves, fits = [], []
 for name, size, decay, scaled, ends in paths:
     along = np.geomspace(*ends, 7 * per_decade + 13) if decay == 0 else decades(*ends)
-    for g in gammas:
-        problems = [hd.Problem(hd.PowerLaw(g, size), 1, decay, noise)] * len(along)
-        problems = [
-            p.replace(alpha=a, weight_decay=decay * a ** (scaled / 2))
-            for p, a in zip(problems, along, strict=True)
-        ]
-        curve = with_n(hd.learning_curve(problems, store=store))
+    problems = [
+        hd.Problem(law, alpha, decay * (alpha**0.5 if scaled else 1), noise)
+        for law in (hd.PowerLaw(g, size) for g in gammas)
+        for alpha in along
+    ]
+    for g, curve in with_n(hd.learning_curve(problems, store=store)).groupby("gamma"):
         where = [
             scaling.regime(r.n, size, r.weight_decay, g, scaled_decay=scaled)
             for r in curve.itertuples()
@@ -503,7 +502,7 @@ report.glue(early_share=passing.iloc[0], late_share=passing.iloc[-1], least_gamm
 # %%
 rows = []
 for g in gammas:
-    along = decades(100 / large_d, 0.01)
+    along = np.geomspace(100 / large_d, 0.01, 5)
     ridgeless = hd.Problem(hd.PowerLaw(g, large_d), 1, 0, noise)
     parts = pd.DataFrame(hd.decompose(hd.solve(ridgeless.replace(alpha=a))).row() for a in along)
     falling, rising = parts["underfitting"] + parts["approximation"], parts["overfitting"]
@@ -552,10 +551,8 @@ best["effective"] = best["N"] / np.log(large_d / best["N"] ** (0.5 / best["gamma
 sizes = [d // 4, d // 2, d]
 reach = [p for size in sizes for p in cleared(hd.PowerLaw(gamma, size), alphas)]
 reach_runs = with_n(hd.sweep(reach, seeds=seeds, store=store))
-reach_theory = pd.concat(
-    with_n(hd.learning_curve(cleared(hd.PowerLaw(gamma, size), line), store=store))
-    for size in sizes
-)
+reach = [p for size in sizes for p in cleared(hd.PowerLaw(gamma, size), line)]
+reach_theory = with_n(hd.learning_curve(reach, store=store))
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2, height=4.0)

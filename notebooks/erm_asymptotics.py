@@ -14,10 +14,10 @@ main_seeds = 8  # for the main learning curves, those with a weight decay of 1e-
 weight_decays = [1e-2, 1e-3, 1e-4, 1e-5]
 alphas = [0.05, 0.1, 0.14, 0.18, 0.22, 0.28, 0.38, 0.5]
 noiseless_weight_decay = 1e-4
-small_alphas = [0.04, 0.08, 0.12, 0.16, 0.2, 0.24, 0.28, 0.32]
+small_alphas = [0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.175, 0.2]
 betas = [0.5, 1.0, 2.0]
 token_counts = [2, 3, 5]
-line_points = 30  # on a theory line
+line_points = 20  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
@@ -31,9 +31,9 @@ from hdattention.report import Report, compare
 report = Report("erm_asymptotics")
 
 
-def line(points, count=line_points):
+def line(points):
     """Values of α for a theory line through the training points."""
-    return np.union1d(np.linspace(min(points) / 2, max(points), count).round(3), points)
+    return np.union1d(np.linspace(min(points) / 2, max(points), line_points).round(3), points)
 
 
 def check_median(claim, *tables, expect="holds"):
@@ -312,7 +312,7 @@ narrow = hd.sweep(problem, seeds=seeds, width=0.75, **grid)
 widths = hd.learning_curve(problem, width=[0.75, 1], alpha=line(small_alphas), store=store)
 usual = widths[widths["width"] == 1]
 
-example = problem.replace(alpha=small_alphas[2])
+example = problem.replace(alpha=small_alphas[len(small_alphas) // 2])
 paths = {
     name: hd.simulate(example, d=d, optimizer=name, record=every).history
     for name, every in [("lbfgs", 2), ("adam", 10)]
@@ -392,18 +392,10 @@ heated_runs = hd.sweep(heated, d=d, seeds=seeds, alpha=alphas, store=store)
 heated_theory = hd.learning_curve(heated, alpha=line(alphas), store=store)
 
 
-def at_equal_constraints(points):
-    """A problem for each T at each ᾱ = 2 · point."""
-    longer = [problem.replace(tokens=T) for T in token_counts]
-    return [[p.replace(alpha=2 * point / p.constraints) for point in points] for p in longer]
-
-
-long_runs = pd.concat(
-    hd.sweep(curve, d=d, seeds=seeds, store=store) for curve in at_equal_constraints(alphas)
-)
-long_theory = pd.concat(
-    hd.learning_curve(curve, store=store) for curve in at_equal_constraints(line(alphas, 4))
-)
+longer = [problem.replace(tokens=T) for T in token_counts]
+longer = [p.replace(alpha=2 * alpha / p.constraints) for p in longer for alpha in alphas]
+long_runs = hd.sweep(longer, d=d, seeds=seeds, store=store)
+long_theory = hd.learning_curve(longer, store=store)
 
 # %% tags=["hide-input"]
 for table in (long_runs, long_theory):

@@ -16,7 +16,7 @@ recovery_d = 60
 recovery_kappa0s = [0.05, 0.2, 0.5]
 least_weight_decay = 1e-5  # stands in for 0, which training cannot use
 map_size = 10
-line_points = 20  # on a theory line
+line_points = 14  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]

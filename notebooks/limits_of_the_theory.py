@@ -20,9 +20,9 @@ peak_d = 50
 peak_alphas = [0.1, 0.125, 0.145, 0.165, 0.19, 0.22, 0.26, 0.32]
 peak_weight_decays = [1e-4, 1e-6]
 dimensions = [25, 36, 50, 70, 100, 140, 200]
-size_seeds = 24
+size_seeds = 16
 alphas = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6]
-line_points = 24  # on a theory line
+line_points = 10  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]

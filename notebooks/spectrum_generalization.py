@@ -21,10 +21,12 @@ modes_alpha = 0.3
 modes_weight_decay = 0.15
 modes_alphas = [0.02, 0.035, 0.06, 0.1, 0.17, 0.3, 0.45, 0.7]
 modes_weight_decays = [0.03, 0.05, 0.09, 0.15, 0.25, 0.4, 0.65, 1.0]
-line_points = 40  # on a theory line
+line_points = 30  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
+import functools
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import bisect
@@ -272,14 +274,17 @@ report.check(
 
 
 # %%
+solve = functools.cache(hd.solve)
+
+
 def predicted(**change):
-    solution = hd.solve(few.replace(**change))
+    solution = solve(few.replace(**change))
     clear = solution.epsilon / solution.delta
     return change | hd.decompose(solution).row() | {"excess": solution.excess_error, "clear": clear}
 
 
 def measured(run):
-    solution = hd.solve(few.replace(alpha=run.alpha, weight_decay=run.weight_decay))
+    solution = solve(few.replace(alpha=run.alpha, weight_decay=run.weight_decay))
     # The largest noise eigenvalue fluctuates about the edge by d^(-2/3).
     edge = solution.eta * (2 * solution.delta * (1 + modes_d ** (-2 / 3)) - solution.epsilon)
     outliers = min(np.sum(run.eigenvalues > edge), round(run.rank * modes_d))

@@ -170,7 +170,7 @@ def learning_curve(
     varying = ["problem", *(name for name in axes if grid.is_axis(axes[name]))]
     along = "alpha" if "alpha" in varying else varying[-1]
 
-    curves: dict[tuple[bool, tuple[int, ...]], dict[int, Problem]] = {}
+    curves: dict[tuple[bool, object, object], dict[int, Problem]] = {}
     for position, index in enumerate(grid.product({k: range(len(v)) for k, v in lists.items()})):
         point = {name: lists[name][i] for name, i in index.items()}
         best = isinstance(point.get("weight_decay"), str) and point["weight_decay"] == "best"
@@ -178,9 +178,12 @@ def learning_curve(
             del point["weight_decay"]
         check_solvable(changed := _problem_at(point))
         others = tuple(i for name, i in index.items() if name != along)
-        curves.setdefault((best, others), {})[position] = changed
+        # In a list of problems, those that cannot start from each other are separate curves.
+        family = (changed.target, changed.tokens, changed.model) if along == "problem" else ()
+        curves.setdefault((best, others, family), {})[position] = changed
     tasks = [
-        jobs.curve_task(list(curve.values()), best, accuracy) for (best, _), curve in curves.items()
+        jobs.curve_task(list(curve.values()), best, accuracy)
+        for (best, *_), curve in curves.items()
     ]
     outcomes = run_tasks(tasks, store=store, scheduler=scheduler, workers=workers)
 

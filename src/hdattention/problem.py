@@ -68,7 +68,7 @@ class Problem:
 
     @property
     def penalty(self) -> float:
-        """λ̃, the strength of the penalty on S: λ√κ for factors, λ for the direct model."""
+        """λ̃, the strength of the penalty on S. It is λ√κ for factors, and λ if direct."""
         return self.weight_decay * (1.0 if self.model == "direct" else self.width**0.5)
 
     @property

@@ -6,8 +6,9 @@ import pytest
 import hdattention as hd
 from hdattention.training import trainer
 from hdattention.training.data import make_dataset
+from hdattention.training.objective import Objective
 from hdattention.training.options import Options
-from hdattention.training.run import measure
+from hdattention.training.run import Observer
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 MODELS = ["tied", "direct", "untied"]
@@ -191,9 +192,14 @@ def test_other_matrices_and_a_validation_set():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_matrix_found_by_other_means_is_judged_by_its_certificate(model):
+def test_only_the_certificate_decides_whether_a_run_converged(model):
     problem = PROBLEM.replace(model=model)
-    run, data = fit(problem, tol=1e-6), make_dataset(problem, 20, 0)
-    same = measure(data, run.query_key, Options(), 7, "max_steps")
+    run, objective = fit(problem, tol=1e-6), Objective(make_dataset(problem, 20, 0))
+
+    def ending_at(S, status):
+        point = objective(objective.model.weights(S), exact=True)
+        return Observer(objective, Options()).finish(point, 7, status)
+
+    same = ending_at(run.query_key, "max_steps")
     assert same.converged and same.train_loss == pytest.approx(run.train_loss)
-    assert not measure(data, 1.1 * run.query_key, Options(), 7, "converged").converged
+    assert not ending_at(1.1 * run.query_key, "converged").converged

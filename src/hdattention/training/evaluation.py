@@ -104,4 +104,4 @@ def held_out(problem: Problem, d: int, seed: int, inputs: str) -> HeldOut:
     return _cached(problem.replace(alpha=1, weight_decay=1, width=1, model="tied"), d, seed, inputs)
 
 
-_cached = lru_cache(maxsize=1)(HeldOut)
+_cached = lru_cache(maxsize=4)(HeldOut)  # a sweep takes its seeds in turn

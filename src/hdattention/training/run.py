@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from hdattention.errors import InputError, check_integer
 from hdattention.problem import Problem
 from hdattention.spectra.targets import Array
-from hdattention.training.data import Dataset, draw_samples
+from hdattention.training.data import draw_samples
 from hdattention.training.evaluation import held_out
 from hdattention.training.limits import check_fits, data_bytes
 from hdattention.training.losses import sample_losses
@@ -198,11 +198,3 @@ class Observer:
             "eigenvalues": values,
             "overlaps": overlaps if S.any() else np.zeros(data.d),
         }
-
-
-def measure(data: Dataset, S: Array, options: Options, steps: int, status: str) -> Run:
-    """The run that ends at a matrix S found by other means, at one pass for each step."""
-    objective = Objective(data)
-    point = objective(objective.model.weights(S), exact=True)
-    objective.passes += steps
-    return Observer(objective, options).finish(point, steps, status)
