@@ -55,9 +55,10 @@ def with_n(table):
 # ## Modes emerge one at a time
 #
 # The target now has eigenvalues $s_i \propto i^{-\gamma}$, scaled to $Q_0 = 1$, so that $s_1$ is of order
-# $\sqrt d$. By {eq}`spectrum_generalization-outlier`, mode $i$ is learned once it stands above both the
+# $\sqrt d$. As in {doc}`spectrum_generalization`, mode $i$ is learned once it stands above both the
 # blur and the cut: $s_i > \delta$ and $s_i + \delta^2/s_i > \varepsilon$. Both fall as samples arrive.
-# Each of $\hat m$ and $\hat q$ is a sum over samples and so is proportional to $\alpha$, which gives
+# The labels are noisy throughout this chapter. Unless the student fits them exactly, each sample then pulls with
+# a force of order one, so $\hat m$ and $\hat q$ are proportional to $\alpha$, and
 #
 # $$
 # \delta \sim \frac{1}{\sqrt\alpha}, \qquad \varepsilon \sim \frac{\lambda}{\alpha} .
@@ -88,7 +89,7 @@ print("onsets:", onsets[strong_scale].round())
 index = np.arange(1, d + 1)
 shades = plotting.ramp(index[:modes])
 fig, axes = plotting.panels(2 * len(runs))
-misplaced, spacing = [], []
+misplaced, worst, spacing = [], [], []
 for scale, pair, letters in zip(runs, axes.reshape(-1, 2), ["ab", "cd"], strict=False):
     predicted = pd.concat(
         hd.learned_spectrum(s).modes[:modes].assign(n=alpha * d**2, radius=2 * s.eta * s.delta)
@@ -111,7 +112,9 @@ for scale, pair, letters in zip(runs, axes.reshape(-1, 2), ["ab", "cd"], strict=
 
     positions = compare(measured, predicted, ["mode", "n"], "eigenvalue")
     radius = positions["n"].map(predicted.groupby("n")["radius"].first())
-    misplaced.append(positions["gap"][positions["theory"] > radius].abs().mean())
+    clear = positions["gap"][positions["theory"] > radius].abs()
+    misplaced.append(clear.mean())
+    worst.append(clear.max())
     overlaps = measured.pivot_table("overlap", "n", "mode").cummax()
     halfway = [np.interp(0.5, overlaps[mode], np.log(overlaps.index)) for mode in overlaps]
     spacing.append(np.exp(np.diff(halfway)).min())
@@ -120,8 +123,8 @@ report.figure(
     "sequential_recovery",
     fig,
     caption=f"""The {modes} largest eigenvalues (a, c) and their eigenvectors' overlaps with the target's
-    (b, d), at two weight decays. Dotted lines are the predicted onsets. In (d) an overlap jumps, because the
-    direction is already partly known when the cut lets it through. $\\gamma = {gamma}$, $d = {d}$,
+    (b, d), at two weight decays. Dotted lines are the predicted onsets. In (d) a predicted overlap jumps, because the
+    direction is already partly known when the cut lets it through. Training rounds the jump, and starts earlier. $\\gamma = {gamma}$, $d = {d}$,
     {seeds} seeds.""",
     alt="""Curves of eigenvalue against samples that leave zero one after another, and overlaps that rise to
     one in the same order, with points from training near them.""",
@@ -142,12 +145,12 @@ report.check(
     fmt=".2f",
 )
 
-report.glue(weak_gap=misplaced[0], strong_gap=misplaced[1])
+report.glue(worst_gap=max(worst), weak_gap=misplaced[0], strong_gap=misplaced[1])
 
 # %% [markdown]
-# The order is right, and so, roughly, are the onsets. The outliers miss their places by
+# The order is right, and the onsets are right to within a small factor. The outliers miss their places by
 # {glue}`weak_gap:.1%` on average at the weaker weight decay and by {glue}`strong_gap:.1%` at the stronger. Most
-# of that is the first mode, which is always too low. We find out why further on.
+# of that is the first mode, which is always too low, at worst by {glue}`worst_gap:.0%` among those counted. We find out why further on.
 #
 # ## The spectrum grows a heavy tail
 #
@@ -185,8 +188,8 @@ plotting.legend(ax, loc="upper right")
 report.figure(
     "heavy_tail",
     fig,
-    caption=f"""With more samples the learned spectrum follows the target's power law further before the
-    cut ends it. $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$, {seeds} seeds.""",
+    caption=f"""More samples let more of the target's tail through. Each mode is scaled by $\\eta$ and lowered
+    by the cut, which bends the end down. Lines are theory. $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$, {seeds} seeds.""",
     alt="""Eigenvalue against index on logarithmic axes. The target is a straight line. Three learned
     spectra follow it and then drop, each further along than the last.""",
 )
@@ -242,14 +245,14 @@ plotting.legend(fig)
 report.figure(
     "staircase",
     fig,
-    caption=f"""Well-separated groups give a staircase, single modes only kinks, and a power law a
-    steady slope. The
+    caption=f"""Well-separated groups give a staircase, single modes only kinks, and a power law,
+    after its first few modes, a steady slope. The
     separated targets have the strengths 1, 1/10 and 1/100, once each or in groups of 1, 15 and 225.
     Theory at $d$ = {size:,}, with $\\lambda = 6\\sqrt\\alpha$.""",
     alt="""Three falling curves on logarithmic axes, one with steps and two nearly straight. Their slopes swing
     up and down for the separated targets, and settle on a constant for the power law.""",
 )
-# From 1000 d samples on, every target has its first mode.
+# The first few modes of any target are well separated, so start after them.
 rebound = (
     steps[steps["n"] > 1000 * size].groupby("target")["slope"].agg(lambda s: (s - s.cummin()).max())
 )
@@ -257,14 +260,14 @@ report.check(
     "Well-separated modes give a staircase in the test error.",
     rebound.drop("power law"),
     expect="in part",
-    what="largest rise of the slope after a fall",
+    what="largest rise of the slope after a fall, for $n > 1000\\,d$",
     at_least=0.25,
     fmt=".2f",
 )
 report.check(
     "The many modes of a power law blur the steps.",
     rebound["power law"],
-    what="largest rise of the slope after a fall",
+    what="largest rise of the slope after a fall, for $n > 1000\\,d$",
     at_most=0.05,
     fmt=".2f",
 )
@@ -279,11 +282,12 @@ report.check(
 #
 # Put {eq}`emergence_scaling-scales` into {eq}`emergence_scaling-law`, and ask which of $\delta$,
 # $\varepsilon$, $s_1 \sim \sqrt d$ and $s_d \sim d^{1/2 - \gamma}$ is the larger. Each answer is a regime.
+# (B and C need a separate argument, below.)
 #
 # | regime | where | $E_w$ |
 # |---|---|---|
 # | A. nothing learned | $n \ll d$, or $\lambda \gg n/d^{3/2}$ | $1$ |
-# | B. emerging | $\lambda \ll \sqrt\alpha$, $d \ll n \ll d^2$, at first | $(d/n)^{1 - 1/2\gamma}$ |
+# | B. emerging | $\lambda \ll \sqrt\alpha$, $d \ll n \ll d^2$, at first | $(d/n)^{1 - 1/(2\gamma)}$ |
 # | C. overfitting | the same, later | $\alpha^{2/5}$ |
 # | D. classical | $\lambda \ll \sqrt\alpha$, $n \gg d^2$ | $d^2/n$ |
 # | E. thresholded | $\lambda \gg \sqrt\alpha$, $\lambda \gg n/d^{\gamma + 3/2}$ | $(\lambda d^{3/2}/n)^{2 - 1/\gamma}$ |
@@ -375,7 +379,7 @@ report.figure(
 # To measure an exponent we need decades of $n$ inside one regime, and so a very large $d$. The solver's
 # cost hardly grows with it. Regime F is the exception: it needs $\alpha \gg d^{2\gamma - 1}$, so we take a
 # small $d$ there. We add the path $\lambda \propto \sqrt\alpha$, along which regime E gives
-# $(d/n)^{1 - 1/2\gamma}$, the best rate of all.
+# $(d/n)^{1 - 1/(2\gamma)}$, the best rate of all.
 #
 # One rule chooses every window: **fit all the points that are at least one decade of $n$ from each
 # boundary of their regime.**
@@ -524,7 +528,8 @@ report.check(
 )
 
 # %% [markdown]
-# That removes most of the gap. The rest of C's is the slow approach of an expansion in powers of
+# With this narrower window, that removes most of C's gap and about half of B's. The rest of C's is
+# probably the slow approach of an expansion in powers of
 # $\alpha^{2/5}$, which is not yet small at the end of the window.
 #
 # ## The same rate as the LASSO
@@ -534,7 +539,7 @@ report.check(
 # the LASSO, and its error obeys the same sum. An eigenvector has $d$ entries to learn where a coefficient
 # has one, so $N$ corresponds to $n/d$. The one difference is that Gaussian noise has no sharp edge, as a
 # semicircle does. The LASSO's threshold must be higher by about $\sqrt{\log(d/k)}$, with
-# $k = N^{1/2\gamma}$ the number of coefficients learned.
+# $k = N^{1/(2\gamma)}$ the number of coefficients learned.
 
 # %%
 best = curves[(curves["path"] == "thresholded*") & (curves["n"] <= large_d**2)].copy()
@@ -638,7 +643,7 @@ report.table(
 # %% [markdown]
 # So the gap is real, and it is the price of using a Gaussian theory on a target with one dominant mode.
 #
-# ## The same staircase in time
+# ## A staircase in time
 #
 # The theory describes the end of training and says nothing about the way there. So this section is an
 # *observation*, not a prediction. We fix the data, start plain gradient descent from very small weights,
@@ -700,7 +705,7 @@ arrivals = np.array(
     ]
 )
 report.check(
-    "Gradient descent from a small start picks up the modes in order, with plateaus between.",
+    "Gradient descent from a small start picks up the modes in order, well apart in time.",
     (arrivals[:, 1:] / np.maximum(arrivals[:, :-1], 1)).min(),
     what="least ratio of the steps at which successive modes reach half their size",
     at_least=1.5,

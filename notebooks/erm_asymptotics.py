@@ -3,7 +3,7 @@
 #
 # The paper claims that six equations in six numbers give the test error and the train loss of a
 # trained attention head, exactly as $d \to \infty$. At $d = 100$ they do so to a few percent, except
-# at the top of the interpolation peak, where the equations themselves warn us.
+# at the top of the interpolation peak, where a diagnostic that this book adds warns us.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -73,7 +73,7 @@ def check_median(claim, *tables, expect="holds"):
 #
 # Write $\ell(h)$ for the loss of scores $h$ against the label made from $z_0$. Around its minimum, the
 # rest of the objective is a quadratic bowl. Moving this sample's scores from $z$ to $h$ therefore costs
-# $\|h - z\|^2/2\Sigma$ for some number $\Sigma$, the *response*, and with the sample put back they
+# $\|h - z\|^2/(2\Sigma)$ for some number $\Sigma$, the *response*, and with the sample put back they
 # settle at
 #
 # $$
@@ -83,10 +83,11 @@ def check_median(claim, *tables, expect="holds"):
 #
 # This is a *proximal problem*, and $g$ is the force with which the sample pulls.
 #
-# **All the samples.** Each score is $h_k = \operatorname{Tr}(Z_k S)$ for a random matrix $Z_k$
+# **All the samples.** Each score is $h_k = \operatorname{Tr}(X_k S)$ for a random matrix $X_k$
 # ({ref}`model-sensing`). The theory's main assumption is that we may take these matrices to be
-# Gaussian. The total force on $S$ is $(2/d) \sum g_k Z_k$, summed over samples and scores. Since $g$
-# depends on $Z_k$ through $z_0$ and $z$, integrating by parts gives this force a mean along $S_0$ and
+# Gaussian. The total force on $S$ is $(2/d) \sum g_k X_k$, summed over samples and scores. (All
+# gradients are multiplied by $2/d$, to make them of order one.) Since $g$
+# depends on $X_k$ through $z_0$ and $z$, integrating by parts gives this force a mean along $S_0$ and
 # another along $S$. What is left is a sum of $n$ independent terms, and so is Gaussian:
 #
 # $$
@@ -137,8 +138,9 @@ def check_median(claim, *tables, expect="holds"):
 # q = \eta^2 J, \qquad m = \eta\,(J - \delta^2 K + \varepsilon I), \qquad \Sigma = K/\hat\Sigma .
 # $$ (erm_asymptotics-prior)
 #
-# (Exercise 1 derives the second. The third says that only the share $K$ of the matrix's degrees of
-# freedom is free to respond.) At a solution of {eq}`erm_asymptotics-channel` and
+# (Exercise 1 derives the second. It also shows that $\delta K$ is the correlation of the ReLU's
+# output with the noise. By Stein's lemma $K$ is then the ReLU's mean derivative: the share of the matrix's
+# degrees of freedom that is free to respond. That is the third.) At a solution of {eq}`erm_asymptotics-channel` and
 # {eq}`erm_asymptotics-prior`,
 #
 # $$
@@ -231,19 +233,22 @@ report.glue(
 # {glue}`interpolation:.4f`. There only one exact fit is left, and it is mostly noise. Beyond it the
 # student cannot fit everything, the train loss rises, and the noise begins to average out.
 #
-# Below the threshold the limit $\lambda \to 0$ is simple. An exact fit has $h^* = z_0$ whatever the
-# loss, so the softmax drops out. Each sample just fixes $(T^2 + T - 2)/2$ scores. Counting them by
+# Below the threshold the limit $\lambda \to 0$ is simple. An exact fit has $\beta h^* = \beta_0 z_0$ whatever the
+# loss, up to the constant that a softmax ignores, so the softmax drops out. Each sample just fixes $(T^2 + T - 2)/2$ scores. Counting them by
 # $\bar\alpha = \alpha\,(T^2+T-2)/2$, the equations become $\eta = \beta_0/\beta$ and
 #
 # $$
-# K = 2\bar\alpha, \qquad J - \delta^2 K + 2\varepsilon I = Q .
+# K = 2\bar\alpha, \qquad \delta^2 K = E_w + \Delta/2 ,
 # $$ (erm_asymptotics-ridgeless)
 #
-# The first says that the degrees of freedom in use match the constraints. The cut $\varepsilon$ falls as
+# where $E_w = \|\hat S/\eta - S_0\|_F^2/d = Q_0 - J + 2\delta^2 K - 2\varepsilon I$ is the *weight error*. The first
+# says that the degrees of freedom in use match the constraints. The second says that the blur is all that the
+# student gets wrong about a label, its own error and the noise, shared among the constraints. The cut $\varepsilon$ falls as
 # $\bar\alpha$ grows, and the threshold is where it reaches zero.
 #
 # The lines are dashed on the peak, where `solve` attaches a caveat, and that is where the points leave
-# them, by up to {glue}`peak_gap:.0%`. We return to this at the end.
+# them, by up to {glue}`peak_gap:.0%`. We return to this at the end. The objective has many minima there, and for
+# $\lambda \le 10^{-4}$ the trainer takes its first steps on a convex loss to find a low one ({doc}`../methods`).
 #
 # ## Without noise: perfect recovery
 #
@@ -298,7 +303,7 @@ report.glue(recovery=recovery)
 #
 # ## What should not matter
 #
-# The theory describes the minimum of the objective, so it makes three predictions of indifference. The
+# The theory describes the minimum of the objective, so it makes three predictions of indifference. Away from the peak the
 # optimiser should not matter: the paper trains with Adam, and this book with L-BFGS, which is faster.
 # The width should matter only through $\tilde\lambda = \lambda\sqrt\kappa$, as long as it exceeds the
 # rank of $\hat S$. And asking for the attended tokens (seq2seq) should be the same as asking for the
@@ -413,8 +418,8 @@ for ax in axes:
 report.figure(
     "temperature_and_length",
     fig,
-    caption=f"""Sharper attention (a) and longer sequences (b) have larger errors, and the theory follows
-    both. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
+    caption=f"""Sharper attention (a) has larger errors. So have longer sequences (b), mostly because the
+    error is a sum over $T$ rows. The theory follows both. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Two panels of three falling learning curves, one for each temperature and one for each
     sequence length, with training points on them.""",
 )
@@ -434,8 +439,9 @@ check_median(
 #
 # The loss $\ell$ is not convex: a softmax saturates, so a badly wrong score costs hardly more than a
 # rather wrong one. When $\Sigma$ is large, {eq}`erm_asymptotics-proximal` can then have two minima, one
-# that fits the label and one that gives up on it, and $h^*$ jumps between them. The picture of a single
-# bowl is doubtful there. `solve` reports the share of $\hat\Sigma$ that is due to jumps, and adds a
+# that fits the label and one that gives up on it, and $h^*$ jumps between them. We take the lower
+# one. The authors' solver descends from the label only, so the dashed lines are our reading of their equations.
+# The picture of a single bowl is doubtful there either way. `solve` reports the share of $\hat\Sigma$ that is due to jumps, and adds a
 # caveat above 1%:
 
 # %%
@@ -459,7 +465,8 @@ check_median(
 )
 
 # %% [markdown]
-# So the caveat marks the points to distrust. {doc}`limits_of_the_theory` maps that region, and measures
+# The gaps are larger where there is a caveat, above all in the train loss, though many such points are
+# fine. {doc}`limits_of_the_theory` maps that region, and measures
 # how the remaining gap closes as $d$ grows.
 #
 # ## Exercises

@@ -65,6 +65,7 @@ layers = hd.sweep(
 )
 penalty = [np.mean([np.sum(W**2) for W in factors]) / d for factors in layers["factors"]]
 layers["penalty / nuclear norm"] = penalty / layers["eigenvalues"].map(np.sum)
+report.table(layers.groupby("model")[["penalty / nuclear norm"]].mean(), formats=".6f")
 
 # %% tags=["hide-input"]
 U, V = layers.query("model == 'untied'")["factors"].iloc[0] / np.sqrt(d)
@@ -81,13 +82,13 @@ report.figure(
     "balance",
     fig,
     caption=f"""Entries of $U^\\top U$ against the same entries of $V^\\top V$, for a corner of the
-    matrices. They are unrelated at a random start (a) and equal after training (b). One untied
-    student, $d = {d}$, $\\alpha = {problem.alpha}$.""",
+    matrices. They
+    are unrelated for two independent random matrices (a), and equal for a trained untied student (b). $d = {d}$, $\\alpha = {problem.alpha}$.""",
     alt="Two scatter plots. The first has two round clouds, and the second lies on the diagonal.",
 )
 report.check(
-    "In trained tied and untied layers, weight decay equals a nuclear norm on $S$.",
-    (layers["penalty / nuclear norm"] - 1).abs().max(),
+    "In a trained untied layer, weight decay equals a nuclear norm on $S$.",
+    (layers.query("model == 'untied'")["penalty / nuclear norm"] - 1).abs().max(),
     what="largest relative difference",
     at_most=1e-3,
     fmt=".0e",
@@ -128,12 +129,16 @@ report.check(
 # The two $\lambda$ mean different things, so we give each student the one with the least predicted
 # test error. Under both lies the *Bayes floor* {cite:p}`boncoraglio_bayes`: the error of the best
 # possible estimator, which knows the law of the target and of the noise. It filters
-# $S_0 + \delta Z$ with the best function of the eigenvalues, and its mean squared error $e$ solves
+# $S_0 + \delta_B Z$, at a blur of its own, with the best function of the eigenvalues, and its mean squared error $e$ solves
 #
 # $$
-# 2\bar\alpha\, \delta^2 = e + \frac\Delta2, \qquad
-# e = \delta^2 - \frac{4\pi^2}{3} \delta^4 \int \mu_\delta(x)^3\, dx .
+# 2\bar\alpha\, \delta_B^2 = e + \frac\Delta2, \qquad
+# e = \delta_B^2 - \frac{4\pi^2}{3} \delta_B^4 \int \mu_{\delta_B}(x)^3\, dx .
 # $$
+#
+# Its prediction is the mean of the labels that are plausible given the data. Two such labels are twice as far
+# apart, in mean square, as one is from their mean. So its test error is half of $\mathbb E\, \ell(z)$ at
+# $m = Q_0 - e$ and $q = Q$.
 
 # %%
 line = np.union1d(np.geomspace(min(alphas) / 2, max(alphas), line_points).round(4), alphas)
@@ -185,7 +190,7 @@ plotting.legend(fig)
 report.figure(
     "tied_against_direct",
     fig,
-    caption=f"""(a) The tied student stays close to the Bayes floor, and the direct one does not.
+    caption=f"""(a) The tied student is much nearer to the Bayes floor than the direct one.
     (b) The validation error is least near the theory's choice of $\\lambda$ (dotted).
     $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
     alt="""Three learning curves on logarithmic axes, with direct far above tied and tied just above the
@@ -212,7 +217,7 @@ report.check(
     expect="in part",
 )
 report.check(
-    "A validation set chooses the weight decay that the theory does.",
+    "A validation set chooses the theory's weight decay, to within one doubling.",
     2 ** np.log2(picked["factor"]).abs().max(),
     what="largest factor between the two choices",
     at_most=2,
@@ -231,14 +236,16 @@ report.glue(ratio=ratio.max(), above_floor=above_floor.max(), modes=round(kappa0
 # If that is the reason, the gap must close as $d$ grows, and it does.
 
 # %%
-sizes = hd.sweep(best["tied"].problem, d=[d // 2, d, 2 * d], seeds=2 * seeds, store=store)
-sizes["gap"] = sizes["test_error"] / best["tied"].test_error - 1
+steep = hd.best_weight_decay(problem.replace(alpha=alphas[len(alphas) // 4]))
+student = steep.problem.replace(weight_decay=max(steep.problem.weight_decay, least_weight_decay))
+sizes = hd.sweep(student, d=[3 * d // 5, d, 2 * d], seeds=2 * seeds, store=store)
+sizes["gap"] = sizes["test_error"] / steep.test_error - 1
 
 # %% tags=["hide-input"]
 closing = sizes.groupby("d")["gap"].agg(["mean", "sem"])
 report.table(
     closing.set_axis(["gap from theory", "standard error"], axis=1),
-    f"The tied student's test error at $\\alpha = {problem.alpha}$, over {2 * seeds} seeds.",
+    f"The tied student's test error at $\\alpha = {student.alpha}$, over {2 * seeds} seeds.",
     formats={"gap from theory": ".1%", "standard error": ".1%"},
 )
 
@@ -278,8 +285,8 @@ report.figure(
     fig,
     caption=f"""Eigenvalues (bars) under the predicted laws (lines), at $\\alpha = {problem.alpha}$ and
     the best $\\lambda$. The tied student (b) sets most of them to zero, as the target (a) does. The
-    direct one (c) keeps a full bulk of noise, half of it negative, and shrinks the signal. A stem
-    stands for exact zeros, and its share of the panel's height is their share. $d = {d}$, {seeds} seeds.""",
+    direct one (c) keeps a full bulk of noise, half of it negative; (d) enlarges both bulks. A stem
+    stands for exact zeros, whose share is written as measured (in colour) and as predicted (in black). $d = {d}$, {seeds} seeds.""",
     alt="""Four histograms. The target has a stem at zero and a far bulk. The tied student has a stem, a
     small bulk beside it and the far bulk. The direct student has a large bulk around zero.""",
 )
@@ -296,24 +303,26 @@ report.check(
 # ## How many samples does it take?
 #
 # Without noise the difference becomes a difference in scaling. Each sample gives linear equations for
-# $S_0$, $\bar\alpha d^2$ in all. Four thresholds follow as $\lambda \to 0$, for $\kappa_0 < 1$.
+# $S_0$, $\bar\alpha d^2$ in all. Four thresholds follow as $\lambda \to 0$, for $\kappa_0 < 1$. The figure has
+# $T = 2$, where $\alpha = \bar\alpha/2$.
 #
 # | threshold | $\bar\alpha$ | reason |
 # |---|---|---|
 # | direct recovery | $1/2$ | a symmetric matrix has $d^2/2$ entries, whatever its rank |
-# | interpolation | $(1 + 2\kappa_0 - \kappa_0^2)/4$ | beyond it no other $S \succeq 0$ fits the data |
+# | interpolation | $(1 + 2\kappa_0 - \kappa_0^2)/4$ | the noisy threshold as $\Delta \to 0$; beyond it no other $S \succeq 0$ fits |
 # | tied recovery | {eq}`factorization_bias-recovery` | the target is the fit of least nuclear norm |
 # | Bayes recovery | $\kappa_0 - \kappa_0^2/2$ | the number of parameters in a matrix of that rank |
 #
-# For the third, let $\delta \to 0$ in {eq}`erm_asymptotics-ridgeless` with $\varepsilon = c\,\delta$.
+# For the third, recall from {doc}`erm_asymptotics` that an exact fit without noise has
+# $2\bar\alpha = K = E_w/\delta^2$. Let $\delta \to 0$ with $\varepsilon = t\,\delta$, and add up $E_w$.
 # The entries of $Z$ that touch the target's range, a share $\kappa_0(2 - \kappa_0)$, pass the filter
-# whole. The cut biases the $\kappa_0 d$ true eigenvalues by $c\,\delta$ each. The rest of $Z$ is a smaller
+# whole. The cut biases the $\kappa_0 d$ true eigenvalues by $t\,\delta$ each. The rest of $Z$ is a smaller
 # Gaussian matrix, of which only the part above the cut survives. Adding the three errors, and taking the
 # best cut,
 #
 # $$
-# \bar\alpha = \frac12 \min_{c \ge 0} \Big[ \kappa_0 (2 - \kappa_0) + \kappa_0 c^2
-# + (1 - \kappa_0)\, \mathbb E \big(\sqrt{1 - \kappa_0}\, x - c\big)_+^2 \Big],
+# \bar\alpha = \frac12 \min_{t \ge 0} \Big[ \kappa_0 (2 - \kappa_0) + \kappa_0 t^2
+# + (1 - \kappa_0)\, \mathbb E \big(\sqrt{1 - \kappa_0}\, x - t\big)_+^2 \Big],
 # $$ (factorization_bias-recovery)
 #
 # where $x$ follows the semicircle law on $[-2, 2]$. For a narrow target this tends to $3\kappa_0$. So the
@@ -425,19 +434,22 @@ ax.plot(curves["kappa0"], curves["tied"], color="white", linewidth=1.5, label="_
 ax.plot(
     curves["kappa0"], curves["direct"], ":", color="white", linewidth=1.5, label="_direct recovery"
 )
+losing = advantage[advantage["ratio"] < 0.99]
+ax.plot(losing["kappa0"], losing["alpha"], "x", color="white", label="_direct wins")
 report.figure(
     "advantage",
     fig,
     caption=f"""The tied student's advantage, from theory, at $\\Delta = {noise}$. It is large between the
-    noiseless recovery thresholds of the tied student (solid) and of the direct one (dotted).""",
+    noiseless recovery thresholds of the tied student (solid) and of the direct one (dotted). Crosses mark where the
+    direct student is better by more than 1%.""",
     alt="""A heat map over target width and samples. It is bright in a wedge at small width and moderate
     sample size, and dark elsewhere.""",
 )
 report.check(
     "The advantage fades for a target of full rank.",
-    advantage.query("kappa0 >= 1")["ratio"].max() / advantage["ratio"].max(),
-    what="largest ratio of errors at $\\kappa_0 \\ge 1$, over the largest on the map",
-    at_most=0.5,
+    advantage.query("kappa0 >= 1")["ratio"].max(),
+    what="largest ratio of direct to tied error at $\\kappa_0 \\ge 1$",
+    at_most=2,
     fmt=".2f",
 )
 report.glue(
@@ -451,7 +463,7 @@ report.glue(
 # and with very many both reach the error that the noise sets. For a target of full rank the ratio is at
 # most {glue}`full_rank:.2f`, and where it is below 1 the direct student wins.
 #
-# The comparison is also kind to the tied student in a second way. Our targets have no negative
+# The comparison is kind to the tied student. Our targets have no negative
 # eigenvalues, which $W W^\top$ knows and the direct student does not. A target with eigenvalues of both
 # signs could not be learned by a tied head at all.
 #

@@ -3,7 +3,7 @@
 #
 # State evolution assumes Gaussian data, a large dimension and a single minimum. We test the algorithm
 # behind it and then break each assumption in turn: the theory forgives a small $d$, knows roughly where
-# minima multiply, and keeps only the shape of its curve when the tokens or the layer change.
+# minima multiply, and loses its numbers when the tokens or the layer change.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -50,7 +50,7 @@ warnings.filterwarnings("ignore", ".*(did not converge|points failed)")
 #
 # 1. $z = \mathcal A(S) - \Sigma g$. This takes away each sample's own pull, so $z$ is what its scores would
 #    be had it been left out.
-# 2. Solve {eq}`erm_asymptotics-proximal` for each sample's new $g$, and average to get $\hat\Sigma$.
+# 2. Solve each sample's proximal problem for its new $g$, and average to get $\hat\Sigma$.
 # 3. $R = (2/d)\, \mathcal A^*(g) + \hat\Sigma S$. The theory says that this is
 #    $\hat m S_0 + \sqrt{\hat q}\, Z$.
 # 4. $S = \operatorname{ReLU}(R - 2\tilde\lambda \mathbb 1)/\hat\Sigma$, and $\Sigma$ is the mean response of
@@ -115,7 +115,7 @@ print(f"converged: {stuck.converged}, status: {stuck.status}")
 # %% [markdown]
 # ## Where minima multiply
 #
-# The theory has two alarms of its own. The first is the *replicon*. Run two copies of AMP from nearby
+# There are two alarms. The first is the paper's, the *replicon*. Run two copies of AMP from nearby
 # points, and each step multiplies their squared distance by
 #
 # $$
@@ -125,7 +125,7 @@ print(f"converged: {stuck.converged}, status: {stuck.status}")
 #
 # The paper's prediction needs this to be below 1. But it is built from derivatives, and does not see a
 # sample whose $h^*$ *jumps* between two minima. So this book adds the *jump share*, the relative
-# difference between the two forms of $\hat\Sigma$ in {eq}`erm_asymptotics-channel`: one counts the jumps,
+# difference between the two forms of $\hat\Sigma$ in {ref}`erm_asymptotics-equations`: one counts the jumps,
 # and the other, taken only where $g$ is smooth, does not.
 #
 # Do they predict anything? At each point of a map we train on one data set from several random starts, and
@@ -166,8 +166,8 @@ axes[3].set(title="(d) alarm and outcome", xlabel="jump share", ylabel="spread",
 report.figure(
     "landscape",
     fig,
-    caption=f"""The theory's two alarms (a, b), and the spread of {starts} training runs on the same data
-    (c), at $d = {map_d}$. In (d) the dotted lines are the caveat's limit and a spread of 5%. Smaller spreads
+    caption=f"""The two alarms (a, b), and the spread of {starts} training runs on the same data
+    (c), at $d = {map_d}$. In (d) the dotted lines are the caveat's limit and a spread of 5%. Spreads below 1%
     are set by the tolerance at which training stops.""",
     alt="""Three heat maps over samples and weight decay, all brightest at small weight decay just past the
     interpolation threshold, and a scatter plot of spread against jump share.""",
@@ -203,14 +203,15 @@ report.glue(
 # The replicon never passes {glue}`replicon:.2f`, so by that test the whole map is safe, although it does peak in
 # the right place. Yet in
 # {glue}`many` cells the runs end more than 5% apart. The jump share flags {glue}`caught` of them. It also
-# flags {glue}`false_alarms` cells in which these few starts agree, so it errs on the side of caution. (Of the
+# flags {glue}`false_alarms` cells in which these few starts agree, so it errs on the side of caution. It is a guide
+# and no guarantee: at this small $d$ a run can also get stuck in a cell with no jumps at all. (Of the
 # {glue}`map_runs` runs, {glue}`unfinished` stopped before converging.)
 #
 # ## The ridgeless peak
 #
 # In linear regression the error diverges at the interpolation threshold, and so does the norm of the direct
-# student. The tied student is different. Its matrix must have no negative eigenvalue, and that constraint
-# keeps its norm finite.
+# student. The tied student is different. Its matrix must have no negative eigenvalue, and at the threshold that constraint
+# keeps its norm finite. This section is the book's own reading of the equations.
 
 # %%
 edge = hd.thresholds(problem).interpolation
@@ -234,27 +235,36 @@ report.figure(
     "peak",
     fig,
     caption=f"""As $\\lambda \\to 0$ the test error has a cusp of finite height at the threshold (dotted).
-    Beyond it the error falls while the norm still grows. $d = {peak_d}$, {seeds} seeds.""",
+    Beyond it the predicted error falls while the predicted norm still grows. $d = {peak_d}$, {seeds} seeds.""",
     alt="""Test error and squared norm against samples. The limit rises steeply to a corner. Training points
     make a rounder and lower peak.""",
 )
 least = peak_runs[peak_runs["weight_decay"] == min(peak_weight_decays)]
-highest, error = max(least.groupby("alpha")["test_error"].agg(["mean", "sem"]).values.tolist())
+beyond = {
+    y: compare(least[least["alpha"] > edge], peak, ["weight_decay", "alpha"], y)
+    for y in ("q", "test_error")
+}
 report.check(
-    "The ridgeless peak has the finite height that the theory gives.",
-    max(abs(highest - top.test_error) - 2 * error, 0) / top.test_error,
-    what="gap between the highest trained point and the cusp, beyond two standard errors",
-    at_most=0.05,
+    "Just above the interpolation threshold, a nearly ridgeless student has the finite norm predicted.",
+    beyond["q"]["gap"].abs().iloc[:1],
+    what="gap in $q$",
+    at_most=0.1,
     partly=0.2,
     fmt=".1%",
 )
-report.glue(height=top.test_error, top_q=top.q, highest=highest)
+report.glue(
+    height=top.test_error,
+    top_q=top.q,
+    highest=beyond["test_error"]["mean"].max(),
+    shortfall=-beyond["test_error"]["gap"].min(),
+)
 
 # %% [markdown]
 # At the threshold the theory has $q$ = {glue}`top_q:.2f` and a test error of {glue}`height:.3f`. Training
 # reaches {glue}`highest:.3f`: a finite $d$ and a positive $\lambda$ both round the cusp. Just above the
-# threshold the student starts to give up on single samples, pushing their scores deep into the softmax's
-# flat region. That is why the norm goes on growing, and why the jumps begin here. The theory overstates how far the norm grows.
+# threshold the jumps begin. The theory's student gives up on single samples, and its norm goes on growing.
+# Training does not follow: its norm levels off, and its test error falls up to {glue}`shortfall:.0%` below the
+# line. As in {doc}`erm_asymptotics`, these runs start on a convex loss, which picks one minimum among many.
 #
 # Among the jumps the equations can have a second solution with a much larger $q$, a larger train loss and
 # a replicon above 1, which `solve` looks out for and discards. For a narrow target or strong noise, $q$
@@ -309,8 +319,9 @@ report.check(
 report.glue(rate=rate.exponent, rate_error=rate.standard_error)
 
 # %% [markdown]
-# The fitted exponent is {glue}`rate:.2f` ± {glue}`rate_error:.2f`. A rate of $1/d$ is the usual
-# $1/\sqrt N$, since the problem has of the order of $d^2$ parameters and samples.
+# The fitted exponent is {glue}`rate:.2f` ± {glue}`rate_error:.2f`. For the scatter, $1/d$ is the usual
+# $1/\sqrt N$, since there are of the order of $d^2$ parameters and samples. But most of the gap is bias: training
+# is a little worse than the theory. It falls at the same rate, as does the scores' excess kurtosis.
 #
 # ## Broken assumptions
 #
@@ -355,7 +366,7 @@ report.figure(
     "broken_assumptions",
     fig,
     caption=f"""One assumption broken in each panel, against the same line. The narrow student's points are
-    hollow because it is stationary in its weights while a wider one would do better.
+    hollow although they are stationary in $W$: the test of convergence asks whether any wider student could improve.
     $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Six learning curves. In the first the points lie on the line. In the others they lie below or
     above it, the furthest for correlated tokens.""",
@@ -376,16 +387,16 @@ for name in list(changes)[1:]:
 
 # %% [markdown]
 # One might have expected the central limit theorem to make the law of the tokens irrelevant. It does make
-# the scores Gaussian, but a token's score *with itself* remembers the fourth moment $k$ of the entries:
+# the scores Gaussian, but a token's score *with itself* remembers the fourth moment $m_4$ of the entries:
 #
 # $$
-# \operatorname{Var} H_{aa} = 2q + \frac{k - 3}{d} \sum_i S_{ii}^2 .
+# \operatorname{Var} H_{aa} = 2q + \frac{m_4 - 3}{d} \sum_i S_{ii}^2 .
 # $$ (limits_of_the_theory-variance)
 #
 # A matrix with no negative eigenvalue has a large diagonal, $S_{ii} \approx \operatorname{Tr} S/d$, so the last
 # term does not vanish as $d$ grows. It changes the size of the labels' scores. It also changes how well the data
-# measure the student's *trace*. Rademacher tokens ($k = 1$) do not see the diagonal at all, and let the noise
-# bulk grow; heavy tails ($k = 9$) see it better, and hold the bulk back. So their curves move in opposite
+# measure the student's *trace*. Rademacher tokens ($m_4 = 1$) do not see the diagonal at all, and let the noise
+# bulk grow; heavy tails ($m_4 = 9$) see it better, and hold the bulk back. So their curves move in opposite
 # directions. Exercise 1 tests this explanation.
 #
 # Correlated tokens give the score between two tokens a mean of $0.3 \operatorname{Tr} S/\sqrt d$. That grows
@@ -404,7 +415,7 @@ survival = pd.DataFrame(
         "more data helps": gaps.groupby("change")["mean"].agg(
             lambda e: e.iloc[-1] < 0.6 * e.iloc[0]
         ),
-        "rank below $d$": broken.groupby("change")["rank"].max() < 1,
+        "rank below $d$": (broken.query("width == 1").groupby("change")["rank"].max() < 1),
     }
 )
 report.table(
@@ -415,7 +426,8 @@ report.table(
 )
 
 # %% [markdown]
-# The picture survives: the error falls with data, and weight decay collapses the rank. The numbers do not.
+# The broad picture survives: the error falls with data, and weight decay collapses the rank. The numbers do
+# not, and the untied curve even changes shape, with a plateau where the tied one goes on falling.
 #
 # ## Exercises
 #

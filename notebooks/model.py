@@ -2,15 +2,15 @@
 # # The model
 #
 # One attention head learns to imitate another from examples. When the tokens have many dimensions,
-# this is a problem of recovering a matrix from random linear measurements, and the test error of
-# any learned head depends on just two numbers.
+# this is a problem of recovering a matrix from random linear measurements, and as long as no
+# eigenvalue dominates, the test error of a learned head depends on just two numbers.
 
 # %% tags=["parameters"]
 kappa0 = 0.5  # the target's width, as a share of d
 noise = 0.5
 weight_decay = 0.01
 d = 50
-seeds = 4
+seeds = 16
 alphas = [0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0]
 samples = 10000  # fresh sequences for each measurement
 dimensions = [12, 25, 50, 100, 200, 400]
@@ -40,10 +40,10 @@ rng = np.random.default_rng(0)
 # $S$ gives each pair of tokens a *score*,
 #
 # $$
-# H_{ab}(S) = \frac{x_a^\top S\, x_b - \delta_{ab} \operatorname{Tr} S}{\sqrt d}.
+# H_{ab}(S) = \frac{x_a^\top S\, x_b - \mathbb{1}_{ab} \operatorname{Tr} S}{\sqrt d}.
 # $$ (model-scores)
 #
-# Subtracting the trace removes the mean of a token's score with itself. That mean would grow like
+# Here $\mathbb{1}_{ab}$ is 1 if $a = b$, and otherwise 0. Subtracting the trace removes the mean of a token's score with itself. That mean would grow like
 # $\sqrt d$, and every token would attend only to itself.
 #
 # The labels come from a fixed head, the *target*, whose matrix $S_0$ is hidden from the learner:
@@ -120,7 +120,7 @@ report.figure(
 #
 # This is *empirical risk minimisation* (ERM). The *train loss* is this objective divided by $d^2$.
 # The *test error* is the mean of $\|A_0 - A\|_F^2$ over fresh samples with fresh noise. Asking the
-# student for the attended tokens $A_0 x$, in place of $A_0$, changes nothing at large $d$; the two
+# student for the attended tokens $A_0 x$, with the loss $\|A_0 x - A x\|_F^2/d$, changes nothing at large $d$; the two
 # tasks are called *seq2seq* and *seq2lab*.
 #
 # Later chapters compare the tied student with two others:
@@ -162,18 +162,19 @@ print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 # The student is not linear in $W$, but its scores {eq}`model-scores` are linear in $S$:
 #
 # $$
-# H_{ab}(S) = \operatorname{Tr}(Z_{ab}\, S), \qquad
-# Z_{ab} = \frac{x_a x_b^\top + x_b x_a^\top - 2\delta_{ab} \mathbb{1}}{2\sqrt d}.
+# H_{ab}(S) = \operatorname{Tr}(X_{ab}\, S), \qquad
+# X_{ab} = \frac{x_a x_b^\top + x_b x_a^\top - 2\, \mathbb{1}_{ab}\, \mathbb{1}}{2\sqrt d}.
 # $$
 #
-# So each sample measures $S_0$ along a few random directions $Z_{ab}$, and reports the results
+# So each sample measures $S_0$ along a few random directions $X_{ab}$, and reports the results
 # through a softmax. Recovering a matrix from such measurements is called *matrix sensing*. The
 # penalty, too, depends on $S$ alone: $\lambda \|W\|_F^2 = d \lambda \sqrt\kappa \operatorname{Tr} S$.
 # The eigenvalues of $S$ cannot be negative, so the trace is the sum of their sizes, the *nuclear
 # norm*. It does to eigenvalues what the LASSO's penalty does to coefficients: it sets the small
 # ones to zero.
 #
-# Now take a fresh sample, and write the score of two different tokens in the eigenbasis of $S$:
+# Now take a fresh sample, and write the score of two different tokens in the eigenbasis of $S$, whose
+# eigenvalues we call $s_i$ for now:
 #
 # $$
 # H_{12}(S) = \frac{1}{\sqrt d} \sum_{i=1}^d s_i\, x_{1i}\, x_{2i}.
@@ -256,7 +257,7 @@ report.check(
 #
 # What remains is to find the $m$ and $q$ at which training ends. That is harder, because the
 # trained $S$ depends on the very samples that measure it. The paper
-# {cite:p}`boncoraglio_single_head` does it by treating the $Z_{ab}$ as Gaussian matrices, which
+# {cite:p}`boncoraglio_single_head` does it by treating the $X_{ab}$ as Gaussian matrices, which
 # leads to a few equations in a few unknowns. They are derived by approximate message passing, and
 # are claims, not theorems: hence this book, which tests them. The chapters that follow set them out. Here is
 # what they give, with no training and nothing fitted.
@@ -283,8 +284,8 @@ report.figure(
 report.glue(d=d, gap=gaps["gap"].abs().median())
 
 # %% [markdown]
-# Although $d$ is only {glue}`d`, the median gap between training and theory in
-# {numref}`model-first_curve` is {glue}`gap:.1%`.
+# At $d$ = {glue}`d` the median gap between training and theory in
+# {numref}`model-first_curve` is {glue}`gap:.1%`. It closes like $1/d$ ({doc}`limits_of_the_theory`).
 #
 # ## Where it stops holding
 #

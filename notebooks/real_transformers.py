@@ -3,7 +3,8 @@
 #
 # The paper says that its spectra agree qualitatively with those of trained transformers. In the
 # two models examined here the picture is similar and its meaning is not: a few singular values do
-# stand above a bulk, but the heads keep their full rank, are not tied, and need their bulk.
+# stand above a bulk, but the heads keep their full rank, are not tied, and, in the one model that
+# we edit, need their bulk.
 
 # %% tags=["parameters"]
 decoder = "distilbert/distilgpt2"  # a Hugging Face name or a folder; a GPT-2, as it is also run
@@ -33,7 +34,7 @@ report = Report("real_transformers")
 # ## What to look for
 #
 # In the theory, a trained head is a noisy copy of its target with the small eigenvalues cut off:
-# $S = \eta\,\mathrm{ReLU}(S_0 + \delta Z - \epsilon \mathbb{1})$, where $Z$ is a symmetric
+# $\hat S = \eta\,\mathrm{ReLU}(S_0 + \delta Z - \varepsilon \mathbb{1})$, where $Z$ is a symmetric
 # Gaussian matrix. When the target has a few strong modes, this gives *outliers* that carry what
 # was learned, above a *bulk* of noise. Weight decay sets part of the spectrum to zero, and a
 # power-law target leaves a heavy tail. The model also assumes that queries and keys are tied.
@@ -174,7 +175,7 @@ check_heads(
     expect="holds",
 )
 check_heads(
-    "A real head's outliers are set apart by a gap.",
+    "The upper half of a real head's spectrum has a gap.",
     heads["gap"] >= 1.2,
     "with a gap ratio of 1.2 or more",
     expect="in part",
@@ -250,9 +251,9 @@ report.glue(
 #
 # $$
 # \frac{2 \sum_i s_i}{\|W_Q\|_F^2 + \|W_K\|_F^2} \le 1
-# $$ (real-balance)
+# $$
 #
-# equals 1. That equality is what turns weight decay into a nuclear norm.
+# equals 1. That equality is what turns weight decay into a nuclear norm ({doc}`factorization_bias`).
 
 # %% tags=["hide-input"]
 report.figure(
@@ -349,20 +350,20 @@ report.figure(
 rise = increase["mean"]
 bounds = {"at_most": 0.1, "partly": 0.5, "fmt": ".0%", "expect": "fails"}
 report.check(
-    "The bulk of a real head is noise: the model does as well without it.",
+    "In the edited decoder the bulk is noise: the model does as well without it.",
     rise["outliers only"] / rise["all removed"],
     what="cost of deleting the bulk, as a share of the cost of deleting all of $M$",
     **bounds,
 )
 report.check(
-    "The bulk of a real head is noise: another draw of it does as well.",
+    "In the edited decoder the bulk is noise: another draw of it does as well.",
     rise["bulk redrawn"] / rise["all removed"],
     what="cost of redrawing the bulk, as a share of the cost of deleting all of $M$",
     **bounds,
 )
 each = losses.pivot(index="passage", columns="edit", values="loss")
 report.check(
-    "The outliers of a real head matter more than as many modes of its bulk.",
+    "In the edited decoder the outliers matter more than as many modes of the bulk.",
     (each["bulk only"] > each["random removed"]).mean(),
     what="share of passages on which deleting the outliers costs more",
     at_least=0.9,
@@ -395,7 +396,7 @@ report.glue(
 #
 # **Real tokens are not isotropic.** The theory's tokens have the same variance in every direction,
 # so a singular value measures its mode's effect on the scores. Real tokens do not, and $M$ also
-# leaves out the biases and the gain of the layer norm. The second exercise shows what changes.
+# leaves out the biases and the gain of the layer norm. The first exercise shows what changes.
 #
 # **The edits are blunt.** All heads change at once and nothing is retrained, so the damage in one
 # layer changes the input of the next. The error bars cover the choice of passages, not of model.
@@ -409,18 +410,7 @@ report.glue(
 #
 # ## Exercises
 #
-# **1.** Prove {eq}`real-balance`, and find when it is an equality.
-#
-# :::{admonition} Solution
-# :class: dropdown
-# Write $M = U \operatorname{diag}(s) V^\top$, where $U$ and $V$ have orthonormal columns. Then
-# $\sum_i s_i = \operatorname{Tr}(U^\top W_Q W_K^\top V)$, the inner product of $U^\top W_Q$ and
-# $V^\top W_K$. That is at most half the sum of their squared norms, and these are at most
-# $\|W_Q\|_F^2$ and $\|W_K\|_F^2$. Equality needs $W_Q = U B$ and $W_K = V B$ for one matrix $B$,
-# and so $W_Q^\top W_Q = W_K^\top W_K$.
-# :::
-#
-# **2.** The tokens are independent, with mean zero and covariance $C$. Which matrix has singular
+# **1.** The tokens are independent, with mean zero and covariance $C$. Which matrix has singular
 # values that measure each mode's effect on the scores?
 #
 # :::{admonition} Solution
@@ -431,7 +421,7 @@ report.glue(
 # make up for a direction in which the tokens barely vary.
 # :::
 #
-# **3.** A balanced head has $p - 1$ singular values equal to 1, and one equal to $a$. How does the
+# **2.** A balanced head has $p - 1$ singular values equal to 1, and one equal to $a$. How does the
 # edge of its variance-matched null move with $a$?
 #
 # :::{admonition} Solution

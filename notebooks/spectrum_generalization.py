@@ -15,7 +15,7 @@ histogram_ds = [200, 200, 100, 50]  # one for each α: the data take 8 α d³ by
 rank_kappa0s = [0.2, 0.5, 0.8]
 rank_alphas = [0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 3.0, 10.0]
 rank_d = 50
-strengths = [6.0, 4.5, 3.5, 2.75, 2.0, 1.5, 0.4, 0.3]  # the target with a few strong modes
+strengths = [6.0, 4.5, 3.5, 2.75, 2.0, 1.4, 0.95, 0.3]  # the target with a few strong modes
 modes_d = 150
 modes_alpha = 0.3
 modes_weight_decay = 0.15
@@ -168,7 +168,7 @@ report.check(
 )
 
 # %% [markdown]
-# It tends to $(1 + \kappa_0)/2$. At fixed $\lambda$ the cut $\varepsilon \propto 1/\alpha$ vanishes
+# With label noise the rank tends to $(1 + \kappa_0)/2$. At fixed $\lambda$ the cut $\varepsilon \propto 1/\alpha$ vanishes
 # faster than the blur $\delta \propto 1/\sqrt\alpha$, so it ends in the middle of the noise bulk and
 # leaves half of it. Those eigenvalues are tiny, but a count of the rank does not care.
 #
@@ -237,7 +237,7 @@ report.check(
     "The theory predicts how well each outlier's eigenvector is aligned with the target.",
     np.abs(means[:, 1] - learned["overlap"]).mean(),
     what="mean gap in squared overlap",
-    at_most=0.1,
+    at_most=0.05,
     fmt=".3f",
 )
 
@@ -327,7 +327,7 @@ report.figure(
     "error_terms",
     fig,
     caption=f"""(a, b) The four terms, stacked under the exact excess error. Where the stack overshoots
-    it, the remainder is negative. (c, d) The three spectral terms: lines are predicted, and points are
+    it, the remainder is negative. (c, d) The three spectral terms, times $c$: lines are predicted, and points are
     measured on trained weights. $\\lambda = {few.weight_decay}$ in (a, c) and $\\alpha = {few.alpha}$ in
     (b, d); $d = {modes_d}$, {seeds} seeds.""",
     alt="""Stacked areas of four error terms. Underfitting appears with few samples or strong weight
@@ -360,8 +360,8 @@ report.check(
 # %% [markdown]
 # Weight decay trades one term for another. Too little leaves a bulk, and too much hides modes and shrinks
 # the outliers. The best $\lambda$ cuts near the edge of the bulk. The teeth in the lines are modes
-# moving from one term to the other as they emerge. At finite $d$ they emerge gradually and a little
-# early, so with few samples the measured error has moved from underfitting to approximation.
+# moving from one term to the other as they emerge. At finite $d$ they emerge gradually. Where the error is
+# large, the measured approximation term is above its line.
 #
 # ## A causal test
 #
@@ -413,13 +413,14 @@ report.check(
 )
 report.glue(
     bulk_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).max(),
+    small_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).min(),
     overshoot=unexplained.max(),
     outliers=len(learned),
 )
 
 # %% [markdown]
 # The error falls through the {glue}`outliers` outliers and then stops. Putting the whole bulk back
-# raises it by up to {glue}`bulk_cost:.0%`.
+# raises it by {glue}`bulk_cost:.0%` for the larger bulk, and {glue}`small_cost:.0%` for the smaller.
 #
 # ## Where it stops holding
 #
@@ -442,8 +443,8 @@ report.glue(
 # :::{admonition} Solution
 # :class: dropdown
 # Here $G_0(w) = 1/w$, so $\delta^2 G^2 - x G + 1 = 0$ and
-# $G = (x - \sqrt{x^2 - 4\delta^2})/2\delta^2$. For $|x| < 2\delta$ its imaginary part gives the density
-# $\sqrt{4\delta^2 - x^2}/2\pi\delta^2$: the semicircle.
+# $G = (x - \sqrt{x^2 - 4\delta^2})/(2\delta^2)$. For $|x| < 2\delta$ its imaginary part gives the density
+# $\sqrt{4\delta^2 - x^2}/(2\pi\delta^2)$: the semicircle.
 # :::
 #
 # **2.** Derive a learned mode's term in $E_\text{approx}$.

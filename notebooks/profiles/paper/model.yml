@@ -1,3 +1,2 @@
 d: 200
-seeds: 8
 samples: 100000

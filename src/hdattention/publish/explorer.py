@@ -36,7 +36,7 @@ def compute(profile: str, store: Path | None, scheduler: str | None) -> dict[str
     alphas = [float(f"{alpha:.2g}") for alpha in np.geomspace(0.02, 20, 19)]
     axes = {
         "noise": [0, 0.1, 0.5],
-        "weight_decay": [1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3],
+        "weight_decay": [1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3],
         "alpha": alphas,
     }
     if profile == "quick":
