@@ -395,7 +395,9 @@ paths = [  # regime, d, λ or λ/√α, whether it is λ/√α, range of α
 ]
 curves, fits = [], []
 for name, size, decay, scaled, ends in paths:
-    along = np.geomspace(*ends, 7 * per_decade + 13) if decay == 0 else decades(*ends)
+    along = decades(*ends)
+    if decay == 0:  # the window of regime B is narrow, and needs more points
+        along = np.unique(np.float32([*along, *np.geomspace(10 / size, 100 / size, 9)])).tolist()
     problems = [
         hd.Problem(law, alpha, decay * (alpha**0.5 if scaled else 1), noise)
         for law in (hd.PowerLaw(g, size) for g in gammas)
@@ -406,7 +408,7 @@ for name, size, decay, scaled, ends in paths:
             scaling.regime(r.n, size, r.weight_decay, g, scaled_decay=scaled)
             for r in curve.itertuples()
         ]
-        curve["fitted"] = [w.name == name and w.margin >= 1 - 1e-9 for w in where]
+        curve["fitted"] = [w.name == name and w.margin >= 1 - 1e-6 for w in where]
         law = next(w for w in where if w.name == name)
         window = curve[curve["fitted"]]
         fit = scaling.fit_slope(window["n"], window["weight_error"])

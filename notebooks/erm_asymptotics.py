@@ -178,6 +178,9 @@ runs = pd.concat(
         d=d,
         seeds=main_seeds if decay >= 1e-3 else seeds,
         alpha=alphas,
+        tol=0.01
+        if decay >= 1e-3
+        else 0.03,  # at small λ the last digits are slow, and change little
         store=store,
     )
     for decay in weight_decays
@@ -261,7 +264,7 @@ clean = problem.replace(noise=0, weight_decay=noiseless_weight_decay)
 recovery = hd.thresholds(clean).perfect_recovery
 around = (recovery * np.array([0.2, 0.4, 0.6, 0.8, 0.9, 1.0, 1.1, 1.3])).round(3)
 
-clean_runs = hd.sweep(clean, d=d, seeds=seeds, alpha=around, store=store)
+clean_runs = hd.sweep(clean, d=d, seeds=seeds, alpha=around, tol=0.03, store=store)
 clean_theory = hd.learning_curve(
     clean, weight_decay=[0, clean.weight_decay], alpha=line(around), store=store
 )

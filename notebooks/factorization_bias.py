@@ -160,7 +160,7 @@ runs = hd.sweep(students, d=d, seeds=seeds, store=store)
 best = {name: hd.best_weight_decay(problem.replace(model=name)) for name in models}
 rows = []
 for name, solution in best.items():
-    for factor in 2.0 ** np.arange(-4, 5):
+    for factor in 2.0 ** np.arange(-3, 5):
         student = solution.problem.replace(weight_decay=factor * solution.problem.weight_decay)
         for seed in range(seeds):
             run = hd.simulate(student, d=d, seed=seed)
@@ -180,7 +180,7 @@ axes[1].set(
     title=rf"(b) choosing $\lambda$ at $\alpha$ = {problem.alpha}", ylabel="validation error"
 )
 for name, solution in best.items():
-    decays = solution.problem.weight_decay * np.geomspace(1 / 16, 16, line_points)
+    decays = solution.problem.weight_decay * np.geomspace(1 / 8, 16, line_points)
     curve = hd.learning_curve(solution.problem, weight_decay=decays, store=store)
     plotting.theory(axes[1], curve, "weight_decay", "test_error", like=name)
     plotting.threshold(axes[1], solution.problem.weight_decay, color=plotting.color(name))
@@ -352,7 +352,7 @@ attempts = [
     for name in models
     for side in sides
 ]
-trials = hd.sweep(attempts, d=recovery_d, seeds=seeds, store=store)
+trials = hd.sweep(attempts, d=recovery_d, seeds=seeds, tol=0.03, store=store)
 trials["side"] = np.resize(np.repeat(sides, seeds), len(trials))
 trials["missed"] = trials["mse"] / (1 + trials["kappa0"])
 

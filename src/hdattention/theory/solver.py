@@ -99,8 +99,12 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
     best = None
     try:
         while True:
-            finer = tracker.equations(problem, point.learned.scores, level + 1)
-            error = _quadrature_error(tracker, point, equations, finer)
+            if best and level == last and not accuracy and _among_jumps(point, equations.channel):
+                # There the next finer nodes would cost more than all the rest, so look back.
+                error = _distance(_results(*best[:2]), _results(point, equations.channel))
+            else:
+                finer = tracker.equations(problem, point.learned.scores, level + 1)
+                error = _quadrature_error(tracker, point, equations, finer)
             if point.residual <= JUMP_RESIDUAL:
                 tracker.remember(point)
             if best is None or point.residual <= max(RESIDUAL, best[0].residual):
@@ -113,6 +117,10 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
         if best is None:  # otherwise the coarser solution stands, with its larger error
             raise
     return _diagnose(*best)
+
+
+def _among_jumps(point: Point, channel: Channel) -> bool:
+    return point.sigma > 0 and channel.stability(point.learned.scores, point.sigma)[1] > JUMP_LIMIT
 
 
 def _diagnose(point: Point, channel: Channel, error: float) -> Solution:
