@@ -69,7 +69,7 @@ spectrum = hd.learned_spectrum(hd.solve(problem))
 print(f"atom {spectrum.atom:.3f}, support {np.round(spectrum.support, 3).tolist()}")
 
 # %% [markdown]
-# As the paper does, we plot the singular values $\sqrt y$ of the weights $W/(pd)^{1/4}$.
+# As the authors do, we plot the singular values $\sqrt y$ of the weights $W/(pd)^{1/4}$.
 
 # %%
 laws, samples = {}, {}

@@ -3,7 +3,7 @@ seeds: 2
 alphas: [0.1, 0.3, 1.0]
 modes: 3
 gammas: [1.0]
-per_decade: 1
+per_decade: 2
 map_size: 4
 descent_d: 12
 descent_steps: 40

@@ -24,7 +24,10 @@ class BayesOptimal:
 
 
 def bayes_optimal(problem: Problem) -> BayesOptimal:
-    """Solve 2ᾱδ² = e + Δ/2 with e = δ² − (4π²/3) δ⁴ ∫ μ_δ³. The student plays no part."""
+    """The least errors that any estimator can reach on this data. The student plays no part.
+
+    The mse e solves 2ᾱδ² = e + Δ/2 with e = δ² − (4π²/3) δ⁴ ∫ μ_δ³.
+    """
     problem = problem.replace(model="tied", beta=problem.target_beta)
     check_solvable(problem)
     Q, K = label_variance(problem), 2 * problem.alpha * problem.constraints
