@@ -25,7 +25,7 @@ def test_an_installed_copy_builds_the_book(tmp_path, origin):
         python("-m", "pip", "wheel", *offline, "--wheel-dir", tmp_path, ROOT)
         package = next(tmp_path.glob("*.whl")).as_uri()
     elif (ROOT / ".git").exists():
-        package = f"git+{ROOT.as_uri()}"
+        package = f"git+file://localhost{ROOT.as_posix()}"  # an older pip insists on a host
     else:
         pytest.skip("this copy of the sources is not a git repository")
     installed = tmp_path / "installed"
