@@ -44,12 +44,18 @@ def run(problems, workers=-1):
 
 
 def is_among_jumps(problem):
-    """Whether the nearest point that can be solved, at a larger λ, is in the jump region."""
-    for doublings in range(1, 30):
-        row = attempt(problem.replace(weight_decay=problem.weight_decay * 2**doublings))
-        if not row["error"]:
-            return row["jump_share"] > 0.01
-    return False
+    """Whether the jump region begins before the solver fails, as λ comes down to this problem's."""
+    low, high, share = np.log(problem.weight_decay), np.log(10), 0.0
+    for _ in range(8):
+        middle = (low + high) / 2
+        row = attempt(problem.replace(weight_decay=np.exp(middle)))
+        if row["error"]:
+            low = middle
+        elif (share := row["jump_share"]) > 0.01:
+            break
+        else:
+            high = middle
+    return share > 0.01
 
 
 def summarize(tokens):

@@ -48,7 +48,8 @@ def cold_solves(tokens, accuracy):
         problem = PROBLEM.replace(tokens=tokens)
         problem = problem.replace(alpha=constraints / problem.constraints)
         seconds.append(_seconds(lambda p=problem: hd.solve(p, accuracy=accuracy)))
-        ours, fine = (hd.solve(problem, accuracy=a) for a in (accuracy, accuracy / 5))
+        ours = hd.solve(problem, accuracy=accuracy)
+        fine = hd.solve(problem, accuracy=0.9 * ours.quadrature_error)  # so the nodes must be finer
         errors.append(max(abs(getattr(ours, k) / getattr(fine, k) - 1) for k in FIELDS))
     return {"slowest": max(seconds), "error": max(errors)}
 

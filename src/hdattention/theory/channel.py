@@ -50,7 +50,7 @@ def label_variance(problem: Problem) -> float:
     return problem.target.second_moment + problem.noise / 2
 
 
-def rule_for(problem: Problem, scores: Scores, level: int) -> Rule:
+def rule_for(problem: Problem, scores: Scores, level: int, twin: bool = False) -> Rule:
     """Nodes that resolve these scores, and those of the best predictor."""
     best = Scores.along_target(problem, problem.target_beta / problem.beta)
     return make_rule(
@@ -58,6 +58,7 @@ def rule_for(problem: Problem, scores: Scores, level: int) -> Rule:
         level,
         problem.target_beta**2 * label_variance(problem),
         problem.beta**2 * max(scores.variance, best.variance),
+        twin,
     )
 
 

@@ -28,8 +28,10 @@ class Tracker:
         """Start a new budget: some seconds' worth, and far more than a regular point takes."""
         self.budget.left = multiple * (6e7 if problem.tokens == 2 else 8e6)
 
-    def equations(self, problem: Problem, scores: Scores, level: int) -> Equations:
-        rule = rule_for(problem, scores, level)
+    def equations(
+        self, problem: Problem, scores: Scores, level: int, twin: bool = False
+    ) -> Equations:
+        rule = rule_for(problem, scores, level, twin)
         key = (rule, problem.target.second_moment, problem.noise, problem.beta, problem.target_beta)
         if key not in self._channels:
             if len(self._channels) > 6:

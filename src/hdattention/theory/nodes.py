@@ -26,14 +26,17 @@ def finest_level(tokens: int) -> int:
     return 6 if tokens == 2 else 5 if tokens <= 5 else 4
 
 
-def make_rule(tokens: int, level: int, label_variance: float, student_variance: float) -> Rule:
+def make_rule(
+    tokens: int, level: int, label_variance: float, student_variance: float, twin: bool = False
+) -> Rule:
     """Each level has about three or four times the nodes of the one before.
 
     The variances are β0² Q and β² (q − m²/Q). The larger they are, the sharper the softmax looks
-    to the Gaussian, and the higher the order that a Gauss rule needs.
+    to the Gaussian, and the higher the order that a Gauss rule needs. For T > 2, `twin` gives as many
+    nodes from an independent scrambling.
     """
     if tokens > 2:
-        return _sobol(tokens * (tokens + 1) // 2, level)
+        return _sobol(tokens * (tokens + 1) // 2, level, twin)
     # Rounding up to a power of two lets neighbours on a curve share a rule.
     student_variance = 2.0 ** math.ceil(math.log2(max(student_variance, 0.1)))
     orders = np.array([5 + 4.5 * label_variance, 3 + 3 * min(student_variance, 16)])
@@ -65,12 +68,14 @@ def _hermite(label_order: int, student_order: int, squared_radius: float) -> Rul
 
 
 @lru_cache(maxsize=8)
-def _sobol(size: int, level: int) -> Rule:
+def _sobol(size: int, level: int, twin: bool) -> Rule:
     """Scrambled Sobol points, whitened so that every second moment is exact."""
     from scipy.stats import qmc  # slow to import, and T = 2 never needs it
 
     halves = []
-    points = ndtri(qmc.Sobol(2 * size, rng=level, bits=52).random_base2(8 + 2 * level)).T
+    points = ndtri(
+        qmc.Sobol(2 * size, rng=level + 100 * twin, bits=52).random_base2(8 + 2 * level)
+    ).T
     for half in (points[:size], points[size:]):
         variances, axes = np.linalg.eigh(half @ half.T / half.shape[1])
         halves.append((axes / np.sqrt(variances)) @ axes.T @ half)

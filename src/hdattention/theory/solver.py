@@ -92,7 +92,9 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
 def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
     """Solve on finer and finer nodes, until the next finer ones would change little."""
     aim = accuracy or (1e-3 if problem.tokens == 2 else 3e-3)
-    last = finest_level(problem.tokens) - 1 if accuracy else 3 if problem.tokens == 2 else 2
+    last = 3 if problem.tokens == 2 else 2
+    if accuracy:
+        last = finest_level(problem.tokens) - (problem.tokens == 2)
     level = 1
     tracker.grant(problem, 30 if accuracy else 1)
     point, equations = tracker.warm(problem, level, _AIM) or _first_point(tracker, problem)
@@ -103,8 +105,10 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
                 # There the next finer nodes would cost more than all the rest, so look back.
                 error = _distance(_results(*best[:2]), _results(point, equations.channel))
             else:
-                finer = tracker.equations(problem, point.learned.scores, level + 1)
-                error = _quadrature_error(tracker, point, equations, finer)
+                # Large Sobol rules are judged by a twin, at a quarter of the cost of a finer rule.
+                twin = problem.tokens > 2 and level > 2
+                judge = tracker.equations(problem, point.learned.scores, level + (not twin), twin)
+                error = _quadrature_error(tracker, point, equations, judge)
             if point.residual <= JUMP_RESIDUAL:
                 tracker.remember(point)
             if best is None or point.residual <= max(RESIDUAL, best[0].residual):
@@ -157,7 +161,7 @@ def _first_point(tracker: Tracker, problem: Problem) -> tuple[Point, Equations]:
 
 
 def _quadrature_error(tracker: Tracker, point: Point, used: Equations, finer: Equations) -> float:
-    """How far one Newton step towards the solution on `finer` nodes moves the results."""
+    """How far one Newton step towards the solution on other, `finer` nodes moves the results."""
     if not point.sigma:
         moved = finer.zero_phase() or point
         return _distance(_results(point, used.channel), _results(moved, finer.channel))
@@ -167,8 +171,12 @@ def _quadrature_error(tracker: Tracker, point: Point, used: Equations, finer: Eq
     if probe is None or tracker.jacobian is None:
         return 1.0
     before = _results(point, used.channel)
-    stepped = finer.at(point.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
-    return _distance(before, _results(stepped, finer.channel)) if stepped else 1.0
+    # To first order, the change of nodes and the step add up, so the cheap nodes can take the step.
+    stepped = used.at(point.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
+    if stepped is None:
+        return 1.0
+    step = _results(stepped, used.channel) - before
+    return _distance(before, _results(probe, finer.channel) + step)
 
 
 def _results(point: Point, channel: Channel) -> Array:
