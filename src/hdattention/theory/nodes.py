@@ -32,8 +32,8 @@ def make_rule(
     """Each level has about three or four times the nodes of the one before.
 
     The variances are β0² Q and β² (q − m²/Q). The larger they are, the sharper the softmax looks
-    to the Gaussian, and the higher the order that a Gauss rule needs. For T > 2, `twin` gives as many
-    nodes from an independent scrambling.
+    to the Gaussian, and the higher the order that a Gauss rule needs. For T > 2, `twin` gives
+    as many nodes from an independent scrambling.
     """
     if tokens > 2:
         return _sobol(tokens * (tokens + 1) // 2, level, twin)
