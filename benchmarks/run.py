@@ -20,7 +20,7 @@ from hdattention.atomic import write_atomically
 from hdattention.publish.repository import commit
 
 RESULTS = Path(__file__).with_name("results.json")
-PAPER_CHAPTER = "spectrum_generalization"
+PAPER_CHAPTER = "model"
 
 
 def speed():
