@@ -16,8 +16,8 @@ import joblib
 import solver_speed
 import training_speed
 
-from hdattention.atomic import write_atomically
 from hdattention.publish.repository import commit
+from hdattention.support.atomic import write_atomically
 
 RESULTS = Path(__file__).with_name("results.json")
 PAPER_CHAPTER = "model"

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import hdattention as hd
-from hdattention import api, jobs
+from hdattention.experiments import api, jobs
+from hdattention.experiments.code import hash_sources
 from hdattention.theory import curves
 from hdattention.training.options import Options
 
@@ -86,19 +87,21 @@ def test_targets_that_print_alike_do_not_share_a_record(tmp_path):
     [
         ("theory/solver.py", {"theory", "amp"}),
         ("training/trainer.py", {"training", "amp"}),
-        ("amp.py", {"amp"}),
-        ("spectra/targets.py", {"theory", "training", "amp"}),
-        ("cli/compute.py", set()),
+        ("experiments/amp.py", {"amp"}),
+        ("model/problem.py", {"theory", "training", "amp"}),
+        ("brand_new.py", {"theory", "training", "amp"}),
+        ("model/reader/text.py", set()),
+        ("plotting/curves.py", set()),
     ],
 )
 def test_an_edit_makes_stale_only_what_it_could_change(tmp_path, edited, stale):
     package = shutil.copytree(
         Path(hd.__file__).parent, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__")
     )
-    before = jobs.hash_sources(package)
+    before = hash_sources(package)
     with (package / edited).open("a") as file:
         file.write("x = 1\n")
-    assert {k for k, code in jobs.hash_sources(package).items() if code != before[k]} == stale
+    assert {k for k, code in hash_sources(package).items() if code != before[k]} == stale
 
 
 def test_a_failed_run_is_a_row_and_unconverged_runs_warn_once(monkeypatch):

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from hdattention.tables import write_csv
+from hdattention.support.tables import write_csv
 
 
 def written(frame, folder):

@@ -1,11 +1,11 @@
 """Theory and training for single-head attention in high dimensions (arXiv:2509.24914)."""
 
-from hdattention.amp import state_evolution
-from hdattention.api import learning_curve, read_store, simulate, sweep
-from hdattention.errors import ConvergenceError, InputError
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Eigenvalues, MarchenkoPastur, PowerLaw
-from hdattention.terms import MeasuredTerms, measure_terms
+from hdattention.experiments.amp import state_evolution
+from hdattention.experiments.api import learning_curve, read_store, simulate, sweep
+from hdattention.experiments.terms import MeasuredTerms, measure_terms
+from hdattention.model.problem import Problem
+from hdattention.model.targets import Eigenvalues, MarchenkoPastur, PowerLaw
+from hdattention.support.errors import ConvergenceError, InputError
 from hdattention.theory.bayes import BayesOptimal, bayes_optimal
 from hdattention.theory.curves import best_weight_decay
 from hdattention.theory.decomposition import Decomposition, decompose

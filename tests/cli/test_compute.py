@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import hdattention as hd
-from hdattention import jobs
 from hdattention.cli import main
 from hdattention.cli.values import parse
+from hdattention.experiments import jobs
 
 POINT = "--alpha 0.5 --weight-decay 0.05 --noise 0.5"
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.integrals import squared_slope, threshold
+from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.spectra.integrals import squared_slope, threshold
 
 D = 500
 TARGETS = [

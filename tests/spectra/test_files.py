@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.spectra.files import read_eigenvalues
+from hdattention.model.reader.files import read_eigenvalues
 
 VALUES = [3.5, 1.25, 0.05, 0.0]
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import typer
 
 from hdattention.cli import book, compute, inspect
-from hdattention.errors import ConvergenceError, InputError
+from hdattention.support.errors import ConvergenceError, InputError
 
 
 def build_app() -> typer.Typer:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hdattention.errors import InputError
+from hdattention.support.errors import InputError
 
 _PAIR = "-p takes a name and a value, as in -p noise 0.1"
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import hdattention as hd
-from hdattention.api import OPTIONS
 from hdattention.cli import values
 from hdattention.cli.values import Given, flag
-from hdattention.errors import InputError, check_integer
-from hdattention.jobs import LARGE_ARRAYS, problem_columns
-from hdattention.problem import FIELDS
-from hdattention.sweeps.grid import MAX_POINTS
+from hdattention.experiments.api import OPTIONS
+from hdattention.experiments.jobs import LARGE_ARRAYS, problem_columns
+from hdattention.experiments.running.grid import MAX_POINTS
+from hdattention.model.problem import FIELDS
+from hdattention.support.errors import InputError, check_integer
 
 if TYPE_CHECKING:
     from hdattention.cli.output import Output

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdattention.errors import check_choice, require
+from hdattention.support.errors import check_choice, require
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,8 +47,8 @@ def inspect(
 ) -> None:
     """Measure each attention head of a pretrained model against a Gaussian null."""
     from hdattention import pretrained
-    from hdattention.atomic import check_writable
-    from hdattention.tables import plain, write_csv
+    from hdattention.support.atomic import check_writable
+    from hdattention.support.tables import plain, write_csv
 
     if out is not None:
         check_writable("--out", out)
@@ -112,8 +112,8 @@ def _text(checkpoint: "Checkpoint", table: "pd.DataFrame") -> str:
 def _draw(checkpoint: "Checkpoint", table: "pd.DataFrame", path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    from hdattention.atomic import write_atomically
     from hdattention.pretrained.figures import overview
+    from hdattention.support.atomic import write_atomically
 
     figure, picture = overview(checkpoint.name, checkpoint.spectra(), table), io.BytesIO()
     figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from hdattention.atomic import check_writable
-from hdattention.sweeps.task import Row
-from hdattention.tables import plain, write_csv
+from hdattention.experiments.running.task import Row
+from hdattention.support.atomic import check_writable
+from hdattention.support.tables import plain, write_csv
 
 
 @dataclass(frozen=True)

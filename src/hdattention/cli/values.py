@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.errors import InputError, check_integer
-from hdattention.spectra.targets import Eigenvalues, MarchenkoPastur, PowerLaw, Target
-from hdattention.sweeps import grid
+from hdattention.experiments.running import grid
+from hdattention.model.targets import Eigenvalues, MarchenkoPastur, PowerLaw, Target
+from hdattention.support.errors import InputError, check_integer
 
 Given = dict[str, list[Any]]
 SYNTAX = (

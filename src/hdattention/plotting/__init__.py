@@ -3,7 +3,7 @@
 The axes stay ordinary axes: set scales, limits and labels, or draw more, with matplotlib itself.
 """
 
-from hdattention.errors import require
+from hdattention.support.errors import require
 
 require("matplotlib", "book")
 

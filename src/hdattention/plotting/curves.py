@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
-from hdattention.errors import InputError
 from hdattention.plotting import theme
+from hdattention.support.errors import InputError
 
 # An artist's gid says what it is, to the legend and in the figure's CSV.
 CAVEAT, UNCONVERGED = "theory with a caveat", "runs not all converged"

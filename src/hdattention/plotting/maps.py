@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 
-from hdattention.errors import InputError
 from hdattention.plotting import theme
+from hdattention.support.errors import InputError
 
 
 def heatmap(

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from hdattention.errors import InputError, check_number
 from hdattention.plotting import theme
+from hdattention.support.errors import InputError, check_number
 
 ATOM = "share at zero"
 

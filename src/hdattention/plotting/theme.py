@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from hdattention.errors import InputError, check_choice, check_integer
+from hdattention.support.errors import InputError, check_choice, check_integer
 
 # Okabe and Ito's palette, which the common kinds of colour blindness keep apart.
 BLUE, VERMILION, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from hdattention.errors import check_integer
 from hdattention.pretrained.files import Files
 from hdattention.pretrained.head import Head
 from hdattention.pretrained.layouts import find_layout
 from hdattention.pretrained.statistics import gaussian_null, measure, scale
+from hdattention.support.errors import check_integer
 
 
 class Checkpoint:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from hdattention.errors import check_choice, require
+from hdattention.support.errors import check_choice, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

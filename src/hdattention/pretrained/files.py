@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.errors import InputError, require
+from hdattention.support.errors import InputError, require
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from hdattention.errors import InputError, check_integer, check_number, require
 from hdattention.pretrained.checkpoint import Checkpoint, read
 from hdattention.pretrained.files import CONFIG, WEIGHTS, Files, one_line
 from hdattention.pretrained.layouts import Layout
+from hdattention.support.errors import InputError, check_integer, check_number, require
 
 TOKENIZER = "tokenizer.json"
 PASSAGES_AT_ONCE, WORDS_AT_ONCE = 4, 2048

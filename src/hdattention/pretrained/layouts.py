@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdattention.errors import InputError, check_choice, check_integer
 from hdattention.pretrained.files import CONFIG, Files, one_line
+from hdattention.support.errors import InputError, check_choice, check_integer
 
 # Matched by model type and not by tensor name: other families reuse these names with another
 # meaning, such as interleaved heads or a norm between the projection and the score.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hdattention.errors import InputError, check_choice, check_integer
 from hdattention.pretrained.checkpoint import Checkpoint
 from hdattention.pretrained.head import Head
 from hdattention.pretrained.language_model import LanguageModel
 from hdattention.pretrained.statistics import count_outliers
+from hdattention.support.errors import InputError, check_choice, check_integer
 
 EDITS = (
     "as trained",

@@ -1,6 +1,6 @@
 """Execute chapters and build the site. Only this package knows papermill and Jupyter Book."""
 
-from hdattention.errors import require
+from hdattention.support.errors import require
 
 for _module in ("jupytext", "papermill", "ipykernel", "matplotlib"):
     require(_module, "book")

@@ -4,12 +4,12 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from hdattention.errors import InputError, check_choice, require
 from hdattention.publish import explorer, folders, fragments, kernel, site, summary
 from hdattention.publish.execution import BuildError, Execution
 from hdattention.publish.parameters import resolve
 from hdattention.publish.repository import repository
 from hdattention.publish.sources import PROFILES, Chapter, contents, listed_chapters
+from hdattention.support.errors import InputError, check_choice, require
 
 
 def build_book(

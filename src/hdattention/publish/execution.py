@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hdattention.atomic import write_atomically
 from hdattention.publish.sources import PACKAGE, Chapter
 from hdattention.report.chapter import RECORD
 from hdattention.report.checks import Check
+from hdattention.support.atomic import write_atomically
 
 _TYPES = {"str": str, "int": int, "float": float}
 

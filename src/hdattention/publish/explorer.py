@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.api import learning_curve
-from hdattention.problem import Problem
+from hdattention.experiments.api import learning_curve
+from hdattention.model.problem import Problem
+from hdattention.model.targets import MarchenkoPastur, PowerLaw, Target
 from hdattention.publish.sources import root
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.targets import Array, MarchenkoPastur, PowerLaw, Target
+from hdattention.support.arrays import Array
+from hdattention.theory.spectra.convolution import Convolution
 
 _TARGETS: dict[str, Target] = {
     "half rank: Marchenko–Pastur, κ₀ = 0.5": MarchenkoPastur(0.5),

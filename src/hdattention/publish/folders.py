@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from hdattention.atomic import write_atomically
-from hdattention.errors import InputError
+from hdattention.support.atomic import write_atomically
+from hdattention.support.errors import InputError
 
 MANIFEST = ".hdattention-files"
 

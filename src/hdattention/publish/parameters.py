@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from hdattention.errors import InputError, check_choice
 from hdattention.publish.sources import Chapter
+from hdattention.support.errors import InputError, check_choice
 
 
 def resolve(chapter: Chapter, profile: str, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import subprocess
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from hdattention.errors import InputError
 from hdattention.publish.sources import root
+from hdattention.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hdattention.atomic import write_atomically
-from hdattention.errors import InputError
 from hdattention.publish import folders, kernel
 from hdattention.publish.execution import BuildError, Execution
 from hdattention.publish.notebook import reader_notebook
 from hdattention.publish.parameters import resolve
 from hdattention.publish.sources import Chapter, chapter_names
 from hdattention.report.chapter import FORMATS
+from hdattention.support.atomic import write_atomically
+from hdattention.support.errors import InputError
 
 
 def run_chapter(

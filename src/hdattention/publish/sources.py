@@ -11,7 +11,7 @@ import jupytext
 import yaml
 from nbformat import NotebookNode
 
-from hdattention.errors import InputError, check_choice
+from hdattention.support.errors import InputError, check_choice
 
 PROFILES = ("quick", "standard", "paper")
 PACKAGE = Path(__file__).resolve().parents[1]

@@ -1,6 +1,6 @@
 """What a chapter calls to save its figures, glue its numbers and check its claims."""
 
-from hdattention.errors import require
+from hdattention.support.errors import require
 
 require("IPython", "book")
 

@@ -19,12 +19,12 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from hdattention.errors import InputError
 from hdattention.plotting.narrow import stack
 from hdattention.report.checks import judge
 from hdattention.report.plotted import plotted
 from hdattention.report.text import escape, frame_table
-from hdattention.tables import write_csv
+from hdattention.support.errors import InputError
+from hdattention.support.tables import write_csv
 
 RECORD = "hdattention"
 FORMATS = ("pdf", "png", "csv")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.errors import InputError, check_choice
 from hdattention.report.text import number
+from hdattention.support.errors import InputError, check_choice
 
 VERDICTS = ("holds", "in part", "fails")
 NOT_MEASURED = "not measured"

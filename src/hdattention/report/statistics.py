@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hdattention.errors import InputError
 from hdattention.plotting.theme import check_columns
+from hdattention.support.errors import InputError
 
 
 def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error") -> pd.DataFrame:

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtr
 
-from hdattention.errors import InputError, check_number
-from hdattention.spectra.targets import Array, Eigenvalues, PowerLaw
+from hdattention.model.targets import Eigenvalues, PowerLaw
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError, check_number
 
 
 def lasso_error(target: PowerLaw | Eigenvalues, samples: float) -> float:

@@ -6,9 +6,10 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq
 
-from hdattention.errors import InputError, check_integer
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array, MarchenkoPastur
+from hdattention.model.problem import Problem
+from hdattention.model.targets import MarchenkoPastur
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError, check_integer
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.scope import ALPHA_RANGE, check_solvable
 from hdattention.theory.solver import solve_from

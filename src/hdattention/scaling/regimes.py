@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from hdattention.errors import check_number
+from hdattention.support.errors import check_number
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.errors import InputError
+from hdattention.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from hdattention.problem import Problem
-from hdattention.spectra.convolution import Convolution
+from hdattention.model.problem import Problem
 from hdattention.theory.channel import Channel, Scores, label_variance, rule_for
 from hdattention.theory.ridgeless import root_in_delta, thresholds
 from hdattention.theory.scope import check_solvable
+from hdattention.theory.spectra.convolution import Convolution
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
 from hdattention.theory import proximal
 from hdattention.theory.loss import make_loss, squared_norm
 from hdattention.theory.nodes import Rule, make_rule

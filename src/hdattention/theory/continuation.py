@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from hdattention.errors import ConvergenceError
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel import Channel, Scores, label_variance, rule_for
 from hdattention.theory.fixed_point import Budget, Equations, Point
 from hdattention.theory.ridgeless import thresholds

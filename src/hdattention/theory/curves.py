@@ -7,8 +7,8 @@ from typing import Any
 
 from scipy.optimize import minimize_scalar
 
-from hdattention.errors import ConvergenceError
-from hdattention.problem import Problem
+from hdattention.model.problem import Problem
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.fixed_point import OutOfBudget
 from hdattention.theory.ridgeless import thresholds

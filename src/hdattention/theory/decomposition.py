@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdattention.errors import InputError
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.integrals import threshold
-from hdattention.spectra.targets import Eigenvalues
+from hdattention.model.targets import Eigenvalues
+from hdattention.support.errors import InputError
 from hdattention.theory.channel import Channel, Scores
 from hdattention.theory.solution import Solution
+from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.spectra.integrals import threshold
 from hdattention.theory.spectrum import learned_spectrum
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from hdattention.errors import ConvergenceError
-from hdattention.problem import Problem
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel import Channel, Conjugates, Scores
 from hdattention.theory.prior import LearnedMap, curvature, cutoff
+from hdattention.theory.spectra.convolution import Convolution
 
 _NUDGE = 1e-3  # finite-difference step, in the coordinates
 

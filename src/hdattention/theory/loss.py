@@ -6,7 +6,7 @@ are orthonormal, so the proximal metric is the identity.
 
 import numpy as np
 
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
 
 _ROOT2 = np.sqrt(2)
 

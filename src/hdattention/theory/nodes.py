@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm
 
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

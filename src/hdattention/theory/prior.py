@@ -8,10 +8,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from hdattention.problem import Problem
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.integrals import Thresholded, squared_slope, threshold
+from hdattention.model.problem import Problem
 from hdattention.theory.channel import Conjugates, Scores, label_variance
+from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.spectra.integrals import Thresholded, squared_slope, threshold
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdattention.errors import ConvergenceError
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.loss import Loss, squared_norm
 
 _MAX_STEPS = 500

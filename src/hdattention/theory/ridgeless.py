@@ -11,14 +11,14 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from hdattention.errors import ConvergenceError
-from hdattention.problem import Problem
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.integrals import threshold
-from hdattention.spectra.targets import Eigenvalues, MarchenkoPastur, Target
+from hdattention.model.problem import Problem
+from hdattention.model.targets import Eigenvalues, MarchenkoPastur, Target
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel import label_variance
 from hdattention.theory.prior import LearnedMap
 from hdattention.theory.scope import check_model
+from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.spectra.integrals import threshold
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Where the theory applies: what it refuses, and the caveats that it attaches to the rest."""
 
-from hdattention.errors import InputError, check_integer, check_number
-from hdattention.problem import Problem
+from hdattention.model.problem import Problem
+from hdattention.support.errors import InputError, check_integer, check_number
 
 MAX_TOKENS = 12
 ALPHA_RANGE = (1e-9, 1e12)

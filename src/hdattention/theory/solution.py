@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from hdattention.problem import Problem
+from hdattention.model.problem import Problem
 from hdattention.theory.nodes import Rule
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hdattention.errors import ConvergenceError
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel import Channel, label_variance, rule_for
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.fixed_point import Equations, OutOfBudget, Point, newton_step

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from hdattention.errors import InputError
-from hdattention.spectra.convolution import Convolution
-from hdattention.spectra.targets import Array, MarchenkoPastur
+from hdattention.model.targets import MarchenkoPastur
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError
 from hdattention.theory.solution import Solution
+from hdattention.theory.spectra.convolution import Convolution
 
 _MAX_OUTLIERS = 150
 _TINY_DELTA = 1e-9  # stands in for δ = 0, in units of the target's scale

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
 from hdattention.training.losses import softmax
 from hdattention.training.scores import blocks, scores
 

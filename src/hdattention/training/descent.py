@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hdattention.errors import require
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
+from hdattention.support.errors import require
 from hdattention.training.objective import Objective, Point
 from hdattention.training.scores import blocks
 

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
 from hdattention.training import data
 from hdattention.training.losses import sample_losses, softmax
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from hdattention.problem import Problem
+from hdattention.model.problem import Problem
 from hdattention.training.models import columns
 
 

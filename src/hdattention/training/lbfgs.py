@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
 from hdattention.training.objective import Objective, Point
 
 _MEMORY = 10

@@ -4,8 +4,14 @@ from pathlib import Path
 
 import psutil
 
-from hdattention.errors import InputError, check_choice, check_integer, check_number, require
-from hdattention.problem import Problem
+from hdattention.model.problem import Problem
+from hdattention.support.errors import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
+    require,
+)
 from hdattention.training import evaluation
 from hdattention.training.data import sample_count
 from hdattention.training.models import columns

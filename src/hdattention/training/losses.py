@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
 
 # Smaller weights change nothing, and the subnormal numbers that they lead to are very slow.
 _LEAST_LOGIT = -40.0

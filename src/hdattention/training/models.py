@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
 
 _DAMPING = 0.3
 

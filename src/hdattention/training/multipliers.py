@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
 from hdattention.training.data import Dataset
 from hdattention.training.lbfgs import Memory, lbfgs
 from hdattention.training.losses import squared_loss

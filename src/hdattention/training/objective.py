@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.errors import require
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
+from hdattention.support.errors import require
 from hdattention.training.data import Dataset
 from hdattention.training.losses import squared_loss
 from hdattention.training.models import make_model

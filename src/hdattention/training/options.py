@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from hdattention.errors import InputError, check_choice, check_integer, check_number
+from hdattention.support.errors import InputError, check_choice, check_integer, check_number
 
 OPTIMIZERS = ("lbfgs", "adam", "gd", "amp")
 INPUTS = ("gaussian", "rademacher", "student", "correlated")

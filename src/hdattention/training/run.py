@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.errors import InputError, check_integer
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError, check_integer
 from hdattention.training.data import draw_samples
 from hdattention.training.evaluation import held_out
 from hdattention.training.limits import check_fits, data_bytes

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hdattention.spectra.targets import Array
+from hdattention.support.arrays import Array
 
 _BLOCK_ROWS = 1024
 

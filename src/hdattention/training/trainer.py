@@ -5,9 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from hdattention.errors import check_choice, check_integer
-from hdattention.problem import Problem
-from hdattention.spectra.targets import Array
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
+from hdattention.support.errors import check_choice, check_integer
 from hdattention.training.data import make_dataset, stream
 from hdattention.training.descent import adam, gradient_descent
 from hdattention.training.lbfgs import lbfgs

@@ -1,0 +1,1 @@
+"""What joins theory and training: runs, grids, message passing and the store."""

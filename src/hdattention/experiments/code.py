@@ -1,0 +1,43 @@
+"""A hash of the source code behind each kind of result, so that a store is never stale."""
+
+import hashlib
+from pathlib import Path
+
+# Every module counts unless it is listed here, so a new one cannot be forgotten.
+_CHANGES_NO_NUMBER = (
+    "_book/",
+    "cli/",
+    "experiments/running/",
+    "model/reader/",
+    "plotting/",
+    "pretrained/",
+    "publish/",
+    "report/",
+    "scaling/",
+)
+_UNUSED_BY = {
+    "theory": ("training/", "experiments/amp.py"),
+    "training": ("theory/", "experiments/amp.py"),
+    "amp": (),
+}
+
+
+def hash_sources(package: Path) -> dict[str, str]:
+    """For each kind of result, a hash of the modules under `package` that can change it."""
+    files = sorted(path.relative_to(package).as_posix() for path in package.rglob("[!.]*.py"))
+    digests = {kind: hashlib.sha256() for kind in _UNUSED_BY}
+    for file in files:
+        if not file.startswith(_CHANGES_NO_NUMBER):
+            source = (package / file).read_bytes().replace(b"\r\n", b"\n")
+            for kind, unused in _UNUSED_BY.items():
+                if not file.startswith(unused):
+                    digests[kind].update(file.encode() + b"\0" + source + b"\0")
+    return {kind: digest.hexdigest()[:16] for kind, digest in digests.items()}
+
+
+# Taken at import, so that it names the code in memory even if the files are edited later.
+_CODE = hash_sources(Path(__file__).parents[1])
+
+
+def code_hash(kind: str) -> str:
+    return _CODE[kind]

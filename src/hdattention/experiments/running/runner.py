@@ -1,0 +1,89 @@
+"""Run the tasks that a store lacks, and store each as it finishes."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from hdattention.experiments.running.progress import progress
+from hdattention.experiments.running.store import Store
+from hdattention.experiments.running.task import Finish, Outcome, Task, execute
+from hdattention.support.errors import InputError, check_integer
+from hdattention.support.notices import warn
+
+MAX_WORKERS = 1024
+_WORTH_A_POOL_SECONDS = 2.0
+
+
+def run_tasks(
+    tasks: Sequence[Task],
+    *,
+    store: str | Path | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    memory: float = math.inf,
+) -> list[Outcome]:
+    """The outcome of each task, in order. One that failed is not stored, so a rerun retries it.
+
+    Tasks that run at the same time on this machine need at most `memory` bytes together.
+    """
+    if workers is not None:
+        workers = check_integer("workers", workers, 1, MAX_WORKERS)
+    scheduler = scheduler_address(scheduler)
+    records = None if store is None else Store(store)
+    distinct = {task.key: task for task in tasks}
+    outcomes: dict[str, Outcome] = {}
+    if records is not None:
+        outcomes = {key: found for key, task in distinct.items() if (found := records.load(task))}
+        records.report_damage("will be computed again")
+    missing = [task for key, task in distinct.items() if key not in outcomes]
+    if missing:
+        if records is not None:
+            records.prepare()
+        unsaved: list[OSError] = []
+        with progress(missing[0].kind, len(missing)) as advance:
+
+            def finish(task: Task, outcome: Outcome) -> None:
+                outcomes[task.key] = outcome
+                if records is not None and outcome.error is None:
+                    try:
+                        records.save(task, outcome)
+                    except OSError as error:  # a full disk must not cost the table as well
+                        unsaved.append(error)
+                advance()
+
+            longest_first = sorted(missing, key=lambda task: -task.seconds)
+            _dispatch(longest_first, finish, scheduler, workers, memory)
+        if unsaved:
+            warn(f"{len(unsaved)} result(s) are in the table but not in the store: {unsaved[0]}")
+    for message in sorted({text for outcome in outcomes.values() for text in outcome.warnings}):
+        warn(message)
+    return [outcomes[task.key] for task in tasks]
+
+
+def scheduler_address(scheduler: str | None) -> str | None:
+    """The cluster to use: `scheduler`, or else HDATTENTION_SCHEDULER. An empty one means none."""
+    if scheduler is None:
+        scheduler = os.environ.get("HDATTENTION_SCHEDULER", "")
+    if not isinstance(scheduler, str):
+        raise InputError(f"scheduler must be an address, not a {type(scheduler).__name__}")
+    return scheduler.strip() or None
+
+
+def _dispatch(
+    tasks: list[Task], finish: Finish, scheduler: str | None, workers: int | None, memory: float
+) -> None:
+    if scheduler is not None:
+        from hdattention.experiments.running.cluster import run_on_cluster
+
+        return run_on_cluster(tasks, finish, scheduler)
+    if workers is None and sum(task.seconds for task in tasks[1:]) > _WORTH_A_POOL_SECONDS:
+        from joblib import cpu_count  # it knows of affinity masks and container quotas
+
+        workers = cpu_count()
+    if workers is not None and workers > 1:
+        from hdattention.experiments.running.local import run_on_workers
+
+        return run_on_workers(tasks, finish, workers, memory)
+    for task in tasks:
+        finish(task, execute(task))

@@ -1,0 +1,1 @@
+"""What is learned. Nothing here solves or trains."""

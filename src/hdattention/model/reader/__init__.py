@@ -1,0 +1,1 @@
+"""Reading a target's eigenvalues from a file."""

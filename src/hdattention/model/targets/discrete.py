@@ -1,0 +1,87 @@
+"""What all targets with a finite list of eigenvalues share."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError
+
+_EXACT_ATOMS = 400
+_EXACT_HEAD = 150
+_BIN_GROWTH = 0.08
+
+
+class Discrete:
+    """A target given by its d eigenvalues, `values`, largest first."""
+
+    values: Array
+
+    @cached_property
+    def atoms(self) -> tuple[Array, Array]:
+        """Positions and weights that stand for μ0; see `_compress`."""
+        return _compress(self.values)
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.atoms[1] @ self.atoms[0])
+
+    @cached_property
+    def second_moment(self) -> float:
+        return float(self.atoms[1] @ self.atoms[0] ** 2)
+
+    @cached_property
+    def rank(self) -> float:
+        return float(np.count_nonzero(self.values) / len(self.values))
+
+    @cached_property
+    def support(self) -> Array:
+        """The pieces of μ0 in ascending order, a row (low, high) each."""
+        return np.column_stack([self.atoms[0]] * 2)
+
+    def stieltjes(self, w: Array) -> tuple[Array, Array]:
+        """G0(w) = mean(1/(w − s_i)) and its derivative, for complex w with Im w ≥ 0."""
+        positions, weights = self.atoms
+        inverse = 1 / (np.asarray(w)[..., None] - positions)
+        return inverse @ weights, -(inverse * inverse) @ weights
+
+    def potential(self, w: Array) -> Array:
+        """∫ log(w − s) μ0(ds), for Im w > 0."""
+        positions, weights = self.atoms
+        return np.log(np.asarray(w)[..., None] - positions) @ weights
+
+    def sample(self, d: int, rng: np.random.Generator) -> Array:
+        """One d × d target with these eigenvalues and uniformly random eigenvectors."""
+        if d != len(self.values):
+            raise InputError(f"d must be {len(self.values)}, the target's own dimension, not {d}")
+        basis = np.linalg.qr(rng.standard_normal((d, d)))[0]
+        return (basis * self.values) @ basis.T
+
+
+def _compress(values: Array) -> tuple[Array, Array]:
+    """A few hundred weighted atoms for a descending list of any length.
+
+    The largest values and zero stay exact. The rest go into bins that grow with the index, and
+    each bin becomes its two-point Gauss rule, which keeps its first three moments.
+    """
+    positions, counts = np.unique(values, return_counts=True)
+    if len(positions) <= _EXACT_ATOMS:
+        return positions, counts / len(values)
+    positive = np.count_nonzero(values)
+    atoms = [(value, 1.0) for value in values[:_EXACT_HEAD]]
+    if positive < len(values):
+        atoms.append((0.0, float(len(values) - positive)))
+    start = _EXACT_HEAD
+    while start < positive:
+        size = max(2, int(min(_BIN_GROWTH * start, positive / 40)))
+        group = values[start : min(start + size, positive)]
+        start += size
+        centre, spread = group.mean(), group.std()
+        if spread <= 1e-12 * centre:
+            atoms.append((centre, len(group)))
+            continue
+        skew = np.mean(((group - centre) / spread) ** 3)
+        for node in skew / 2 + np.array([-1, 1]) * np.sqrt(1 + skew**2 / 4):
+            atoms.append((centre + spread * node, len(group) / (1 + node**2)))
+    table = np.array(sorted(atoms))
+    return table[:, 0].copy(), table[:, 1] / len(values)

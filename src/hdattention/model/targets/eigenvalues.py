@@ -1,0 +1,54 @@
+"""A target from the reader's own list of eigenvalues."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdattention.model.reader.files import read_eigenvalues
+from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid
+from hdattention.model.targets.discrete import Discrete
+from hdattention.support.errors import InputError, check_integer
+
+
+class Eigenvalues(Discrete):
+    """Any list of d non-negative eigenvalues, used as given: include the zeros.
+
+    Negative values within 1e-6 of the largest are round-off and become zero.
+    """
+
+    def __init__(self, values: ArrayLike) -> None:
+        try:
+            array = np.asarray(values)
+        except ValueError:
+            array = np.asarray(None)
+        if array.dtype.kind not in "iuf" or array.ndim != 1:
+            raise InputError("eigenvalues must be a flat list of real numbers")
+        check_integer("the number of eigenvalues", array.size, 2, MAX_EIGENVALUES)
+        array = array.astype(float)
+        bad = first_invalid(array)
+        if bad is not None:
+            raise InputError(
+                f"eigenvalue {bad + 1} must be finite and not negative, not {array[bad]:g}"
+            )
+        self.values = np.sort(np.maximum(array, 0) + 0.0)[::-1].copy()
+        self.values.flags.writeable = False
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> "Eigenvalues":
+        """Read a list from text or .npy, or the eigenvalues of a square matrix from .npy."""
+        return cls(read_eigenvalues(path))
+
+    @property
+    def d(self) -> int:
+        return len(self.values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Eigenvalues) and np.array_equal(self.values, other.values)
+
+    def __hash__(self) -> int:
+        return hash(self.values.tobytes())
+
+    def __repr__(self) -> str:
+        head = ", ".join(f"{value:.4g}" for value in self.values[:3])
+        return f"Eigenvalues([{head}{', …' if self.d > 3 else ''}], d={self.d})"

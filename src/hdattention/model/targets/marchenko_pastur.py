@@ -1,0 +1,69 @@
+"""The paper's target of extensive rank."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError, check_number
+
+
+@dataclass(frozen=True)
+class MarchenkoPastur:
+    """S0 = W0 W0ᵀ/√(p0 d), with W0 a Gaussian d × p0 matrix and `kappa0` = p0/d."""
+
+    kappa0: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kappa0", check_number("kappa0", self.kappa0, 1e-6, 1e3))
+
+    @property
+    def d(self) -> None:
+        return None
+
+    @property
+    def mean(self) -> float:
+        return self.kappa0**0.5
+
+    @property
+    def second_moment(self) -> float:
+        return 1 + self.kappa0
+
+    @property
+    def rank(self) -> float:
+        return min(self.kappa0, 1.0)
+
+    @property
+    def bulk(self) -> tuple[float, float]:
+        """The ends of the continuous part."""
+        centre = self.mean + 1 / self.mean
+        return centre - 2, centre + 2
+
+    @cached_property
+    def support(self) -> Array:
+        """The pieces of μ0 in ascending order, a row (low, high) each."""
+        return np.array([(0.0, 0.0), self.bulk] if self.kappa0 < 1 else [self.bulk])
+
+    def stieltjes(self, w: Array) -> tuple[Array, Array]:
+        """G0(w) = ∫ μ0(ds)/(w − s) and its derivative, for complex w with Im w ≥ 0."""
+        (a, b), r = self.bulk, self.mean
+        root = np.sqrt(w - a) * np.sqrt(w - b)
+        plus, minus = w + 1 / r - r + root, w + 1 / r - r - root
+        # plus · minus = 4w/r: dividing by the larger keeps the digits near the atom at zero.
+        stable = np.abs(plus) >= np.abs(minus)
+        G = np.where(stable, 2, r * minus) / np.where(stable, plus, 2 * w)
+        return G, -G * (1 - G / r) / root
+
+    def potential(self, w: Array) -> Array:
+        """∫ log(w − s) μ0(ds), for Im w > 0."""
+        G = self.stieltjes(w)[0]
+        return w * G - 1 - np.log(G) + self.kappa0 * np.log(1 - G / self.mean)
+
+    def sample(self, d: int, rng: np.random.Generator) -> Array:
+        """One d × d target, with p0 = κ0 d rounded."""
+        p0 = round(self.kappa0 * d)
+        if p0 < 1:
+            raise InputError(f"d = {d} leaves no column for a target with kappa0 = {self.kappa0:g}")
+        W0 = rng.standard_normal((d, p0))
+        return W0 @ W0.T / np.sqrt(p0 * d)

@@ -1,0 +1,33 @@
+"""The paper's target with a heavy tail."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hdattention.model.reader.values import MAX_EIGENVALUES
+from hdattention.model.targets.discrete import Discrete
+from hdattention.support.arrays import Array
+from hdattention.support.errors import check_integer, check_number
+
+
+@dataclass(frozen=True)
+class PowerLaw(Discrete):
+    """Eigenvalues s_i ∝ i^−γ for i = 1…d and γ > 1/2, scaled to Q0 = 1."""
+
+    gamma: float
+    d: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", check_number("gamma", self.gamma, 0.5, 10, above=True))
+        object.__setattr__(self, "d", check_integer("d", self.d, 2, MAX_EIGENVALUES))
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        values = np.arange(1, self.d + 1) ** -self.gamma
+        values /= np.sqrt(np.mean(values**2))
+        values.flags.writeable = False
+        return values
+
+    def __reduce__(self) -> tuple[type, tuple[float, int]]:
+        return PowerLaw, (self.gamma, self.d)  # workers need not be sent a million cached values

@@ -1,1 +1,0 @@
-"""Target spectra, and their free convolution with a semicircle."""

@@ -1,0 +1,1 @@
+"""Errors, files and compilation: what every layer needs, and none of it mathematics."""

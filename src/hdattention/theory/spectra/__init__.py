@@ -1,0 +1,1 @@
+"""The free convolution of the target with noise, and integrals over it."""
