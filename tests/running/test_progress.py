@@ -1,30 +1,54 @@
 import io
+import re
 import sys
 
 import pytest
 
+from hdattention.experiments.running import progress as module
 from hdattention.experiments.running.progress import progress
 
 CELL = """
-from hdattention.experiments.running.progress import progress
-with progress("runs", 2) as advance:
+import time
+from hdattention.experiments.running import progress
+progress.QUIET_SECONDS, progress.LOG_SECONDS = 0, 0.01
+with progress.progress("runs", 2) as advance:
+    time.sleep(0.15)
     advance()
 """
 
 
+@pytest.fixture
+def stderr(monkeypatch):
+    def stderr(terminal, setting=""):
+        stream = io.StringIO()
+        stream.isatty = lambda: terminal
+        monkeypatch.setattr(sys, "stderr", stream)
+        monkeypatch.setenv("HDATTENTION_PROGRESS", setting)
+        return stream
+
+    for name in ("LOG_SECONDS", "QUIET_SECONDS", "_REDRAW_SECONDS"):
+        monkeypatch.setattr(module, name, 0.01)
+    return stderr
+
+
 @pytest.mark.parametrize(
-    ("terminal", "setting", "shown"), [(True, "", True), (True, "0", False), (False, "", False)]
+    ("terminal", "line"), [(True, r"\rruns: 75% \|.{20}\| "), (False, "(?m)^runs: 75%, ")]
 )
-def test_only_a_terminal_gets_a_bar(monkeypatch, terminal, setting, shown):
-    stream = io.StringIO()
-    stream.isatty = lambda: terminal
-    monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setenv("HDATTENTION_PROGRESS", setting)
+def test_the_time_left_is_shown_even_while_nothing_finishes(stderr, wait_until, terminal, line):
+    stream = stderr(terminal)
+    with progress("runs", 4) as advance:
+        advance(3, "one to go")
+        pattern = line + r"\d\d:\d\d gone, \d\d:\d\d left, one to go"
+        wait_until(lambda: len(re.findall(pattern, stream.getvalue())) > 1)
+    assert ("\r" in stream.getvalue()) == terminal
+
+
+def test_progress_can_be_turned_off(stderr, monkeypatch):
+    monkeypatch.setattr(module, "QUIET_SECONDS", 0)
+    stream = stderr(True, "0")
     with progress("runs", 2) as advance:
         advance()
-    assert ("1/2" in stream.getvalue()) == shown
-    assert bool(stream.getvalue()) == shown
+    assert stream.getvalue() == ""
 
 
 def test_a_live_notebook_gets_a_bar_and_an_executed_one_gets_nothing(monkeypatch):
@@ -39,7 +63,7 @@ def test_a_live_notebook_gets_a_bar_and_an_executed_one_gets_nothing(monkeypatch
 
     try:
         assert outputs(live=False) == []
-        assert [o["data"]["text/plain"] for o in outputs(live=True)] == ["runs 0/2", "runs 1/2", ""]
+        assert "runs: 50%" in "".join(output["text"] for output in outputs(live=True))
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)

@@ -1,62 +1,87 @@
-"""A progress bar for whoever is watching, and no output at all if nobody is."""
+"""A bar with the time left for whoever is watching, and a plain line now and then for a log."""
 
+import math
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
 
-Advance = Callable[[], None]
+from tqdm import tqdm
 
-
-def progress(label: str, total: int) -> AbstractContextManager[Advance]:
-    """A context that gives a function to call after each of `total` steps."""
-    if os.environ.get("HDATTENTION_PROGRESS") != "0":
-        if _in_live_notebook():
-            return _notebook_bar(label, total)
-        if sys.stderr is not None and sys.stderr.isatty():
-            return _terminal_bar(label, total)
-    return nullcontext(lambda: None)
+LOG_SECONDS = 30.0
+QUIET_SECONDS = 0.5  # work that is over by then leaves no trace
+_REDRAW_SECONDS = 1.0
+_TIMES = "{elapsed} gone, {remaining} left{postfix}"
 
 
-def _in_live_notebook() -> bool:
-    """JupyterLab offers the kernel a keyboard; papermill, nbconvert and nbval do not."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    request = getattr(shell, "parent_header", None) or {}
-    return bool(request.get("content", {}).get("allow_stdin"))
+class Advance(Protocol):
+    def __call__(self, amount: float = 1, note: str | None = None) -> None: ...
+
+
+class _Meter(tqdm):
+    monitor_interval = 0
+    _lock = threading.RLock()  # tqdm's own is a semaphore, which a killed process leaves behind
 
 
 @contextmanager
-def _terminal_bar(label: str, total: int) -> Iterator[Advance]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+def progress(label: str, total: float) -> Iterator[Advance]:
+    """Give `advance(amount=1, note=None)`, which any thread may call as work is done.
 
-    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        steps = bar.add_task(label, total=total)
-        yield lambda: bar.advance(steps)
+    The amounts add up to `total`, and the time left assumes that each unit takes as long as any
+    other. The latest `note` is shown at the end of the line. An executed notebook gets nothing.
+    """
+    watcher = _watcher()
+    if watcher is None:
+        yield lambda amount=1, note=None: None
+        return
+    log = watcher == "log"
+    meter = _Meter(
+        desc=label,
+        total=total,
+        file=sys.stdout if watcher == "notebook" else sys.stderr,
+        bar_format="{desc}: {percentage:.0f}%" + (", " if log else " |{bar:20}| ") + _TIMES,
+        delay=math.inf if log else QUIET_SECONDS,
+        dynamic_ncols=watcher == "terminal",
+        leave=False,
+        miniters=0,
+        smoothing=0,
+    )
+    over = threading.Event()
 
+    def advance(amount: float = 1, note: str | None = None) -> None:
+        with meter.get_lock():
+            if note is not None:
+                meter.set_postfix_str(note, refresh=False)
+            meter.n = min(meter.n + amount, total)
+            meter.update(0)
 
-@contextmanager
-def _notebook_bar(label: str, total: int) -> Iterator[Advance]:
-    done, drawn = 0, 0.0
+    def keep_time() -> None:
+        while not over.wait(LOG_SECONDS if log else _REDRAW_SECONDS):
+            say(str(meter)) if log else advance(0)
 
-    def picture() -> dict[str, str]:
-        text = f"{label} {done}/{total}"
-        return {
-            "text/plain": text,
-            "text/html": f'<progress value="{done}" max="{total}"></progress> {text}',
-        }
-
-    def advance() -> None:
-        nonlocal done, drawn
-        done += 1
-        if time.monotonic() - drawn > 0.2:
-            drawn = time.monotonic()
-            handle.update(picture(), raw=True)
-
-    handle = sys.modules["IPython.display"].display(picture(), raw=True, display_id=True)
+    clock = threading.Thread(target=keep_time, daemon=True)
+    clock.start()
     try:
         yield advance
     finally:
-        handle.update({"text/plain": "", "text/html": ""}, raw=True)
+        over.set()
+        clock.join()
+        meter.close()
+
+
+def say(line: str) -> None:
+    """Print a line on standard error, above the bar if there is one."""
+    with _Meter.external_write_mode(sys.stderr) if sys.stderr.isatty() else _Meter.get_lock():
+        print(line, file=sys.stderr, flush=True)
+
+
+def _watcher() -> str | None:
+    if os.environ.get("HDATTENTION_PROGRESS") == "0" or sys.stderr is None:
+        return None
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if request := getattr(shell, "parent_header", None):
+        # JupyterLab offers the kernel a keyboard; papermill, nbconvert and nbval do not.
+        return "notebook" if request["content"].get("allow_stdin") else None
+    return "terminal" if sys.stderr.isatty() else "log"

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from hdattention.experiments.running.progress import progress
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Finish, Outcome, Task, execute
 from hdattention.support.errors import InputError, check_integer
@@ -40,8 +39,10 @@ def run_tasks(
     if missing:
         if records is not None:
             records.prepare()
+        from hdattention.experiments.running.progress import progress
+
         unsaved: list[OSError] = []
-        with progress(missing[0].kind, len(missing)) as advance:
+        with progress(missing[0].kind, sum(task.seconds for task in missing)) as advance:
 
             def finish(task: Task, outcome: Outcome) -> None:
                 outcomes[task.key] = outcome
@@ -50,7 +51,7 @@ def run_tasks(
                         records.save(task, outcome)
                     except OSError as error:  # a full disk must not cost the table as well
                         unsaved.append(error)
-                advance()
+                advance(task.seconds, f"{len(outcomes)} of {len(distinct)}")
 
             longest_first = sorted(missing, key=lambda task: -task.seconds)
             _dispatch(longest_first, finish, scheduler, workers, memory)
