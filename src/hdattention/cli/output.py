@@ -4,13 +4,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from hdattention.experiments.running.task import Row
 from hdattention.support.atomic import check_writable
-from hdattention.support.tables import plain, write_csv
+from hdattention.support.tables import plain, write_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Output:
 
     def point(self, setting: Row, results: Row) -> None:
         row = setting | results
-        if not self._export(pd.DataFrame([row]), row):
+        if not self._export([row], row):
             print(_sentence(setting), end="\n\n")
             shown = {name: value for name, value in plain(results).items() if _fits(value)}
             caveats = shown.pop("caveats", "")
@@ -38,31 +40,33 @@ class Output:
         elif not self.as_json and results.get("caveats"):
             print(f"caveat: {results['caveats']}")
 
-    def table(self, frame: pd.DataFrame, settings: Sequence[str], results: Sequence[str]) -> None:
+    def table(self, frame: "pd.DataFrame", settings: Sequence[str], results: Sequence[str]) -> None:
         """Settings that all rows share go above the table, and errors and caveats below it."""
         rows: list[Any] = frame.to_dict("records")
         notes = [plain(row.get("error")) or plain(row.get("caveats")) for row in rows]
         numbers = {note: i for i, note in enumerate(dict.fromkeys(filter(None, notes)), 1)}
-        if not self._export(frame, rows):
+        if not self._export(rows, rows):
             present = [name for name in settings if name in frame]
             varying = [name for name in present if frame[name].nunique(dropna=False) > 1]
             print(_sentence({k: rows[0][k] for k in present if k not in varying}), end="\n\n")
             names = [*varying, *(name for name in results if name in frame)]
-            text = pd.DataFrame([{name: _text(row[name]) for name in names} for row in rows])
+            columns = [[name, *(_text(row[name]) for row in rows)] for name in names]
             if numbers:
-                text["note"] = [f"[{numbers[note]}]" if note else "" for note in notes]
-            print(text.to_string(index=False), end="\n\n" if numbers else "\n")
+                columns.append(["note", *(f"[{numbers[note]}]" if note else "" for note in notes)])
+            widths = [max(map(len, column)) for column in columns]
+            lines = (" ".join(map(str.rjust, line, widths)) for line in zip(*columns, strict=True))
+            print("\n".join(lines), end="\n\n" if numbers else "\n")
         if not self.as_json:
             for note, number in numbers.items():
                 print(f"[{number}] {note}")
 
-    def _export(self, frame: pd.DataFrame, data: object) -> bool:
+    def _export(self, rows: list[Row], data: object) -> bool:
         if self.out is not None:
-            write_csv(frame, self.out)
+            write_rows([rows[0], *(row.values() for row in rows)], self.out)
         if self.as_json:
             print(json.dumps(plain(data), indent=2))
         elif self.out is not None:
-            print(f"wrote {len(frame)} row(s) to {self.out}")
+            print(f"wrote {len(rows)} row(s) to {self.out}")
         return self.as_json or self.out is not None
 
 

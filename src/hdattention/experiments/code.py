@@ -1,6 +1,8 @@
 """A hash of the source code behind each kind of result, so that a store is never stale."""
 
 import hashlib
+import os
+from functools import cache
 from pathlib import Path
 
 # Every module counts unless it is listed here, so a new one cannot be forgotten.
@@ -35,9 +37,16 @@ def hash_sources(package: Path) -> dict[str, str]:
     return {kind: digest.hexdigest()[:16] for kind, digest in digests.items()}
 
 
-# Taken at import, so that it names the code in memory even if the files are edited later.
-_CODE = hash_sources(Path(__file__).parents[1])
+_PACKAGE = Path(__file__).parents[1]
+_AT_IMPORT = hash_sources(_PACKAGE)
 
 
+@cache
 def code_hash(kind: str) -> str:
-    return _CODE[kind]
+    """The name of the code in memory. Call it once the modules behind `kind` are loaded.
+
+    They load at their first use. If one was edited between the package's import and now, this
+    process may hold parts of both versions, and gets a name that no other process has.
+    """
+    unchanged = hash_sources(_PACKAGE)[kind] == _AT_IMPORT[kind]
+    return _AT_IMPORT[kind] if unchanged else os.urandom(8).hex()

@@ -1,32 +1,40 @@
 """Tables as CSV and JSON."""
 
+import csv
+import io
 import json
 import math
+import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from hdattention.support.atomic import write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write `frame` atomically, with every digit.
-
-    An array becomes a JSON list in its cell, and a named index becomes a column. Text that a
-    spreadsheet would run as a formula gets a leading apostrophe.
-    """
+def write_csv(frame: "pd.DataFrame", path: str | Path) -> None:
+    """Write `frame` as `write_rows` does. A named index becomes a column."""
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index()
-    safe = pd.DataFrame(
-        [[_cell(value) for value in row] for row in frame.itertuples(index=False, name=None)],
-        columns=[_cell(name) for name in frame.columns],
-        dtype=object,
-    )
-    write_atomically(Path(path), safe.to_csv(index=False, lineterminator="\r\n").encode())
+    write_rows([frame.columns, *frame.itertuples(index=False, name=None)], path)
+
+
+def write_rows(rows: Iterable[Iterable[Any]], path: str | Path) -> None:
+    """Write a CSV file atomically, with every digit.
+
+    An array becomes a JSON list in its cell. Text that a spreadsheet would run as a formula gets a
+    leading apostrophe.
+    """
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    write_atomically(Path(path), text.getvalue().encode(errors="backslashreplace"))
 
 
 def plain(value: Any) -> Any:
@@ -37,9 +45,14 @@ def plain(value: Any) -> Any:
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
+    if _is_missing(value) or (isinstance(value, float) and math.isinf(value)):
         return None
     return value
+
+
+def _is_missing(value: Any) -> bool:
+    pandas_missing = getattr(sys.modules.get("pandas"), "NA", None)
+    return value is pandas_missing or (isinstance(value, float | np.floating) and math.isnan(value))
 
 
 def _cell(value: Any) -> Any:
@@ -47,4 +60,4 @@ def _cell(value: Any) -> Any:
         return json.dumps(plain(value))
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
         return "'" + value
-    return value
+    return None if _is_missing(value) else value

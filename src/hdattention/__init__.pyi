@@ -1,0 +1,26 @@
+# The public names. `__init__.py` imports each at its first use.
+from .experiments.amp import state_evolution as state_evolution
+from .experiments.api import learning_curve as learning_curve
+from .experiments.api import read_store as read_store
+from .experiments.api import simulate as simulate
+from .experiments.api import sweep as sweep
+from .experiments.terms import MeasuredTerms as MeasuredTerms
+from .experiments.terms import measure_terms as measure_terms
+from .model.problem import Problem as Problem
+from .model.targets import Eigenvalues as Eigenvalues
+from .model.targets import MarchenkoPastur as MarchenkoPastur
+from .model.targets import PowerLaw as PowerLaw
+from .support.errors import ConvergenceError as ConvergenceError
+from .support.errors import InputError as InputError
+from .theory.bayes import BayesOptimal as BayesOptimal
+from .theory.bayes import bayes_optimal as bayes_optimal
+from .theory.curves import best_weight_decay as best_weight_decay
+from .theory.decomposition import Decomposition as Decomposition
+from .theory.decomposition import decompose as decompose
+from .theory.ridgeless import Thresholds as Thresholds
+from .theory.ridgeless import thresholds as thresholds
+from .theory.solution import Solution as Solution
+from .theory.solver import solve as solve
+from .theory.spectrum import LearnedSpectrum as LearnedSpectrum
+from .theory.spectrum import learned_spectrum as learned_spectrum
+from .training.run import Run as Run

@@ -1,0 +1,44 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import hdattention as hd
+from hdattention.experiments.code import code_hash
+
+HEAVY = {"pandas", "torch", "dask", "distributed", "joblib", "matplotlib", "tqdm"}
+
+
+def loaded_by(program):
+    program += "\nimport sys; print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    return set(done.stderr.decode().split())
+
+
+def test_the_package_loads_nothing_until_a_name_is_used():
+    assert not loaded_by("import hdattention") & {*HEAVY, "numpy"}
+    assert all(getattr(hd, name).__name__ == name for name in hd.__all__)
+    assert {"Problem", "solve", "sweep"} <= set(dir(hd))
+
+
+def test_solve_loads_only_what_solving_needs(tmp_path):
+    line = [
+        *["solve", "--alpha", "1", "--weight-decay", "0.1", "--out"],
+        str(tmp_path / "point.csv"),
+    ]
+    assert not loaded_by(f"from hdattention.cli import main; assert main({line}) == 0") & HEAVY
+
+
+def test_code_edited_between_the_import_and_its_use_is_given_neither_name(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(hd.__file__).parent, tmp_path / "hdattention", ignore=ignored)
+    edit = "import hdattention; open('hdattention/theory/new.py', 'w').close()\n"
+    show = "from hdattention.experiments.code import *; print(*map(code_hash, sys.argv[1:]))"
+
+    def hashes(program):
+        command = [sys.executable, "-c", "import sys;" + program, "theory", "training"]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    (during, training), (after, _) = hashes(edit + show), hashes(show)
+    assert len({code_hash("theory"), during, after}) == 3
+    assert training == code_hash("training")
