@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 import hdattention as hd
-from hdattention.experiments import api, jobs
+from hdattention.experiments import curves as curves_module
+from hdattention.experiments import runs as runs_module
 from hdattention.experiments.code import hash_sources
+from hdattention.experiments.running.task import Outcome
 from hdattention.theory import curves
 from hdattention.training.options import Options
 
@@ -20,8 +22,8 @@ PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, nois
 @pytest.fixture
 def forbid_work(monkeypatch):
     def forbid():
-        for name in ("train", "trace"):
-            monkeypatch.setattr(jobs, name, lambda *_, **__: pytest.fail("work was started"))
+        for module, name in ((runs_module, "train"), (curves_module, "trace")):
+            monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("work was started"))
 
     return forbid
 
@@ -105,12 +107,12 @@ def test_an_edit_makes_stale_only_what_it_could_change(tmp_path, edited, stale):
 
 
 def test_a_failed_run_is_a_row_and_unconverged_runs_warn_once(monkeypatch):
-    def train(problem, d, seed, options, train=jobs.train):
+    def train(problem, d, seed, options, train=runs_module.train):
         if seed == 1:
             raise MemoryError("no room")
         return train(problem, d, seed, options)
 
-    monkeypatch.setattr(jobs, "train", train)
+    monkeypatch.setattr(runs_module, "train", train)
     with pytest.warns(RuntimeWarning) as caught:
         table = hd.sweep(PROBLEM, d=10, seeds=3, max_steps=1, workers=1)
     failed, unconverged = (str(w.message) for w in caught if " runs " in str(w.message))
@@ -151,9 +153,9 @@ def test_a_run_too_large_for_the_client_may_still_go_to_a_cluster(monkeypatch):
 
     def run_tasks(tasks, **_):
         sent.extend(task.request["points"][0]["alpha"] for task in tasks)
-        return [api.Outcome([{"converged": True}])]
+        return [Outcome([{"converged": True}])]
 
-    monkeypatch.setattr(api, "run_tasks", run_tasks)
+    monkeypatch.setattr(runs_module, "run_tasks", run_tasks)
     hd.sweep(PROBLEM, d=100, alpha=1e9, scheduler="never contacted")
     assert sent == [1e9]
 

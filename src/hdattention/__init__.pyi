@@ -1,15 +1,19 @@
 # The public names. `__init__.py` imports each at its first use.
 from .experiments.amp import state_evolution as state_evolution
-from .experiments.api import learning_curve as learning_curve
-from .experiments.api import read_store as read_store
-from .experiments.api import simulate as simulate
-from .experiments.api import sweep as sweep
+from .experiments.curves import learning_curve as learning_curve
+from .experiments.rows import read_store as read_store
+from .experiments.runs import simulate as simulate
+from .experiments.runs import sweep as sweep
 from .experiments.terms import MeasuredTerms as MeasuredTerms
 from .experiments.terms import measure_terms as measure_terms
+from .model.losses import Loss as Loss
 from .model.problem import Problem as Problem
 from .model.targets import Eigenvalues as Eigenvalues
 from .model.targets import MarchenkoPastur as MarchenkoPastur
+from .model.targets import Matrix as Matrix
 from .model.targets import PowerLaw as PowerLaw
+from .model.targets import Product as Product
+from .model.tokens import Tokens as Tokens
 from .support.errors import ConvergenceError as ConvergenceError
 from .support.errors import InputError as InputError
 from .theory.bayes import BayesOptimal as BayesOptimal

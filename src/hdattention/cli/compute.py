@@ -13,9 +13,8 @@ import typer
 import hdattention as hd
 from hdattention.cli import values
 from hdattention.cli.values import Given, flag
-from hdattention.experiments.api import OPTIONS
-from hdattention.experiments.jobs import LARGE_ARRAYS, problem_columns
 from hdattention.experiments.running.grid import MAX_POINTS
+from hdattention.experiments.runs import LARGE_ARRAYS, OPTIONS
 from hdattention.model.problem import FIELDS
 from hdattention.support.errors import InputError, check_integer
 
@@ -86,7 +85,7 @@ def solve(given: Given, output: "Output") -> bool:
     solution = (hd.best_weight_decay if best else hd.solve)(
         problem, accuracy=single.get("accuracy")
     )
-    output.point(problem_columns(solution.problem), solution.row())
+    output.point(solution.problem.columns(), solution.row())
     return True
 
 
@@ -103,7 +102,7 @@ def simulate(given: Given, output: "Output") -> bool:
     """Train one student."""
     single = _singles(given, list(given), "; sweep takes several")
     run = hd.simulate(_problem(single), **{k: v for k, v in single.items() if k not in FIELDS})
-    setting = problem_columns(run.problem) | {"optimizer": run.options.optimizer}
+    setting = run.problem.columns() | {"optimizer": run.options.optimizer}
     arrays = {name: array for name, array in run.arrays().items() if name not in LARGE_ARRAYS}
     output.point(setting, run.row() | arrays)
     return run.converged

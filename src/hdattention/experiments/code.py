@@ -18,8 +18,8 @@ _CHANGES_NO_NUMBER = (
     "scaling/",
 )
 _UNUSED_BY = {
-    "theory": ("training/", "experiments/amp.py"),
-    "training": ("theory/", "experiments/amp.py"),
+    "theory": ("training/", "experiments/amp.py", "experiments/runs.py"),
+    "training": ("theory/", "experiments/amp.py", "experiments/curves.py"),
     "amp": (),
 }
 

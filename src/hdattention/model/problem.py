@@ -4,12 +4,18 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from hdattention.model.targets import Target
+import numpy as np
+
+from hdattention.model.losses import LOSSES, Loss, SampleLoss
+from hdattention.model.losses.custom import Custom
+from hdattention.model.targets import Matrix, Target
+from hdattention.model.tokens import Tokens
 from hdattention.support.errors import InputError, check_choice, check_integer, check_number
 
 MODELS = ("tied", "direct", "untied")
 TASKS = ("seq2lab", "seq2seq")
 MAX_TOKENS = 64
+MAX_HEADS = 8
 
 
 @dataclass(frozen=True)
@@ -17,16 +23,22 @@ class Problem:
     """One learning problem. The same object drives `solve` and `simulate`.
 
     Args:
-        target: the law μ0 of the eigenvalues of S0.
+        target: S0, or the law μ0 of its eigenvalues.
         alpha: α = n/d², samples per squared dimension.
         weight_decay: λ. Zero means the limit from above, which only the theory can take.
         noise: Δ, the variance of the label noise on the diagonal scores.
-        tokens: T, tokens in a sample.
+        tokens: T, tokens in a sample. A softmax needs two.
         beta: β, the student's inverse temperature.
         target_beta: β0, the target's inverse temperature.
         width: κ = p/d, the student's width. The direct model has none and ignores it.
         model: "tied" (S = W Wᵀ/√(pd)), "direct" (S itself) or "untied" (S = U Vᵀ/√(pd)).
         task: "seq2lab" (fit the attention matrix) or "seq2seq" (fit the attended tokens).
+        loss: "square" or "cross_entropy" between attention matrices, "linear" (the squared error
+            of the logits), or a `Loss`. The test error is the mean of this loss.
+        causal: whether keys after the query are hidden, in target and student.
+        inputs: the law of the tokens, as a `Tokens` or the name of its law.
+        heads: the student's heads. It outputs the mean of their attention matrices.
+        target_heads: the target's heads: independent draws, each with its own label noise.
     """
 
     target: Target
@@ -39,26 +51,67 @@ class Problem:
     width: float = 1.0
     model: str = "tied"
     task: str = "seq2lab"
+    loss: str | Loss = "square"
+    causal: bool = False
+    inputs: str | Tokens = "gaussian"
+    heads: int = 1
+    target_heads: int = 1
 
     def __post_init__(self) -> None:
         if not isinstance(self.target, Target):
             raise InputError(
-                "target must be a MarchenkoPastur, PowerLaw or Eigenvalues, "
+                "target must be a MarchenkoPastur, PowerLaw, Eigenvalues, Product or Matrix, "
                 f"not a {type(self.target).__name__}"
             )
+        if not isinstance(self.causal, bool | np.bool_):
+            raise InputError(f"causal must be true or false, not {self.causal!r:.60}")
+        if callable(self.loss):
+            raise InputError("loss must be a name or a Loss: wrap the function as Loss(function)")
+        law = self.token_law
         checked = {
             "alpha": check_number("alpha", self.alpha, 0, above=True),
             "weight_decay": check_number("weight_decay", self.weight_decay, 0),
             "noise": check_number("noise", self.noise, 0),
-            "tokens": check_integer("tokens", self.tokens, 2, MAX_TOKENS),
+            "tokens": check_integer("tokens", self.tokens, 1, MAX_TOKENS),
             "beta": check_number("beta", self.beta, 0, above=True),
             "target_beta": check_number("target_beta", self.target_beta, 0, above=True),
             "width": check_number("width", self.width, 0, above=True),
             "model": check_choice("model", self.model, MODELS),
             "task": check_choice("task", self.task, TASKS),
+            "causal": bool(self.causal),
+            "inputs": law.law if law.d is None else law,
+            "heads": check_integer("heads", self.heads, 1, MAX_HEADS),
+            "target_heads": check_integer("target_heads", self.target_heads, 1, MAX_HEADS),
         }
+        if not isinstance(self.loss, Loss):
+            checked["loss"] = check_choice("loss", self.loss, LOSSES)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        self._check_parts_fit()
+
+    def _check_parts_fit(self) -> None:
+        if self.sample_loss.revealed(self.tokens) == 0:
+            raise InputError(
+                f"tokens must be at least 2 for the loss {self.loss}, not 1: a softmax over one "
+                "key reveals nothing, but loss='linear' takes one token"
+            )
+        if self.loss != "square" and self.task == "seq2seq":
+            raise InputError(f"task must be seq2lab for the loss {self.loss}, not 'seq2seq'")
+        if self.loss != "square" and self.several_heads:
+            raise InputError(f"loss must be square for several heads, not {str(self.loss)!r}")
+        if self.target_heads > 1 and isinstance(self.target, Matrix):
+            raise InputError("target_heads must be 1 for a Matrix, whose draws are all the same")
+        if self.model != "untied" and not self.target.semidefinite:
+            raise InputError(
+                f"model must be untied for the target {self.target}, which is not symmetric and "
+                f"positive semidefinite, not {self.model!r}"
+            )
+        own, given = self.target.d, self.token_law.d
+        if own and given and own != given:
+            raise InputError(
+                f"inputs must have dimension {own}, the target's own, not a covariance of size "
+                f"{given}"
+            )
 
     def replace(self, **changes: Any) -> "Problem":
         """A copy with some fields changed, validated again."""
@@ -73,8 +126,52 @@ class Problem:
 
     @property
     def constraints(self) -> float:
-        """(T² + T − 2)/2, the scores that one sample reveals, so that ᾱ = α · constraints."""
-        return (self.tokens**2 + self.tokens - 2) / 2
+        """The scores of a symmetric S that one sample reveals, so that ᾱ = α · constraints.
+
+        They are (T² + T − 2)/2 for a softmax, T(T − 1)/2 for a causal one, and else T(T + 1)/2.
+        """
+        return float(self.sample_loss.revealed(self.tokens))
+
+    @property
+    def sample_loss(self) -> SampleLoss:
+        """The loss, with its mask."""
+        if isinstance(self.loss, Loss):
+            return Custom(self.causal, loss=self.loss)
+        return LOSSES[self.loss](self.causal)
+
+    @property
+    def token_law(self) -> Tokens:
+        return self.inputs if isinstance(self.inputs, Tokens) else Tokens(self.inputs)
+
+    @property
+    def several_heads(self) -> bool:
+        return max(self.heads, self.target_heads) > 1
+
+    @property
+    def d(self) -> int | None:
+        """The dimension that the target or the tokens fix, if either does."""
+        return self.target.d or self.token_law.d
+
+    def columns(self) -> dict[str, Any]:
+        """Every field as JSON scalars, which tell this problem from all others."""
+        row: dict[str, Any] = self.target.columns()
+        if self.target.name:
+            row |= {"target": self.target.name, "target_id": row["target"]}
+        row |= {"d": self.d} if self.d else {}
+        row |= {name: getattr(self, name) for name in FIELDS[1:]}
+        row |= {"loss": str(self.loss), "inputs": self.token_law.label}
+        if isinstance(loss := self.sample_loss, Custom):
+            row["loss_id"] = loss.fingerprint(self.tokens)
+        return row
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(Problem))
+
+
+def check_problem(problem: object) -> Problem:
+    """Return `problem` if it is one, and if a loss of the reader's own can be used."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a Problem, not a {type(problem).__name__}")
+    if isinstance(loss := problem.sample_loss, Custom):
+        loss.check(problem.tokens)
+    return problem

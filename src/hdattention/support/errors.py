@@ -45,6 +45,13 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     raise InputError(f"{name} must be one of {', '.join(choices)}, not {_shown(value)}")
 
 
+def check_name(name: object) -> str | None:
+    """Return `name` if it is None or one line of text."""
+    if name is None or (isinstance(name, str) and name.strip() and name.isprintable()):
+        return name
+    raise InputError(f"name must be one line of text, not {_shown(name)}")
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra installs it."""
     try:

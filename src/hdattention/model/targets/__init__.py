@@ -1,13 +1,17 @@
-"""The law μ0 of the target's eigenvalues.
+"""The targets, a file each.
 
-Theory reads a target through `mean`, `second_moment`, `rank`, `support`, `stieltjes` and
-`potential`. Training reads it through `sample`. `d` is the target's own dimension, or None.
+All have `mean`, `second_moment`, `rank`, `sample`, `columns`, a `name` and their own dimension `d`,
+or None. A `Spectrum` is known to the theory by the law μ0 of its eigenvalues: `support`,
+`stieltjes` and `potential`.
 """
 
 from hdattention.model.targets.eigenvalues import Eigenvalues
 from hdattention.model.targets.marchenko_pastur import MarchenkoPastur
+from hdattention.model.targets.matrix import Matrix
 from hdattention.model.targets.power_law import PowerLaw
+from hdattention.model.targets.product import Product
 
-Target = MarchenkoPastur | PowerLaw | Eigenvalues
+Spectrum = MarchenkoPastur | PowerLaw | Eigenvalues | Matrix
+Target = Spectrum | Product
 
-__all__ = ["Eigenvalues", "MarchenkoPastur", "PowerLaw", "Target"]
+__all__ = ["Eigenvalues", "MarchenkoPastur", "Matrix", "PowerLaw", "Product", "Spectrum", "Target"]

@@ -16,6 +16,8 @@ class Discrete:
     """A target given by its d eigenvalues, `values`, largest first."""
 
     values: Array
+    symmetric = True
+    semidefinite = True
 
     @cached_property
     def atoms(self) -> tuple[Array, Array]:

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from hdattention.model.reader.files import read_eigenvalues
 from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid
 from hdattention.model.targets.discrete import Discrete
-from hdattention.support.errors import InputError, check_integer
+from hdattention.support.arrays import digest
+from hdattention.support.errors import InputError, check_integer, check_name
 
 
 class Eigenvalues(Discrete):
@@ -17,7 +18,8 @@ class Eigenvalues(Discrete):
     Negative values within 1e-6 of the largest are round-off and become zero.
     """
 
-    def __init__(self, values: ArrayLike) -> None:
+    def __init__(self, values: ArrayLike, *, name: str | None = None) -> None:
+        self.name = check_name(name)
         try:
             array = np.asarray(values)
         except ValueError:
@@ -35,13 +37,16 @@ class Eigenvalues(Discrete):
         self.values.flags.writeable = False
 
     @classmethod
-    def from_file(cls, path: str | Path) -> "Eigenvalues":
+    def from_file(cls, path: str | Path, *, name: str | None = None) -> "Eigenvalues":
         """Read a list from text or .npy, or the eigenvalues of a square matrix from .npy."""
-        return cls(read_eigenvalues(path))
+        return cls(read_eigenvalues(path), name=name)
 
     @property
     def d(self) -> int:
         return len(self.values)
+
+    def columns(self) -> dict[str, str | float]:
+        return {"target": f"Eigenvalues({digest(self.values)})", "d": self.d}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Eigenvalues) and np.array_equal(self.values, other.values)

@@ -1,12 +1,13 @@
 """The paper's target of extensive rank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError, check_number
+from hdattention.support.errors import InputError, check_name, check_number
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,14 @@ class MarchenkoPastur:
     """S0 = W0 W0ᵀ/√(p0 d), with W0 a Gaussian d × p0 matrix and `kappa0` = p0/d."""
 
     kappa0: float
+    name: str | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    symmetric: ClassVar[bool] = True
+    semidefinite: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kappa0", check_number("kappa0", self.kappa0, 1e-6, 1e3))
+        check_name(self.name)
 
     @property
     def d(self) -> None:
@@ -67,3 +73,6 @@ class MarchenkoPastur:
             raise InputError(f"d = {d} leaves no column for a target with kappa0 = {self.kappa0:g}")
         W0 = rng.standard_normal((d, p0))
         return W0 @ W0.T / np.sqrt(p0 * d)
+
+    def columns(self) -> dict[str, str | float]:
+        return {"target": f"MarchenkoPastur({self.kappa0:g})", "kappa0": self.kappa0}

@@ -1,14 +1,15 @@
 """The paper's target with a heavy tail."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from hdattention.model.reader.values import MAX_EIGENVALUES
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
-from hdattention.support.errors import check_integer, check_number
+from hdattention.support.errors import check_integer, check_name, check_number
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,12 @@ class PowerLaw(Discrete):
 
     gamma: float
     d: int
+    name: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", check_number("gamma", self.gamma, 0.5, 10, above=True))
         object.__setattr__(self, "d", check_integer("d", self.d, 2, MAX_EIGENVALUES))
+        check_name(self.name)
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
@@ -29,5 +32,9 @@ class PowerLaw(Discrete):
         values.flags.writeable = False
         return values
 
-    def __reduce__(self) -> tuple[type, tuple[float, int]]:
-        return PowerLaw, (self.gamma, self.d)  # workers need not be sent a million cached values
+    def columns(self) -> dict[str, str | float]:
+        return {"target": f"PowerLaw({self.gamma:g}, {self.d})", "gamma": self.gamma, "d": self.d}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Workers need not be sent a million cached values.
+        return partial(PowerLaw, name=self.name), (self.gamma, self.d)

@@ -1,0 +1,79 @@
+"""What grids of runs and of theory points share: their tasks' names, and their tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hdattention.experiments.code import code_hash
+from hdattention.experiments.running.store import Store
+from hdattention.experiments.running.task import Outcome, Row
+from hdattention.model.losses.custom import Custom
+from hdattention.model.problem import FIELDS, Problem, check_problem
+from hdattention.support.errors import InputError
+from hdattention.support.notices import warn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RESULTS = ("test_error", "train_loss", "mse", "m", "q", "rank")
+
+
+def read_store(store: str | Path) -> pd.DataFrame:
+    """Everything in a store as one table, whichever version of the code made it.
+
+    The columns are those of `sweep` and `learning_curve`, and `kind` ("runs" or "curves"),
+    `code` (the hash of the code that made the row), `created` and `key` (its record's name).
+    """
+    records = Store(store)
+    if not (records.marked or any(records.folder.glob("*/*.zip"))):
+        raise InputError(f"store must be a folder that a sweep has written, not {str(store)!r}")
+    rows = [
+        {name: record[name] for name in ("kind", "code", "created", "key")} | row
+        for record in records.records()
+        for row in rows_of(record["request"], Outcome(record["rows"]))
+    ]
+    records.report_damage("were left out")
+    return table_of(rows)
+
+
+def problem_at(point: dict[str, Any]) -> Problem:
+    changes = {name: value for name, value in point.items() if name in FIELDS}
+    return check_problem(check_problem(point["problem"]).replace(**changes))
+
+
+def code_for(kind: str, problems: Iterable[Problem]) -> Callable[[], str]:
+    """What gives a task's code hash, in any process. A reader's own loss is code too."""
+    losses = dict.fromkeys((problem.sample_loss, problem.tokens) for problem in problems)
+    return partial(_code, kind, tuple(key for key in losses if isinstance(key[0], Custom)))
+
+
+def _code(kind: str, losses: tuple[tuple[Any, int], ...]) -> str:
+    return "+".join([code_hash(kind), *(loss.fingerprint(tokens) for loss, tokens in losses)])
+
+
+def rows_of(request: dict[str, Any], outcome: Outcome) -> list[Row]:
+    """What was asked at each point of a task, beside what came of it."""
+    points = request["points"]
+    results = outcome.rows if outcome.error is None else [{"error": outcome.error}] * len(points)
+    return [
+        point | ({"weight_decay": None} if point.get("best") else {}) | result
+        for point, result in zip(points, results, strict=True)
+    ]
+
+
+def warn_of_failures(rows: list[Row], noun: str) -> None:
+    if errors := [row["error"] for row in rows if row.get("error")]:
+        warn(f"{len(errors)} of {len(rows)} {noun} failed (see `error`); the first: {errors[0]}")
+
+
+def table_of(rows: list[Row]) -> pd.DataFrame:
+    import pandas as pd  # here, so that workers and `solve` start without it
+
+    names = [*dict.fromkeys(name for row in rows for name in row), *_RESULTS]
+    table = pd.DataFrame(rows, columns=[name for name in dict.fromkeys(names) if name != "error"])
+    table = table.astype({name: float for name in table if table[name].isna().all()})
+    table["error"] = pd.Series([row.get("error") for row in rows], dtype=object)
+    return table

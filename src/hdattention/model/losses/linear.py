@@ -1,0 +1,30 @@
+"""Regression on the scores themselves. With one token this is a quadratic network."""
+
+from typing import Any
+
+import numpy as np
+
+from hdattention.model.losses.base import SampleLoss
+from hdattention.support.arrays import Array
+
+
+class Linear(SampleLoss):
+    """ℓ = ‖βH − β0 (H(S0) + ξ)‖²_F over the visible scores."""
+
+    convex = True
+
+    def labels(self, target_logits: Array) -> Array:
+        return target_logits * self.visible(len(target_logits))
+
+    def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        miss = (logits - labels) * self.visible(len(logits))
+        return np.einsum("abn,abn->n", miss, miss), 2 * miss
+
+    def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
+        return 2 * directions * np.broadcast_to(self.visible(len(logits)), logits.shape)
+
+    def tensor_output(self, logits: Any) -> Any:
+        return self.tensor_mask(logits, 0.0)
+
+    def tensor_value(self, logits: Any, labels: Any) -> Any:
+        return self.tensor_mask(logits - labels, 0.0).square().sum((-2, -1))

@@ -1,0 +1,62 @@
+"""A target given entry by entry."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdattention.model.targets.discrete import Discrete
+from hdattention.support.arrays import Array, digest, frozen, real_array
+from hdattention.support.errors import InputError, check_name
+
+MAX_SIDE = 4096
+_ROUND_OFF = 1e-6  # of the largest entry or eigenvalue: float32's
+
+
+class Matrix(Discrete):
+    """The d × d matrix S0 itself, the same for every seed.
+
+    A tied or direct student needs it symmetric and positive semidefinite. An untied one takes any.
+
+    Attributes:
+        matrix: S0.
+        values: its singular values, largest first.
+    """
+
+    def __init__(self, matrix: ArrayLike, *, name: str | None = None) -> None:
+        S0 = real_array(matrix)
+        if S0 is None or S0.ndim != 2 or not 2 <= len(S0) == S0.shape[1] <= MAX_SIDE:
+            found = "" if S0 is None else f", not of shape {S0.shape}"
+            raise InputError(f"matrix must be real and square, of side 2 to {MAX_SIDE}{found}")
+        if not np.all(np.abs(S0) < 1e30):
+            raise InputError("matrix must have finite entries")
+        self.name = check_name(name)
+        self.symmetric = bool(np.abs(S0 - S0.T).max() <= _ROUND_OFF * np.abs(S0).max())
+        self.matrix = frozen((S0 + S0.T) / 2 if self.symmetric else S0)
+        values = np.linalg.eigvalsh(self.matrix) if self.symmetric else np.linalg.svdvals(S0)
+        largest = np.abs(values).max()
+        self.semidefinite = self.symmetric and bool(values.min() >= -_ROUND_OFF * largest)
+        # Negative eigenvalues of a semidefinite matrix show how large the round-off is.
+        noise = -2 * values.min() if self.semidefinite else 0.0
+        values[np.abs(values) <= max(noise, len(S0) * np.spacing(largest))] = 0
+        self.values = frozen(np.sort(np.abs(values))[::-1].copy())
+        self._digest = digest(self.matrix)
+
+    @property
+    def d(self) -> int:
+        return len(self.matrix)
+
+    def sample(self, d: int, rng: np.random.Generator) -> Array:
+        if d != self.d:
+            raise InputError(f"d must be {self.d}, the target's own dimension, not {d}")
+        return self.matrix.copy()
+
+    def columns(self) -> dict[str, str | float]:
+        return {"target": f"Matrix({self._digest})", "d": self.d}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Matrix) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"Matrix(d={self.d})"
