@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from hdattention.experiments.running.cores import MAX_WORKERS, cores, sharers
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Finish, Outcome, Task, execute
 from hdattention.support.errors import InputError, check_integer
 from hdattention.support.notices import warn
 
-MAX_WORKERS = 1024
 _WORTH_A_POOL_SECONDS = 2.0
 
 
@@ -78,13 +78,16 @@ def _dispatch(
         from hdattention.experiments.running.cluster import run_on_cluster
 
         return run_on_cluster(tasks, finish, scheduler)
-    if workers is None and sum(task.seconds for task in tasks[1:]) > _WORTH_A_POOL_SECONDS:
-        from joblib import cpu_count  # it knows of affinity masks and container quotas
-
-        workers = cpu_count()
+    if workers is None:
+        # With a chapter on every core, work here until one of them ends.
+        while tasks and sharers() > 1 and sharers() >= cores():
+            finish(tasks[0], execute(tasks[0]))
+            tasks = tasks[1:]
+        if sum(task.seconds for task in tasks[1:]) > _WORTH_A_POOL_SECONDS:
+            workers = math.ceil(cores() / sharers())
     if workers is not None and workers > 1:
         from hdattention.experiments.running.local import run_on_workers
 
-        return run_on_workers(tasks, finish, workers, memory)
+        return run_on_workers(tasks, finish, workers, memory / sharers())
     for task in tasks:
         finish(task, execute(task))
