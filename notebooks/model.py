@@ -91,7 +91,7 @@ pictures = [
 for ax, (matrix, title, across, down) in zip(axes, pictures, strict=True):
     top = np.abs(matrix).max()
     shades = {"cmap": "Blues", "vmin": 0} if matrix is A0 else {"cmap": "RdBu", "vmin": -top}
-    fig.colorbar(ax.imshow(matrix, vmax=top, aspect="auto", **shades), ax=ax)
+    fig.colorbar(ax.imshow(matrix, vmax=top, aspect="auto", label=title[4:], **shades), ax=ax)
     ax.set(title=title, xlabel=across, ylabel=down, xticks=[], yticks=[])
 report.figure(
     "sample",
@@ -221,12 +221,14 @@ runs["on_gaussians"] = [error(*gaussian_scores(S0, S)) for S0, S in students]
 fig, (left, right) = plotting.panels(2)
 pair = [run.target, run.query_key]
 cloud = [scores(fresh[:1000], S)[:, 0, 1] for S in pair]
-left.plot(*cloud, ".", color=plotting.color("tied"), markersize=3, alpha=0.5)
+left.plot(
+    *cloud, ".", color=plotting.color("tied"), markersize=3, alpha=0.5, label="one pair of tokens"
+)
 root = np.linalg.cholesky([[np.sum(a * b) / d for a in pair] for b in pair])
 angle = np.linspace(0, 2 * np.pi, 100)
 for radius in (1, 2):
     ellipse = radius * root @ [np.cos(angle), np.sin(angle)]
-    left.plot(*ellipse, color=plotting.color("theory"), linewidth=1.4)
+    left.plot(*ellipse, color=plotting.color("theory"), linewidth=1.4, label=f"{radius} sd")
 left.set(title="(a) scores", xlabel="target, $H_{12}(S_0)$", ylabel="student, $H_{12}(S)$")
 
 ends = [runs["on_gaussians"].min(), runs["on_gaussians"].max()]

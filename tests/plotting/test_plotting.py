@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -7,8 +9,9 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+import hdattention as hd
 from hdattention import InputError, plotting
-from hdattention.plotting.narrow import stack
+from hdattention.plotting.layout import stack
 
 
 @pytest.fixture
@@ -107,3 +110,61 @@ def test_stacked_panels_get_back_their_shared_labels():
 def test_a_table_that_is_not_a_curve_is_refused(ax, y, message):
     with pytest.raises(InputError, match=message):
         plotting.theory(ax, pd.DataFrame({"x": [1, 1], "y": [1, 2]}), "x", y)
+
+
+def test_only_the_ignored_kinds_of_caveat_leave_a_line_solid(ax):
+    kinds = ["", "dominant_mode", "dominant_mode jumps", "jumps", None]
+    table = pd.DataFrame({"x": range(5), "y": 1, "caveats": ["", *"abcd"], "caveat_kinds": kinds})
+    plotting.theory(ax, table, "x", "y", ignore=["dominant_mode"])
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), [1, 1, np.nan, np.nan, np.nan])
+
+
+HALF_UNIFORM = SimpleNamespace(
+    atom=0.5, support=[(1, 9)], pdf=lambda y: np.where((y >= 1) & (y <= 9), 1 / 16, 0)
+)
+
+
+@pytest.mark.parametrize("root", [False, True])
+def test_a_spectrum_shows_all_of_the_runs_and_of_the_law(ax, root):
+    runs = pd.DataFrame({"eigenvalues": [np.array([16.0, 0]), np.array([2.0, 0, 0])]})
+    plotting.spectrum(ax, runs, HALF_UNIFORM, root=root)
+    heights, edges, _ = ax.patches[0].get_data()
+    assert (edges[0], edges[-1]) == (0, 4 if root else 16)
+    assert heights @ np.diff(edges) == pytest.approx(2 / 5)
+    measured, curve, predicted = ax.lines
+    assert (measured.get_ydata()[1], predicted.get_ydata()[1]) == (3 / 5, 0.5)
+    x, density = curve.get_data()
+    assert np.trapezoid(density[1:-1], x[1:-1]) == pytest.approx(0.5)
+
+
+def test_a_run_and_its_row_give_the_same_spectrum():
+    problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05)
+    law, drawn = hd.learned_spectrum(hd.solve(problem)), []
+    for runs in (hd.simulate(problem, d=8), hd.sweep(problem, d=8)):
+        ax = Figure().add_subplot()
+        plotting.spectrum(ax, runs, law)
+        drawn.append(ax.patches[0].get_data().values)
+    np.testing.assert_allclose(*drawn, rtol=1e-4)
+    x, density = ax.lines[-2].get_data()
+    assert np.trapezoid(density, x) + law.atom == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        ([np.ones(2), np.nan], {}, "1 of the 2 runs failed"),
+        ([-np.ones(2)], {"root": True}, "no negative eigenvalue"),
+        ([np.ones(2)], {"predicted": "a solution"}, "result of learned_spectrum"),
+    ],
+)
+def test_a_spectrum_that_cannot_be_drawn_is_refused(ax, values, options, message):
+    with pytest.raises(InputError, match=message):
+        plotting.spectrum(ax, pd.DataFrame({"eigenvalues": values}), **options)
+
+
+def test_panels_take_a_size():
+    assert list(plotting.panels(2, figsize=(9, 2))[0].get_size_inches()) == [9, 2]
+    plt.close("all")
+    for size in (3, (1, 2, 3), (0, 2)):
+        with pytest.raises(InputError, match="size"):
+            plotting.panels(figsize=size)

@@ -28,7 +28,7 @@ if slope > 100:
     raise InputError("slope must be at most 100")
 report = Report("line")
 fig, (ax, _) = plotting.panels(2)
-ax.plot(points, [slope * x for x in points])
+ax.plot(points, [slope * x for x in points], label="line")
 report.figure("plot", fig, caption="A line.", alt='It rises: "fast".')
 
 # %%

@@ -1,3 +1,6 @@
+import json
+
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +8,8 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from hdattention import InputError, plotting
-from hdattention.report import Report, chapter, compare
-from hdattention.report.plotted import plotted
+from hdattention.report import Report, chapter, compare, summarize
+from hdattention.report.plotted import checksum, plotted
 
 
 @pytest.fixture
@@ -30,6 +33,22 @@ def records(monkeypatch, tmp_path):
         ([1, 3], {"at_least": 0, "at_most": 2}, "in part"),
         ([-1, 3], {"at_least": 0, "at_most": 2}, "fails"),
         ([0, np.nan], {"at_most": 1}, "not measured"),
+        ([0.09, 50, 50], {"at_most": 0.03, "partly": 0.1}, "in part"),
+        ([0.09, 50, 50], {"at_most": 0.03, "worst": 0.1}, "fails"),
+        ([0.01, 0.11], {"at_most": 0.03, "worst": 0.1}, "fails"),
+        ([0.05, 0.09], {"at_most": 0.03, "worst": 0.1}, "in part"),
+        ([2, 0.4], {"at_least": 1, "worst": 0.5}, "fails"),
+        ([0, 1, 9], {"at_most": 1, "reduce": "median"}, "holds"),
+        ([0, 1, 9], {"at_most": 3, "reduce": "mean"}, "fails"),
+        ([[0, 1], [3]], {"at_most": 1, "worst": 3, "reduce": "max"}, "in part"),
+        (pd.Series([1, 2, 9]).groupby([0, 0, 1]), {"at_least": 1, "reduce": "min"}, "holds"),
+        (pd.Series([0.01, None, None]), {"at_most": 1, "reduce": "median"}, "not measured"),
+        (
+            pd.Series([0, 0, None]).groupby([0, 1, 1]),
+            {"at_most": 1, "reduce": "max"},
+            "not measured",
+        ),
+        ([[0], []], {"at_most": 1, "reduce": "max"}, "not measured"),
         (None, {"at_most": 1}, "not measured"),
         ([], {"at_most": 1}, "not measured"),
     ],
@@ -75,7 +94,7 @@ def test_plain_matplotlib_is_read_back():
     assert set(data) == {"bar", "dot", "band", "image", "inset"}
     assert data["bar"][["x_low", "x_high", "y_high"]].values.tolist() == [[0.5, 1.5, 4]]
     assert data["dot"][["x", "y", "value"]].values.tolist() == [[2, 3, 9]]
-    assert set(data["band"]["y"]) == {5, 6, 7}
+    assert data["band"][["x", "y_low", "y_high"]].values.tolist() == [[0, 5, 6], [1, 5, 7]]
     assert data["image"][["x_low", "y_low", "value"]].values.tolist()[1] == [0.5, -0.5, 2]
     assert data["inset"][["panel", "x", "y"]].values.tolist() == [[2, 8, 9]]
 
@@ -100,3 +119,95 @@ def test_compare_joins_runs_to_theory():
         compare(runs, theory[1:], "alpha")
     with pytest.raises(InputError, match="several rows"):
         compare(runs, pd.concat([theory, theory]), "alpha")
+
+
+def test_a_failed_run_is_not_averaged_away():
+    runs = pd.DataFrame({"alpha": 1, "test_error": [4, 4, None]})
+    theory = pd.DataFrame({"alpha": [1], "test_error": 4, "caveat_kinds": "jumps"})
+    assert summarize(runs, "alpha")["mean"].isna().all()
+    (row,) = compare(runs, theory, "alpha").to_dict("records")
+    assert np.isnan(row["gap"]) and (row["failed"], row["caveat_kinds"]) == (1, "jumps")
+
+
+@pytest.mark.parametrize(("x", "y"), [(1, 1), (1e12, 1e-5)])
+def test_the_checksum_tells_curves_apart_and_ignores_rounding(x, y):
+    def of(*values):
+        table = pd.DataFrame({"x": x * np.arange(1.0, 4), "y": y * np.array(values, float)})
+        return f"{checksum(table):.2f}"
+
+    assert len({of(1, 3, 4), of(4, 3, 1), of(-1, -3, -4), of(1, 4, 3), of(2, 6, 8)}) == 5
+    assert of(0, 3, 4) == of(1e-15, 3 + 1e-9, 4)
+
+
+def test_a_series_with_no_name_gives_a_warning(records):
+    figure = Figure(figsize=(1, 1))
+    figure.add_subplot().plot([1, 2])
+    with pytest.warns(RuntimeWarning, match="no name in panel 1"):
+        Report("c").figure("f", figure, caption="A caption.", alt="Words.")
+
+
+def test_the_library_names_what_it_draws_and_marks_only_true_caveats():
+    ax = Figure().add_subplot()
+    table = pd.DataFrame({"x": [1, 2, 3], "y": 1, "caveats": ["", "jumps", ""]})
+    plotting.theory(ax, table, "x", "y")
+    plotting.histogram(ax, [0, 1], zero=0)
+    plotting.law(ax, [0, 1], [1, 1], 0.5)
+    data = plotted(ax.figure)
+    assert set(data["series"]) == {"y", "measured", "predicted"}
+    assert list(data.query("kind == 'theory with a caveat'")["x"]) == [2]
+
+
+def two_panels(name="f"):
+    figure, (first, second) = plotting.panels(2, figsize=(4, 2), sharey=True)
+    first.plot([1, 2], label="one")
+    second.plot([3, 4], label="two")
+    first.set(ylabel="error", title="(a) first")
+    second.set_title("(b) second")
+    plotting.legend(figure)
+    Report("c", lead="f").figure(name, figure, caption="A caption.", alt="Words.")
+    return figure
+
+
+def test_the_callers_settings_are_neither_used_nor_changed(records, tmp_path, caplog):
+    def files():
+        two_panels()
+        return {path.name: path.read_bytes() for path in (tmp_path / "figures" / "c").iterdir()}
+
+    plain = files()
+    own = {"font.family": "No Such Font", "font.sans-serif": ["Nor This"], "text.usetex": True}
+    own |= {"lines.linewidth": 9, "axes.grid": True, "savefig.bbox": "tight", "xtick.top": True}
+    with mpl.rc_context(own):
+        before = dict(dict.items(mpl.rcParams))
+        assert files() == plain and len(plain) == 4
+        assert dict(dict.items(mpl.rcParams)) == before
+    assert not caplog.records and records[-1]["lead"]
+
+
+def test_an_export_has_its_format_style_size_and_panel(records, tmp_path, monkeypatch):
+    (tmp_path / "own.mplstyle").write_text("lines.linewidth: 7")
+    asked = {"formats": ["svg"], "style": str(tmp_path / "own.mplstyle"), "size": [5, 3]}
+    monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps(asked | {"panel": 2, "figures": ["f"]}))
+    two_panels("other")
+    figure, folder = two_panels(), tmp_path / "figures" / "c"
+    assert sorted(path.name for path in folder.iterdir()) == ["f.csv", "f.svg"]
+    picture = (folder / "f.svg").read_text()
+    assert 'width="360pt" height="216pt"' in picture and "stroke-width: 7" in picture
+    rows = pd.read_csv(folder / "f.csv")[["title", "series", "y_name", "y"]].values.tolist()
+    assert rows == [["second", "two", "error", 3], ["second", "two", "error", 4]]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["two"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ('{"panel": 3}', "from 1 to 2"),
+        ('{"formats": ["gif"]}', "a format must be"),
+        ('{"size": [4]}', "width and a height"),
+        ('{"style": "no.mplstyle"}', "talk or a .mplstyle"),
+        ("svg", "JSON object"),
+    ],
+)
+def test_an_impossible_export_is_refused(records, monkeypatch, asked, message):
+    monkeypatch.setenv("HDATTENTION_EXPORT", asked)
+    with pytest.raises(InputError, match=message):
+        two_panels()

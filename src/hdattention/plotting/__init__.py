@@ -9,8 +9,9 @@ require("matplotlib", "book")
 
 from hdattention.plotting.curves import legend, runs, theory, threshold  # noqa: E402
 from hdattention.plotting.maps import heatmap  # noqa: E402
-from hdattention.plotting.spectra import histogram, law  # noqa: E402
-from hdattention.plotting.theme import color, panels, ramp  # noqa: E402
+from hdattention.plotting.spectra import histogram, law, spectrum  # noqa: E402
+from hdattention.plotting.style import panels  # noqa: E402
+from hdattention.plotting.theme import color, ramp  # noqa: E402
 
 __all__ = [
     "color",
@@ -21,6 +22,7 @@ __all__ = [
     "panels",
     "ramp",
     "runs",
+    "spectrum",
     "theory",
     "threshold",
 ]

@@ -12,6 +12,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from hdattention.plotting import theme
+from hdattention.plotting.style import FONT_SIZE, settings, styled
 from hdattention.support.errors import InputError
 
 # An artist's gid says what it is, to the legend and in the figure's CSV.
@@ -32,6 +33,7 @@ def theory(
     *,
     like: str | None = None,
     levels: Iterable[Any] | None = None,
+    ignore: str | Iterable[str] = (),
     **style: Any,
 ) -> None:
     """Draw `y` against `x` as a line for each value of the column `by`.
@@ -41,8 +43,10 @@ def theory(
     Args:
         like: a recurring thing ("tied", "bayes", ...) whose colour, marker and name to take.
         levels: all the values of `by` that are to share the colours, if this table lacks some.
+        ignore: kinds of caveat, such as "dominant_mode", for which the line stays solid.
         style: matplotlib's line properties, such as `color` or `label`.
     """
+    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     for rows, look in _groups(ax, table, x, y, by, like, levels, style):
         if rows[x].duplicated().any():
             raise InputError(f"several rows share a value of {x}: select rows, or group with by=")
@@ -50,6 +54,9 @@ def theory(
         xs = rows[x].to_numpy(float)
         ys = np.where(_filled(rows, "error"), np.nan, rows[y].astype(float))
         doubtful = _filled(rows, "caveats")
+        if "caveat_kinds" in rows:
+            kinds = [set(text.split()) for text in rows["caveat_kinds"].fillna("")]
+            doubtful &= [not (found and found <= ignored) for found in kinds]
         ax.plot(xs, np.where(doubtful, np.nan, ys), gid="theory", **look)
         if doubtful.any():
             joined = np.convolve(doubtful, [1, 1, 1])[1:-1] > 0  # reach the solid line's ends
@@ -96,7 +103,10 @@ def runs(
 def threshold(
     ax: Axes, at: float, label: str = "", *, horizontal: bool = False, **style: Any
 ) -> None:
-    """Mark a threshold with a dotted line across the axes, and write `label` along it."""
+    """Mark a threshold with a dotted line across the axes, and write `label` along it.
+
+    A label that starts with an underscore names the line in the figure's CSV, and is not written.
+    """
     look: dict[str, Any] = {
         "color": theme.GREY,
         "linestyle": ":",
@@ -104,8 +114,9 @@ def threshold(
         "zorder": 1,
     } | style
     look |= {"label": _hidden(label or "threshold"), "gid": "threshold"}
-    text: dict[str, Any] = {"textcoords": "offset points", "fontsize": 10.5, "ha": "right"}
+    text: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "ha": "right"}
     text["color"] = style.get("color", "#555555")
+    label = "" if label.startswith("_") else label
     if horizontal:
         ax.axhline(at, **look)
         ax.annotate(label, (1, at), (0, 3), ax.get_yaxis_transform(), **text)
@@ -116,6 +127,7 @@ def threshold(
         )
 
 
+@styled
 def legend(where: Axes | Figure, **options: Any) -> Legend:
     """A legend inside an axes, or under a whole figure. `options` go to matplotlib's `legend`.
 
@@ -138,7 +150,8 @@ def legend(where: Axes | Figure, **options: Any) -> Legend:
         entries["not converged"] = [hollow]
     if isinstance(where, Figure):
         longest = max((len(label) for label in entries if "$" not in label), default=10)
-        fit = int(where.get_figwidth() / (0.6 + 0.085 * max(longest, 10)))
+        entry = (0.6 + 0.085 * max(longest, 10)) * settings()["font.size"] / FONT_SIZE
+        fit = int(where.get_figwidth() / entry)
         options = {"loc": "outside lower center", "ncols": max(fit, 1)} | options
     handles: list[Any] = [_one_of_each(group) for group in entries.values()]
     made = where.legend(handles, list(entries), **options)
@@ -168,7 +181,8 @@ def _groups(
     if by is None:
         shade = theme.color(like or "tied")
         _, marker, label = theme.THINGS[like or "tied"]
-        groups = [(table, {"color": shade, "marker": marker, "label": label if like else ""})]
+        label = label if like else _hidden(theme.axis_label(y))
+        groups = [(table, {"color": shade, "marker": marker, "label": label})]
     else:
         looks = _looks(ax, by, list(table[by].dropna().unique()), levels)
         groups = [(table[table[by] == level], look) for level, look in looks.items()]

@@ -7,6 +7,7 @@ height, with that share written in the corner. The rest has area 1 − atom, not
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
@@ -14,6 +15,74 @@ from hdattention.plotting import theme
 from hdattention.support.errors import InputError, check_number
 
 ATOM = "share at zero"
+
+
+def spectrum(
+    ax: Axes,
+    runs: Any,
+    predicted: Any = None,
+    bins: Any = 40,
+    *,
+    root: bool = False,
+    like: str | None = None,
+    **style: Any,
+) -> None:
+    """Draw trained eigenvalues as a histogram under their predicted law, each with its atom.
+
+    The axis covers both. An untied student has singular values in place of eigenvalues.
+
+    Args:
+        runs: a run, a list of runs, or rows of `sweep`. All their values are pooled.
+        predicted: what `learned_spectrum` returns, or None for the histogram alone.
+        bins: a number of bins, or their edges.
+        root: draw the square roots, which are the singular values of the weights.
+        like: the recurring thing whose colour the bars take. The default is the student's.
+        style: matplotlib's patch properties for the bars, such as `color` or `label`.
+    """
+    values, model = _pooled(runs)
+    if predicted is not None and not hasattr(predicted, "pdf"):
+        kind = type(predicted).__name__
+        raise InputError(f"predicted must be the result of learned_spectrum, not a {kind}")
+    support = np.reshape([] if predicted is None else predicted.support, (-1, 2))
+    if root:
+        if values.min() < 0 or (support < 0).any():
+            raise InputError("root=True needs a spectrum with no negative eigenvalue")
+        values, support = np.sqrt(values), np.sqrt(support)
+    everything = np.concatenate([[0], values, support.ravel()])
+    edges = np.histogram_bin_edges(everything, bins)
+    histogram(ax, values, edges, zero=0, like=like or model, **{"label": "training"} | style)
+    if predicted is not None:
+        x = _points_on(support, edges[0], edges[-1])
+        density = 2 * x * predicted.pdf(x**2) if root else predicted.pdf(x)
+        law(ax, x, density, predicted.atom, label="theory")
+    name = "singular value" if root or model == "untied" else "eigenvalue"
+    ax.set_xlabel(ax.get_xlabel() or name)
+    ax.set_ymargin(0.3)  # room for the shares at zero
+
+
+def _pooled(runs: Any) -> tuple[np.ndarray, str]:
+    """The eigenvalues of all the runs, and the first one's model."""
+    if isinstance(runs, pd.Series):
+        runs = runs.to_frame().T
+    if isinstance(runs, pd.DataFrame):
+        theme.check_columns(runs, "eigenvalues")
+        each, models = list(runs["eigenvalues"]), list(runs.get("model", ["tied"]))
+    else:
+        listed = runs if isinstance(runs, list | tuple) else [runs]
+        if not listed or not all(hasattr(run, "eigenvalues") for run in listed):
+            raise InputError("runs must be a run, a list of runs or a table from sweep")
+        each, models = [run.eigenvalues for run in listed], [listed[0].problem.model]
+    if failed := sum(np.ndim(values) == 0 for values in each):
+        raise InputError(f"{failed} of the {len(each)} runs failed, and have no eigenvalues")
+    return np.concatenate([np.ravel(values) for values in each]), models[0]
+
+
+def _points_on(support: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Points of [low, high] that crowd at the edges of `support`, where a density is steep."""
+    count = max(240 // max(len(support), 1), 16)
+    shares = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+    inside = support[:, :1] + np.diff(support) * shares
+    return np.unique(np.clip([low, *inside.ravel(), high], low, high))
 
 
 def histogram(
@@ -43,11 +112,12 @@ def histogram(
         "alpha": 0.45,
         "fill": True,
         "gid": "histogram",
+        "label": "_measured",
     } | style
     ax.stairs(counts / (sample.size * np.diff(edges)), edges, **look)
     if at_zero.any():
         stem = {"linewidth": 7, "alpha": look["alpha"], "solid_capstyle": "butt"}
-        _atom(ax, float(at_zero.mean()), look["color"], style.get("label", "measured"), stem)
+        _atom(ax, float(at_zero.mean()), look["color"], look["label"], stem)
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
@@ -61,18 +131,20 @@ def law(
     **style: Any,
 ) -> None:
     """Draw a predicted `density` at the points `x`, and an `atom` at zero if it has one."""
-    look: dict[str, Any] = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"} | style
+    look: dict[str, Any] = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"}
+    look |= {"label": "_predicted"} | style
     ax.plot(x, density, **look)
     if check_number("atom", atom, -1e-6, 1 + 1e-6) > 1e-6:
         stem = {"linewidth": 1.5, "marker": "o", "markevery": [1], "markersize": 4.5}
-        _atom(ax, float(atom), look["color"], style.get("label", "predicted"), stem)
+        _atom(ax, float(atom), look["color"], look["label"], stem)
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
 def _atom(ax: Axes, mass: float, shade: str, label: str, stem: dict[str, Any]) -> None:
     row = sum(line.get_gid() == ATOM for line in ax.lines)
+    name = "_" + label.removeprefix("_")
     blend = ax.get_xaxis_transform()
-    ax.plot([0, 0], [0, mass], transform=blend, color=shade, label="_" + label, gid=ATOM, **stem)
+    ax.plot([0, 0], [0, mass], transform=blend, color=shade, label=name, gid=ATOM, **stem)
     ax.annotate(
         f"at zero: {mass:.1%}",
         (1, 1),
@@ -82,5 +154,5 @@ def _atom(ax: Axes, mass: float, shade: str, label: str, stem: dict[str, Any]) -
         ha="right",
         va="top",
         color=shade,
-        fontsize=10.5,
+        fontsize="small",
     )

@@ -1,17 +1,14 @@
-"""The colours, markers, names and sizes that every figure shares."""
+"""The colours, markers and names that every figure shares."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import matplotlib as mpl
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
 
-from hdattention.support.errors import InputError, check_choice, check_integer
+from hdattention.support.errors import InputError, check_choice
 
 # Okabe and Ito's palette, which the common kinds of colour blindness keep apart.
 BLUE, VERMILION, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
@@ -30,9 +27,26 @@ THINGS = {
     "theory": (INK, "o", "theory"),
     "lbfgs": (BLUE, "o", "L-BFGS"),
     "adam": (ORANGE, "^", "Adam"),
+    "sgd": (VERMILION, "s", "SGD"),
+    "gd": (PURPLE, "v", "gradient descent"),
+    "flow": (INK, "o", "gradient flow"),
     "amp": (GREEN, "D", "AMP"),
     "seq2lab": (BLUE, "o", "seq2lab"),
     "seq2seq": (PURPLE, "v", "seq2seq"),
+    "square": (BLUE, "o", "squared loss"),
+    "cross_entropy": (VERMILION, "s", "cross-entropy"),
+    "linear": (GREEN, "^", "linear"),
+    "causal": (PURPLE, "D", "causal"),
+    "gaussian": (BLUE, "o", "Gaussian"),
+    "sphere": (GREEN, "s", "one length"),
+    "rademacher": (ORANGE, "^", "Rademacher"),
+    "student": (VERMILION, "v", "heavy-tailed"),
+    "correlated": (PURPLE, "D", "correlated"),
+    "wide": (BLUE, "o", "wide"),
+    "narrow": (ORANGE, "s", "narrow"),
+    "paper": (GREY, "x", "paper's theory"),
+    "own": (BLUE, "o", "own"),
+    "cross": (VERMILION, "s", "cross"),
     "overfitting": (VERMILION, "^", "overfitting"),
     "underfitting": (SKY, "v", "underfitting"),
     "approximation": (GREEN, "s", "approximation"),
@@ -55,49 +69,12 @@ COLUMNS = {
     "n": ("samples", "$n$"),
     "m": ("overlap", "$m$"),
     "q": ("squared norm", "$q$"),
+    "time": ("time", "$t$"),
+    "heads": ("heads", "$H$"),
+    "target_heads": ("target's heads", "$H_0$"),
+    "modes": ("modes kept apart", "$K$"),
     "weight_error": ("weight error", "$E_w$"),
 }
-
-STYLE: dict[Any, Any] = {
-    "font.size": 12.5,
-    "axes.titlesize": 12.5,
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#555555",
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=CYCLE),
-    "xtick.labelsize": 11.5,
-    "ytick.labelsize": 11.5,
-    "legend.fontsize": 11,
-    "legend.frameon": False,
-    "legend.handlelength": 1.5,
-    "legend.handletextpad": 0.5,
-    "legend.labelspacing": 0.3,
-    "legend.columnspacing": 1.2,
-    "lines.linewidth": 2,
-    "lines.markersize": 5.5,
-    "image.cmap": "viridis",
-    "figure.facecolor": "white",
-    "figure.constrained_layout.use": True,
-    "pdf.fonttype": 42,
-}
-
-
-def panels(count: int = 1, *, height: float | None = None, **options: Any) -> tuple[Figure, Any]:
-    """A figure in the book's style, with `count` panels set at most two across.
-
-    Returns the figure and its axes: one `Axes`, or a flat array of them. `height` is a row's
-    height in inches, and `options` (such as `sharex=True`) go to `matplotlib.pyplot.subplots`.
-    """
-    count = check_integer("count", count, 1, 12)
-    mpl.rcParams.update(STYLE)
-    columns, rows = min(count, 2), math.ceil(count / 2)
-    width, usual = (5.6, 3.8) if count == 1 else (8.0, 3.5 if rows == 1 else 3.1)
-    size = (width, rows * (height or usual))
-    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
-    for spare in grid.flat[count:]:
-        spare.remove()
-    return figure, grid[0, 0] if count == 1 else grid.ravel()[:count]
 
 
 def color(name: str) -> str:
@@ -121,6 +98,8 @@ def level_label(column: str, value: Any) -> str:
     """The words for one value of a column in a legend."""
     if isinstance(value, str):
         return THINGS[value][2] if value in THINGS else value
+    if isinstance(value, bool | np.bool_):
+        return f"{'' if value else 'not '}{column.replace('_', ' ')}"
     name = COLUMNS[column][1] if column in COLUMNS else column.replace("_", " ")
     if column == "weight_decay" and value == 0:
         return rf"{name} $\to$ 0"

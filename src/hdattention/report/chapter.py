@@ -17,18 +17,17 @@ import numpy as np
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 
-from hdattention.plotting.narrow import stack
+from hdattention.plotting.export import Export, requested
 from hdattention.report.checks import judge
-from hdattention.report.plotted import plotted
+from hdattention.report.files import save, save_narrow
+from hdattention.report.plotted import UNNAMED, checksum
 from hdattention.report.text import escape, frame_table
 from hdattention.support.errors import InputError
-from hdattention.support.tables import write_csv
+from hdattention.support.notices import warn
 
 RECORD = "hdattention"
 FORMATS = ("pdf", "png", "csv")
-DPI = 200
 PIXELS_PER_INCH = 92  # on the page
 
 
@@ -40,13 +39,19 @@ class NotRun(Exception):
 
 
 class Report:
-    """A chapter's figures, numbers, tables and checks. Figures go to `figures/<chapter>/`."""
+    """A chapter's figures, numbers, tables and checks. Figures go to `figures/<chapter>/`.
 
-    def __init__(self, chapter: str) -> None:
+    `lead` names the figure that the chapter's page opens with.
+    """
+
+    def __init__(self, chapter: str, *, lead: str | None = None) -> None:
+        self._lead = None if lead is None else _checked_name("lead", lead)
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
     def figure(self, name: str, figure: Figure, *, caption: str, alt: str) -> None:
         """Show a figure, and save it as PDF and PNG with a CSV of what it plots.
+
+        Anything drawn without a `label` has no name in the CSV, and gives a warning.
 
         Args:
             name: the files' name. Write it as a literal, so that it can be listed without a run.
@@ -55,33 +60,33 @@ class Report:
         """
         stem = self._folder / _checked_name("a figure's name", name)
         caption, alt = _checked_text("caption", caption), _checked_text("alt", alt)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        data = plotted(figure)
-        write_csv(data, stem.with_suffix(".csv"))
-        figure.savefig(stem.with_suffix(".png"), dpi=DPI)
-        layout = figure.get_layout_engine()
-        figure.set_layout_engine("none")  # laying out again would take as long as drawing
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-        figure.set_layout_engine(layout)
-        width = round(figure.get_figwidth() * PIXELS_PER_INCH)
-        narrow = stack(figure)
-        if narrow:
-            figure.savefig(stem.with_suffix(".narrow.png"), dpi=DPI)
+        export = requested()
         plt.close(figure)
+        if export is not None and export.figures is not None and name not in export.figures:
+            return
+        asked = export or Export()
+        data = save(figure, stem, asked)
+        width = round(figure.get_figwidth() * PIXELS_PER_INCH)
+        narrow = export is None and save_narrow(figure, stem)
+        if len(panels := data["panel"][data["series"].str.startswith(f"{UNNAMED} ")]):
+            warn(
+                f"figure {name} has a series with no name in panel {panels.iloc[0]}: give it a "
+                "label, with a leading underscore to keep it out of the legend"
+            )
 
         # nbval ignores images, so the plain text carries a sum that changes with the data.
-        numbers = data.select_dtypes(float).to_numpy(float)
-        total = np.abs(numbers[np.isfinite(numbers)]).sum()
         picture = {
-            "image/png": base64.b64encode(stem.with_suffix(".png").read_bytes()).decode(),
-            "text/plain": f"<figure {name}: {len(data)} rows, checksum {total:.6g}>",
+            "text/plain": f"<figure {name}: {len(data)} rows, checksum {checksum(data):.2f}>"
         }
+        if "png" in asked.formats:
+            picture["image/png"] = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
         metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}
         display(picture, metadata=metadata, raw=True)
-        links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in FORMATS)
+        kinds = dict.fromkeys([*asked.formats, "csv"])
+        links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in kinds)
         record = {"name": name, "stem": stem.as_posix(), "caption": caption, "alt": alt}
         text = f"**Figure “{name}”.** {caption} {links}"
-        _show(text, "figure", width=width, narrow=narrow, **record)
+        _show(text, "figure", width=width, narrow=narrow, lead=name == self._lead, **record)
 
     def glue(self, **values: float | str) -> None:
         """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""
@@ -121,19 +126,22 @@ class Report:
     def check(
         self,
         claim: str,
-        measured: ArrayLike,
+        measured: Any,
         *,
         what: str,
         at_least: float | None = None,
         at_most: float | None = None,
+        worst: float | None = None,
         partly: float | None = None,
+        reduce: str | None = None,
         expect: str = "holds",
         fmt: str | None = None,
     ) -> None:
         """Test a claim, and show the verdict.
 
-        The claim holds if every measured value is within the tolerance, holds in part if some are
-        or if some reach `partly`, and otherwise fails. A NaN makes it "not measured".
+        The claim holds if every value is within the tolerance. With `worst`, it holds in part if
+        every value is within that. Without, it holds in part if some are within the tolerance or
+        within `partly`. Otherwise it fails. A NaN anywhere makes it "not measured".
 
         Args:
             claim: one sentence of Markdown that can stand alone in the book's table of claims.
@@ -141,12 +149,15 @@ class Report:
             what: what the number is, such as "median gap from theory".
             at_least: the least value that passes.
             at_most: the greatest value that passes.
-            partly: a looser bound, beyond the tolerance.
+            worst: a looser bound, beyond the tolerance, that every value must meet.
+            partly: a looser bound that one value must meet, in place of `worst`.
+            reduce: "median", "mean", "max" or "min", to judge that of the values. A list of arrays
+                or a grouped pandas column gives one for each. Unlike pandas, it skips no NaN.
             expect: the verdict that the prose gives: "holds", "in part" or "fails".
             fmt: the format of the numbers, such as ".1%".
         """
         claim, what = _checked_text("claim", claim), _checked_text("what", what)
-        check = judge(claim, measured, what, at_least, at_most, partly, expect, fmt)
+        check = judge(claim, measured, what, at_least, at_most, partly, worst, reduce, expect, fmt)
         text = f"> **Check: {check.verdict}.** {claim}\n>\n> {check.evidence}"
         _show(text, "check", **dataclasses.asdict(check))
 

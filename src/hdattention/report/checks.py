@@ -1,15 +1,17 @@
 """From a measured value and a tolerance to a verdict."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from pandas.api.typing import SeriesGroupBy
 
 from hdattention.report.text import number
 from hdattention.support.errors import InputError, check_choice
 
 VERDICTS = ("holds", "in part", "fails")
 NOT_MEASURED = "not measured"
+REDUCTIONS: dict[str, Any] = {"median": np.median, "mean": np.mean, "max": np.max, "min": np.min}
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,13 @@ class Check:
 
 def judge(
     claim: str,
-    measured: ArrayLike,
+    measured: Any,
     what: str,
     at_least: float | None,
     at_most: float | None,
     partly: float | None,
+    worst: float | None,
+    reduce: str | None,
     expect: str,
     fmt: str | None,
 ) -> Check:
@@ -58,20 +62,45 @@ def judge(
             f"at most {number(high, fmt)}" if at_least is None else f"at least {number(low, fmt)}"
         )
 
-    values = np.asarray(measured, float).ravel()
-    passed = near = (low <= values) & (values <= high)
-    if partly is not None:
-        if low <= partly <= high:
-            raise InputError(f"partly must lie outside the tolerance ({tolerance}), not {partly:g}")
-        near = (min(low, partly) <= values) & (values <= max(high, partly))
-        tolerance += f"; in part {'up' if partly > high else 'down'} to {number(partly, fmt)}"
+    if partly is not None and worst is not None:
+        raise InputError("a check takes worst or partly, not both")
+    loose, name = (partly, "partly") if worst is None else (worst, "worst")
+    if loose is not None:
+        if low <= loose <= high:
+            raise InputError(f"{name} must lie outside the tolerance ({tolerance}), not {loose:g}")
+        if worst is None:
+            words = "up to" if loose > high else "down to"
+        else:
+            words = "if none is above" if loose > high else "if none is below"
+        tolerance += f"; in part {words} {number(loose, fmt)}"
 
-    if values.size == 0 or np.isnan(values).any():
+    samples = _samples(measured, reduce)
+    values = np.concatenate([[], *samples])
+    if np.isnan(values).any() or not samples or not all(map(len, samples)):
         shown = f"{np.isnan(values).sum()} of {values.size} values missing"
         return Check(claim, what, shown, tolerance, NOT_MEASURED, expect)
+    if reduce is not None:
+        values = np.array([REDUCTIONS[reduce](sample) for sample in samples])
+
+    passed = near = (low <= values) & (values <= high)
+    if loose is not None:
+        near = (min(low, loose) <= values) & (values <= max(high, loose))
     ends = dict.fromkeys([number(values.min(), fmt), number(values.max(), fmt)])
     shown = " to ".join(ends)
     if values.size > 1:
         shown += f", {passed.sum()} of {values.size} within tolerance"
-    verdict = "holds" if passed.all() else "in part" if near.any() else "fails"
+    in_part = near.any() if worst is None else near.all()
+    verdict = "holds" if passed.all() else "in part" if in_part else "fails"
     return Check(claim, what, shown, tolerance, verdict, expect)
+
+
+def _samples(measured: Any, reduce: str | None) -> list[np.ndarray]:
+    """The groups of values that are each reduced to one number."""
+    parts = [measured]
+    if reduce is not None:
+        check_choice("reduce", reduce, REDUCTIONS)
+        if isinstance(measured, SeriesGroupBy):
+            parts = [part for _, part in measured]
+        elif isinstance(measured, list | tuple) and any(np.ndim(part) for part in measured):
+            parts = list(measured)
+    return [np.asarray(part, float).ravel() for part in parts]

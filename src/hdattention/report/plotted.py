@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.collections import Collection, LineCollection, PathCollection, QuadMesh
+from matplotlib.collections import (
+    Collection,
+    FillBetweenPolyCollection,
+    LineCollection,
+    PathCollection,
+    QuadMesh,
+)
 from matplotlib.container import BarContainer, ErrorbarContainer
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
@@ -14,20 +20,23 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, StepPatch
 
+from hdattention.plotting.curves import CAVEAT
+from hdattention.plotting.layout import main_axes
 from hdattention.plotting.theme import axis_name
 
 NUMBERS = ["x", "y", "x_low", "x_high", "y_low", "y_high", "value"]
+UNNAMED = "unnamed"
 Part = tuple[str, dict[str, Any]]
 
 
 def plotted(figure: Figure) -> pd.DataFrame:
     """A row for each point, bar or cell: its panel, series, kind, axis names and numbers.
 
-    `x_low` to `y_high` are the ends of an error bar or the edges of a bin or cell. `value` is what
-    a colour stands for. Columns that the figure does not use are left out.
+    `x_low` to `y_high` are the ends of an error bar or the edges of a bin, band or cell. `value` is
+    what a colour stands for. Columns that the figure does not use are left out.
     """
-    tables = []
-    main: list[Any] = [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
+    parts = []
+    main = main_axes(figure)
     for panel, ax in enumerate([*main, *(inset for host in main for inset in host.child_axes)], 1):
         if ax.get_label() == "<colorbar>":
             continue
@@ -39,17 +48,36 @@ def plotted(figure: Figure) -> pd.DataFrame:
                 r"^_((child|container)\d+$|nolegend_$)?", "", str(artist.get_label() or "")
             )
             for kind, columns in _read(ax, artist):
-                table = pd.DataFrame({name: _floats(v) for name, v in columns.items()})
-                table = table.dropna(subset=["y"] if "y" in table else None, how="all")
+                numbers = {name: _floats(values) for name, values in columns.items()}
+                missing = np.isnan([numbers["y"]] if "y" in numbers else list(numbers.values()))
+                keep = ~np.atleast_2d(missing).all(axis=0)
                 names = {"panel": panel, "title": ax.get_title("left") or ax.get_title()}
-                names |= {"series": label or f"series {index}", "kind": kind}
+                names |= {"series": label or f"{UNNAMED} {index}", "kind": kind}
                 names |= {"x_name": axis_name(ax, "x"), "y_name": axis_name(ax, "y")}
-                tables.append(table.assign(**names))
+                parts.append((int(keep.sum()), names, {k: v[keep] for k, v in numbers.items()}))
+
+    counts = [count for count, _, _ in parts]
     words = ["panel", "title", "series", "kind", "x_name", "y_name"]
-    if not tables:
-        return pd.DataFrame(columns=words)
-    whole = pd.concat(tables, ignore_index=True)
-    return whole[[*words, *(name for name in NUMBERS if name in whole)]]
+    table = pd.DataFrame([names for _, names, _ in parts], columns=words)
+    table = table.loc[table.index.repeat(counts)].reset_index(drop=True)
+    for name in NUMBERS:
+        if any(name in numbers for _, _, numbers in parts):
+            table[name] = np.concatenate([v.get(name, np.full(n, np.nan)) for n, _, v in parts])
+    # A dashed line reaches out to the solid line's ends, which have no caveat.
+    lines = table[table["kind"].isin(["theory", CAVEAT])]
+    borrowed = lines.drop(columns="kind").duplicated() & (lines["kind"] == CAVEAT)
+    return table.drop(lines.index[borrowed]).reset_index(drop=True)
+
+
+def checksum(table: pd.DataFrame) -> float:
+    """A number that changes with the size, sign or order of a table's numbers, but not by rounding.
+
+    Each counts by its signed logarithm, so that small errors are not lost beside large sample
+    sizes, and with a weight that grows along the table.
+    """
+    numbers = table[[name for name in NUMBERS if name in table]].to_numpy(float).ravel()
+    terms = np.linspace(1, 2, len(numbers)) * np.arcsinh(1e6 * numbers)
+    return float(terms[np.isfinite(terms)].sum())
 
 
 def _read(ax: Any, artist: Any) -> Iterator[Part]:
@@ -75,6 +103,8 @@ def _read(ax: Any, artist: Any) -> Iterator[Part]:
         x, y = np.ma.asarray(artist.get_offsets()).T
         shades = artist.get_array()
         yield "points", {"x": x, "y": y} | ({} if shades is None else {"value": shades})
+    elif isinstance(artist, FillBetweenPolyCollection):
+        yield from (_band(ax, artist, path.vertices) for path in artist.get_paths())
     elif isinstance(artist, Collection):
         kind = "segment" if isinstance(artist, LineCollection) else "outline"
         for path in artist.get_paths():
@@ -93,6 +123,18 @@ def _line(ax: Any, line: Line2D) -> Part:
     if len(columns) == 1:  # a line right across the axes has one coordinate
         columns = {name: values[:1] for name, values in columns.items()}
     return kind, columns
+
+
+def _band(ax: Any, band: Any, outline: Any) -> Part:
+    """The outline starts, runs along one edge, turns, runs back along the other, and closes."""
+    count = (len(outline) - 3) // 2
+    edges = (outline[1 : count + 1], outline[-2 : -count - 2 : -1])
+    first, second = (_in_data(ax, band.get_transform(), edge) for edge in edges)
+    across = "y" if band.t_direction == "x" else "x"
+    if across in first:
+        ends = np.sort([first.pop(across), second[across]], axis=0)
+        first[f"{across}_low"], first[f"{across}_high"] = ends
+    return "band", first
 
 
 def _in_data(ax: Any, transform: Any, points: Any) -> dict[str, Any]:

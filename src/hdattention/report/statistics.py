@@ -10,9 +10,11 @@ from hdattention.support.errors import InputError
 
 
 def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error") -> pd.DataFrame:
-    """A row for each value of the columns `by`: `mean` and `sem` of `y`, `runs`, `converged`.
+    """A row for each value of the columns `by`: `mean` and `sem` of `y`, and counts.
 
-    `runs` counts those that gave a value. `converged` is true if none failed or stopped short.
+    `runs` counts those that gave a value, and `failed` those that did not. If any failed, `mean`
+    and `sem` are NaN, since the rest are no fair sample. `converged` is true if none failed or
+    stopped short.
     """
     keys = [by] if isinstance(by, str) else list(by)
     check_columns(runs, y, *keys)
@@ -20,10 +22,16 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error"
     good = values.notna()
     if "converged" in runs:
         good &= runs["converged"].eq(True).fillna(False).astype(bool)
-    groups = runs[keys].assign(_y=values, _good=good).groupby(keys, dropna=False)
-    return groups.agg(
-        mean=("_y", "mean"), sem=("_y", "sem"), runs=("_y", "count"), converged=("_good", "all")
-    ).reset_index()
+    groups = runs[keys].assign(_y=values, _good=good, _lost=values.isna())
+    table = groups.groupby(keys, dropna=False).agg(
+        mean=("_y", "mean"),
+        sem=("_y", "sem"),
+        runs=("_y", "count"),
+        converged=("_good", "all"),
+        failed=("_lost", "sum"),
+    )
+    table.loc[table["failed"] > 0, ["mean", "sem"]] = np.nan
+    return table.reset_index()
 
 
 def compare(
@@ -36,9 +44,9 @@ def compare(
 ) -> pd.DataFrame:
     """`summarize` the runs, and join the row of `theory` that has the same columns `on`.
 
-    Adds `theory`, `gap` = mean/theory − 1 (NaN where the theory is zero or failed) and `caveats`.
-    `by` names further columns that split the runs but not the theory, such as `d`. Nothing is
-    interpolated: the theory must have been solved at every point that was trained.
+    Adds `theory`, `gap` = mean/theory − 1 (NaN where the theory is zero, or it or a run failed),
+    `caveats` and `caveat_kinds`. `by` names further columns that split the runs but not the theory,
+    such as `d`. Nothing is interpolated: the theory must have been solved at every point trained.
     """
     keys = [on] if isinstance(on, str) else list(on)
     check_columns(theory, y, *keys)
@@ -53,7 +61,8 @@ def compare(
     rows = theory.iloc[[position[key] for key in wanted]].reset_index(drop=True)
     table["theory"] = rows[y].astype(float)
     table["gap"] = table["mean"] / table["theory"].replace(0, np.nan) - 1
-    table["caveats"] = rows["caveats"].fillna("") if "caveats" in rows else ""
+    for name in ("caveats", "caveat_kinds"):
+        table[name] = rows[name].fillna("") if name in rows else ""
     return table
 
 

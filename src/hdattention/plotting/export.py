@@ -1,0 +1,59 @@
+"""How figures are to leave a chapter, as `hdattention figures` asks through the environment."""
+
+import json
+import os
+from dataclasses import dataclass, fields
+from functools import cache
+
+from hdattention.support.errors import InputError, check_choice, check_integer, check_number
+
+VARIABLE = "HDATTENTION_EXPORT"
+FORMATS = ("pdf", "png", "svg", "csv")
+
+
+@dataclass(frozen=True)
+class Export:
+    """The keys of the JSON object in HDATTENTION_EXPORT. Each may be left out or null.
+
+    Attributes:
+        formats: the files to write. The CSV is always written.
+        style: "talk", or the path of a .mplstyle file that is laid over the book's style.
+        size: width and height in inches.
+        panel: the one panel to keep, counted from 1.
+        figures: the names of the figures that are wanted. The others are not drawn.
+    """
+
+    formats: tuple[str, ...] = ("pdf", "png")
+    style: str | None = None
+    size: tuple[float, float] | None = None
+    panel: int | None = None
+    figures: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for kind in self.formats:
+            check_choice("a format", kind, FORMATS)
+        if self.size is not None:
+            if not isinstance(self.size, tuple) or len(self.size) != 2:
+                raise InputError(f"size must be a width and a height, not {self.size!r:.60}")
+            for inches in self.size:
+                check_number("a figure's size in inches", inches, 1, 50)
+        if self.panel is not None:
+            check_integer("panel", self.panel, 1, 99)
+
+
+def requested() -> Export | None:
+    """What the environment asks for, or None in the book and in a reader's own program."""
+    text = os.environ.get(VARIABLE)
+    return _parse(text) if text else None
+
+
+@cache
+def _parse(text: str) -> Export:
+    try:
+        pairs = json.loads(text).items()
+    except (ValueError, AttributeError):
+        raise InputError(f"{VARIABLE} must be a JSON object, not {text!r:.60}") from None
+    for key, _ in pairs:
+        check_choice(f"a key of {VARIABLE}", key, [field.name for field in fields(Export)])
+    given = {key: value for key, value in pairs if value is not None}
+    return Export(**given | {k: tuple(v) for k, v in given.items() if isinstance(v, list)})
