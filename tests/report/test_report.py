@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from hdattention import InputError, plotting
-from hdattention.report import Report, chapter, compare, summarize
+from hdattention.report import Report, chapter, compare, files, summarize
 from hdattention.report.plotted import checksum, plotted
 
 
@@ -169,16 +169,16 @@ def two_panels(name="f"):
 
 
 def test_the_callers_settings_are_neither_used_nor_changed(records, tmp_path, caplog):
-    def files():
+    def written():
         two_panels()
         return {path.name: path.read_bytes() for path in (tmp_path / "figures" / "c").iterdir()}
 
-    plain = files()
+    plain = written()
     own = {"font.family": "No Such Font", "font.sans-serif": ["Nor This"], "text.usetex": True}
     own |= {"lines.linewidth": 9, "axes.grid": True, "savefig.bbox": "tight", "xtick.top": True}
     with mpl.rc_context(own):
         before = dict(dict.items(mpl.rcParams))
-        assert files() == plain and len(plain) == 4
+        assert written() == plain and len(plain) == 4
         assert dict(dict.items(mpl.rcParams)) == before
     assert not caplog.records and records[-1]["lead"]
 
@@ -211,3 +211,25 @@ def test_an_impossible_export_is_refused(records, monkeypatch, asked, message):
     monkeypatch.setenv("HDATTENTION_EXPORT", asked)
     with pytest.raises(InputError, match=message):
         two_panels()
+
+
+def test_a_store_serves_a_picture_only_for_the_very_same_figure(records, tmp_path, monkeypatch):
+    drawn = []
+
+    def draw(figure, formats):
+        drawn.append(figure)
+        return dict.fromkeys(formats, b"%d" % len(drawn))
+
+    def picture(y=2, shade="red", ticks="{x:g}"):
+        figure, ax = plotting.panels()
+        ax.plot([1, y], label="line")[0].set_color(shade)
+        ax.xaxis.set_major_formatter(ticks)
+        Report("c", store="store").figure("f", figure, caption="A caption.", alt="Words.")
+        return int((tmp_path / "figures" / "c" / "f.png").read_bytes())
+
+    monkeypatch.setattr(files, "draw", draw)
+    assert [picture(), picture(y=3), picture(shade="blue"), picture()] == [1, 2, 3, 1]
+    assert [picture(ticks=lambda x, _: "a") for _ in range(2)] == [4, 5]
+    for path in (tmp_path / "store" / "pictures").iterdir():
+        path.write_bytes(path.read_bytes()[:-30])
+    assert [picture(), picture()] == [6, 6]

@@ -18,13 +18,14 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from hdattention.plotting.export import Export, requested
+from hdattention.plotting.export import requested
 from hdattention.report.checks import judge
-from hdattention.report.files import save, save_narrow
-from hdattention.report.plotted import UNNAMED, checksum
+from hdattention.report.files import NARROW, draw, for_the_book, reshape
+from hdattention.report.plotted import UNNAMED, checksum, plotted
 from hdattention.report.text import escape, frame_table
 from hdattention.support.errors import InputError
 from hdattention.support.notices import warn
+from hdattention.support.tables import write_csv
 
 RECORD = "hdattention"
 FORMATS = ("pdf", "png", "csv")
@@ -41,10 +42,14 @@ class NotRun(Exception):
 class Report:
     """A chapter's figures, numbers, tables and checks. Figures go to `figures/<chapter>/`.
 
-    `lead` names the figure that the chapter's page opens with.
+    `lead` names the figure that the chapter's page opens with. With a `store`, a figure that has
+    not changed is copied from there, and not drawn again.
     """
 
-    def __init__(self, chapter: str, *, lead: str | None = None) -> None:
+    def __init__(
+        self, chapter: str, *, lead: str | None = None, store: str | Path | None = None
+    ) -> None:
+        self._store = store
         self._lead = None if lead is None else _checked_name("lead", lead)
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
@@ -62,12 +67,16 @@ class Report:
         caption, alt = _checked_text("caption", caption), _checked_text("alt", alt)
         export = requested()
         plt.close(figure)
-        if export is not None and export.figures is not None and name not in export.figures:
-            return
-        asked = export or Export()
-        data = save(figure, stem, asked)
-        width = round(figure.get_figwidth() * PIXELS_PER_INCH)
-        narrow = export is None and save_narrow(figure, stem)
+        if export is not None:
+            if export.figures is not None and name not in export.figures:
+                return
+            reshape(figure, export)
+        data, width = plotted(figure), round(figure.get_figwidth() * PIXELS_PER_INCH)
+        files = draw(figure, export.formats) if export else for_the_book(figure, self._store)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        write_csv(data, stem.with_suffix(".csv"))
+        for ending, content in files.items():
+            stem.with_suffix(f".{ending}").write_bytes(content)
         if len(panels := data["panel"][data["series"].str.startswith(f"{UNNAMED} ")]):
             warn(
                 f"figure {name} has a series with no name in panel {panels.iloc[0]}: give it a "
@@ -78,15 +87,17 @@ class Report:
         picture = {
             "text/plain": f"<figure {name}: {len(data)} rows, checksum {checksum(data):.2f}>"
         }
-        if "png" in asked.formats:
-            picture["image/png"] = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
+        if "png" in files:
+            picture["image/png"] = base64.b64encode(files["png"]).decode()
         metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}
         display(picture, metadata=metadata, raw=True)
-        kinds = dict.fromkeys([*asked.formats, "csv"])
+        kinds = [kind for kind in ("pdf", "png", "svg") if kind in files] + ["csv"]
         links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in kinds)
         record = {"name": name, "stem": stem.as_posix(), "caption": caption, "alt": alt}
         text = f"**Figure “{name}”.** {caption} {links}"
-        _show(text, "figure", width=width, narrow=narrow, lead=name == self._lead, **record)
+        _show(
+            text, "figure", width=width, narrow=NARROW in files, lead=name == self._lead, **record
+        )
 
     def glue(self, **values: float | str) -> None:
         """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""

@@ -1,17 +1,18 @@
 """A figure's files: PNG, PDF and CSV for the book, or what an export asks for."""
 
+import io
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 from hdattention.plotting.export import Export
 from hdattention.plotting.layout import isolate, stack
 from hdattention.plotting.style import styled
-from hdattention.report.plotted import plotted
-from hdattention.support.tables import write_csv
+from hdattention.report import pictures
 
+NARROW = "narrow.png"
 # No dates, so that the same figure gives the same file.
 _OPTIONS: dict[str, dict[str, Any]] = {
     "png": {},
@@ -21,33 +22,36 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @styled
-def save(figure: Figure, stem: Path, export: Export) -> pd.DataFrame:
-    """Write the figure in each format, and the CSV of what it plots, which is also returned."""
+def reshape(figure: Figure, export: Export) -> None:
+    """Cut the figure down to the panel, and give it the size, that an export asks for."""
     if export.panel is not None:
         isolate(figure, export.panel)
     if export.size is not None:
         figure.set_size_inches(export.size)
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    data = plotted(figure)
-    write_csv(data, stem.with_suffix(".csv"))
-    _write(figure, [stem.with_suffix(f".{kind}") for kind in export.formats if kind != "csv"])
-    return data
 
 
 @styled
-def save_narrow(figure: Figure, stem: Path) -> bool:
-    """Stack the panels for a phone and write that PNG too, if they can be stacked."""
-    if stacked := stack(figure):
-        _write(figure, [stem.with_suffix(".narrow.png")])
-    return stacked
-
-
-def _write(figure: Figure, paths: list[Path]) -> None:
-    """Lay the figure out once. Left to itself, savefig does so and draws twice for each file."""
+def draw(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
+    """The figure in each format. It is laid out once, where savefig would do so for each file."""
     figure.set_dpi(200)  # the PNG's, which can then reuse the measured text
     if (layout := figure.get_layout_engine()) is not None:
         layout.execute(figure)
     figure.set_layout_engine(None)
-    for path in paths:
-        figure.savefig(path, **_OPTIONS[path.suffix[1:]])
+    files = {kind: io.BytesIO() for kind in formats if kind != "csv"}
+    for kind, file in files.items():
+        figure.savefig(file, format=kind, **_OPTIONS[kind])
     figure.set_layout_engine(layout)
+    return {kind: file.getvalue() for kind, file in files.items()}
+
+
+def for_the_book(figure: Figure, store: str | Path | None) -> dict[str, bytes]:
+    """PDF and PNG, and a PNG for a phone if the panels can be stacked."""
+    place = None if store is None else pictures.place(store, figure)
+    if place is not None and (kept := pictures.load(place)):
+        return kept
+    drawn = draw(figure, ["png", "pdf"])
+    if styled(stack)(figure):
+        drawn[NARROW] = draw(figure, ["png"])["png"]
+    if place is not None:
+        pictures.keep(place, drawn)
+    return drawn
