@@ -26,6 +26,14 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+      # Without its models this chapter says "Not run", and the build still succeeds.
+      - name: Refuse to publish without the real transformers
+        if: github.event_name != 'pull_request'
+        run: |
+          if ! find _build/html -path '*/real_transformers/truncation.csv' | grep -q .; then
+            echo "::error::The chapter on real transformers was not run. See the log above, and run this job again."
+            exit 1
+          fi
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html

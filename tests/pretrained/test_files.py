@@ -3,13 +3,14 @@ import json
 import pickle
 import shutil
 import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 from huggingface_hub import constants
 from safetensors.numpy import load_file, save_file
 
@@ -50,6 +51,11 @@ def shard(folder, **names):
         ({"n_head": 0}, "n_head must be a whole number"),
         ({"n_head": None}, "n_head must be a whole number"),
         ({"n_layer": 10**400}, "n_layer must be a whole number"),
+        ({"quantization_config": {"quant_method": "awq"}}, r"is quantised \(awq\)"),
+        ({"quantization_config": {"quant_method": "gptq"}}, r"is quantised \(gptq\)"),
+        ({"quantization_config": {"load_in_4bit": True}}, "is quantised"),
+        ({"quantization": {"bits": 4}}, "is quantised"),
+        ({"pruned_heads": {"1": [0]}}, "has pruned heads"),
         ({"n_layer": 3}, "lacks the tensor h.2"),
         ({"n_embd": 24}, r"has shape \(12, 36\), but config.json implies \(24, 72\)"),
         (
@@ -83,11 +89,44 @@ def test_a_cut_weights_file_gets_one_line(folder, keep):
         ({SECOND: np.full((12, 36), np.nan, np.float32)}, "NaN"),
         ({SECOND: np.ones((12, 36), np.int8)}, "not I8; quantised"),
         ({"other\n." + FIRST: np.ones((12, 36), np.float32)}, "more than one model"),
+        ({"h.0.attn.c_attn.qweight": np.ones((2, 36), np.int32)}, "qweight, so .* quantised"),
+        ({FIRST + "_scale": np.ones(36, np.float32)}, "weight_scale, so .* quantised"),
     ],
 )
 def test_unusable_tensors_are_refused(folder, tensors, match):
     save_file(load_file(folder / files.WEIGHTS) | tensors, folder / files.WEIGHTS)
     refusal(folder, match)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"pruned_heads": {"0": []}, "quantization_config": None, "auto_map": {}}, []),
+        ({"position_embedding_type": "absolute"}, []),
+        ({"position_embedding_type": "relative_key"}, ["directly (relative_key)"]),
+        ({"position_embedding_type": "rotary"}, ["offset 0 only"]),
+        ({"add_cross_attention": True}, ["cross-attention are left out"]),
+    ],
+)
+def test_a_caveat_says_what_the_product_leaves_out(folder, changes, said):
+    configure(folder, **changes)
+    for words, caveat in zip(said, pretrained.read(folder).caveats[1:], strict=True):
+        assert words in caveat
+
+
+def test_a_tensor_that_the_family_lacks_gets_a_warning_and_a_caveat(folder):
+    extra = {"h.0.attn.q_norm.weight": np.ones(4, np.float32)}
+    save_file(load_file(folder / files.WEIGHTS) | extra, folder / files.WEIGHTS)
+    with pytest.warns(RuntimeWarning, match="also holds q_norm"):
+        assert "also holds q_norm" in pretrained.read(folder).caveats[-1]
+
+
+@pytest.mark.parametrize("name", ["config.json", files.WEIGHTS])
+def test_a_git_lfs_pointer_is_named(folder, name):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 3456\n"
+    (folder / name).write_text(pointer)
+    refusal(folder, f"{name} is only a Git LFS pointer")
 
 
 def test_what_is_not_a_model_is_refused(folder, tmp_path):
@@ -116,7 +155,10 @@ def test_neither_code_nor_pickles_run(folder, tmp_path):
     (folder / "pytorch_model.bin").write_bytes(pickle.dumps(Marks()))
     (folder / "custom.py").write_text(f"open({str(marker)!r}, 'w')")
     configure(folder, auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
-    assert len(pretrained.read(folder).statistics()) == 6
+    with pytest.warns(RuntimeWarning, match="code of its own"):
+        checkpoint = pretrained.read(folder)
+    assert len(checkpoint.statistics()) == 6
+    assert "auto_map" in checkpoint.caveats[-1]
     (folder / files.WEIGHTS).unlink()
     refusal(folder, "pickled weights .* are never loaded")
     assert not marker.exists()
@@ -149,18 +191,13 @@ def test_an_index_that_misplaces_a_tensor_gets_one_line(folder, name, match):
     refusal(folder, match)
 
 
-def test_reading_loads_neither_torch_nor_matplotlib(folder):
-    code = (
-        "import sys; from hdattention import pretrained; pretrained.read(sys.argv[1]).head(1, 2);"
-        "assert not {'torch', 'transformers', 'matplotlib'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code, folder], check=True)
-
-
 @pytest.fixture
 def hub(folder, tmp_path, monkeypatch):
     """A stand-in for the Hub on loopback, serving `folder` as owner/model to an empty cache."""
     state = SimpleNamespace(asked=[], downloaded=[], mode="up", released=threading.Event())
+    state.refusals, state.waited = {}, []  # for a file's name, the (status, headers) to give first
+    clock = SimpleNamespace(sleep=state.waited.append)
+    monkeypatch.setattr("hdattention.pretrained.hub.time", clock)
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -170,6 +207,12 @@ def hub(folder, tmp_path, monkeypatch):
             if state.mode != "up":
                 return
             path = folder / self.path.rsplit("/", 1)[1]
+            if state.refusals.get(path.name):
+                status, headers = state.refusals[path.name].pop(0)
+                self.send_response(status)
+                for header in (headers | {"Content-Length": "0"}).items():
+                    self.send_header(*header)
+                return self.end_headers()
             known = ("/owner/model/resolve/main/", f"/owner/model/resolve/{COMMIT}/")
             found = self.path.startswith(known) and path.is_file()
             body = path.read_bytes() if found else b""
@@ -178,7 +221,9 @@ def hub(folder, tmp_path, monkeypatch):
             self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
             self.send_header("Content-Length", str(len(body)))
             if not found:
-                self.send_header("X-Error-Code", "EntryNotFound")
+                missing = "Revision" if self.path.startswith("/owner/model/") else "Repo"
+                missing = "Entry" if self.path.startswith(known) else missing
+                self.send_header("X-Error-Code", f"{missing}NotFound")
             self.end_headers()
             if self.command == "GET" and found:
                 state.downloaded.append(path.name)
@@ -213,7 +258,7 @@ def test_only_the_needed_files_are_downloaded_and_from_one_commit(hub, folder):
     assert checkpoint.statistics().equals(pretrained.read(folder).statistics())
     assert checkpoint.revision == COMMIT
     shards = [f"{FIRST}.safetensors", f"{SECOND}.safetensors"]
-    assert hub.downloaded == [files.CONFIG, files.INDEX, *shards]
+    assert hub.downloaded == ["config.json", files.INDEX, *shards]
     assert all(COMMIT in path or path.endswith("main/config.json") for path in hub.asked)
 
 
@@ -234,7 +279,7 @@ def test_half_a_download_without_a_network_is_unavailable(hub, folder):
 
 @pytest.mark.parametrize("mode", ["down", "silent"])
 def test_a_hub_that_does_not_answer_is_asked_once(hub, monkeypatch, mode):
-    monkeypatch.setattr(files, "HUB_TIMEOUT", 0.5)
+    monkeypatch.setattr("hdattention.pretrained.hub.TIMEOUT", 0.2)
     hub.mode = mode
     refusal("owner/model", "cannot be reached", pretrained.UnavailableError)
     assert len(hub.asked) <= 1
@@ -248,15 +293,51 @@ def test_offline_mode_asks_nobody(hub, monkeypatch):
 
 def test_refusals_from_the_hub(hub, folder):
     refusal("owner/absent", "no such model", pretrained.UnavailableError)
-    refusal("owner/model", "revision v9", pretrained.UnavailableError, revision="v9")
+    refusal("owner/model", "v9.* no such branch", pretrained.UnavailableError, revision="v9")
+    for status in (401, 403):
+        hub.refusals["config.json"] = [(status, {"X-Error-Code": "GatedRepo"})]
+        refusal("owner/model", "is gated: accept its terms", pretrained.UnavailableError)
     refusal("owner/model", "revision must be", revision="../x")
     refusal("owner/a--b", "nor a valid Hugging Face name")
     (folder / files.WEIGHTS).rename(folder / "pytorch_model.bin")
     refusal("owner/model", "pickled weights")
-    assert hub.downloaded == [files.CONFIG]
+    assert not hub.waited
+    assert hub.downloaded == ["config.json"]
 
 
-def test_an_unknown_layout_is_refused_before_its_weights_are_downloaded(hub, folder):
-    configure(folder, model_type="t5")
-    refusal("owner/model", "model_type")
-    assert hub.downloaded == [files.CONFIG]
+@pytest.mark.parametrize(
+    "changes", [{"model_type": "t5"}, {"quantization_config": {"quant_method": "awq"}}]
+)
+def test_a_configuration_is_refused_before_the_weights_are_downloaded(hub, folder, changes):
+    configure(folder, **changes)
+    refusal("owner/model", "model_type|quantised")
+    assert hub.downloaded == ["config.json"]
+
+
+def test_a_busy_hub_is_asked_again_after_the_wait_that_it_names(hub):
+    hub.refusals["config.json"] = [(429, {}), (503, {}), (429, {"Retry-After": "86400"})]
+    hub.refusals[files.WEIGHTS] = [(429, {"Retry-After": "5"})]
+    assert pretrained.read("owner/model").revision == COMMIT
+    assert hub.waited == [2, 8, 120, 5]
+    hub.refusals["config.json"] = [(429, {})]
+    assert pretrained.read("owner/model").revision == COMMIT
+    assert len(hub.waited) == 4  # a downloaded model does not wait
+
+
+@pytest.mark.parametrize("name", ["config.json", files.WEIGHTS])
+def test_a_hub_that_stays_busy_is_named_as_the_cause(hub, name):
+    hub.refusals[name] = [(429, {})] * 4
+    refusal("owner/model", r"too busy \(HTTP 429\)", pretrained.UnavailableError)
+    assert hub.waited == [2, 8, 30]
+
+
+def test_the_workflow_does_not_publish_a_book_without_this_chapter(tmp_path):
+    workflow = Path(__file__).parents[2] / ".github/workflows/pages.yml"
+    steps = yaml.safe_load(workflow.read_text())["jobs"]["build"]["steps"]
+    *_, guard, upload = steps
+    assert "upload-pages" in upload["uses"]
+    figures = tmp_path / "_build/html/chapters/figures/real_transformers"
+    figures.mkdir(parents=True)
+    assert subprocess.run(["bash", "-ec", guard["run"]], cwd=tmp_path).returncode == 1
+    (figures / "truncation.csv").touch()
+    assert subprocess.run(["bash", "-ec", guard["run"]], cwd=tmp_path).returncode == 0

@@ -54,8 +54,17 @@ def test_a_dead_head_and_an_odd_name_survive_every_output(folder, tmp_path, monk
     [
         ("--figure", "a.gif", "ending of --figure"),
         ("--out", "absent/a.csv", "its folder does not exist"),
+        ("--spectra", "absent/a.csv", "its folder does not exist"),
     ],
 )
 def test_a_bad_output_is_refused_before_the_model_is_opened(tmp_path, option, path, match):
     with pytest.raises(InputError, match=match):
         inspect(tmp_path / "no model", option, tmp_path / path)
+
+
+def test_the_singular_values_are_written(folder, tmp_path):
+    path, spectra = tmp_path / "values.csv", pretrained.read(folder).spectra()
+    json.loads(inspect(folder, "--json", "--spectra", path))
+    pd.testing.assert_frame_equal(pd.read_csv(path)[spectra.columns], spectra)
+    with pytest.raises(InputError, match="must name different files"):
+        inspect(folder, "--out", path, "--spectra", path)

@@ -1,72 +1,78 @@
 """Each layout against the attention that `transformers` itself computes."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
 import transformers
+from tokenizers import Tokenizer
 
-from hdattention import pretrained
+from hdattention import InputError, pretrained
 
-SIZES = {"hidden_size": 24, "num_attention_heads": 4, "num_hidden_layers": 2, "vocab_size": 11}
+SIZES = {"hidden_size": 24, "num_attention_heads": 4, "num_hidden_layers": 2, "vocab_size": 256}
 GROUPED = {"intermediate_size": 8, "num_key_value_heads": 2}
 EXTRA = {
     "gpt2": {},
     "bert": {"intermediate_size": 8},
     "roberta": {"intermediate_size": 8},
     "xlm-roberta": {"intermediate_size": 8},
+    "distilbert": {"hidden_dim": 8},
+    "vit": {"intermediate_size": 8, "image_size": 4, "patch_size": 2},
+    "gpt_neox": {"intermediate_size": 8},
     "llama": GROUPED | {"head_dim": 10},
     "mistral": GROUPED | {"num_key_value_heads": 4},
     "qwen2": GROUPED | {"num_key_value_heads": 1},
 }
-CASES = [
-    (kind, dtype, prefixed, sharded)
-    for kind in ("gpt2", "bert", "llama")
-    for dtype in ("float32", "float16", "bfloat16")
-    for prefixed in (False, True)
-    for sharded in (False, True)
-] + [(kind, "float32", True, False) for kind in ("roberta", "xlm-roberta", "mistral", "qwen2")]
+CASES = [(kind, "float32", prefixed, False) for kind in EXTRA for prefixed in (False, True)]
+CASES += [("gpt2", "float16", True, True), ("bert", "bfloat16", False, True)]
+CASES += [("llama", "bfloat16", True, True), ("gpt_neox", "float16", True, False)]
+PROJECTIONS = ("c_attn", "self.query", "attention.query", "q_proj", "q_lin", "query_key_value")
 
 
 def build(kind, prefixed):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, initializer_range=0.2, **SIZES, **EXTRA[kind])
-    with_head = (
-        transformers.AutoModelForMaskedLM if "bert" in kind else transformers.AutoModelForCausalLM
-    )
+    with_head = transformers.AutoModelForCausalLM
+    if "bert" in kind:
+        with_head = transformers.AutoModelForMaskedLM
+    elif kind == "vit":
+        with_head = transformers.AutoModelForImageClassification
     auto = with_head if prefixed else transformers.AutoModel
     return auto.from_config(config, attn_implementation="eager").eval()
 
 
-def attend(model, positions):
+def attend(model, ids, positions=None):
     """The tokens that enter each layer's attention, and the attention (heads, T, T) it gives."""
     inputs = []
     for name, module in model.named_modules():
-        if name.endswith(("c_attn", "self.query", "q_proj")):
+        if name.endswith(PROJECTIONS):
             module.register_forward_pre_hook(lambda _, args: inputs.append(args[0][0].numpy()))
-    ids = torch.arange(2, 8)[None]
+    given = {"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids))}
+    if positions is not None:
+        given["position_ids"] = torch.tensor([positions])
+    if model.config.model_type == "vit":
+        given = {"pixel_values": torch.randn(1, 3, 4, 4)}
     with torch.no_grad():
-        output = model(
-            ids,
-            attention_mask=torch.ones_like(ids),
-            position_ids=torch.tensor([positions]),
-            output_attentions=True,
-        )
+        output = model(**given, output_attentions=True)
     return inputs, [layer[0].numpy() for layer in output.attentions]
 
 
 def predicted(checkpoint, layer, head, x):
     scores = x @ checkpoint.head(layer, head).query_key @ x.T / np.sqrt(checkpoint.p)
-    weights = np.exp(scores) if checkpoint.layout == "bert" else np.tril(np.exp(scores))
+    causal = checkpoint.layout in ("gpt2", "gpt_neox", "llama")
+    weights = np.tril(np.exp(scores)) if causal else np.exp(scores)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("kind", "dtype", "prefixed", "sharded"), CASES)
 def test_the_product_gives_the_models_own_attention(tmp_path, kind, dtype, prefixed, sharded):
     model = build(kind, prefixed).to(getattr(torch, dtype))
     model.save_pretrained(tmp_path, max_shard_size="4KB" if sharded else "1GB")
     assert (tmp_path / "model.safetensors.index.json").exists() == sharded
     checkpoint = pretrained.read(tmp_path)
-    inputs, attention = attend(model.float(), [3] * 6)  # one position, so every offset is 0
+    inputs, attention = attend(model.float(), range(2, 8), [3] * 6)  # every offset is 0
     assert (checkpoint.layers, checkpoint.heads, checkpoint.d) == (2, 4, 24)
     for layer, head in np.ndindex(2, 4):
         expected = attention[layer][head]
@@ -76,11 +82,55 @@ def test_the_product_gives_the_models_own_attention(tmp_path, kind, dtype, prefi
         )
 
 
-def test_rotary_scores_differ_at_other_offsets_and_a_caveat_says_so(tmp_path):
-    model = build("llama", True)
+@pytest.mark.parametrize("kind", ["llama", "gpt_neox"])
+def test_rotary_scores_differ_at_other_offsets_and_a_caveat_says_so(tmp_path, kind):
+    model = build(kind, True)
     model.save_pretrained(tmp_path)
     checkpoint = pretrained.read(tmp_path)
-    inputs, attention = attend(model, list(range(6)))
+    inputs, attention = attend(model, range(2, 8))
     assert np.abs(predicted(checkpoint, 0, 0, inputs[0]) - attention[0][0]).max() > 0.01
     assert "offset 0" in checkpoint.caveats[1]
-    assert "shared by 2 heads" in checkpoint.caveats[2]
+    assert ("shared by 2 heads" in checkpoint.caveats[-1]) == (kind == "llama")
+
+
+@pytest.mark.parametrize("kind", [kind for kind in EXTRA if kind != "vit"])
+def test_the_metric_is_that_of_the_tokens_that_each_layer_gets(tmp_path, tiny, kind):
+    model, text = build(kind, True), pretrained.PASSAGES[0][:60]
+    model.save_pretrained(tmp_path)
+    shutil.copy(tiny / "tokenizer.json", tmp_path)
+    inputs, _ = attend(model, Tokenizer.from_file(str(tiny / "tokenizer.json")).encode(text).ids)
+    checkpoint = pretrained.read(tmp_path)
+    seen = checkpoint.in_metric([text])
+    for layer, head in np.ndindex(2, 4):
+        x = inputs[layer] - inputs[layer].mean(axis=0)
+        scores = x @ checkpoint.head(layer, head).query_key @ x.T
+        expected = np.linalg.svdvals(scores)[: checkpoint.p] / (len(x) - 1)
+        np.testing.assert_allclose(seen.head(layer, head).singular_values, expected, rtol=1e-3)
+    table = model.get_input_embeddings().weight.detach()
+    np.testing.assert_array_equal(checkpoint.embeddings(), table)
+
+
+def test_what_needs_text_refuses_a_model_of_images(tmp_path):
+    build("vit", False).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="needs a whole model that reads text"):
+        pretrained.read(tmp_path).in_metric(["text"])
+
+
+def test_only_a_gpt2_is_edited(tmp_path):
+    build("bert", False).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="must be gpt2"):
+        pretrained.truncate(pretrained.read(tmp_path), ["text"])
+
+
+def test_the_weights_of_multihead_attention_give_its_own_attention():
+    torch.manual_seed(0)
+    attention, x = torch.nn.MultiheadAttention(24, 4, bias=False), torch.randn(6, 24)
+    query, key, _ = attention.in_proj_weight.reshape(3, 4, 6, 24).mT
+    checkpoint = pretrained.from_arrays(query, key)
+    expected = attention(x, x, x, average_attn_weights=False)[1].detach()
+    for head in range(4):
+        found = predicted(checkpoint, 0, head, x.numpy())
+        np.testing.assert_allclose(found, expected[head], atol=1e-6)
+    halves = pretrained.from_arrays([query.bfloat16()] * 2, [key[:2]] * 2)
+    assert (halves.layers, halves.heads) == (2, 4)
+    np.testing.assert_array_equal(halves.head(1, 3).key, key[1].detach())

@@ -4,11 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdattention import pretrained
-from hdattention.pretrained import Head
-from hdattention.pretrained.statistics import STATISTICS, count_outliers, measure
+from hdattention import InputError, pretrained
+from hdattention.pretrained import Head, statistics
+from hdattention.pretrained.statistics import STATISTICS, count_outliers, gaussian_null, metric_null
 
 D, P = 64, 16
+
+
+def measure(head):
+    return statistics.measure(head, gaussian_null(*head.query.shape))
 
 
 def gaussian(seed, d=D, p=P):
@@ -72,7 +76,7 @@ def test_only_balance_sees_a_rescaling_and_all_stay_in_range(seed, factor, decay
         assert scaled[name] == pytest.approx(row[name])
     assert 1 <= row["stable_rank"] <= row["entropy_rank"] <= P
     assert 0 < scaled["balance"] <= 1
-    assert row["outliers"] == count_outliers(head)
+    assert row["outliers"] == count_outliers(head, gaussian_null(D, P))
 
 
 @pytest.mark.filterwarnings("error")
@@ -90,3 +94,32 @@ def test_an_untrained_model_lies_in_its_null_band(tiny):
     assert len(spectra) == 12 * P
     assert spectra.singular_value.between(spectra.null_low, spectra.null_high).mean() > 0.9
     assert (spectra.null_high / spectra.null_low).max() < 2.5
+
+
+@pytest.mark.parametrize("least", [1e-1, 1e-3, 1e-6, 1e-10])
+def test_small_singular_values_keep_their_digits(least):
+    values, mixing = np.geomspace(1, least, P), np.linalg.qr(gaussian(3).key[:P])[0]
+    plain = with_spectrum(np.ones(P))
+    head = Head(plain.query * values @ mixing, plain.key @ mixing)
+    np.testing.assert_allclose(head.singular_values, values, rtol=1e-9, atol=1e-15)
+
+
+def test_the_null_of_a_metric_is_what_gaussian_factors_give_through_it():
+    mixing = np.random.default_rng(0).standard_normal((D, D)) / np.arange(1, D + 1)
+    null = metric_null(np.linalg.eigvalsh(mixing.T @ mixing), P)
+    heads = [Head(mixing @ head.query, mixing @ head.key) for head in map(gaussian, range(100))]
+    table = pd.DataFrame([statistics.measure(head, null) for head in heads])
+    for name in ("tail", "stable_rank", "entropy_rank", "gap", "symmetric_share"):
+        assert abs(table[name].mean() - null.means[name]) <= 5 * table[name].sem(), name
+    assert null.means["tail"] > 5 * gaussian_null(D, P).means["tail"]
+    assert table.outliers_by_median.mean() < 0.1
+
+
+def test_a_head_becomes_a_target_of_unit_variance():
+    target = with_spectrum(np.array([4.0, 3] + [0] * 14)).target()
+    assert (target.d, np.count_nonzero(target.values)) == (D, 2)
+    assert target.second_moment == pytest.approx(1)
+    np.testing.assert_allclose(target.values[:2], np.array([4, 3]) * 8 / 5)
+    assert gaussian(0, 3, 5).target().d == 3
+    with pytest.raises(InputError, match="product is zero"):
+        Head(np.zeros((D, P)), np.ones((D, P))).target()

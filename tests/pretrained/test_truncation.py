@@ -8,7 +8,6 @@ import transformers
 from tokenizers import Tokenizer
 
 from hdattention import InputError, pretrained
-from hdattention.pretrained import language_model
 from hdattention.pretrained.truncation import Modes
 
 TEXTS = [passage[: 40 + 5 * i] for i, passage in enumerate(pretrained.PASSAGES[:5])]
@@ -21,8 +20,7 @@ def own_loss(model, folder):
 
 
 @torch.no_grad()
-def test_losses_match_transformers_on_a_model_edited_by_hand(tiny, monkeypatch):
-    monkeypatch.setattr(language_model, "WORDS_AT_ONCE", 100)
+def test_losses_match_transformers_on_a_model_edited_by_hand(tiny):
     before = (tiny / "model.safetensors").read_bytes()
     table = pretrained.truncate(pretrained.read(tiny), TEXTS, [3, "as trained", 16, "all removed"])
     loss = {edit: rows.loss.to_numpy() for edit, rows in table.groupby("edit")}
@@ -48,14 +46,14 @@ def test_each_edit_gives_the_matrix_it_names():
     rng = np.random.default_rng(0)
     query, key = rng.standard_normal((2, 64, 16))
     query[:, :2] *= 8
-    modes, m = Modes(pretrained.Head(query, key)), query @ key.T
+    head = pretrained.Head(query, key)
+    modes, m = Modes(head, 2, head), query @ key.T
     u, s, vt = np.linalg.svd(m)
     top = (u[:, :2] * s[:2]) @ vt[:2]
 
     def edited(edit):
         return modes.edited(edit, rng)[0] @ key.T
 
-    assert modes.outliers == 2
     np.testing.assert_allclose(edited("outliers only"), top, atol=1e-9)
     np.testing.assert_allclose(edited("bulk only"), m - top, atol=1e-9)
     stretch = np.linalg.norm(m) / np.linalg.norm(top)
@@ -68,11 +66,13 @@ def test_each_edit_gives_the_matrix_it_names():
         np.testing.assert_allclose(matrix @ vt[:2].T, top @ vt[:2].T, atol=1e-9)
 
 
-def test_a_rank_deficient_key_is_edited_exactly():
+@pytest.mark.parametrize("which", [0, 1])
+def test_a_rank_deficient_factor_is_edited_exactly(which):
     rng = np.random.default_rng(1)
-    query, key = rng.standard_normal((2, 64, 16))
-    key[:, 5:] = 0
-    new, _ = Modes(pretrained.Head(query, key)).edited(16, rng)
+    query, key = factors = rng.standard_normal((2, 64, 16))
+    factors[which, :, 5:] = factors[which, :, :5] @ rng.standard_normal((5, 11))
+    head = pretrained.Head(query, key)
+    new, _ = Modes(head, 0, head).edited(16, rng)
     np.testing.assert_allclose(new @ key.T, query @ key.T, atol=1e-9)
 
 
@@ -113,11 +113,14 @@ def test_a_model_without_a_usable_tokenizer_is_refused(folder):
 @pytest.mark.parametrize(
     ("changes", "match"),
     [
-        ({"activation_function": "relu"}, "activation_function must be gelu_new"),
-        ({"tie_word_embeddings": False}, "tie_word_embeddings must be True"),
+        ({"activation_function": "unheard of"}, "cannot be run: .*unheard of"),
+        ({"tie_word_embeddings": False}, "lacks the tensor lm_head.weight"),
         ({"vocab_size": 300}, "wte.weight has shape"),
+        ({"position_embedding_type": "alibi"}, "cannot be run with alibi positions"),
+        ({"auto_map": {"AutoModel": "custom.Model"}}, "cannot be run. .* code of its own"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*code of its own")
 def test_a_model_that_would_be_run_wrongly_is_refused(tiny, tmp_path, changes, match):
     path = shutil.copytree(tiny, tmp_path / "copy") / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
@@ -128,3 +131,47 @@ def test_a_model_that_would_be_run_wrongly_is_refused(tiny, tmp_path, changes, m
 def test_untrained_overwrites_nothing(folder):
     with pytest.raises(InputError, match="new or empty"):
         pretrained.untrained(folder)
+
+
+@torch.no_grad()
+def test_the_models_own_settings_count_and_those_that_name_code_do_not(tiny, tmp_path, capfd):
+    path = shutil.copytree(tiny, tmp_path / "copy") / "config.json"
+    own = json.loads(path.read_text()) | {"activation_function": "relu"}
+    path.write_text(json.dumps(own))
+    expected = own_loss(transformers.GPT2LMHeadModel.from_pretrained(path.parent), tiny)
+    foreign = {"_attn_implementation": "absent", "fusion_config": {"absent": True}}
+    path.write_text(json.dumps(own | foreign | {"transformers_weights": "absent.bin"}))
+    capfd.readouterr()
+    table = pretrained.truncate(pretrained.read(path.parent), TEXTS, ["as trained"])
+    np.testing.assert_allclose(table.loss, expected, rtol=1e-5)
+    assert capfd.readouterr().err == ""
+
+
+@torch.no_grad()
+def test_an_edit_in_the_metric_keeps_the_largest_modes_of_the_whitened_product(tiny):
+    seen = pretrained.read(tiny).in_metric([text[:150] for text in pretrained.PASSAGES[6:8]])
+    table = pretrained.truncate(seen, TEXTS, [3])
+    model, inputs = transformers.GPT2LMHeadModel.from_pretrained(tiny), [[], [], []]
+    for block, rows in zip(model.transformer.h, inputs, strict=True):
+        block.ln_1.register_forward_hook(lambda _, __, x, rows=rows: rows.append(x[0].double()))
+    tokenizer = Tokenizer.from_file(str(tiny / "tokenizer.json"))
+    for text in pretrained.PASSAGES[6:8]:
+        model(torch.tensor([tokenizer.encode(text[:150]).ids]))
+    for block, rows in zip(model.transformer.h, inputs, strict=True):
+        x = torch.vstack(rows) - torch.vstack(rows).mean(0)
+        query, key, _ = block.attn.c_attn.weight.split(64, dim=1)
+        for w_query, w_key in zip(query.split(16, dim=1), key.split(16, dim=1), strict=True):
+            q, k = x @ w_query.double(), x @ w_key.double()
+            top = torch.linalg.svd(q @ torch.linalg.qr(k).R.T, full_matrices=False).U[:, :3]
+            w_query.copy_(w_query.double() @ torch.linalg.pinv(q) @ top @ top.T @ q)
+    np.testing.assert_allclose(table.loss, own_loss(model, tiny), rtol=1e-5)
+    assert np.abs(table.loss - pretrained.truncate(seen._plain, TEXTS, [3]).loss).max() > 1e-3
+    with pytest.raises(InputError, match="cannot include 'bulk redrawn'"):
+        pretrained.truncate(seen, TEXTS)
+
+
+def test_a_metric_needs_enough_text(tiny):
+    with pytest.raises(InputError, match="at least 2p = 32 tokens"):
+        pretrained.read(tiny).in_metric(["too short"]).statistics()
+    with pytest.raises(InputError, match="passages must be a list"):
+        pretrained.read(tiny).in_metric("one string")

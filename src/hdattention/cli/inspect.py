@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdattention.support.errors import check_choice, require
+from hdattention.support.errors import InputError, check_choice, require
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +41,9 @@ def inspect(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write a row a head to this CSV file.")] = None,
+    spectra: Annotated[
+        Path | None, typer.Option(help="Write a row a singular value to this CSV file.")
+    ] = None,
     figure: Annotated[
         Path | None, typer.Option(help="Draw the spectra and statistics: .png, .pdf or .svg.")
     ] = None,
@@ -50,11 +53,14 @@ def inspect(
     from hdattention.support.atomic import check_writable
     from hdattention.support.tables import plain, write_csv
 
-    if out is not None:
-        check_writable("--out", out)
+    outputs = {"--out": out, "--spectra": spectra, "--figure": figure}
+    paths = {option: path for option, path in outputs.items() if path is not None}
+    for option, path in paths.items():
+        check_writable(option, path)
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise InputError(f"{', '.join(paths)} must name different files")
     if figure is not None:
         check_choice("the ending of --figure", figure.suffix.lower(), [".png", ".pdf", ".svg"])
-        check_writable("--figure", figure)
         require("matplotlib", "pretrained")
 
     checkpoint = pretrained.read(model, revision=revision)
@@ -71,6 +77,10 @@ def inspect(
         typer.echo(
             "\n".join([f"wrote {len(table)} row(s) to {out}", *checkpoint.caveats]), err=as_json
         )
+    if spectra is not None:
+        values = checkpoint.spectra()
+        write_csv(values.assign(**source)[[*source, *values.columns]], spectra)
+        typer.echo(f"wrote {len(values)} row(s) to {spectra}", err=as_json)
     if figure is not None:
         _draw(checkpoint, table, figure)
         typer.echo(f"wrote {figure}", err=as_json)

@@ -1,42 +1,48 @@
 """A model's attention heads, read one layer at a time."""
 
+import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdattention.pretrained.arrays import Arrays
 from hdattention.pretrained.files import Files
 from hdattention.pretrained.head import Head
-from hdattention.pretrained.layouts import find_layout
-from hdattention.pretrained.statistics import gaussian_null, measure, scale
-from hdattention.support.errors import check_integer
+from hdattention.pretrained.layouts import Layout
+from hdattention.pretrained.metric import Metric
+from hdattention.pretrained.passages import check_passages
+from hdattention.pretrained.statistics import Null, gaussian_null, measure, scale
+from hdattention.pretrained.stored import digest, stored
+from hdattention.support.errors import InputError, check_integer
 
 
 class Checkpoint:
-    """The heads of one model, as `read` returns them.
+    """The heads of one model, as `read` and `from_arrays` return them.
 
     It has `layers` layers of `heads` heads, each with d×p factors (`d`, `p`). `name` is what was
-    asked for, `revision` the Hub's commit (None for a folder), `layout` one of "gpt2", "bert" and
-    "llama", and `caveats` says in sentences what W_Q W_Kᵀ leaves out of this model's scores.
+    asked for, `revision` the Hub's commit (or None), `layout` the family, such as "gpt2", and
+    `caveats` says in sentences what W_Q W_Kᵀ leaves out of this model's scores.
     """
 
-    def __init__(self, files: Files) -> None:
-        self._files, self._layout = files, find_layout(files)
-        self.name, self.revision, self.layout = files.name, files.revision, self._layout.family
-        self.layers, self.heads = self._layout.layers, self._layout.heads
-        self.d, self.p = self._layout.d, self._layout.p
-        self._group = self.heads // self._layout.key_heads
-        self._loaded = (0, *self._layout.factors(files, 0))
-        caveats = ["The product leaves out biases and the gain of the norm before the layer."]
-        if self.layout == "llama":
-            caveats.append("With rotary embeddings the product gives the scores at offset 0 only.")
+    def __init__(self, files: Files | Arrays) -> None:
+        source = self._source = Layout(files) if isinstance(files, Files) else files
+        self._files, self.name, self.revision = files, files.name, files.revision
+        self.layout = source.family.name if isinstance(source, Layout) else "arrays"
+        self.layers, self.heads, self.d, self.p = source.layers, source.heads, source.d, source.p
+        self._group = self.heads // source.key_heads
+        self._metric: Metric | None = None
+        self._plain = self
+        self._loaded: tuple[int, np.ndarray, np.ndarray] | None = (0, *source.factors(0))
+        self.caveats: tuple[str, ...] = source.caveats
         if self._group > 1:
-            caveats.append(
+            self.caveats += (
                 f"Each key is shared by {self._group} heads, which are therefore not independent "
-                "and need not balance it one by one."
+                "and need not balance it one by one.",
             )
-        self.caveats = tuple(caveats)
 
     def __repr__(self) -> str:
         return (
@@ -49,39 +55,91 @@ class Checkpoint:
         layer = check_integer("layer", layer, 0, self.layers - 1)
         head = check_integer("head", head, 0, self.heads - 1)
         loaded = self._loaded
-        if loaded[0] != layer:
-            loaded = self._loaded = (layer, *self._layout.factors(self._files, layer))
+        if loaded is None or loaded[0] != layer:
+            query, key = self._source.factors(layer)
+            if self._metric is not None:
+                query, key = self._metric.apply(layer, query), self._metric.apply(layer, key)
+            loaded = self._loaded = (layer, query, key)
         _, query, key = loaded
         return Head(query[head].astype(np.float64), key[head // self._group].astype(np.float64))
 
-    def statistics(self) -> pd.DataFrame:
-        """A row a head: `layer`, `head`, and each statistic as `name` beside `name_null`."""
-        return pd.DataFrame([place | measure(head) for place, head in self._all_heads()])
+    def statistics(self, *, store: str | Path | None = None) -> pd.DataFrame:
+        """A row a head: `layer`, `head`, and each statistic as `name` beside `name_null`.
 
-    def spectra(self) -> pd.DataFrame:
+        A `store` keeps the table for these weights, here and in `spectra`.
+        """
+
+        def compute() -> pd.DataFrame:
+            return pd.DataFrame([at | measure(head, null) for at, head, null in self._all_heads()])
+
+        return self._stored("statistics", store, compute)
+
+    def spectra(self, *, store: str | Path | None = None) -> pd.DataFrame:
         """A row a singular value: `layer`, `head`, `index` (from 1) and `singular_value`.
 
         `null_low`, `null` and `null_high` are the 1%, 50% and 99% points of the same singular
         value in the head's variance-matched null. `unit` is that null's median singular value.
         """
-        band = gaussian_null(self.d, self.p).band
-        frames = []
-        for place, head in self._all_heads():
-            low, middle, high = band * scale(head)
-            columns = {
-                "index": np.arange(1, len(middle) + 1),
-                "singular_value": head.singular_values,
-                "null_low": low,
-                "null": middle,
-                "null_high": high,
-                "unit": np.median(middle),
-            }
-            frames.append(pd.DataFrame(place | columns))
-        return pd.concat(frames, ignore_index=True)
 
-    def _all_heads(self) -> Iterator[tuple[dict[str, int], Head]]:
+        def compute() -> pd.DataFrame:
+            frames = [pd.DataFrame(at | _spectrum(*rest)) for at, *rest in self._all_heads()]
+            return pd.concat(frames, ignore_index=True)
+
+        return self._stored("spectra", store, compute)
+
+    def in_metric(self, passages: Sequence[str]) -> "Checkpoint":
+        """The same heads as C^½ M C^½, where C is the covariance of the tokens that they get.
+
+        C is estimated for each layer by running the model on `passages`, which needs the `book`
+        extra and the model's tokenizer.json. The null sees the same tokens. Factors are given in
+        the basis of C's eigenvectors.
+        """
+        seen = copy.copy(self._plain)
+        seen._metric = Metric(self._model("in_metric"), check_passages(passages))
+        seen._loaded = None
+        seen.caveats = ("The metric leaves out biases and the tokens' mean.", *seen.caveats[1:])
+        return seen
+
+    def embeddings(self) -> np.ndarray:
+        """The model's table of token embeddings, shape (tokens, d)."""
+        return self._model("embeddings").embeddings()
+
+    def _model(self, use: str) -> Layout:
+        if not isinstance(self._source, Layout) or self._source.family.embeddings is None:
+            raise InputError(f"{use} needs a whole model that reads text, not {self.name}")
+        return self._source
+
+    def _null(self, layer: int) -> Null:
+        return gaussian_null(self.d, self.p) if self._metric is None else self._metric.null(layer)
+
+    def _all_heads(self) -> Iterator[tuple[dict[str, int], Head, Null]]:
         for layer, head in np.ndindex(self.layers, self.heads):
-            yield {"layer": layer, "head": head}, self.head(layer, head)
+            yield {"layer": layer, "head": head}, self.head(layer, head), self._null(layer)
+
+    def _request(self, measurement: str, store: str | Path | None) -> dict[str, Any]:
+        """What names a measurement of these weights. Without a store, no file is hashed."""
+        return {
+            "checkpoint": None if store is None else self._files.identity(),
+            "measurement": measurement,
+            "metric": self._metric and digest(*self._metric.passages),
+        }
+
+    def _stored(
+        self, measurement: str, store: str | Path | None, compute: Callable[[], pd.DataFrame]
+    ) -> pd.DataFrame:
+        return stored(store, [self._request(measurement, store)], lambda _: [compute()])[0]
+
+
+def _spectrum(head: Head, null: Null) -> dict[str, Any]:
+    low, middle, high = null.band * scale(head)
+    return {
+        "index": np.arange(1, len(middle) + 1),
+        "singular_value": head.singular_values,
+        "null_low": low,
+        "null": middle,
+        "null_high": high,
+        "unit": np.median(middle),
+    }
 
 
 def read(model: str | os.PathLike[str], *, revision: str | None = None) -> Checkpoint:
@@ -92,3 +150,12 @@ def read(model: str | os.PathLike[str], *, revision: str | None = None) -> Check
     earlier is used; any other raises `UnavailableError`, an `InputError`.
     """
     return Checkpoint(Files(model, revision))
+
+
+def from_arrays(query: Any, key: Any) -> Checkpoint:
+    """The heads of weights in memory, as a copy: arrays, torch tensors, or lists of them.
+
+    Each has the shape (d, p), (heads, d, p) or (layers, heads, d, p), so that a head's scores are
+    xᵀ W_Q W_Kᵀ y. If `key` has fewer heads, each serves as many consecutive queries.
+    """
+    return Checkpoint(Arrays(query, key))

@@ -1,35 +1,28 @@
 """The files of a checkpoint, in a folder or on the Hugging Face Hub: JSON and safetensors only."""
 
+import hashlib
 import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hdattention.pretrained.hub import CONFIG, Repository, UnavailableError, one_line
 from hdattention.support.errors import InputError, require
 
-CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+TOKENIZER = "tokenizer.json"
 FLOATS = ("F64", "F32", "F16", "BF16")
 MAX_JSON_BYTES = 50_000_000
-HUB_TIMEOUT = 8.0
+LFS_POINTER = b"version https://git-lfs"
 SHARD_NAME = re.compile(r"\w[\w .+-]{0,200}\.safetensors")
 HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
-
-
-class UnavailableError(InputError):
-    """A model is neither on this machine nor to be had from the Hub."""
-
-
-def one_line(value: object) -> str:
-    """Text from a file or a server, cut to one short printable line."""
-    return " ".join("".join(c if c.isprintable() else " " for c in str(value)).split())[:200]
 
 
 class Files:
@@ -41,8 +34,7 @@ class Files:
             raise InputError(f"model must be a folder or a Hugging Face name, not {model!r:.60}")
         self.name = one_line(given)
         self.revision: str | None = None
-        self._folder: Path | None = None
-        self._offline: str | None = None  # why the Hub cannot be asked
+        self._hub: Repository | None = None
         path = os.path.expanduser(given)
         if os.path.isdir(path):
             if revision is not None:
@@ -51,7 +43,8 @@ class Files:
         elif os.path.exists(path):
             raise InputError(f"{self} is a file: give the folder that holds {CONFIG}")
         elif isinstance(model, str) and HUB_NAME.fullmatch(given):
-            self._pin(revision or "main")
+            self._hub = Repository(given, revision or "main")
+            self.revision = self._hub.commit
         else:
             raise InputError(f"{self} is not a folder, nor a Hugging Face name like owner/model")
 
@@ -60,28 +53,34 @@ class Files:
 
     def find(self, filename: str) -> Path | None:
         """The local path of one of the model's files, or None if there is no such file."""
-        if self._folder is not None:
-            path = self._folder / filename
-            return path if os.path.isfile(path) else None
-        hub = require("huggingface_hub", "pretrained")
-        cached = hub.try_to_load_from_cache(self.name, filename, revision=self.revision)
-        if isinstance(cached, str):
-            return Path(cached)
-        if self._offline:
-            return None
-        try:
-            return Path(hub.hf_hub_download(self.name, filename, revision=self.revision))
-        except Exception as error:  # the client's errors share no base class across its versions
-            if _status(error) == 404:
-                return None
-            raise UnavailableError(f"{self}: cannot download {filename}: {_why(error)}") from error
+        if self._hub is not None:
+            return self._hub.find(filename)
+        path = self._folder / filename
+        return path if os.path.isfile(path) else None
 
     def need(self, filename: str) -> Path:
         """The local path of a file that must exist."""
         path = self.find(filename)
         if path is None:
             raise self._missing(f"has no {filename}")
+        with suppress(OSError), path.open("rb") as file:  # its reader reports an unreadable one
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise InputError(
+                    f"{self}: {filename} is only a Git LFS pointer: install Git LFS, "
+                    "and run `git lfs pull` in the folder"
+                )
         return path
+
+    def identity(self) -> str:
+        """Text that changes whenever the model does: its commit, or a hash of a folder's files."""
+        if self._hub is not None:
+            return f"{self.name}@{self.revision}"
+        digest = hashlib.sha256()
+        for filename in (CONFIG, TOKENIZER, INDEX, *sorted(set(self.shards.values()))):
+            if path := self.find(filename):
+                with path.open("rb") as file:
+                    digest.update(filename.encode() + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
 
     def json(self, filename: str) -> dict[str, Any]:
         """The object in one of the model's JSON files."""
@@ -140,6 +139,17 @@ class Files:
             raise InputError(f"{label} holds NaN or infinite values")
         return values
 
+    def tensors(self) -> dict[str, np.ndarray]:
+        """Every tensor of floating-point numbers. The others are masks and lists of positions."""
+        found = {}
+        for name, filename in self.shards.items():
+            with self._open(filename) as file:
+                header = file.get_slice(name)
+                dtype, shape = header.get_dtype(), tuple(header.get_shape())
+            if dtype in FLOATS:
+                found[name] = self.tensor(name, shape)
+        return found
+
     @contextmanager
     def _open(self, filename: str) -> Iterator[Any]:
         # Opened anew for each tensor: pages of a mapped file count as memory until it is closed.
@@ -154,46 +164,7 @@ class Files:
                 f"{self}: {filename} is damaged or unreadable: {one_line(error)}"
             ) from error
 
-    def _pin(self, revision: str) -> None:
-        """Turn a branch or tag into a commit, from the Hub or else from the local cache."""
-        hub = require("huggingface_hub", "pretrained")
-        if not (isinstance(revision, str) and re.fullmatch(r"\w[\w./-]{0,200}", revision)):
-            raise InputError(f"revision must be a branch, tag or commit, not {revision!r:.60}")
-        try:
-            # One request without retries: a download would keep trying for minutes.
-            url = hub.hf_hub_url(self.name, CONFIG, revision=revision)
-            hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT)
-            config = hub.hf_hub_download(self.name, CONFIG, revision=revision)
-        except hub.errors.HFValidationError as error:
-            raise InputError(f"{self} is not a folder, nor a valid Hugging Face name") from error
-        except Exception as error:
-            self._offline = _why(error)
-            config = hub.try_to_load_from_cache(self.name, CONFIG, revision=revision)
-            if not isinstance(config, str):
-                raise UnavailableError(
-                    f"{self} (revision {revision}) is not a folder or a downloaded model, "
-                    f"and {self._offline}"
-                ) from error
-        self.revision = Path(config).parent.name  # the cache has a folder for each commit
-
     def _missing(self, what: str) -> InputError:
-        if self._offline:
-            return UnavailableError(f"{self} is only partly downloaded, and {self._offline}")
+        if self._hub is not None and self._hub.offline:
+            return UnavailableError(f"{self} is only partly downloaded, and {self._hub.offline}")
         return InputError(f"{self} {what}")
-
-
-def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _why(error: Exception) -> str:
-    status = _status(error)
-    if status in (401, 403, 404):
-        return f"the Hugging Face Hub has no such model, or does not give it out (HTTP {status})"
-    if status is not None:
-        return f"the Hugging Face Hub answered with HTTP {status}"
-    if type(error).__name__ == "OfflineModeIsEnabled":
-        return "HF_HUB_OFFLINE forbids downloads"
-    if isinstance(error, OSError) and error.filename:
-        return one_line(error)  # a full or read-only cache, not the network
-    return f"the Hugging Face Hub cannot be reached ({type(error).__name__})"

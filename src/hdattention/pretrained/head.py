@@ -1,9 +1,16 @@
 """One attention head, as the product of its query and key weights."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtrcon
+
+from hdattention.model.targets import Eigenvalues
+from hdattention.support.errors import InputError
+
+ROUND_OFF = 1e-12  # a share of the largest singular value
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,5 +28,24 @@ class Head:
     @cached_property
     def singular_values(self) -> np.ndarray:
         """The min(d, p) singular values of M that can be nonzero, largest first."""
-        left, right = (np.asarray(np.linalg.qr(w, mode="r")) for w in (self.query, self.key))
-        return np.linalg.svdvals(left @ right.T)
+        return np.linalg.svdvals(triangle(self.query) @ triangle(self.key).T)
+
+    def target(self) -> Eigenvalues:
+        """A target whose eigenvalues are these singular values, padded to d, with Q0 = 1.
+
+        It is symmetric, so it keeps the head's spectrum and not its directions.
+        """
+        s, d = self.singular_values, len(self.query)
+        if not s[0] > 0:
+            raise InputError("a head whose product is zero cannot be scaled to a target")
+        s = np.where(s > ROUND_OFF * s[0], s / s[0], 0)
+        return Eigenvalues(np.pad(s * np.sqrt(d / (s @ s)), (0, d - len(s))))
+
+
+def triangle(w: np.ndarray) -> np.ndarray:
+    """R with RᵀR = wᵀw. Cholesky is far quicker than QR, but squares the condition number."""
+    with suppress(np.linalg.LinAlgError):
+        r = np.linalg.cholesky(w.T @ w, upper=True)
+        if dtrcon(r)[0] > 1e-3:
+            return r
+    return np.asarray(np.linalg.qr(w, mode="r"))

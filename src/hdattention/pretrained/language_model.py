@@ -1,166 +1,159 @@
-"""A GPT-2 checkpoint run on text, with queries that can be replaced.
+"""A checkpoint run on text by `transformers`, which is given tensors and sizes but no file."""
 
-The forward pass is written out, and tested against `transformers`. That library takes longer to
-import than a pass takes to run, and lets a configuration name code to load.
-"""
-
-import json
-import os
-from pathlib import Path
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
-from hdattention.pretrained.checkpoint import Checkpoint, read
-from hdattention.pretrained.files import CONFIG, WEIGHTS, Files, one_line
+from hdattention.experiments.running.cores import cores
+from hdattention.pretrained.files import TOKENIZER
+from hdattention.pretrained.hub import CONFIG, one_line
 from hdattention.pretrained.layouts import Layout
-from hdattention.support.errors import InputError, check_integer, check_number, require
+from hdattention.support.errors import InputError, check_integer, require
 
-TOKENIZER = "tokenizer.json"
-PASSAGES_AT_ONCE, WORDS_AT_ONCE = 4, 2048
-STANDARD = {
-    "model_type": "gpt2",
-    "activation_function": "gelu_new",
-    "scale_attn_weights": True,
-    "scale_attn_by_inverse_layer_idx": False,
-    "tie_word_embeddings": True,
-    "n_inner": None,
-}
+MAX_THREADS = 8  # each holds the logits of a passage
+OLD_ROTARY_SETTINGS = ("rope_theta", "rope_scaling", "rotary_pct", "rotary_emb_base")
 
 
 class LanguageModel:
-    """A standard GPT-2 in float32."""
+    """The model in float32. If it `predicts`, it has its head for the next token."""
 
-    def __init__(self, files: Files, layout: Layout) -> None:
-        config, where = files.json(CONFIG), f"{files}: in {CONFIG},"
-        for key, value in STANDARD.items():
-            if config.get(key, value) != value:
-                raise InputError(
-                    f"{where} {key} must be {value} for the model to be run, "
-                    f"not {config[key]!r:.60}"
-                )
-        path, tokenizers = files.need(TOKENIZER), require("tokenizers", "book")
+    def __init__(self, layout: Layout, *, predicts: bool = False) -> None:
+        self._layout = layout
+        if layout.doubts:
+            raise InputError(f"{layout.files} cannot be run. {layout.doubts[0]}")
+        if layout.positions != layout.family.positions:  # transformers would ignore the setting
+            raise InputError(f"{layout.files} cannot be run with {layout.positions} positions")
+        path, tokenizers = layout.files.need(TOKENIZER), require("tokenizers", "book")
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
         except Exception as error:  # tokenizers raises nothing narrower
-            raise InputError(f"{files}: cannot read {TOKENIZER}: {one_line(error)}") from error
+            raise InputError(
+                f"{layout.files}: cannot read {TOKENIZER}: {one_line(error)}"
+            ) from error
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._layout = layout
-        self._epsilon = check_number(
-            f"{where} layer_norm_epsilon", config.get("layer_norm_epsilon", 1e-5), 0, 1, above=True
-        )
-        self._words, self._context = (
-            check_integer(f"{where} {key}", config.get(key, default), 2, 10**7)
-            for key, default in [("vocab_size", 50257), ("n_positions", 1024)]
-        )
-        self._weights = {
-            name: files.tensor(layout.prefix + name, shape).astype(np.float32, copy=False)
-            for name, shape in _shapes(layout.layers, layout.d, self._words, self._context).items()
-        }
+        self._torch = require("torch", "book")
+        self._model = _load(layout, predicts)
 
     def encode(self, text: str) -> np.ndarray:
         """The tokens of a passage, which must fit the model's context."""
-        if not isinstance(text, str):
-            raise InputError(f"a passage must be text, not {text!r:.60}")
+        config = self._model.config
+        context = config.max_position_embeddings
+        if "roberta" in config.model_type:  # it counts positions from after the padding's index
+            context -= config.pad_token_id + 1
         ids = np.array(self._tokenizer.encode(text).ids)
-        check_integer("the number of tokens in a passage", len(ids), 2, self._context)
-        check_integer(f"a token from {TOKENIZER}", ids.max(), 0, self._words - 1)
+        check_integer("the number of tokens in a passage", len(ids), 2, context)
+        check_integer(f"a token from {TOKENIZER}", ids.max(), 0, config.vocab_size - 1)
         return ids
 
     def set_queries(self, layer: int, queries: np.ndarray) -> None:
-        """Replace a layer's query weights, d×d with the heads side by side."""
-        self._weights[f"h.{layer}.attn.c_attn.weight"][:, : self._layout.d] = queries
+        """Replace the query weights in a layer of a GPT-2: d×d, with the heads side by side."""
+        self._projection(layer).weight.numpy()[:, : self._layout.d] = queries
 
-    def losses(self, passages: list[np.ndarray]) -> np.ndarray:
+    def losses(self, passages: list[np.ndarray]) -> list[float]:
         """Each passage's mean cross-entropy, in nats, of every token after the first."""
-        starts = range(0, len(passages), PASSAGES_AT_ONCE)
-        return np.concatenate([self._losses(passages[i : i + PASSAGES_AT_ONCE]) for i in starts])
 
-    def _losses(self, passages: list[np.ndarray]) -> list[float]:
-        """The passages' tokens are stacked as rows, and meet only in their own attention."""
-        words, positions = self._weights["wte.weight"], self._weights["wpe.weight"]
-        x = np.vstack([words[ids[:-1]] + positions[: len(ids) - 1] for ids in passages])
-        ends = np.cumsum([len(ids) - 1 for ids in passages])[:-1]
-        for layer in range(self._layout.layers):
-            h = f"h.{layer}."
-            fused = self._linear(self._norm(x, h + "ln_1"), h + "attn.c_attn")
-            mixed = np.vstack([self._attend(part) for part in np.split(fused, ends)])
-            x += self._linear(mixed, h + "attn.c_proj")
-            hidden = self._linear(self._norm(x, h + "ln_2"), h + "mlp.c_fc")
-            x += self._linear(_gelu(hidden), h + "mlp.c_proj")
-        x = self._norm(x, "ln_f")
-        blocks = range(0, len(words), WORDS_AT_ONCE)  # all the logits at once would fill memory
-        totals = [_log_total(x @ words[i : i + WORDS_AT_ONCE].T) for i in blocks]
-        right = np.sum(x * words[np.concatenate([ids[1:] for ids in passages])], axis=1)
-        return [float(part.mean()) for part in np.split(logsumexp(totals, axis=0) - right, ends)]
+        def loss(passage: np.ndarray) -> float:
+            ids = self._torch.from_numpy(passage)
+            logits = self._model(ids[None, :-1]).logits[0]
+            return float(self._torch.nn.functional.cross_entropy(logits, ids[1:]))
 
-    def _attend(self, fused: np.ndarray) -> np.ndarray:
-        tokens, p = len(fused), self._layout.p
-        query, key, value = fused.reshape(tokens, 3, -1, p).transpose(1, 2, 0, 3)
-        scores = np.where(np.tri(tokens, dtype=bool), query @ key.mT / p**0.5, -np.inf)
-        return np.hstack(softmax(scores, axis=-1) @ value)
+        with self._one_thread(), ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool:
+            return list(pool.map(loss, passages))
 
-    def _linear(self, x: np.ndarray, name: str) -> np.ndarray:
-        return x @ self._weights[name + ".weight"] + self._weights[name + ".bias"]
+    def inputs(self, passages: list[np.ndarray]) -> list[np.ndarray]:
+        """For each layer, the vectors that its queries and keys are made from, a row a token."""
+        seen: list[list[np.ndarray]] = [[] for _ in range(self._layout.layers)]
+        hooks = [
+            self._projection(layer).register_forward_pre_hook(
+                lambda _, given, rows=rows: rows.append(given[0][0].numpy().copy())
+            )
+            for layer, rows in enumerate(seen)
+        ]
+        with self._one_thread():
+            for ids in passages:
+                self._model.base_model(self._torch.from_numpy(ids)[None])
+        for hook in hooks:
+            hook.remove()
+        return [np.vstack(rows) for rows in seen]
 
-    def _norm(self, x: np.ndarray, name: str) -> np.ndarray:
-        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + self._epsilon)
-        return x * self._weights[name + ".weight"] + self._weights[name + ".bias"]
+    def _projection(self, layer: int) -> Any:
+        return self._model.base_model.get_submodule(self._layout.family.module(layer))
 
-
-def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
-    """Write a tiny GPT-2 with Gaussian weights and a byte tokenizer to a new folder, and read it.
-
-    It has learned nothing, so it is a control, and a way to try the tools without a download.
-    """
-    rng = np.random.default_rng(check_integer("seed", seed, 0, 2**32))
-    path = Path(folder)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"folder must be new or empty, not {one_line(path)}")
-    tokenizers = require("tokenizers", "book")
-    sizes = {"n_layer": 3, "n_embd": 64, "vocab_size": 256, "n_positions": 2048}
-    weights = {}
-    for name, shape in _shapes(*sizes.values()).items():
-        is_gain = "ln_" in name and name.endswith("weight")
-        weights[name] = rng.normal(1 if is_gain else 0, 0.15, shape).astype(np.float32)
-    to_bytes = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    vocabulary = {byte: i for i, byte in enumerate(sorted(to_bytes.alphabet()))}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
-    tokenizer.pre_tokenizer = to_bytes
-    path.mkdir(parents=True, exist_ok=True)
-    tokenizer.save(str(path / TOKENIZER))
-    require("safetensors.numpy", "pretrained").save_file(weights, path / WEIGHTS)
-    (path / CONFIG).write_text(json.dumps(STANDARD | sizes | {"n_head": 4}))
-    return read(path)
+    @contextmanager
+    def _one_thread(self) -> Iterator[None]:
+        """A passage keeps to one thread, so that its rounding does not depend on the machine."""
+        threads = self._torch.get_num_threads()
+        self._torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            self._torch.set_num_threads(threads)
 
 
-def _shapes(layers: int, d: int, words: int, context: int) -> dict[str, tuple[int, ...]]:
-    """Every tensor of a GPT-2, by name."""
-    block = {
-        "ln_1": (d,),
-        "attn.c_attn": (d, 3 * d),
-        "attn.c_proj": (d, d),
-        "ln_2": (d,),
-        "mlp.c_fc": (d, 4 * d),
-        "mlp.c_proj": (4 * d, d),
-    }
-    parts = {f"h.{i}.{name}": shape for i in range(layers) for name, shape in block.items()}
-    shapes: dict[str, tuple[int, ...]] = {"wte.weight": (words, d), "wpe.weight": (context, d)}
-    for name, shape in (parts | {"ln_f": (d,)}).items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
-    return shapes
+def _load(layout: Layout, predicts: bool) -> Any:
+    torch, transformers = require("torch", "book"), require("transformers", "book")
+    files = layout.files
+    tensors = {name: torch.from_numpy(values) for name, values in files.tensors().items()}
+    classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING if predicts else transformers.MODEL_MAPPING
+    try:
+        with _quiet(transformers.logging):
+            config = _config(transformers, layout.config)
+            model, loading = classes[type(config)].from_pretrained(
+                None,
+                config=config,
+                state_dict=tensors,
+                dtype=torch.float32,
+                attn_implementation="sdpa",
+                ignore_mismatched_sizes=True,  # so that they are listed below
+                output_loading_info=True,
+            )
+    except Exception as error:  # a bad configuration can raise almost any class
+        raise InputError(f"{files} cannot be run: {one_line(error)}") from error
+    for name, found, shape in sorted(loading["mismatched_keys"]):
+        raise InputError(
+            f"{files}: {name} has shape {tuple(found)}, but {CONFIG} implies {tuple(shape)}"
+        )
+    for name in sorted(loading["missing_keys"]):
+        if not name.startswith("pooler."):  # it comes after the last layer
+            raise InputError(f"{files} lacks the tensor {name}, which {CONFIG} implies")
+    model.eval().requires_grad_(False)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.forward = partial(_linear, module.weight.T, module.bias)
+        elif isinstance(module, transformers.pytorch_utils.Conv1D):
+            module.forward = partial(_linear, module.weight, module.bias)
+    return model
 
 
-def _gelu(x: np.ndarray) -> np.ndarray:
-    """x (1 + tanh(√(2/π) (x + 0.044715 x³)))/2, overwriting x a few rows at a time."""
-    for rows in np.array_split(x, max(len(x) // 16, 1)):  # small enough to stay in cache
-        rows *= 0.5 + 0.5 * np.tanh((2 / np.pi) ** 0.5 * rows * (1 + 0.044715 * rows * rows))
-    return x
+def _config(transformers: Any, given: dict[str, Any]) -> Any:
+    """Only the settings that are the family's own: others can name code or files to load."""
+    default = transformers.AutoConfig.for_model(given["model_type"])
+    own = set(default.to_dict()) - set(transformers.PreTrainedConfig().to_dict())
+    known = own | {*default.attribute_map, *OLD_ROTARY_SETTINGS}
+    settings = {key: value for key, value in given.items() if key in known}
+    return type(default)(**settings | {"use_cache": False})
 
 
-def _log_total(logits: np.ndarray) -> np.ndarray:
-    """log Σ exp of each row, overwriting `logits` to save the copies that scipy makes."""
-    top = logits.max(axis=1)
-    logits -= top[:, None]
-    return top + np.log(np.exp(logits, out=logits).sum(axis=1))
+def _linear(weight: Any, bias: Any, x: Any) -> Any:
+    """x W + b by NumPy's BLAS, which on an AMD processor is 1.4 times as fast as torch's."""
+    y = require("torch", "book").from_numpy(x.numpy() @ weight.numpy())
+    return y if bias is None else y.add_(bias)
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """No bar and no report of unused tensors, with the caller's settings put back."""
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()

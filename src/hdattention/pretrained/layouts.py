@@ -1,96 +1,142 @@
-"""Where each family of models keeps its query and key weights."""
+"""A model's attention as its files describe it, and what in them makes it other than plain."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from hdattention.pretrained.files import CONFIG, Files, one_line
+from hdattention.pretrained.families import FAMILIES
+from hdattention.pretrained.files import Files
+from hdattention.pretrained.hub import CONFIG, one_line
 from hdattention.support.errors import InputError, check_choice, check_integer
+from hdattention.support.notices import warn
 
-# Matched by model type and not by tensor name: other families reuse these names with another
-# meaning, such as interleaved heads or a norm between the projection and the score.
-FAMILIES = {
-    "gpt2": "gpt2",
-    "bert": "bert",
-    "roberta": "bert",
-    "xlm-roberta": "bert",
-    "llama": "llama",
-    "mistral": "llama",
-    "qwen2": "llama",
-}
-TENSORS = {
-    "gpt2": ("h.{}.attn.c_attn.weight",),
-    "bert": (
-        "encoder.layer.{}.attention.self.query.weight",
-        "encoder.layer.{}.attention.self.key.weight",
-    ),
-    "llama": ("layers.{}.self_attn.q_proj.weight", "layers.{}.self_attn.k_proj.weight"),
-}
-GPT2_SPELLING = {
-    "hidden_size": "n_embd",
-    "num_attention_heads": "n_head",
-    "num_hidden_layers": "n_layer",
-}
 MAX_LAYERS, MAX_HEADS, MAX_D, MAX_P = 1024, 1024, 65536, 1024
+QUANTISED = ("quantization_config", "quantization", "compression_config")
+PLAIN = "The product leaves out biases and the gain of the norm before the layer."
 
 
-@dataclass(frozen=True)
 class Layout:
-    """The sizes of a model's attention, and the prefix of its tensors' names."""
+    """The sizes of a model's attention, its `caveats`, and the `prefix` of its tensors' names.
 
-    family: str
-    prefix: str
-    layers: int
-    heads: int
-    key_heads: int
-    d: int
-    p: int
+    Whatever the configuration rules out is refused before any weights are downloaded. `doubts` are
+    those caveats that say that the model may not be of the family that it names.
+    """
 
-    def factors(self, files: Files, layer: int) -> tuple[np.ndarray, np.ndarray]:
+    def __init__(self, files: Files) -> None:
+        self.files, self.config = files, files.json(CONFIG)
+        self._where = f"{files}: in {CONFIG},"
+        kind = check_choice(f"{self._where} model_type", self.config.get("model_type"), FAMILIES)
+        self.family = FAMILIES[kind]
+        _refuse_compressed(files, self.config)
+        self._read_sizes()
+        self.prefix = self._find_prefix()
+        named = self.config.get("position_embedding_type")
+        self.positions = one_line(named or self.family.positions)
+        self.doubts = self._doubts()
+        self.caveats = (PLAIN, *self._left_out(), *self.doubts)
+        for doubt in self.doubts:
+            warn(f"{files}: {doubt}")
+
+    def factors(self, layer: int) -> tuple[np.ndarray, np.ndarray]:
         """A layer's W_Q, shape (heads, d, p), and W_K, shape (key_heads, d, p)."""
-        names = [self.prefix + name.format(layer) for name in TENSORS[self.family]]
-        if self.family == "gpt2":  # one input-by-output matrix: queries, keys, values
-            query, key, _ = np.split(files.tensor(names[0], (self.d, 3 * self.d)).T, 3)
-        else:
-            query = files.tensor(names[0], (self.heads * self.p, self.d))
-            key = files.tensor(names[1], (self.key_heads * self.p, self.d))
+
+        def read(which: int, shape: tuple[int, int]) -> np.ndarray:
+            name = f"{self.prefix}{self.family.module(layer, which)}.weight"
+            return self.files.tensor(name, shape)
+
+        query, key = self.family.unpack(read, self.heads, self.key_heads, self.d, self.p)
         return query.reshape(-1, self.p, self.d).mT, key.reshape(-1, self.p, self.d).mT
 
+    def embeddings(self) -> np.ndarray:
+        """The table of token embeddings, a row a token."""
+        shape = (self._size("vocab_size", 10**7), self.d)
+        return self.files.tensor(f"{self.prefix}{self.family.embeddings}", shape)
 
-def find_layout(files: Files) -> Layout:
-    """Read the layout from the configuration, and refuse an unknown one before any weights load."""
-    config = files.json(CONFIG)
-    where = f"{files}: in {CONFIG},"
-    family = FAMILIES[check_choice(f"{where} model_type", config.get("model_type"), FAMILIES)]
-
-    def size(key: str, high: int, default: int | None = None) -> int:
-        if family == "gpt2" and key not in config:
-            key = GPT2_SPELLING[key]
-        value = default if config.get(key) is None else config[key]
+    def _size(self, key: str, high: int, default: int | None = None) -> int:
+        if key not in self.config:
+            key = self.family.spelling.get(key, key)
+        value = default if self.config.get(key) is None else self.config[key]
         if isinstance(value, int) and value.bit_length() > 64:
             value = "a huge number"
-        return check_integer(f"{where} {key}", value, 1, high)
+        return check_integer(f"{self._where} {key}", value, 1, high)
 
-    layers = size("num_hidden_layers", MAX_LAYERS)
-    heads = key_heads = size("num_attention_heads", MAX_HEADS)
-    d = size("hidden_size", MAX_D)
-    p = d // heads
-    if family == "llama":
-        key_heads = size("num_key_value_heads", heads, default=heads)
-        p = size("head_dim", MAX_P, default=p)
-        if heads % key_heads:
-            raise InputError(f"{where} {heads} heads cannot share {key_heads} keys evenly")
-    elif d % heads:
-        raise InputError(f"{where} {heads} heads do not divide the dimension {d}")
-    check_integer(f"{where} the width of a head", p, 1, MAX_P)
-    return Layout(family, _prefix(files, family), layers, heads, key_heads, d, p)
+    def _read_sizes(self) -> None:
+        self.layers = self._size("num_hidden_layers", MAX_LAYERS)
+        self.heads = self.key_heads = heads = self._size("num_attention_heads", MAX_HEADS)
+        self.d = self._size("hidden_size", MAX_D)
+        self.p = self.d // heads
+        if self.family.free_sizes:
+            self.key_heads = keys = self._size("num_key_value_heads", heads, default=heads)
+            self.p = self._size("head_dim", MAX_P, default=self.p)
+            if heads % keys:
+                raise InputError(f"{self._where} {heads} heads cannot share {keys} keys evenly")
+        elif self.d % heads:
+            raise InputError(f"{self._where} {heads} heads do not divide the dimension {self.d}")
+        check_integer(f"{self._where} the width of a head", self.p, 1, MAX_P)
+
+    def _find_prefix(self) -> str:
+        files, module = self.files, self.family.module(0)
+        first = f"{module}.weight"
+        # Packed weights and scales sit beside the weight, whether or not config.json says so.
+        for name in files.shards:
+            _, inside, part = f".{name}".partition(f".{module}.")
+            if inside and part not in ("weight", "bias"):
+                raise InputError(
+                    f"{files} has the tensor {one_line(name)}, so its weights are quantised or "
+                    "have an adapter: save them as plain floating-point weights first"
+                )
+        found = [name for name in files.shards if f".{name}".endswith(f".{first}")]
+        if not found:
+            raise InputError(
+                f"{files} is not in the {self.family.name} layout: no tensor's name ends in {first}"
+            )
+        if len(found) > 1:
+            raise InputError(f"{files} holds more than one model: {one_line(', '.join(found))}")
+        return found[0].removesuffix(first)
+
+    def _left_out(self) -> list[str]:
+        """The known parts of this model's scores that W_Q W_Kᵀ does not give."""
+        caveats = []
+        if self.positions in ("rotary", "rope"):
+            caveats.append("With rotary embeddings the product gives the scores at offset 0 only.")
+        elif self.positions != "absolute":
+            caveats.append(
+                f"Positions enter the scores directly ({self.positions}), "
+                "and the product leaves that term out."
+            )
+        if self.config.get("add_cross_attention"):
+            caveats.append("The heads of cross-attention are left out.")
+        return caveats
+
+    def _doubts(self) -> list[str]:
+        doubts = []
+        if self.config.get("auto_map"):
+            doubts.append(
+                "The model names code of its own (auto_map), which is not run. Its scores may "
+                f"differ from those of a plain {self.family.name}."
+            )
+        block = self.prefix + self.family.block.format(0)
+        names = [name.removeprefix(block) for name in self.files.shards if name.startswith(block)]
+        known = {*self.family.projections, *self.family.others}
+        if unknown := sorted({name.split(".")[0] for name in names} - known):
+            doubts.append(
+                f"Its attention also holds {one_line(', '.join(unknown))}, which a plain "
+                f"{self.family.name} lacks and the product leaves out."
+            )
+        return doubts
 
 
-def _prefix(files: Files, family: str) -> str:
-    first = TENSORS[family][0].format(0)
-    found = [name for name in files.shards if name == first or name.endswith("." + first)]
-    if not found:
-        raise InputError(f"{files} is not in the {family} layout: no tensor's name ends in {first}")
-    if len(found) > 1:
-        raise InputError(f"{files} holds more than one model: {one_line(', '.join(found))}")
-    return found[0].removesuffix(first)
+def _refuse_compressed(files: Files, config: dict[str, Any]) -> None:
+    for key in QUANTISED:
+        if settings := config.get(key):
+            method = settings.get("quant_method") if isinstance(settings, dict) else None
+            raise InputError(
+                f"{files} is quantised ({one_line(method or key)}), so the numbers in its files "
+                "need not be its weights: use the model from before quantisation"
+            )
+    pruned = config.get("pruned_heads")
+    if any(pruned.values()) if isinstance(pruned, dict) else pruned:
+        raise InputError(
+            f"{files} has pruned heads (pruned_heads in {CONFIG}), so its layers differ in size: "
+            "give each layer's weights to pretrained.from_arrays"
+        )

@@ -1,12 +1,13 @@
 """Statistics of a head's M = W_Q W_Kᵀ, each beside its value for independent Gaussian factors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import entr
 
-from hdattention.pretrained.head import Head
+from hdattention.pretrained.head import ROUND_OFF, Head
 
 STATISTICS = (
     "outliers",
@@ -20,7 +21,7 @@ STATISTICS = (
     "tying",
     "balance",
 )
-DRAWS = 500
+DRAWS, METRIC_DRAWS = 500, 100
 LEVEL = 0.99  # the share of null heads that have no outlier
 RANK_CUT = 0.01
 
@@ -34,9 +35,8 @@ class Null:
     means: dict[str, float]
 
 
-def measure(head: Head) -> dict[str, float]:
+def measure(head: Head, null: Null) -> dict[str, float]:
     """Every statistic as `name` and `name_null`. A ratio of zeros is NaN."""
-    null = gaussian_null(*head.query.shape)
     values = _statistics(head, null.band[2, 0] * scale(head), null.tail_edge)
     # Balance alone depends on the two variances, through the mean of one over the other.
     sizes = _rms(head.query), _rms(head.key)
@@ -53,19 +53,29 @@ def scale(head: Head) -> float:
     return _rms(head.query) * _rms(head.key)
 
 
-def count_outliers(head: Head) -> int:
+def count_outliers(head: Head, null: Null) -> int:
     """The number of singular values above the edge of the variance-matched null."""
-    edge = gaussian_null(*head.query.shape).band[2, 0] * scale(head)
-    return int(np.sum(head.singular_values > edge))
+    return int(np.sum(head.singular_values > null.band[2, 0] * scale(head)))
 
 
 @lru_cache(maxsize=8)
 def gaussian_null(d: int, p: int) -> Null:
     """The null for d×p factors, from seeded draws."""
     rng = np.random.default_rng(0)
+    return _null(_draw(d, p, rng) for _ in range(DRAWS))
+
+
+def metric_null(variances: np.ndarray, p: int) -> Null:
+    """The null for C^½ W_Q and C^½ W_K. It depends on C only through its eigenvalues."""
+    rng, d = np.random.default_rng(0), len(variances)
+    spread = np.sqrt(variances)[:, None]
+    draws = (spread * rng.standard_normal((d, 2 * p)) for _ in range(METRIC_DRAWS))
+    return _null(_unit_head(both, d) for both in draws)
+
+
+def _null(heads: Iterable[Head]) -> Null:
     spectra, rows = [], []
-    for _ in range(DRAWS):
-        head = _draw(d, p, rng)
+    for head in heads:
         spectra.append(head.singular_values)
         rows.append(_statistics(head, np.inf, np.inf))
     s = np.array(spectra)
@@ -73,8 +83,8 @@ def gaussian_null(d: int, p: int) -> Null:
     by_median = s / np.median(s, axis=1, keepdims=True)
     tail_edge = float(np.quantile(by_median[:, 0], LEVEL))
     means = {name: float(np.mean([row[name] for row in rows])) for name in STATISTICS}
-    means["outliers"] = float(np.sum(s > band[2, 0]) / DRAWS)
-    means["outliers_by_median"] = float(np.sum(by_median > tail_edge) / DRAWS)
+    means["outliers"] = float(np.sum(s > band[2, 0]) / len(s))
+    means["outliers_by_median"] = float(np.sum(by_median > tail_edge) / len(s))
     return Null(band, tail_edge, means)
 
 
@@ -87,14 +97,18 @@ def _draw(d: int, p: int, rng: np.random.Generator) -> Head:
     rows = min(d, 2 * p)
     triangle = np.triu(rng.standard_normal((rows, 2 * p)))
     np.fill_diagonal(triangle, np.sqrt(rng.chisquare(d - np.arange(rows))))
-    query, key = (w * np.sqrt(d * p) / np.linalg.norm(w) for w in np.split(triangle, 2, axis=1))
-    return Head(query, key)
+    return _unit_head(triangle, d)
+
+
+def _unit_head(both: np.ndarray, d: int) -> Head:
+    """The two halves of [W_Q W_K], each scaled as a factor of d rows with mean square 1."""
+    return Head(*(w * np.sqrt(d * w.shape[1]) / np.linalg.norm(w) for w in np.hsplit(both, 2)))
 
 
 def _statistics(head: Head, edge: float, tail_edge: float) -> dict[str, float]:
     s = head.singular_values
     nuclear, square, median = s.sum(), s @ s, float(np.median(s))
-    floor = s[0] * 1e-12  # round-off is not a singular value
+    floor = s[0] * ROUND_OFF
     upper = s[: len(s) // 2 + 1]
     inner = head.key.T @ head.query  # p×p, with the same nonzero eigenvalues as M
     return {

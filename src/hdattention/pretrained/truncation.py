@@ -1,14 +1,18 @@
 """What a GPT-2 model's loss does when parts of every head's spectrum are taken away."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hdattention.pretrained.checkpoint import Checkpoint
-from hdattention.pretrained.head import Head
+from hdattention.pretrained.head import Head, triangle
 from hdattention.pretrained.language_model import LanguageModel
+from hdattention.pretrained.passages import check_passages, listed
 from hdattention.pretrained.statistics import count_outliers
+from hdattention.pretrained.stored import digest, stored
 from hdattention.support.errors import InputError, check_choice, check_integer
 
 EDITS = (
@@ -28,6 +32,7 @@ def truncate(
     edits: Sequence[str | int] = EDITS,
     *,
     seed: int = 0,
+    store: str | Path | None = None,
 ) -> pd.DataFrame:
     """Next-token loss on each passage, with the same edit made to W_Q W_Kᵀ in every head.
 
@@ -42,49 +47,69 @@ def truncate(
     Returns a row an edit and passage: `edit`, `passage`, `tokens` (predicted), `loss` (nats a
     token), `increase` (over the trained model) and `kept` (mean singular values a head). Biases
     and files stay as they are. Needs the `book` extra and the model's tokenizer.json.
+
+    For a checkpoint from `in_metric`, the modes are those of that metric, and the bulk cannot be
+    redrawn. A `store` keeps the loss of each edit on each passage.
     """
-    chosen = [_checked(edit, checkpoint.p) for edit in _listed("edits", edits)]
-    rng_seed = check_integer("seed", seed, 0, 2**32)
-    model = LanguageModel(checkpoint._files, checkpoint._layout)
-    tokens = [model.encode(text) for text in _listed("passages", passages)]
-    trained = model.losses(tokens)
-    heads = [
-        [Modes(checkpoint.head(layer, head)) for head in range(checkpoint.heads)]
-        for layer in range(checkpoint.layers)
-    ]
-    frames = []
-    for edit in chosen:
-        rng = np.random.default_rng(rng_seed)
-        kept = []
-        for layer, modes in enumerate(heads):
-            queries, counts = zip(*(head.edited(edit, rng) for head in modes), strict=True)
-            model.set_queries(layer, np.hstack(queries))
-            kept += counts
-        losses = trained if edit == "as trained" else model.losses(tokens)
-        columns = {
-            "edit": edit if isinstance(edit, str) else f"top {edit}",
-            "passage": range(len(tokens)),
-            "tokens": [len(ids) - 1 for ids in tokens],
-            "loss": losses,
-            "increase": losses - trained,
-            "kept": np.mean(kept),
-        }
-        frames.append(pd.DataFrame(columns))
-    return pd.concat(frames, ignore_index=True)
+    chosen = [_checked(edit, checkpoint.p) for edit in listed("edits", edits)]
+    seed, texts = check_integer("seed", seed, 0, 2**32), check_passages(passages)
+    layout = checkpoint._model("truncate")
+    if layout.family.name != "gpt2":
+        raise InputError(f"to be edited, the model_type of {checkpoint.name} must be gpt2")
+    if checkpoint._metric is not None and "bulk redrawn" in chosen:
+        raise InputError("in a metric, edits must be listed and cannot include 'bulk redrawn'")
+    model = cache(lambda: LanguageModel(layout, predicts=True))
+    modes = cache(lambda: _modes(checkpoint))
+
+    def compute(edit: str | int, missing: list[int]) -> Iterator[pd.DataFrame]:
+        tokens = [model().encode(texts[i]) for i in missing]
+        kept = [min(checkpoint.d, checkpoint.p)]
+        if edit != "as trained":  # which comes first, before any query is replaced
+            rng, kept = np.random.default_rng(seed), []
+            for layer, heads in enumerate(modes()):
+                queries, counts = zip(*(head.edited(edit, rng) for head in heads), strict=True)
+                model().set_queries(layer, np.hstack(queries))
+                kept += counts
+        for ids, loss in zip(tokens, model().losses(tokens), strict=True):
+            yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": np.mean(kept)})
+
+    tables, common = {}, checkpoint._request("loss", store)
+    for edit in dict.fromkeys(["as trained", *chosen]):
+        request = common | {"edit": edit}
+        if edit == "as trained":
+            request["metric"] = None
+        elif edit in ("bulk redrawn", "random removed"):
+            request["edit_seed"] = seed
+        requests = [request | {"text": digest(text)} for text in texts]
+        table = pd.concat(stored(store, requests, partial(compute, edit)), ignore_index=True)
+        name = edit if isinstance(edit, str) else f"top {edit}"
+        tables[edit] = table.assign(edit=name, passage=table.index)
+        tables[edit]["increase"] = table["loss"] - tables["as trained"]["loss"]
+    columns = ["edit", "passage", "tokens", "loss", "increase", "kept"]
+    return pd.concat([tables[edit] for edit in chosen], ignore_index=True)[columns]
+
+
+def _modes(checkpoint: Checkpoint) -> list[list["Modes"]]:
+    modes: list[list[Modes]] = [[] for _ in range(checkpoint.layers)]
+    for layer, index in np.ndindex(checkpoint.layers, checkpoint.heads):
+        head, weights = checkpoint.head(layer, index), checkpoint._plain.head(layer, index)
+        modes[layer].append(Modes(head, count_outliers(head, checkpoint._null(layer)), weights))
+    return modes
 
 
 class Modes:
     """A head's M = U diag(s) Vᵀ, and the W_Q that gives an edited M with the same W_K.
 
     Changing W_Q alone leaves the term b_Qᵀ W_Kᵀ y of the scores as it was. With V = W_K C, the
-    queries U diag(s) Cᵀ give M for any choice of U and s.
+    queries U diag(s) Cᵀ give M for any choice of U and s. If `head` is in a metric, U is taken
+    back to the coordinates of `weights`: U = W_Q B there as well, with the same B.
     """
 
-    def __init__(self, head: Head) -> None:
-        (left, r_query), (_, r_key) = np.linalg.qr(head.query), np.linalg.qr(head.key)
+    def __init__(self, head: Head, outliers: int, weights: Head) -> None:
+        r_query, r_key = triangle(head.query), triangle(head.key)
         u, self.s, vt = np.linalg.svd(r_query @ r_key.T)
-        self.u, self.ct = left @ u, vt @ np.linalg.pinv(r_key).T
-        self.outliers = count_outliers(head)
+        self.u = weights.query @ (np.linalg.pinv(r_query) @ u)
+        self.ct, self.outliers = vt @ np.linalg.pinv(r_key).T, outliers
 
     def edited(self, edit: str | int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         """The new W_Q, d×p, and the number of singular values that the edit keeps."""
@@ -99,8 +124,8 @@ class Modes:
             s[k + rng.permutation(len(s) - k)[:k]] = 0
         elif edit == "bulk redrawn":
             u[:, k:] = rng.standard_normal(u[:, k:].shape)
-            basis, triangle = np.linalg.qr(u)
-            u = basis * np.sign(np.diag(triangle))
+            basis, upper = np.linalg.qr(u)
+            u = basis * np.sign(np.diag(upper))
         elif edit in ("outliers only", "outliers rescaled"):
             s[k:] = 0
             if k and edit == "outliers rescaled":
@@ -112,9 +137,3 @@ def _checked(edit: object, p: int) -> str | int:
     if isinstance(edit, str):
         return check_choice("an edit", edit, EDITS)
     return check_integer("the number of singular values to keep", edit, 0, p)
-
-
-def _listed(name: str, values: Sequence) -> list:
-    if isinstance(values, str) or not np.iterable(values) or not (items := list(values)):
-        raise InputError(f"{name} must be a list with at least one entry, not {values!r:.60}")
-    return items
