@@ -6,8 +6,9 @@ metadata, from which the book's page is made.
 
 import base64
 import dataclasses
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from hdattention.plotting.export import requested
 from hdattention.report.checks import judge
 from hdattention.report.files import NARROW, draw, for_the_book, reshape
 from hdattention.report.plotted import UNNAMED, checksum, plotted
+from hdattention.report.stored import call
 from hdattention.report.text import escape, frame_table
 from hdattention.support.errors import InputError
 from hdattention.support.notices import warn
@@ -98,6 +100,14 @@ class Report:
         _show(
             text, "figure", width=width, narrow=NARROW in files, lead=name == self._lead, **record
         )
+
+    def stored(self, function: Callable[..., Any]) -> Callable[..., pd.DataFrame]:
+        """Decorate a slow function that returns a table, or its rows, so that the store keeps it.
+
+        It runs again if its code, its arguments, a global that it uses or the library has changed.
+        So it must change nothing outside itself, and make its own random generator.
+        """
+        return functools.wraps(function)(lambda *args: call(function, args, self._store))
 
     def glue(self, **values: float | str) -> None:
         """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""
