@@ -11,6 +11,7 @@ LINE = """
 # # A line
 #
 # It ends at {glue}`end:.1f`, as {numref}`line-plot` shows. Its name is {glue}`name`.
+# See {cite:t}`kobayashi_weight_decay`.
 
 # %% tags=["parameters"]
 slope = 2.0
@@ -26,16 +27,37 @@ from hdattention.report import Report
 
 if slope > 100:
     raise InputError("slope must be at most 100")
-report = Report("line")
-fig, (ax, _) = plotting.panels(2)
-ax.plot(points, [slope * x for x in points], label="line")
-report.figure("plot", fig, caption="A line.", alt='It rises: "fast".')
+report = Report("line", lead="plot")
+
+# %% [markdown]
+# ## Its slope
+#
+# <div class="live" data-kind="line">
+# <img src="../_images/line-plot.png" alt="A still."><script>move()</script>
+# </div>
 
 # %%
 report.glue(end=slope * points[-1], name=name)
 report.check("The line is steep.", slope, what="slope", at_least=1)
 report.check("The line is flat.", slope, what="slope", at_most=0, expect="fails")
-print("scheduler", os.environ.get("HDATTENTION_SCHEDULER"))
+print("scheduler", os.environ.get("HDATTENTION_SCHEDULER"), os.environ.get("HDATTENTION_WORKERS"))
+assert "HDATTENTION_EXPORT" not in os.environ, "the figure does not need this section"
+
+# %% [markdown]
+# ## Its picture
+
+# %% tags=["hide-input"]
+fig, (ax, other) = plotting.panels(2)
+ax.plot(points, [slope * x for x in points], label="line")
+other.plot([0], [7], label="dot")
+
+# %% [markdown]
+# ```python
+# ## no heading
+# ```
+
+# %% tags=["hide-input"]
+report.figure("plot", fig, caption="A line.", alt='It rises: "fast".')
 """
 OFFLINE = """
 # %% [markdown]
@@ -61,8 +83,13 @@ EXITS = """
 
 # %% tags=["parameters"]
 size = 1
+killed = True
 
 # %%
+import os
+
+if killed:
+    os.kill(os.getpid(), 9)
 raise SystemExit(0)
 """
 INDEX = """# Index
@@ -77,13 +104,16 @@ The end is {glue}`line/end:.2f`, the result {glue}`offline/result`; see {ref}`of
 
 ```{include} generated/claims.md
 ```
+
+```{bibliography}
+```
 """
 TOC = """
 format: jb-book
 root: index
 parts:
   - caption: All
-    chapters: [{file: chapters/line}, {file: chapters/offline}]
+    chapters: [{file: chapters/line}, {file: chapters/offline}, {file: chapters/exits}]
 """
 
 
@@ -102,11 +132,13 @@ def book(tmp_path, monkeypatch):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text.lstrip())
-    for name in ("_config.yml", "book/references.bib"):
+    for name in ("_config.yml", "book/references.bib", "book/_static/download.js"):
+        (root / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(sources.root() / name, root / name)
     monkeypatch.setattr(sources, "PACKAGE", root.parent)
-    for name in ("HDATTENTION_REPOSITORY", "GITHUB_REPOSITORY", "HDATTENTION_SCHEDULER"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("REPOSITORY", "SCHEDULER", "WORKERS"):
+        monkeypatch.delenv(f"HDATTENTION_{name}", raising=False)
+    monkeypatch.delenv("GITHUB_REPOSITORY", raising=False)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     return root

@@ -5,45 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
+from PIL import Image
 
 from hdattention.cli import main
-
-
-def page(name):
-    return BeautifulSoup(Path("_build/html", name).read_text(encoding="utf-8"), "html.parser")
-
-
-def test_a_build_and_a_rebuild_of_its_pages(book, capsys, monkeypatch):
-    assert main(["book"]) == 0, capsys.readouterr().err
-    index, line = page("index.html").article, page("chapters/line.html")
-    assert "The end is 4.00, the result (not run)" in index.text
-    assert "was not made in this build" in index.text
-    assert [badge.text for badge in index.select(".badge-verdict")] == ["holds", "fails", "not run"]
-    assert "Verdict: in part" in line.text and "Its name is <b>plain</b>" in line.text
-    assert line.select_one("picture img")["alt"] == 'It rises: "fast".'
-    assert "mybinder" not in str(line) and str(Path.cwd()) not in str(line)
-    offline = page("chapters/offline.html").article.text
-    assert "There is no <network>." in offline and "Never shown" not in offline
-
-    # New prose, a mistake in it, an address, and a file of the user's.
-    chapter = book / "notebooks" / "line.py"
-    chapter.write_text(
-        chapter.read_text().replace("It ends", "{glue}`typo` {doc}`nowhere` It stops")
-    )
-    monkeypatch.setenv("HDATTENTION_REPOSITORY", "https://example.org/owner/name.git")
-    Path("_build/html/CNAME").write_text("mine")
-    capsys.readouterr()
-    assert main(["book", "--pages-only"]) == 1
-    said = capsys.readouterr().err
-    assert "running" not in said and "glued as typo" in said and "nowhere" in said
-    line = page("chapters/line.html")
-    assert "It stops at 4.0" in line.text
-    assert line.find("a", string="Source")["href"].startswith(
-        "https://example.org/owner/name/blob/"
-    )
-    assert Path("_build/html/CNAME").read_text() == "mine"
-    assert main(["chapter", "line", "--out", "_build/html/_sources/chapters"]) == 2
+from hdattention.publish.kernel import Kernel
 
 
 def test_a_readers_run_finishes_and_shows_a_changed_verdict(book, capsys, monkeypatch):
@@ -55,13 +20,14 @@ def test_a_readers_run_finishes_and_shows_a_changed_verdict(book, capsys, monkey
     Path("runs/line-1").mkdir(parents=True)
 
     arguments = ["-p", "slope", "0.5", "-p", "points", "1,3", "--scheduler", "unused"]
+    arguments += ["--workers", "3"]
     assert main(["chapter", "line", *arguments]) == 0
     out, err = capsys.readouterr()
     assert Path(out.strip()) == Path("runs/line-2/line.ipynb")
     assert 'the text says "holds" but the run says "fails"' in err
     notebook = Path(out.strip()).read_text(encoding="utf-8")
-    assert "It ends at 1.5, as Figure “plot” shows" in notebook
-    assert "differs from the text" in notebook and "scheduler unused" in notebook
+    assert "It ends at 1.5, as Figure 1 shows" in notebook
+    assert "differs from the text" in notebook and "scheduler unused 3" in notebook
     assert Path("runs/line-2/figures/line/plot.pdf").exists()
 
 
@@ -75,16 +41,78 @@ def test_a_standard_run_fails_when_the_prose_is_wrong(book, capsys):
 
 
 def test_leaving_early_is_not_success(book, capsys):
-    assert main(["chapter", "exits"]) == 1
+    assert main(["chapter", "exits", "-p", "killed", "false"]) == 1
     assert "SystemExit" in capsys.readouterr().err
 
 
-def test_figures(book, capsys):
+def test_a_figure_runs_only_its_own_section(book, capsys):
     assert main(["figures", "--list"]) == 0
     assert capsys.readouterr().out.split() == ["line/plot", "offline/absent"]
     assert main(["figures", "plot", "--out", "mine", "--profile", "quick"]) == 0
     assert {path.suffix for path in Path("mine").iterdir()} == {".pdf", ".png", ".csv"}
-    assert list(pd.read_csv("mine/line-plot.csv")["y"]) == [0.001, 0.002]
+    assert list(pd.read_csv("mine/line-plot.csv")["y"]) == [0.001, 0.002, 7]
+
+
+def test_a_figure_in_another_format_style_and_size(book, capsys):
+    Path("my.mplstyle").write_text("figure.facecolor: ff0000\nsavefig.dpi: 50")
+    options = "--format svg,png --format csv --style my.mplstyle --size 6x4 --panel 2"
+    assert main(["figures", "line/plot", *options.split()]) == 0
+    files = [Path(f"figures/line-plot-2.{kind}") for kind in ("svg", "png", "csv")]
+    assert list(map(Path, capsys.readouterr().out.split())) == files
+    assert 'width="432pt" height="288pt"' in files[0].read_text()
+    with Image.open(files[1]) as picture:
+        assert picture.getpixel((0, 0))[:3] == (255, 0, 0)
+    assert list(pd.read_csv(files[2])["y"]) == [7]
+
+
+def test_the_readers_settings_do_not_reach_a_chapter(book, capsys, monkeypatch):
+    chapter = book / "notebooks" / "line.py"
+    check = """
+import matplotlib.pyplot as plt
+assert plt.rcParams["font.family"] == ["sans-serif"] and not plt.rcParams["axes.grid"]
+plt.plot([1, 2]);
+"""
+    chapter.write_text(chapter.read_text() + check)
+    for path in ("mine/matplotlibrc", "matplotlibrc"):
+        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).write_text("font.family: No Such Font\naxes.grid: True\nno.such.key: 1")
+    startup = Path("ipython/profile_default/startup/grid.py")
+    startup.parent.mkdir(parents=True)
+    startup.write_text("import os; os._exit(1)")
+    monkeypatch.setenv("MATPLOTLIBRC", str(Path("matplotlibrc").resolve()))
+    monkeypatch.setenv("IPYTHONDIR", str(Path("ipython").resolve()))
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    assert main(["chapter", "line", "--out", "mine"]) == 0, capsys.readouterr().err
+    shown = json.loads(Path("mine/line.ipynb").read_bytes())["cells"][-1]["outputs"][-1]
+    assert "image/png" in shown["data"]
+
+
+@pytest.mark.parametrize(
+    ("text", "default", "value"),
+    [
+        ("1:10:4", [0.5], [1.0, 4.0, 7.0, 10.0]),
+        ("1:10:4", [5], [1, 4, 7, 10]),
+        ("1e-3:1e-1:3:log", [0.5], [0.001, 0.01, 0.1]),
+        ("2..4", [5], [2, 3, 4]),
+        ("050", 5, 50),
+        ("010,020", [5], [10, 20]),
+        ("1e3", 5, 1000),
+        ("1e-3", 0.5, 0.001),
+        ("1", [0.5], [1.0]),
+        ("[0.1, 0.2]", [0.5], [0.1, 0.2]),
+        ("[[1, 2], [3]]", [[0.5]], [[1.0, 2.0], [3.0]]),
+        ("['tied', direct]", ["tied"], ["tied", "direct"]),
+        ("true", False, True),
+        ("No", True, False),
+        ("C:\\models,1", "text", "C:\\models,1"),
+    ],
+)
+def test_parameters_have_the_syntax_of_the_other_commands(book, monkeypatch, text, default, value):
+    chapter, injected = book / "notebooks" / "exits.py", {}
+    chapter.write_text(chapter.read_text().replace("size = 1", f"size = {default!r}"))
+    monkeypatch.setattr(Kernel, "execute", lambda self, **_: injected.update(self.run.injected))
+    assert main(["chapter", "exits", "-p", "size", text]) == 0
+    assert repr(injected["size"]) == repr(value)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +126,17 @@ def test_figures(book, capsys):
         ("chapter line -p points 1,x", "points must be of the same kind as [1, 2]"),
         ("chapter line -p points [", "points must be"),
         ("chapter exits -p size 1.5", "size must be a whole number"),
+        ("chapter exits -p size 1:30", "size must be START:STOP:COUNT"),
+        ("chapter exits -p size 1,2", "size must be a whole number"),
+        ("chapter exits -p size true", "size must be a whole number"),
+        ("chapter exits -p killed 2", "killed must be true or false"),
+        ("chapter line -p points []", "points must be"),
+        ("chapter line --workers 0", "--workers"),
+        ("figures plot --format jpg", "format must be one of pdf, png, csv, svg, not 'jpg'"),
+        ("figures plot --style poster", "style must be talk or a .mplstyle file"),
+        ("figures plot --size 6", "size must be a width and a height"),
+        ("figures plot --size 1920x1080", "size, in inches, must be"),
+        ("figures plot --panel 0", "panel must be a whole number"),
         ("chapter line -p slope", "-p takes a name and a value"),
         ("chapter line --profile slow", "one of quick, standard, paper"),
         ("figures nothing", "one of line/plot, offline/absent"),

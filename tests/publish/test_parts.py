@@ -1,8 +1,18 @@
+import dataclasses
+import shlex
+import threading
+import time
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import nbformat
 import pytest
 
-from hdattention.publish import folders, markup
+from hdattention.experiments.running.cores import sharers
+from hdattention.publish import folders, markup, overlap
 from hdattention.publish.execution import Execution
 from hdattention.publish.parameters import resolve
+from hdattention.publish.repository import Repository
 from hdattention.publish.sources import PROFILES, Chapter, chapter_names, listed_chapters
 
 
@@ -36,23 +46,78 @@ $$ (e)
 Inside.
 :::
 ::::"""
-    names = {"notation": "“Notation”", "key": "A et al."}
-    assert markup.plain(text, names, markup.equation_numbers(text)).split("\n") == [
+    names = {"notation": "“Notation”", "key": "A et al.", "e": "1"}
+    assert (markup.labels(text), markup.labels(text, "math_block_label")) == (["here"], ["e"])
+    assert markup.plain(text, names, str).split("\n") == [
         "See (1), “Notation”, this, that and (A et al.).",
         *["", "$$", "x", r"\tag{1}$$", ""],
-        *["<details><summary>Solution</summary>", "", "> **Note**", ">", "> Inside.", "", ""],
+        *["<details><summary>Solution</summary>", "", "> **Note**", "> ", "> Inside.", ""],
         "</details>",
     ]
 
 
 def test_a_saved_run_serves_only_the_same_code_and_parameters(book, tmp_path):
-    saved, chapter = tmp_path / "run.json", book / "notebooks" / "line.py"
-    Execution(Chapter("line"), "standard", {}, seconds=7, library="older").save(saved)
-    earlier = Execution(Chapter("line"), "standard", {}).earlier(saved)
-    assert earlier.seconds == 7 and earlier.stale
-    assert Execution(Chapter("line"), "standard", {"slope": 3}).earlier(saved) is None
+    def run(profile="standard", **parameters):
+        return Execution(Chapter("line"), profile, parameters, tmp_path)
+
+    dataclasses.replace(run(), seconds=7, library="older").save(tmp_path)
+    earlier, same = run().earlier(tmp_path)
+    assert same and earlier.seconds == 7 and earlier.stale
+    assert run("quick").earlier(tmp_path) == (None, False)
+    assert not run(slope=3).earlier(tmp_path)[1]
+    chapter = book / "notebooks" / "line.py"
     chapter.write_text(chapter.read_text().replace("at_least=1", "at_least=2"))
-    assert Execution(Chapter("line"), "standard", {}).earlier(saved) is None
+    assert not run().earlier(tmp_path)[1]
+
+
+def test_binder_opens_a_notebook_that_its_image_holds(book):
+    script = (Path(__file__).parents[2] / "postBuild").read_text(encoding="utf-8")
+    exec(shlex.split(script.splitlines()[-1])[-1])
+    link = Repository("https://example.org/owner/name", "HEAD").binder("line")
+    path = book / parse_qs(urlsplit(link).query)["labpath"][0]
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert path.suffix == ".ipynb" and "report.figure" in notebook.cells[-1].source
+    assert "{glue}" not in path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("profile", "gigabytes", "chapters"),
+    [("standard", 64, 4), ("standard", 6, 2), ("quick", 1, 1), ("paper", 64, 1)],
+)
+def test_chapters_overlap_within_cores_and_memory(monkeypatch, profile, gigabytes, chapters):
+    monkeypatch.setenv("HDATTENTION_WORKERS", "4")
+    monkeypatch.setattr(overlap, "memory_limit", lambda: gigabytes * 10**9)
+    assert overlap.at_once(profile) == chapters
+
+
+def test_two_chapters_run_at_once_and_know_it(book, tmp_path, monkeypatch):
+    runs = [Execution(Chapter(name), "standard", {}, tmp_path) for name in chapter_names()]
+    pair, seen, ended = threading.Barrier(2, timeout=60), [], []
+
+    def execute(kernel, **_):
+        if kernel.run is not runs[2]:  # which has the least code, and so waits
+            pair.wait()
+            seen.append(sharers())
+            pair.wait()
+
+    monkeypatch.setattr(overlap.Kernel, "execute", execute)
+    with overlap.running(runs, tmp_path, 2, lambda run: None, ended.append):
+        assert len(ended) >= 2
+    assert seen == [2, 2] and set(ended) == set(runs) and all(run.shared for run in runs)
+    assert sharers() == 1
+
+
+def test_an_interrupted_build_ends_its_kernels(book, tmp_path):
+    chapter, begun = book / "notebooks" / "exits.py", tmp_path / "begun"
+    waits = f"open({str(begun)!r}, 'w'); __import__('time').sleep(3600)"
+    chapter.write_text(chapter.read_text().replace("import os", waits))
+    run = Execution(Chapter("exits"), "standard", {}, tmp_path)
+    with pytest.raises(KeyboardInterrupt), overlap.running([run], tmp_path, 2, id, id):
+        while not (begun.exists() or run.not_run):
+            time.sleep(0.05)
+        raise KeyboardInterrupt
+    assert "The kernel died" in run.not_run
 
 
 def test_publishing_removes_only_what_the_last_build_wrote(tmp_path):

@@ -1,17 +1,22 @@
 """What one run of a chapter produced."""
 
-import dataclasses
+import copy
 import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hdattention.publish.sources import PACKAGE, Chapter
-from hdattention.report.chapter import RECORD
-from hdattention.report.checks import Check
 from hdattention.support.atomic import write_atomically
+from hdattention.support.errors import InputError
 
+if TYPE_CHECKING:
+    from hdattention.report.checks import Check
+
+KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
+RECORD = "hdattention"  # the key of an output's metadata under which a `Report` leaves a record
+FORMATS = ("pdf", "png", "csv")  # of each figure in the book
 _TYPES = {"str": str, "int": int, "float": float}
 
 
@@ -19,19 +24,30 @@ class BuildError(RuntimeError):
     """A chapter or the site did not build cleanly. The message has a line for each problem."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Execution:
     """The outputs of a chapter's code cells, apart from its prose, which can change under them."""
 
     chapter: Chapter
     profile: str
     parameters: dict[str, Any]
+    store: Path
     outputs: list[list[dict[str, Any]]] = field(default_factory=list)
     seconds: float = 0.0
-    cold: bool = True  # whether the store was empty
+    shared: bool = False  # whether other chapters ran beside it
+    cold: bool = field(init=False)  # whether the store was empty
     library: str = ""
     not_run: str = ""  # why, if the chapter did not reach its end
     error: str = ""  # the name of the exception, if that was the reason
+
+    def __post_init__(self) -> None:
+        self.cold = not self.store.is_dir() or not any(self.store.iterdir())
+
+    @property
+    def injected(self) -> dict[str, Any]:
+        """What is set after the `parameters` cell."""
+        uses_store = "store" in self.chapter.defaults
+        return self.parameters | ({"store": str(self.store.resolve())} if uses_store else {})
 
     def records(self, kind: str) -> list[dict[str, Any]]:
         """What the chapter's `Report` recorded; nothing if the chapter was cut short."""
@@ -44,7 +60,7 @@ class Execution:
         return {name: _TYPES[kind](text) for name, (kind, text) in pairs}
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list["Check"]:
         return [check_of(record) for record in self.records("check")]
 
     @property
@@ -62,26 +78,36 @@ class Execution:
         for name in sorted(set(names)):
             if name not in self.chapter.figures or names.count(name) > 1:
                 lines.append(f"the figure {name} needs a literal name of its own in report.figure")
-        for check in self.checks:
-            if strict and not check.agrees:
+        for check in self.checks if strict else []:
+            if not check.agrees:
                 lines.append(
                     f'the text says "{check.expected}" but the run says "{check.verdict}": '
                     f"{check.claim} ({check.what}: {check.measured}; {check.tolerance})"
                 )
         return [f"{self.chapter.name}: {line}" for line in lines]
 
-    def save(self, path: Path) -> None:
-        saved = {name: value for name, value in vars(self).items() if name != "chapter"}
-        write_atomically(path, json.dumps({"key": self._key(), "execution": saved}).encode())
+    def raise_bad_input(self) -> None:
+        """Pass on the chapter's own refusal of its parameters."""
+        if self.error == "InputError":
+            raise InputError(self.not_run.removeprefix("InputError: "))
 
-    def earlier(self, path: Path) -> "Execution | None":
-        """The saved run of the same code cells with the same parameters, if there is one."""
+    def save(self, folder: Path) -> None:
+        saved = {name: v for name, v in vars(self).items() if name not in ("chapter", "store")}
+        text = json.dumps({"key": self._key(), "execution": saved})
+        write_atomically(folder / f"{self.chapter.name}.json", text.encode())
+
+    def forget(self, folder: Path) -> None:
+        (folder / f"{self.chapter.name}.json").unlink(missing_ok=True)
+
+    def earlier(self, folder: Path) -> tuple["Execution | None", bool]:
+        """The saved run at this profile, and whether its code cells and parameters were these."""
         try:
-            saved = json.loads(path.read_bytes())
-            same = saved["key"] == self._key()
-            return dataclasses.replace(self, **saved["execution"]) if same else None
+            saved = json.loads((folder / f"{self.chapter.name}.json").read_bytes())
+            earlier = copy.copy(self)
+            vars(earlier).update(saved["execution"])
+            return earlier if earlier.profile == self.profile else None, saved["key"] == self._key()
         except (OSError, ValueError, KeyError, TypeError):
-            return None
+            return None, False
 
     def _key(self) -> str:
         inputs = [self.profile, self.parameters, [cell.source for cell in self.chapter.code]]
@@ -92,7 +118,9 @@ def record_of(output: dict[str, Any]) -> dict[str, Any]:
     return output.get("metadata", {}).get(RECORD, {})
 
 
-def check_of(record: dict[str, Any]) -> Check:
+def check_of(record: dict[str, Any]) -> "Check":
+    from hdattention.report.checks import Check  # here, since it brings matplotlib
+
     return Check(**{name: value for name, value in record.items() if name != "kind"})
 
 

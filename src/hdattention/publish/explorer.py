@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.experiments.api import learning_curve
+from hdattention.experiments.curves import learning_curve
 from hdattention.model.problem import Problem
 from hdattention.model.targets import MarchenkoPastur, PowerLaw, Target
 from hdattention.publish.sources import root

@@ -2,81 +2,122 @@
 
 import contextlib
 import copy
+import logging
 import os
+import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib.font_manager  # noqa: F401  builds the font cache now, not noisily in a chapter
 import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from hdattention.publish.execution import Execution, library_hash
+from hdattention.publish.execution import KERNELSPEC, Execution, library_hash
 
-KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
+# Before the first cell, so that no cell is blamed for what matplotlib says of its font cache.
+_DEFAULT_STYLE = "import matplotlib.pyplot; matplotlib.rcdefaults(); del matplotlib"
+_DIED = "The kernel died in code cell {}, perhaps for lack of memory."
+
+logging.getLogger("papermill").addHandler(logging.NullHandler())  # a run reports its own failure
 
 
-def is_empty(store: Path) -> bool:
-    return not store.is_dir() or not any(store.iterdir())
+class Kernel:
+    """Fills `run` by executing its chapter in `folder`, with `variables` in its environment."""
+
+    def __init__(self, run: Execution, folder: Path, variables: Mapping[str, str]) -> None:
+        self.run, self._folder, self._variables = run, folder, variables
+        self._process: subprocess.Popen[bytes] | None = None
+        self._killed = False
+
+    def execute(
+        self, cells: Sequence[int] | None = None, advance: Callable[[], None] = lambda: None
+    ) -> None:
+        """Execute the code cells with these indices, or all, and call `advance` after each."""
+        run, every = self.run, self.run.chapter.code
+        chosen = range(len(every)) if cells is None else cells
+        code = {every[i].id: i for i in chosen if every[i].source.strip()}
+        notebook = nbformat.v4.new_notebook(
+            cells=[copy.deepcopy(every[i]) for i in code.values()],
+            metadata={"kernelspec": KERNELSPEC},
+        )
+        run.outputs = [[] for _ in every]
+
+        def keep(cell: nbformat.NotebookNode, **_: Any) -> None:
+            if cell.id in code:
+                run.outputs[code.pop(cell.id)] = cell.outputs
+                advance()
+
+        self._folder.mkdir(parents=True, exist_ok=True)
+        run.library, start = library_hash(), time.perf_counter()
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as settings,
+            # Both are told below, from the cells.
+            contextlib.suppress(papermill.PapermillExecutionError, DeadKernelError),
+        ):
+            try:
+                papermill.execute_notebook(
+                    notebook,
+                    None,
+                    run.injected,
+                    progress_bar=False,
+                    kernel_manager_class=self._manager(settings),
+                    start_timeout=180,
+                    on_cell_executed=keep,
+                )
+            except RuntimeError:  # what a kernel gives that dies before its first cell
+                if self._process is None or self._process.poll() is None:
+                    raise
+            finally:
+                self.kill()
+        run.seconds = time.perf_counter() - start
+
+        errors = [o for cell in run.outputs for o in cell if o["output_type"] == "error"]
+        if errors and errors[0]["ename"] == "NotRun":
+            run.not_run = errors[0]["evalue"]
+        elif errors:  # papermill itself takes sys.exit(0) for success
+            run.error = errors[0]["ename"]
+            run.not_run = f"{run.error}: {' '.join(errors[0]['evalue'].split())}"
+        elif code:
+            run.error, run.not_run = "DeadKernelError", _DIED.format(min(code.values()) + 1)
+
+    def kill(self) -> None:
+        """End the kernel, from any thread. Its workers follow by themselves."""
+        self._killed = True
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+    def _manager(self, settings: str) -> type[AsyncKernelManager]:
+        """A manager that ignores the reader's kernels and settings for IPython and matplotlib."""
+        environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+        environment |= {"IPYTHONDIR": settings, "MATPLOTLIBRC": os.devnull, **self._variables}
+        owner = self
+
+        class Manager(AsyncKernelManager):
+            def __init__(self, **options: Any) -> None:
+                super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                options["extra_arguments"] += [f"--IPKernelApp.exec_lines={_DEFAULT_STYLE}"]
+                # A cell's own errors and warnings are in its outputs.
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                await super().start_kernel(**options, **quiet, env=environment, cwd=owner._folder)
+                owner._process = self.provisioner.process  # type: ignore[union-attr]
+                if owner._killed:
+                    owner.kill()
+
+            async def shutdown_kernel(self, **_: Any) -> None:  # type: ignore[override]
+                owner.kill()  # asked politely, it waits seconds for its idle workers
+
+        return Manager
 
 
-def execute(
-    run: Execution, folder: Path, store: Path, scheduler: str | None, cells: int | None = None
-) -> None:
-    """Fill `run` by executing its chapter, or its first `cells` code cells, in `folder`."""
-    chapter, parameters = run.chapter, dict(run.parameters)
-    if "store" in chapter.defaults:
-        parameters["store"] = str(store.resolve())
-    code = copy.deepcopy(chapter.code[:cells])
-    notebook = nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": KERNELSPEC})
-    # With MPLBACKEND set, a figure that is merely shown would vanish.
-    environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
-    if scheduler is not None:
-        environment["HDATTENTION_SCHEDULER"] = scheduler
-
-    class OwnKernel(AsyncKernelManager):
-        """Ignores installed kernels, any of which may be called python3."""
-
-        def __init__(self, **options: Any) -> None:
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
-
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            quiet = "--log-level=CRITICAL"  # a cell's own errors and warnings are in its outputs
-            options["extra_arguments"] = [*options.get("extra_arguments", []), quiet]
-            await super().start_kernel(**options, env=environment)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    run.library, start = library_hash(), time.perf_counter()
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "executed.ipynb")
-        # Both failures are read from the notebook below.
-        with contextlib.suppress(papermill.PapermillExecutionError, DeadKernelError):
-            papermill.execute_notebook(
-                notebook,
-                path,
-                parameters,
-                cwd=str(folder),
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                kernel_manager_class=OwnKernel,
-                start_timeout=180,
-            )
-        executed = nbformat.read(path, as_version=4).cells
-    run.seconds = time.perf_counter() - start
-    own = [cell for cell in executed if cell.id in {original.id for original in code}]
-    run.outputs = [cell.outputs for cell in own]
-
-    errors = [output for cell in run.outputs for output in cell if output["output_type"] == "error"]
-    if errors and errors[0]["ename"] == "NotRun":
-        run.not_run = errors[0]["evalue"]
-    elif errors:  # papermill itself takes sys.exit(0) for success
-        run.error = errors[0]["ename"]
-        run.not_run = f"{run.error}: {' '.join(errors[0]['evalue'].split())}"
-    elif any(cell.metadata.papermill.status != "completed" for cell in own) or any(
-        cell.source.strip() and cell.execution_count is None for cell in own
-    ):
-        run.error, run.not_run = "DeadKernelError", "the kernel stopped before the last cell"
+def variables(scheduler: str | None, workers: int | None) -> dict[str, str]:
+    """The environment variables that say where a chapter's sweeps are computed."""
+    given = {"HDATTENTION_SCHEDULER": scheduler, "HDATTENTION_WORKERS": workers}
+    return {name: str(value) for name, value in given.items() if value is not None}

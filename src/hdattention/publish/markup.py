@@ -1,25 +1,40 @@
 """Fills glued numbers into MyST Markdown, and turns MyST into what Jupyter can show."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from mdit_py_plugins.colon_fence import colon_fence_plugin
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+from mdit_py_plugins.myst_blocks import myst_block_plugin
+
 from hdattention.report.text import escape, number
 
-_FENCE = re.compile(r"(?P<marks>`{3,}|:{3,})\s*(?:\{(?P<name>[\w:-]+)\})?\s*(?P<rest>[^`]*)")
+# myst-parser's own rules for blocks. Its inline tokens do not say where they stand in the text.
+_PARSER = MarkdownIt().disable(["code", "inline"])
+_PARSER.use(colon_fence_plugin).use(myst_block_plugin).use(dollarmath_plugin)
+_BLOCKS = ("fence", "colon_fence", "html_block", "myst_target", "math_block_label")
 _ROLE = re.compile(r"(?P<code>``.+?``(?!`))|\{(?P<role>[a-z:]+)\}`(?P<body>[^`]+)`", re.DOTALL)
-_LABEL = re.compile(r"^\(([\w:.-]+)\)=[ \t]*$", re.MULTILINE)
-_EQUATION = re.compile(r"\$\$[ \t]*\(([\w:.-]+)\)[ \t]*$", re.MULTILINE)
+_DIRECTIVE = re.compile(
+    r".*?\{(?P<name>[\w:-]+)\} *(?P<title>.*)\n"
+    r"(?P<options>(?: *:[\w-]+:.*\n)*)(?P<body>(?:.*\n)*).*"
+)
+_PAGE_LINK = re.compile(r"\[([^\[\]]+)\]\((?:[\w./-]+\.(?:md|ipynb))?(?:#[\w-]+)?\)")
 _LITERAL = ("code", "code-block", "raw", "eval-rst")
 
 
-def labels(text: str) -> list[str]:
-    """The targets that `text` defines."""
-    return _LABEL.findall(text)
-
-
-def equation_numbers(text: str) -> dict[str, int]:
-    return {label: i for i, label in enumerate(_EQUATION.findall(text), 1)}
+def labels(text: str, kind: str = "myst_target") -> list[str]:
+    """The targets that `text` defines, or with kind="math_block_label" its equations."""
+    found = []
+    for token, _, directive in _blocks(text):
+        if directive:
+            found += labels(directive["body"], kind)
+        elif token and token.type == kind:
+            found.append(token.info or token.content)
+    return found
 
 
 def fill(text: str, lookup: Callable[[str], Any], problems: list[str]) -> str:
@@ -38,13 +53,25 @@ def fill(text: str, lookup: Callable[[str], Any], problems: list[str]) -> str:
             problems.append(f"{spec} is not a format for {name}")
         return "??"
 
-    return "\n".join(
-        chunk if kind == "code" else _ROLE.sub(value, chunk) for kind, chunk, _ in _chunks(text)
-    )
+    parts = []
+    for token, source, directive in _blocks(text):
+        if directive and directive["name"] not in _LITERAL:
+            start, end = directive.span("body")
+            body = fill(source[start:end], lookup, problems)
+            source = _ROLE.sub(value, source[:start]) + body + source[end:]
+        elif not (token and "fence" in token.type):
+            source = _ROLE.sub(value, source)
+        parts.append(source)
+    return "\n".join(parts)
 
 
-def plain(text: str, names: Mapping[str, str], equations: Mapping[str, int]) -> str:
-    """MyST as plain Markdown. `names` has the words for labels, pages and citation keys."""
+def plain(text: str, names: Mapping[str, str], html: Callable[[str], str]) -> str:
+    """MyST as plain Markdown.
+
+    Args:
+        names: the words for labels, equations, pages and citation keys.
+        html: gives what stands for a piece of raw HTML.
+    """
 
     def words(role: re.Match[str]) -> str:
         if role["code"]:
@@ -53,9 +80,11 @@ def plain(text: str, names: Mapping[str, str], equations: Mapping[str, int]) -> 
         if titled := re.fullmatch(r"(.+?)\s*<[^<>]+>", body, re.DOTALL):
             return titled[1]
         if kind == "eq":
-            return f"({equations.get(body, body)})"
+            return f"({names.get(body, body)})"
         if kind == "math":
             return f"${body}$"
+        if kind == "term":
+            return body
         if kind.startswith("cite"):
             cited = "; ".join(names.get(key.strip(), key) for key in body.split(","))
             return cited if kind == "cite:t" else f"({cited})"
@@ -63,57 +92,40 @@ def plain(text: str, names: Mapping[str, str], equations: Mapping[str, int]) -> 
             return names.get(body.rpartition("/")[2], f"“{body}”")
         return f"`{body.rpartition('.')[2] if body.startswith('~') else body}`"
 
-    lines: list[str] = []
-    closers: list[str] = []
-    for kind, chunk, fence in _chunks(text):
-        quote = "> " * closers.count("")
-        if kind == "open" and fence:
-            title = fence["rest"].strip() or fence["name"].capitalize()
-            if "dropdown" in chunk:
-                chunk = f"<details><summary>{title}</summary>\n"
-            elif fence["name"] == "math":
-                chunk = "$$"
-            else:
-                chunk = f"> **{_ROLE.sub(words, title)}**\n>"
-            closers.append({"<": "\n</details>\n", "$": "$$", ">": ""}[chunk[0]])
-        elif kind == "close":
-            chunk = closers.pop()
-            quote = "> " * closers.count("")
-        elif kind == "text":
-            chunk = _LABEL.sub("", _ROLE.sub(words, chunk))
-            chunk = _EQUATION.sub(lambda m: rf"\tag{{{equations.get(m[1], m[1])}}}$$", chunk)
-            # A link to another page of the site leads nowhere from a notebook.
-            chunk = re.sub(
-                r"\[([^\[\]]+)\]\((?:[\w./-]+\.(?:md|ipynb))?(?:#[\w-]+)?\)", r"\1", chunk
-            )
-        lines += [quote + line for line in chunk.split("\n")]
-    return "\n".join(lines).strip()
+    def box(directive: re.Match[str]) -> str:
+        name, body = directive["name"], directive["body"]
+        if name in ("raw", "include"):  # what the build includes is made for the site
+            return html(body)
+        if name in _LITERAL or name == "math":
+            return f"$$\n{body}$$" if name == "math" else f"```{directive['title']}\n{body}```"
+        title = _ROLE.sub(words, directive["title"]) or name.capitalize()
+        body = plain(body, names, html)
+        if "dropdown" in name + directive["options"]:
+            return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>\n"
+        return textwrap.indent(f"**{title}**\n\n{body}", "> ", lambda _: True)
+
+    parts = []
+    for token, source, directive in _blocks(text):
+        if directive:
+            parts.append(box(directive))
+        elif token is None:  # a link to another page of the site leads nowhere from a notebook
+            parts.append(_PAGE_LINK.sub(r"\1", _ROLE.sub(words, source)))
+        elif token.type == "math_block_label":
+            parts.append(f"$${token.content}\\tag{{{names.get(token.info, token.info)}}}$$")
+        elif token.type != "myst_target":
+            parts.append(html(source) if token.type == "html_block" else source)
+    return "\n".join(parts).strip()
 
 
-def _chunks(text: str) -> Iterator[tuple[str, str, re.Match[str] | None]]:
-    """Runs of lines: text, code, a directive's opening with its options, or its closing."""
-    lines, opened = text.split("\n"), list[str]()
-    start = i = 0
-    while i < len(lines):
-        fence = _FENCE.fullmatch(lines[i].strip())
-        i += 1
-        if fence is None:
-            continue
-        if start < i - 1:
-            yield "text", "\n".join(lines[start : i - 1]), None
-        start, marks = i - 1, fence["marks"]
-        if opened and fence[0] == opened[-1]:
-            opened.pop()
-            kind = "close"
-        elif fence["name"] and fence["name"] not in _LITERAL:
-            opened.append(marks)
-            while i < len(lines) and re.match(r"\s*:[\w-]+:", lines[i]):
-                i += 1
-            kind = "open"
-        else:
-            i = next((j + 1 for j in range(i, len(lines)) if lines[j].strip() == marks), len(lines))
-            kind = "code"
-        yield kind, "\n".join(lines[start:i]), fence
-        start = i
-    if start < len(lines):
-        yield "text", "\n".join(lines[start:]), None
+def _blocks(text: str) -> Iterator[tuple[Token | None, str, re.Match[str] | None]]:
+    """Each of `_BLOCKS` with its lines and, if it is one, its directive; and the text between."""
+    lines, done = text.split("\n"), 0
+    for token in _PARSER.parse(text):
+        if token.type in _BLOCKS and token.map:
+            if done < token.map[0]:
+                yield None, "\n".join(lines[done : token.map[0]]), None
+            source, done = "\n".join(lines[slice(*token.map)]), token.map[1]
+            named = "fence" in token.type and token.info.strip().startswith("{")
+            yield token, source, _DIRECTIVE.fullmatch(source) if named else None
+    if done < len(lines):
+        yield None, "\n".join(lines[done:]), None

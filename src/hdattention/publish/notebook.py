@@ -1,24 +1,30 @@
 """A run as a notebook for a reader: plain Markdown, the outputs, and code that runs as it is."""
 
+import base64
 import copy
+import mimetypes
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import nbformat
+import pybtex.database
+from bs4 import BeautifulSoup
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from hdattention.publish import markup, summary
-from hdattention.publish.execution import Execution
-from hdattention.publish.kernel import KERNELSPEC
+from hdattention.publish.execution import KERNELSPEC, RECORD, Execution
+from hdattention.publish.repository import repository
 from hdattention.publish.sources import Chapter, listed_chapters, root
 
-_HOW_TO_RUN = (
-    "To run this notebook, install `hdattention` with its `book` extra. The numbers in the prose "
-    "are from the run saved here; running it again updates the outputs and writes the figures' "
-    "files, but does not change the prose."
+_AFTER_A_RUN = (
+    "The numbers in the prose are from the run saved here. Running it again updates the outputs "
+    "and writes the figures' files, but does not change the prose."
 )
+_BEFORE_A_RUN = "Run all the cells to compute it. The cells give the numbers that the prose lacks."
 
 
 def cells_of(
@@ -59,34 +65,79 @@ def assemble(cells: list[NotebookNode]) -> str:
     return nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=metadata)) + "\n"
 
 
-def reader_notebook(run: Execution, extra: Mapping[str, Any], problems: list[str]) -> str:
-    """The notebook that a reader downloads, or is left with after a run of their own."""
+def reader_notebook(
+    run: Execution, extra: Mapping[str, Any], problems: list[str], site: Path | None = None
+) -> str:
+    """The notebook that a reader downloads from the built `site`, or gets from a run of theirs."""
     cells = list(cells_of(run, extra, problems))
-    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    names, equations = _names(run.chapter, prose), markup.equation_numbers(prose)
+    names = _names(run.chapter)
     for cell in cells:
         if cell.cell_type == "markdown":
-            cell.source = markup.plain(cell.source, names, equations)
+            cell.source = markup.plain(cell.source, names, partial(_inert, site=site))
             continue
+        for output in cell.outputs:
+            output.get("metadata", {}).pop(RECORD, None)
         if {"hide-input", "hide-cell"} & set(cell.metadata.get("tags", [])):
             cell.metadata["jupyter"] = {"source_hidden": True}
-    top = f"> **Verdict: {summary.verdict(run)}.** {summary.describe(run)}\n>\n> {_HOW_TO_RUN}"
+    top = f"> **Verdict: {summary.verdict(run)}.** {summary.describe(run)}\n>\n> "
+    top += f"{_how_to_install()} {_AFTER_A_RUN * (not run.not_run)}"
     return assemble([cells[0], new_markdown_cell(top), *cells[1:]])
 
 
-def _names(chapter: Chapter, prose: str) -> dict[str, str]:
-    """Words for what a cross-reference can point to: pages, sections, figures and sources."""
-    book = root() / "book"
-    titles = {name: Chapter(name).title for name in listed_chapters()}
-    for page in book.glob("*.md"):
-        if heading := re.search(r"^# (.+)", page.read_text(encoding="utf-8"), re.MULTILINE):
-            titles[page.stem] = heading[1]
-    titles |= dict(re.findall(r"^\((\S+)\)=\s+#+ (.+)", prose, re.MULTILINE))
-    names = {key: f"“{title}”" for key, title in titles.items()}
-    names |= {f"{chapter.name}-{name}": f"Figure “{name}”" for name in chapter.figures}
-    for entry in (book / "references.bib").read_text(encoding="utf-8").split("\n@"):
-        if found := re.search(
-            r"\{(\w+),.*?author\s*=\s*\{(\w+).*?eprint\s*=\s*\{(.+?)\}", entry, re.S
-        ):
-            names[found[1]] = f"{found[2]} et al., arXiv:{found[3]}"
+def write_unexecuted() -> None:
+    """Write each chapter as a notebook beside its source, for Binder."""
+    for name in listed_chapters():
+        run = Execution(Chapter(name), "standard", {}, Path("results"), not_run=_BEFORE_A_RUN)
+        text = reader_notebook(run, {}, [])
+        (root() / "notebooks" / f"{name}.ipynb").write_text(text, encoding="utf-8")
+
+
+def _how_to_install() -> str:
+    address = repository()
+    if address is None:
+        how = '`pip install "PATH[book]"`, where `PATH` is the folder of a copy of its repository'
+    else:
+        how = f'`pip install "hdattention[book] @ git+{address.url}@{address.revision}"`'
+    return f"This notebook needs the package hdattention, which is not on PyPI: {how}."
+
+
+def _inert(html: str, site: Path | None) -> str:
+    """Raw HTML without its scripts, and with the pictures of a chapter's page in it."""
+    if not re.search("<(script|style|img)", html):
+        return html  # it may be half of an element, which a parser would close
+    soup = BeautifulSoup(html, "html.parser")
+    for tag in soup.select("script, style, source"):
+        tag.decompose()
+    for tag in soup.select("img[src]:not([src*=':'])"):
+        if site is not None and (path := site / "chapters" / str(tag["src"])).is_file():
+            data = base64.b64encode(path.read_bytes()).decode()
+            tag["src"] = f"data:{mimetypes.guess_type(path)[0]};base64,{data}"
+        else:
+            tag.replace_with(str(tag.get("alt", "")))
+    return str(soup)
+
+
+def _names(chapter: Chapter) -> dict[str, str]:
+    """Words for what a cross-reference can point to."""
+    names = dict(_names_in_book(root()))
+    names |= {f"{chapter.name}-{name}": f"Figure {i}" for i, name in enumerate(chapter.figures, 1)}
+    equations = markup.labels(chapter.prose, "math_block_label")
+    return names | {label: str(i) for i, label in enumerate(equations, 1)}
+
+
+@cache
+def _names_in_book(folder: Path) -> dict[str, str]:
+    """The titles of pages and labelled sections, and a short citation for each source."""
+    pages = {page.stem: page.read_text(encoding="utf-8") for page in folder.glob("book/*.md")}
+    names: dict[str, str] = {}
+    for name, text in (pages | {name: Chapter(name).prose for name in listed_chapters()}).items():
+        titles = re.findall(r"^\((\S+)\)=\s+#+ (.+)", text, re.MULTILINE)
+        titles += [(name, title) for title in re.findall(r"^# (.+)", text, re.MULTILINE)[:1]]
+        names |= {label: f"“{title}”" for label, title in titles}
+    bibliography = pybtex.database.parse_file(folder / "book" / "references.bib", encoding="utf-8")
+    for key, entry in bibliography.entries.items():
+        first, *others = entry.persons["author"]
+        author = " ".join(map(str, first.rich_prelast_names + first.rich_last_names))
+        where = f"arXiv:{entry.fields['eprint']}" if "eprint" in entry.fields else None
+        names[key] = f"{author}{' et al.' * bool(others)}, {where or entry.fields['year']}"
     return names

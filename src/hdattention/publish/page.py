@@ -3,46 +3,59 @@
 import json
 from typing import Any
 
+from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from hdattention.publish import markup, summary
-from hdattention.publish.execution import Execution, check_of, record_of
+from hdattention.publish.execution import FORMATS, Execution, check_of, record_of
 from hdattention.publish.notebook import assemble, cells_of
 from hdattention.publish.repository import Repository
-from hdattention.report.chapter import FORMATS
+
+_PROMPTS = {"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 
 
 def chapter_page(run: Execution, repository: Repository | None, problems: list[str]) -> str:
     """The notebook that Jupyter Book renders."""
-    top = new_markdown_cell(_top(run, repository))
+    name, top = run.chapter.name, new_markdown_cell(_top(run, repository))
     if run.not_run:
-        prose = "\n".join(cell.source for cell in run.chapter.cells if cell.cell_type == "markdown")
-        targets = "".join(f"({label})=\n" for label in markup.labels(prose))
+        targets = "".join(f"({label})=\n" for label in markup.labels(run.chapter.prose))
         return assemble([new_markdown_cell(f"{targets}# {run.chapter.title}"), top])
 
-    cells, checks = [], 0
+    cells: list[NotebookNode] = []
+    checks = 0
     for cell in cells_of(run, {}, problems):
+        tags = cell.metadata.get("tags", [])
+        if "injected-parameters" in tags:
+            cells[-1].source += f"\n\n{cell.source}"
+            continue
         cells.append(cell)
         if cell.cell_type != "code":
             continue
+        if "parameters" in tags:
+            cell.metadata.update(tags=["hide-input"], mystnb=_PROMPTS)
         blocks = []
         for record in map(record_of, cell.outputs):
             if record.get("kind") == "figure":
-                blocks.append(figure_block(run.chapter.name, record, numbered=True))
+                blocks.append(figure_block(name, record))
             elif record.get("kind") == "table":
                 blocks.append(f":::{{table}} {record['caption']}\n\n{record['table']}\n:::")
             elif record.get("kind") == "check":
                 check, checks = check_of(record), checks + 1
                 body = f"{check.claim}\n\n{check.evidence}"
-                target = f"({run.chapter.name}-check-{checks})=\n"
+                target = f"({name}-check-{checks})=\n"
                 blocks.append(target + _box(f"Check: {check.verdict}", check.verdict, body))
         cell.outputs = [o for o in cell.outputs if not record_of(o) and o.get("name") != "stderr"]
         if blocks:
             text = "\n\n".join(blocks)
-            if "hide-cell" in cell.metadata.get("tags", []):
+            if "hide-cell" in tags:
                 text = f"::::{{admonition}} Result\n:class: dropdown\n\n{text}\n::::"
             cells.append(new_markdown_cell(text))
-    return assemble([cells[0], top, *cells[1:]])
+    lead = [
+        new_markdown_cell(figure_block(name, record, f"{{numref}}`{name}-{record['name']}`, below"))
+        for record in run.records("figure")
+        if record.get("lead")
+    ]
+    return assemble([cells[0], *lead, top, *cells[1:]])
 
 
 def figure_stem(chapter: str, name: str) -> str:
@@ -50,16 +63,16 @@ def figure_stem(chapter: str, name: str) -> str:
     return f"generated/figures/{chapter}-{name}"
 
 
-def figure_block(chapter: str, record: dict[str, Any], *, numbered: bool) -> str:
-    """A figure with its caption and its files. On another page it links to its chapter."""
+def figure_block(chapter: str, record: dict[str, Any], origin: str = "") -> str:
+    """A figure with its caption and its files. A copy has no number, but says its `origin`."""
     stem = "/" + figure_stem(chapter, record["name"])
     links = [f"{{download}}`{kind.upper()} <{stem}.{kind}>`" for kind in FORMATS]
     options = {"alt": json.dumps(record["alt"], ensure_ascii=False), "figclass": "result"}
     options["figwidth"] = f"{record['width']}px"
-    if numbered:
-        options["name"] = f"{chapter}-{record['name']}"
+    if origin:
+        links.append(origin)
     else:
-        links.append(f"from {{doc}}`/chapters/{chapter}`")
+        options["name"] = f"{chapter}-{record['name']}"
     head = "".join(f":{key}: {value}\n" for key, value in options.items())
     return f":::{{figure}} {stem}.png\n{head}\n{record['caption']}\n\n{' · '.join(links)}\n:::"
 
@@ -77,7 +90,7 @@ def _top(run: Execution, repository: Repository | None) -> str:
     links = [f'<a href="../_sources/chapters/{name}.ipynb" download>Download the notebook</a>']
     if repository is not None:
         links.append(f"[Source]({repository.source(f'notebooks/{name}.py')})")
-        links.append(f"[Launch on Binder]({repository.binder(f'notebooks/{name}.py')})")
+        links.append(f"[Launch on Binder]({repository.binder(name)})")
     exceptions = [
         f"- {{ref}}`{check.verdict.capitalize()} <{name}-check-{i}>`: {check.claim}"
         for i, check in enumerate(run.checks, 1)

@@ -3,27 +3,34 @@
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
+from hdattention.publish.execution import Execution
 from hdattention.publish.sources import Chapter
 from hdattention.support.errors import InputError, check_choice
 
 
-def resolve(chapter: Chapter, profile: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The profile's values and then the given ones, each of the same kind as its default.
+def prepare(
+    chapter: Chapter, profile: str, given: Mapping[str, Any] | None, store: str | Path
+) -> Execution:
+    """A run with a reader's parameters, among which a store takes the place of `store`."""
+    values = resolve(chapter, profile, given or {})
+    folder = Path(values.pop("store", store))
+    return Execution(chapter, profile, values, folder)
 
-    Text is read as YAML wherever the default is not text: "1e-3", "[0.1, 0.2]", "0.1,0.2", "true".
-    """
+
+def resolve(chapter: Chapter, profile: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The profile's values and then the given ones, each of the same kind as its default."""
     values = {}
     for name, value in {**chapter.profile(profile), **given}.items():
         check_choice(f"a parameter of {chapter.name}", name, chapter.defaults)
         default = chapter.defaults[name]
         try:
             values[name] = _like([default], value)
-        except (ValueError, OverflowError, yaml.YAMLError):
+        except (ValueError, OverflowError):
             raise InputError(f"{name} must be {_kind(default)}, not {value!r:.60}") from None
     return values
 
@@ -37,19 +44,18 @@ def _like(examples: list[Any], value: Any) -> Any:
             raise ValueError
         return os.fspath(value)
     if examples and all(isinstance(example, list | tuple) for example in examples):
-        if isinstance(value, str):
-            value = yaml.safe_load(value if value.lstrip().startswith("[") else f"[{value}]")
         items = list(value) if isinstance(value, list | tuple | range) else [value]
         inner = [item for example in examples for item in example]
         if inner and not items:
             raise ValueError
         return [_like(inner, item) for item in items]
 
-    value = _parsed(value)
     if examples and all(isinstance(example, bool) for example in examples):
         if not isinstance(value, bool):
             raise ValueError
     elif examples and all(isinstance(example, int | float) for example in examples):
+        if isinstance(value, str):  # a profile's YAML takes 1e-3 for text
+            value = float(value)
         if type(value) not in (int, float) or not math.isfinite(value):
             raise ValueError
         if value < 0 <= min(examples):
@@ -64,17 +70,6 @@ def _like(examples: list[Any], value: Any) -> Any:
             raise ValueError
         inner = [item for example in examples for item in example.values()]
         return {key: _like(inner, item) for key, item in value.items()}
-    return value
-
-
-def _parsed(value: Any) -> Any:
-    if isinstance(value, str):
-        value = yaml.safe_load(value)
-    if isinstance(value, str):  # YAML takes 1e-3 for text
-        try:
-            return float(value)
-        except ValueError:
-            pass
     return value
 
 

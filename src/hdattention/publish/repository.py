@@ -20,8 +20,9 @@ class Repository:
     def source(self, path: str) -> str:
         return f"{self.url}/blob/{self.revision}/{path}"
 
-    def binder(self, path: str) -> str:
-        url, file = quote(self.url, safe=""), quote(path, safe="")
+    def binder(self, chapter: str) -> str:
+        """Opens the notebook that `postBuild` writes; JupyterLab shows a .py file as text."""
+        url, file = quote(self.url, safe=""), quote(f"notebooks/{chapter}.ipynb", safe="")
         return f"https://mybinder.org/v2/git/{url}/{self.revision}?labpath={file}"
 
 

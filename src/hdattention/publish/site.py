@@ -1,5 +1,6 @@
 """From runs to HTML. Jupyter Book works on a copy of the sources, so builds do not collide."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -10,12 +11,11 @@ from typing import Any
 import yaml
 
 from hdattention.publish import markup
-from hdattention.publish.execution import BuildError, Execution
+from hdattention.publish.execution import FORMATS, BuildError, Execution
 from hdattention.publish.notebook import reader_notebook
 from hdattention.publish.page import chapter_page, figure_stem
 from hdattention.publish.repository import Repository
 from hdattention.publish.sources import contents, root
-from hdattention.report.chapter import FORMATS
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 
@@ -37,23 +37,22 @@ def render(
     for path, text in generated.items():
         _write(source / path, text + "\n")
 
-    narrow = {}
     for run in runs:
         name = run.chapter.name
         _write(source / "chapters" / f"{name}.ipynb", chapter_page(run, repository, problems))
         for record in run.records("figure"):
             stem = source / figure_stem(name, record["name"])
             stem.parent.mkdir(parents=True, exist_ok=True)
-            for kind in FORMATS:
+            for kind in [*FORMATS, *["narrow.png"] * record["narrow"]]:
                 shutil.copyfile(ran_in / f"{record['stem']}.{kind}", f"{stem}.{kind}")
-            if record["narrow"]:
-                narrow[stem.name] = ran_in / f"{record['stem']}.narrow.png"
 
     html = _jupyter_book(source, scratch, problems)
     for run in runs:
         download = html / "_sources" / "chapters" / f"{run.chapter.name}.ipynb"
-        _write(download, reader_notebook(run, {}, []))
-    _offer_narrow_figures(html, narrow)
+        text = reader_notebook(run, {}, [], html)
+        _write(download, text)
+        script = f"saveNotebook({json.dumps(download.name)}, {json.dumps(text)});"
+        _write(download.with_suffix(".ipynb.js"), script)  # for _static/download.js
     _write(html / ".nojekyll", "")
     return html
 
@@ -94,22 +93,6 @@ def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
     if done.returncode != 0:
         problems += warnings or [f"Jupyter Book failed:\n{log.strip()}"]
     return html
-
-
-def _offer_narrow_figures(html: Path, narrow: dict[str, Path]) -> None:
-    """Let a phone take the one-column version of a figure. Sphinx has no picture element."""
-    for stem, path in narrow.items():
-        shutil.copyfile(path, html / "_images" / f"{stem}.narrow.png")
-
-    def picture(image: re.Match[str]) -> str:
-        if image["stem"] not in narrow:
-            return image[0]
-        choice = f'media="(max-width: 560px)" srcset="{image["folder"]}{image["stem"]}.narrow.png"'
-        return f"<picture><source {choice}>{image[0]}</picture>"
-
-    pattern = re.compile(r'<img [^>]*src="(?P<folder>[./]*_images/)(?P<stem>[\w-]+)\.png"[^>]*>')
-    for page in [*html.glob("*.html"), *html.glob("chapters/*.html")]:
-        _write(page, pattern.sub(picture, page.read_text(encoding="utf-8")))
 
 
 def _write(path: Path, text: str) -> None:

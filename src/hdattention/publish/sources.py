@@ -9,6 +9,7 @@ from typing import Any
 
 import jupytext
 import yaml
+from markdown_it import MarkdownIt
 from nbformat import NotebookNode
 
 from hdattention.support.errors import InputError, check_choice
@@ -65,6 +66,10 @@ class Chapter:
         return [cell for cell in self.cells if cell.cell_type == "code"]
 
     @property
+    def prose(self) -> str:
+        return "\n\n".join(cell.source for cell in self.cells if cell.cell_type == "markdown")
+
+    @property
     def title(self) -> str:
         heading = re.search(r"^# (.+)", self.cells[0].source, re.MULTILINE)
         if self.cells[0].cell_type != "markdown" or heading is None:
@@ -106,3 +111,17 @@ class Chapter:
         """The name in each call of `report.figure`, and the index of its code cell."""
         call = re.compile(r"""^[^#\n]*\breport\.figure\(\s*["'](\w+)["']""", re.MULTILINE)
         return {name: i for i, cell in enumerate(self.code) for name in call.findall(cell.source)}
+
+    def needs(self, figure: str) -> list[int]:
+        """The code cells that draw a figure: the set-up, and its section as far as the figure."""
+        sections, section = [], 0
+        for cell in self.cells:
+            if cell.cell_type == "code":
+                sections.append(section)
+            else:
+                tokens = MarkdownIt().disable("inline").parse(cell.source)
+                section += any(token.tag == "h2" and token.level == 0 for token in tokens)
+        last = self.figures[figure]
+        if not any("lead=" in cell.source for cell in self.code):  # its sections share results
+            return list(range(last + 1))
+        return [i for i in range(last + 1) if sections[i] in (0, sections[last])]

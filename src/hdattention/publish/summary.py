@@ -32,7 +32,8 @@ def describe(run: Execution) -> str:
         total = f"{len(verdicts)} check{'s' * (len(verdicts) > 1)}"
         text = f"{total} ({', '.join(counts)}). " if len(counts) > 1 else f"{total}. "
     store = "" if run.cold or "store" not in run.chapter.defaults else ", reusing stored results"
-    text += f"Ran in {duration(run.seconds)} at the `{run.profile}` profile{store}."
+    beside = " beside other chapters," if run.shared else ""
+    text += f"Ran in {duration(run.seconds)}{beside} at the `{run.profile}` profile{store}."
     if differing := sum(not check.agrees for check in run.checks):
         text += (
             f" **In {differing} of its checks this run differs from the text,** which is written "

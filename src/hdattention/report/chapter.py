@@ -7,6 +7,7 @@ metadata, from which the book's page is made.
 import base64
 import dataclasses
 import functools
+import html
 import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -30,7 +31,6 @@ from hdattention.support.notices import warn
 from hdattention.support.tables import write_csv
 
 RECORD = "hdattention"
-FORMATS = ("pdf", "png", "csv")
 PIXELS_PER_INCH = 92  # on the page
 
 
@@ -52,6 +52,7 @@ class Report:
         self, chapter: str, *, lead: str | None = None, store: str | Path | None = None
     ) -> None:
         self._store = store
+        self._numbers: dict[str, int] = {}
         self._lead = None if lead is None else _checked_name("lead", lead)
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
@@ -96,7 +97,8 @@ class Report:
         kinds = [kind for kind in ("pdf", "png", "svg") if kind in files] + ["csv"]
         links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in kinds)
         record = {"name": name, "stem": stem.as_posix(), "caption": caption, "alt": alt}
-        text = f"**Figure “{name}”.** {caption} {links}"
+        number = self._numbers.setdefault(name, len(self._numbers) + 1)
+        text = f"**Figure {number}.** {caption} {links}"
         _show(
             text, "figure", width=width, narrow=NARROW in files, lead=name == self._lead, **record
         )
@@ -124,7 +126,8 @@ class Report:
             for name, (kind, value) in plain.items()
         )
         record = {"kind": "glue", "values": plain}
-        display({"text/plain": text}, metadata={RECORD: record}, raw=True)
+        comment = f"<!-- {html.escape(text)} -->"  # nbval compares it, and Jupyter shows nothing
+        display({"text/markdown": comment}, metadata={RECORD: record}, raw=True)
 
     def table(
         self,
