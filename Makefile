@@ -33,7 +33,8 @@ chapters: $(VENV)
 	$(CONTAINED) HDATTENTION_SITE=$(TEST)/_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book
 
 site-test: $(VENV)
-	HDATTENTION_SITE=_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book --ignore tests/book/test_installed.py
+	HDATTENTION_SITE=_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book \
+	  --ignore tests/book/test_installed.py --ignore tests/book/test_sections.py
 
 bench: $(VENV)
 	"$(BIN)/python" benchmarks/run.py
