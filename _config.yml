@@ -55,3 +55,4 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_merge_streams: true
+    use_jupyterbook_latex: false

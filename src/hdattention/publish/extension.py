@@ -14,6 +14,10 @@ PHONE = "(max-width: 560px)"
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
+    # These do nothing while pages are read, but do not say so, which would keep Sphinx to one core.
+    for name in ("sphinx-mathjax-offline", "sphinx_multitoc_numbering"):
+        app.setup_extension(name)
+        app.extensions[name].parallel_read_safe = True
     app.add_node(nodes.image, override=True, html=(_visit, HTML5Translator.depart_image))
     return {"parallel_read_safe": True, "parallel_write_safe": True}
 

@@ -1,15 +1,19 @@
 """From runs to HTML. Jupyter Book works on a copy of the sources, so builds do not collide."""
 
+import contextlib
+import io
 import json
 import re
 import shutil
-import subprocess
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 import yaml
+from jupyter_book.sphinx import build_sphinx
 
+from hdattention.experiments.running.cores import cores
 from hdattention.publish import markup
 from hdattention.publish.execution import FORMATS, BuildError, Execution
 from hdattention.publish.notebook import reader_notebook
@@ -17,7 +21,7 @@ from hdattention.publish.page import chapter_page, figure_stem
 from hdattention.publish.repository import Repository
 from hdattention.publish.sources import contents, root
 
-_JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+_MAX_JOBS = 4  # more would have too few pages each
 
 
 def render(
@@ -80,18 +84,31 @@ def _fill_pages(source: Path, runs: list[Execution], problems: list[str]) -> Non
 
 
 def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
-    options = ["--path-output", str(scratch), "--all", "-W", "-n", "--keep-going", "-q"]
-    command = [sys.executable, "-X", "utf8", "-c", _JUPYTER_BOOK, "build", str(source), *options]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=scratch, check=False)
-    log = re.sub(r"\x1b\[[\d;]*m", "", done.stderr).replace(f"{source}/", "book/")
-    html = scratch / "_build" / "html"
+    """As `jupyter-book build --all -W -n --keep-going`, which has no option for several cores."""
+    html, toc = scratch / "html", str(source / "_toc.yml")
+    settings = {"external_toc_path": toc, "nitpicky": True, "latex_individualpages": False}
+    with contextlib.redirect_stderr(io.StringIO()) as said, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python's, about the tools themselves
+        status = build_sphinx(
+            source,
+            html,
+            noconfig=True,
+            path_config=source / "_config.yml",
+            confoverrides=settings,
+            force_all=True,
+            warningiserror=True,
+            keep_going=True,
+            quiet=True,
+            jobs=min(cores(), _MAX_JOBS) if sys.platform == "linux" else 1,  # jobs are forks
+        )
+    if isinstance(status, KeyboardInterrupt):
+        raise status
+    log = re.sub(r"\x1b\[[\d;]*m", "", said.getvalue()).replace(f"{source}/", "book/")
     if not (html / "searchindex.js").exists():
         raise BuildError("\n".join([*problems, f"Jupyter Book stopped:\n{log.strip()}"]))
-    warnings = [
-        line for line in log.splitlines() if re.search(r"\b(WARNING|ERROR|CRITICAL):", line)
-    ]
-    if done.returncode != 0:
-        problems += warnings or [f"Jupyter Book failed:\n{log.strip()}"]
+    if status != 0:
+        lines = re.findall(r".*\b(?:WARNING|ERROR|CRITICAL):.*", log)
+        problems += lines or [f"Jupyter Book failed:\n{log.strip()}"]
     return html
 
 
