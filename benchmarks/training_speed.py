@@ -12,9 +12,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import hdattention as hd
-from hdattention.training.data import make_dataset
 from hdattention.training.lbfgs import lbfgs
-from hdattention.training.objective import Objective
+from hdattention.training.objective import FullBatch
 from hdattention.training.options import Options
 from hdattention.training.trainer import initial_weights, train
 
@@ -28,12 +27,14 @@ _ONE_RUN = """
 import json, pathlib, re, resource, sys, time
 from threadpoolctl import threadpool_limits
 import hdattention as hd
+from hdattention.training.limits import check_trainable
 from hdattention.training.options import Options
-from hdattention.training.trainer import check_trainable, train
+from hdattention.training.trainer import train
 
 d, alpha = int(sys.argv[1]), float(sys.argv[2])
 problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha, weight_decay=0.01, noise=0.5)
 with threadpool_limits(1):
+    train(problem, 8, 0, Options())  # loads the kernels
     start = time.process_time()
     run = train(problem, d, 0, Options())
     seconds = time.process_time() - start
@@ -50,22 +51,22 @@ print(json.dumps({
 """
 
 
-def adam_baseline(data, goal):
+def adam_baseline(problem, d, seed, goal):
     """Seconds and steps until plain autograd Adam is below `goal`, or None for the steps.
 
     Float32, full batch, learning rate 0.1, W started at N(0, 1).
     """
-    x, d = torch.from_numpy(data.x), data.d
-    labels = torch.from_numpy(data.labels.transpose(2, 0, 1).astype(np.float32, order="C"))
-    W = torch.randn(d, d, generator=torch.Generator().manual_seed(data.seed), requires_grad=True)
-    optimizer, identity = torch.optim.Adam([W], lr=0.1), torch.eye(data.problem.tokens)
+    data = hd.dataset(problem, d, seed)
+    x, labels = torch.from_numpy(data.x), torch.from_numpy(data.labels)
+    W = torch.randn(d, d, generator=torch.Generator().manual_seed(seed), requires_grad=True)
+    optimizer, identity = torch.optim.Adam([W], lr=0.1), torch.eye(problem.tokens)
     start = time.process_time()
     for step in range(1, MAX_STEPS + 1):
         optimizer.zero_grad()
         projected = x @ W
         H = (projected @ projected.mT - W.square().sum() * identity) / d**1.5
         loss = (torch.softmax(H, dim=-1) - labels).square().sum()
-        loss = loss + data.problem.weight_decay * W.square().sum()
+        loss = loss + problem.weight_decay * W.square().sum()
         if loss.item() <= goal:
             return time.process_time() - start, step
         loss.backward()
@@ -73,11 +74,12 @@ def adam_baseline(data, goal):
     return time.process_time() - start, None
 
 
-def fused_lbfgs(data, goal):
-    """Seconds and passes until the default optimiser is below `goal`."""
+def fused_lbfgs(problem, d, seed, goal):
+    """Seconds and passes until the default optimiser is below `goal`, on data already drawn."""
+    hd.dataset(problem, d, seed)
     start = time.process_time()
-    objective = Objective(data)
-    first = objective(initial_weights(objective, Options()))
+    objective = FullBatch(problem, d, seed)
+    first = objective(initial_weights(objective.student, seed, Options()))
     next(point for point in islice(lbfgs(objective, first), MAX_STEPS) if point.value <= goal)
     return time.process_time() - start, objective.passes
 
@@ -96,16 +98,15 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
     problem, trials = PROBLEM.replace(alpha=alpha), []
     for seed in seeds:
         goal = (1 + GAP) * train(problem, d, seed, Options(tol=1e-5)).train_loss * d**2
-        data = make_dataset(problem, d, seed)
-        seconds, passes = sorted(fused_lbfgs(data, goal) for _ in range(3))[1]
-        trials.append((seconds, passes, *adam_baseline(data, goal)))
+        seconds, passes = sorted(fused_lbfgs(problem, d, seed, goal) for _ in range(3))[1]
+        trials.append((seconds, passes, *adam_baseline(problem, d, seed, goal)))
     seconds, passes, adam_seconds, adam_steps = zip(*trials, strict=True)
     return {
         "d": d,
         "alpha": alpha,
         "seconds": median(seconds),
         "passes": median(passes),
-        "product_seconds": median(passes) * bare_products(data.n, d),
+        "product_seconds": median(passes) * bare_products(round(alpha * d * d), d),
         "adam_seconds": median(adam_seconds),
         "adam_steps": median(steps or MAX_STEPS for steps in adam_steps),
         "adam_arrived": None not in adam_steps,
@@ -114,15 +115,15 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
 
 def pass_rate(d=400, alpha=0.5, repeats=5):
     """A whole pass against a square float32 GEMM. Only its two n × d × d products are counted."""
-    objective = Objective(make_dataset(PROBLEM.replace(alpha=alpha), d, 0))
-    V = initial_weights(objective, Options())
+    objective = FullBatch(PROBLEM.replace(alpha=alpha), d, 0)
+    V = initial_weights(objective.student, 0, Options())
     size = 2048
     a, b, out = np.random.default_rng(0).standard_normal((3, size, size), np.float32)
     passes, products = [], []
     for _ in range(repeats):
         passes.append(_seconds(lambda: objective(V)))
         products.append(_seconds(lambda: np.matmul(a, b, out=out)))
-    rate = 4 * objective.data.n * d**2 / median(passes)
+    rate = 4 * objective.n * d**2 / median(passes)
     gemm = 2 * size**3 / median(products)
     return {
         "d": d,

@@ -44,7 +44,18 @@ def test_a_sweep_stores_its_runs(tmp_path):
     assert hd.read_store(tmp_path)["code"].nunique() == 2
 
 
-@pytest.mark.parametrize("changes", [{"model": "untied"}, {"task": "seq2seq"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"model": "untied"},
+        {"task": "seq2seq"},
+        {"loss": "linear"},
+        {"causal": True},
+        {"heads": 2},
+        {"target_heads": 2},
+        {"inputs": hd.Tokens(covariance=[2] * 10)},
+    ],
+)
 def test_refusals(changes):
     with pytest.raises(hd.InputError, match="for amp"):
         hd.simulate(BASE.replace(**changes), 10, optimizer="amp")

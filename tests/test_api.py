@@ -30,7 +30,9 @@ def forbid_work(monkeypatch):
 
 def test_simulate_spells_out_every_option_with_its_default():
     parameters = inspect.signature(hd.simulate).parameters.values()
-    assert {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY} == vars(Options())
+    assert {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY} == vars(
+        Options()
+    ) | {"store": None}
 
 
 def test_simulate_takes_d_from_the_target_and_warns_if_cut_short():
@@ -136,7 +138,7 @@ def test_a_failed_run_is_a_row_and_unconverged_runs_warn_once(monkeypatch):
         ({"seeds": [0, -1]}, "seeds.*-1"),
         ({"seeds": 0}, "count"),
         ({"seeds": 1000, "alpha": range(1, 1000)}, "at most 100000"),
-        ({"optimizer": ["lbfgs", "sgd"]}, "optimizer.*sgd"),
+        ({"optimizer": ["lbfgs", "newton"]}, "optimizer.*newton"),
         ({"keep": ["weights"]}, "keep.*weights"),
         ({"workers": 0}, "workers"),
     ],
@@ -207,7 +209,7 @@ def test_a_point_that_fails_leaves_the_rest_of_its_curve(monkeypatch):
 
 def test_a_format_1_store_stays_readable():
     """The files were written once, by version 0.1.0. Never regenerate them."""
-    table = hd.read_store(Path(__file__).parent / "sweeps" / "format1")
+    table = hd.read_store(Path(__file__).parent / "running" / "format1")
     assert table.kind.tolist() == ["curves", "curves", "runs"]
     assert table.alpha.tolist() == [0.5, 1.0, 2.0]
     assert table.test_error.tolist() == [

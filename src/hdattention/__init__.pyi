@@ -1,6 +1,10 @@
 # The public names. `__init__.py` imports each at its first use.
 from .experiments.amp import state_evolution as state_evolution
 from .experiments.curves import learning_curve as learning_curve
+from .experiments.own_loop import Dataset as Dataset
+from .experiments.own_loop import dataset as dataset
+from .experiments.own_loop import evaluate as evaluate
+from .experiments.own_loop import layer as layer
 from .experiments.rows import read_store as read_store
 from .experiments.runs import simulate as simulate
 from .experiments.runs import sweep as sweep

@@ -6,8 +6,9 @@ import pytest
 
 import hdattention as hd
 from hdattention.training import limits
+from hdattention.training.limits import check_trainable
 from hdattention.training.options import Options
-from hdattention.training.trainer import check_trainable, train
+from hdattention.training.trainer import train
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01)
 
@@ -22,18 +23,23 @@ PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01)
         ({"width": 1e-3}, 50, "no column"),
         ({"target": hd.MarchenkoPastur(1e-3)}, 50, "no column"),
         ({"target": hd.PowerLaw(1, 40)}, 50, "d must be 40"),
+        ({"inputs": hd.Tokens(covariance=[1, 2, 3])}, 50, "d must be 3, the tokens'"),
         ({"alpha": 1e4}, 1000, r"would need 8\d,\d\d\d\.\d GB"),
     ],
 )
 def test_refusals(changes, d, message):
     with pytest.raises(hd.InputError, match=message):
-        train(PROBLEM.replace(**changes), d, 0, Options())
+        hd.simulate(PROBLEM.replace(**changes), d)
 
 
 @pytest.mark.parametrize(
     "bad",
     [
-        {"optimizer": "sgd"},
+        {"optimizer": "newton"},
+        {"batch_size": 64},
+        {"batch_size": 0, "optimizer": "sgd"},
+        {"start": "zero"},
+        {"start": "target", "optimizer": "amp"},
         {"tol": 0},
         {"tol": float("nan")},
         {"inputs": "uniform"},
@@ -67,19 +73,43 @@ def test_a_container_limit_counts(tmp_path, monkeypatch):
 
 def test_memory_stays_within_twice_the_tokens_and_within_the_estimate():
     problem, d, options = PROBLEM.replace(alpha=8), 100, Options(max_steps=2)
+    hd.simulate(PROBLEM, 8)  # loads the kernels
     tracemalloc.start()
     run = train(problem, d, 0, options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * (4 * run.n * 2 * d)
-    assert peak < check_trainable(problem, d, options) - limits._INTERPRETER
+    assert peak < check_trainable(problem, d, options) - limits._INTERPRETER - limits.SHARED_BYTES
 
 
-def test_the_default_optimiser_loads_no_torch():
+def test_the_memory_of_sgd_grows_with_neither_steps_nor_batches():
+    def peak(**options):
+        tracemalloc.start()
+        hd.simulate(PROBLEM.replace(alpha=1e9), 16, optimizer="sgd", **options)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    peak(max_steps=1)
+    small = peak(max_steps=2, batch_size=1000)
+    assert peak(max_steps=100, batch_size=1000) < 1.1 * small  # its tokens would take 13 MB
+    assert peak(max_steps=2, batch_size=50_000) < 1.1 * small
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_a_limit_on_address_space_counts_and_no_optimiser_loads_torch():
     code = """
-import sys, hdattention as hd
-from hdattention.training.trainer import Options, train
-train(hd.Problem(hd.MarchenkoPastur(0.5), 0.5, 0.01), 8, 0, Options())
+import resource, sys, psutil, hdattention as hd
+problem = hd.Problem(hd.MarchenkoPastur(0.5), 0.5, 0.1)
+simulate = hd.simulate
+room = psutil.Process().memory_info().vms + 600 * 10**6
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+assert simulate(problem, 8).converged and simulate(problem, 8, optimizer="adam").converged
 assert "torch" not in sys.modules
+try:
+    simulate(problem.replace(alpha=100), 100)
+except hd.InputError as error:
+    print(error)
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "GB of memory; there is 0." in done.stdout, done.stderr

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import hdattention as hd
-from hdattention.training import trainer
-from hdattention.training.data import make_dataset
-from hdattention.training.objective import Objective
+from hdattention.training import ridgeless, trainer
+from hdattention.training.objective import FullBatch
+from hdattention.training.observer import Observer
 from hdattention.training.options import Options
-from hdattention.training.run import Observer
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 MODELS = ["tied", "direct", "untied"]
@@ -105,22 +104,23 @@ def test_untied_factors_balance_into_a_nuclear_norm():
 
 def test_rank_counts_the_eigenvalues_that_survive_a_tight_tol():
     tight = fit(d=40, tol=1e-9)
-    assert tight.rank == np.mean(tight.eigenvalues > 1e-6) < 0.8
+    assert tight.rank == np.mean(np.linalg.eigvalsh(tight.query_key) > 1e-6) < 0.8
     assert fit(d=40).rank == pytest.approx(tight.rank, abs=0.026)
 
 
-def test_a_narrow_student_stops_when_stationary_and_is_not_converged():
+def test_a_narrow_student_stops_when_stationary_and_has_converged():
     run = fit(PROBLEM.replace(width=0.2))
-    assert (run.status, run.converged, run.rank) == ("narrow", False, 0.2)
+    assert (run.status, run.converged, run.rank) == ("narrow", True, 0.2)
     assert run.certificate[1] <= run.options.tol < run.certificate[0]
     assert run.steps < 1000
-    assert fit(PROBLEM.replace(width=0.85)).converged
+    assert fit(PROBLEM.replace(width=0.85)).status == "converged"
+    assert not fit(PROBLEM.replace(width=0.2), max_steps=3).converged
 
 
 def test_multipliers_reach_the_same_minimum_sooner(monkeypatch):
     problem = PROBLEM.replace(alpha=0.08, weight_decay=1e-5)
     aided = fit(problem, 30)
-    monkeypatch.setattr(trainer, "_NEARLY_FITS", 0)
+    monkeypatch.setattr(ridgeless, "_NEARLY_FITS", 0)
     plain = fit(problem, 30)
     assert aided.converged and plain.converged
     assert aided.train_loss == pytest.approx(plain.train_loss, rel=1e-4)
@@ -194,10 +194,10 @@ def test_other_matrices_and_a_validation_set():
 @pytest.mark.parametrize("model", MODELS)
 def test_only_the_certificate_decides_whether_a_run_converged(model):
     problem = PROBLEM.replace(model=model)
-    run, objective = fit(problem, tol=1e-6), Objective(make_dataset(problem, 20, 0))
+    run, objective = fit(problem, tol=1e-6), FullBatch(problem, 20, 0)
 
     def ending_at(S, status):
-        point = objective(objective.model.weights(S), exact=True)
+        point = objective(objective.student.factorize(S[None]), exact=True)
         return Observer(objective, Options()).finish(point, 7, status)
 
     same = ending_at(run.query_key, "max_steps")

@@ -13,41 +13,55 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
-from hdattention.support.errors import ConvergenceError, check_integer, check_number
+from hdattention.support.errors import (
+    ConvergenceError,
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
+)
 from hdattention.theory import proximal
 from hdattention.theory.channel import Channel, Scores, label_variance, rule_for
 from hdattention.theory.loss import PairLoss, make_loss
 from hdattention.theory.prior import LearnedMap, curvature
 from hdattention.theory.scope import check_solvable
-from hdattention.training.data import Dataset, make_dataset
-from hdattention.training.limits import DEFAULT_STEPS, check_trainable
-from hdattention.training.models import columns
-from hdattention.training.objective import Objective
-from hdattention.training.options import MAX_SEED, Options
-from hdattention.training.run import History, Observer, Run
+from hdattention.training.data import Samples
+from hdattention.training.objective import FullBatch
+from hdattention.training.options import Options
+from hdattention.training.run import Run
 from hdattention.training.scores import adjoint, scores
+from hdattention.training.stopping import Stopper
+from hdattention.training.trainer import follow
 
 if TYPE_CHECKING:
     import pandas as pd
 
-DEFAULT_WEIGHT = 0.7
+_MAX_TOKENS = 12  # each sample has a Hessian with about T⁴/4 entries
 _CHECK_EVERY = 4
 _PATIENCE = 70  # undamped steps in which the certificate must fall by a tenth
 _DIVERGED = 1e8
 
 
-@dataclass(frozen=True, eq=False)
-class MessageHistory(History):
-    """The history of message passing, which also has the response Σ at each recorded step."""
-
-    sigma: Array
+def check_amp(problem: Problem) -> None:
+    """Refuse what message passing cannot do."""
+    check_choice("model for amp", problem.model, ("tied", "direct"))
+    check_choice("task for amp", problem.task, ("seq2lab",))
+    check_choice("loss for amp", problem.loss, ("square",))
+    check_integer("tokens for amp", problem.tokens, 2, _MAX_TOKENS)
+    for unusable, what in [
+        (problem.causal, "a causal mask"),
+        (problem.several_heads, "several heads"),
+        (problem.token_law.covariance is not None, "tokens with a covariance"),
+    ]:
+        if unusable:
+            raise InputError(f"a problem with {what} is not for amp; use the optimizer lbfgs")
 
 
 def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
@@ -55,45 +69,22 @@ def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
 
     `options.learning_rate` is the weight of the new value in each update; 1 is undamped.
     """
-    check_trainable(problem, d, options)
-    seed = check_integer("seed", seed, 0, MAX_SEED)
-    objective = Objective(make_dataset(problem, int(d), seed, options.inputs))
-    model, observer = objective.model, Observer(objective, options)
-    weight = options.learning_rate or DEFAULT_WEIGHT
-    max_steps = options.max_steps or DEFAULT_STEPS["amp"]
-
+    objective = FullBatch(problem, d, seed)
     sigmas: list[float] = []
-    status, best, best_step = "diverged", math.inf, 0
-    for step, (S, sigma) in enumerate(_iterates(objective.data, weight)):
-        sigmas.append(sigma)
-        check = step % _CHECK_EVERY == 0
-        if check or observer.wants(step):
-            point = objective(model.weights(S))
-        if observer.wants(step):
-            observer.record(step, point)
-        if check:
-            certificate = max(model.violation(point.G), model.residual(point.V, point.G))
-            if certificate <= options.tol:
-                status = "converged"
-                break
-            if model.is_full(point.V, point.G, options.tol):
-                status = "narrow"
-                break
-            if certificate < 0.9 * best:
-                best, best_step = certificate, step
-            if (step - best_step) * weight > _PATIENCE:
-                status = "stalled"
-                break
-        if step == max_steps:
-            status = "max_steps"
-            break
 
-    objective.passes += step
-    run = observer.finish(objective(model.weights(S), exact=True), step, status)
+    def weights() -> Iterator[Array]:
+        for S, sigma in _iterates(problem, objective.samples, options.rate):
+            objective.passes += bool(sigmas)
+            sigmas.append(sigma)
+            yield objective.student.factorize(S[None])
+
+    stopper = Stopper(objective, options.tol, _PATIENCE / options.rate)
+    run = follow(
+        weights(), objective, options, stopper, every_bare=_CHECK_EVERY, exhausted="diverged"
+    )
     if run.history is None:
         return run
-    history = MessageHistory(**vars(run.history), sigma=np.array(sigmas)[run.history.step])
-    return replace(run, history=history)
+    return replace(run, history=replace(run.history, sigma=np.array(sigmas)[run.history.step]))
 
 
 def state_evolution(problem: Problem, steps: int = 10) -> pd.DataFrame:
@@ -133,10 +124,10 @@ def _first_sigma(problem: Problem) -> float:
     return 1 / problem.beta**2
 
 
-def _iterates(data: Dataset, weight: float) -> Iterator[tuple[Array, float]]:
+def _iterates(problem: Problem, data: Samples, weight: float) -> Iterator[tuple[Array, float]]:
     """S and Σ at the start and after each step. They end only if the iteration breaks down."""
-    samples, d = _Samples(data), data.d
-    S, sigma = np.zeros((d, d)), _first_sigma(data.problem)
+    samples, d = _Samples(problem, data), data.x.shape[2]
+    S, sigma = np.zeros((d, d)), _first_sigma(problem)
     g, sigma_hat, anchor = np.zeros(samples.exact.shape), 0.0, S
     new = 1.0  # the first step has nothing to mix with
     while np.abs(S).max() < _DIVERGED and sigma < _DIVERGED**2:
@@ -148,7 +139,7 @@ def _iterates(data: Dataset, weight: float) -> Iterator[tuple[Array, float]]:
         g += new * (pull - g)
         sigma_hat += new * (stiffness - sigma_hat)
         anchor = anchor + new * (S - anchor)
-        denoised = _denoise(data.problem, 2 / d * samples.back(g) + sigma_hat * anchor, sigma_hat)
+        denoised = _denoise(problem, 2 / d * samples.back(g) + sigma_hat * anchor, sigma_hat)
         if denoised is None:
             return
         S = denoised[0]
@@ -165,7 +156,7 @@ def _denoise(problem: Problem, R: Array, sigma_hat: float) -> tuple[Array, float
     if problem.model == "direct":
         return (R + R.T) / (2 * c), (1 + 1 / d) / c
 
-    p = columns(problem, d)
+    p = round(problem.width * d)
     r, vectors = np.linalg.eigh(R)
     cut = 2 * problem.weight_decay * math.sqrt(p / d)
     kept = (r > cut) & (np.arange(d) >= d - p)
@@ -179,8 +170,8 @@ def _denoise(problem: Problem, R: Array, sigma_hat: float) -> tuple[Array, float
 class _Samples:
     """A data set in the orthonormal coordinates h of the theory's loss: arrays are (k, n)."""
 
-    def __init__(self, data: Dataset) -> None:
-        T, beta = data.problem.tokens, data.problem.beta
+    def __init__(self, problem: Problem, data: Samples) -> None:
+        T, beta = problem.tokens, problem.beta
         self._x, self._loss = data.x, make_loss(T, beta)
         if T == 2:
             differences = np.array([[1, -0.5, -0.5, 0], [0, -0.5, -0.5, 1]])  # H_aa − H_12
@@ -198,11 +189,11 @@ class _Samples:
 
     def forward(self, S: Array) -> Array:
         """𝒜(S)."""
-        return np.tensordot(self._basis, scores(self._x, S, np.float64))
+        return np.tensordot(self._basis, scores(self._x, S))
 
     def back(self, g: Array) -> Array:
         """𝒜*(g)."""
-        return adjoint(self._x, np.tensordot(self._basis, g, (0, 0)), np.float64)
+        return adjoint(self._x, np.tensordot(self._basis, g, (0, 0)))
 
     def pull(self, z: Array, sigma: float) -> tuple[Array, float]:
         """g and Σ̂, from the lowest minimum of each proximal problem. Σ̂ does not see jumps."""

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hdattention.experiments.amp import run_amp
+from hdattention.experiments.amp import check_amp, run_amp
 from hdattention.experiments.rows import code_for, problem_at, rows_of, table_of, warn_of_failures
 from hdattention.experiments.running import grid
 from hdattention.experiments.running.runner import run_tasks, scheduler_address
 from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import FIELDS, Problem, check_problem
-from hdattention.support.errors import InputError, check_choice, check_integer, require
+from hdattention.model.tokens import Tokens
+from hdattention.support.errors import InputError, check_choice, check_integer
 from hdattention.support.notices import warn
-from hdattention.training.limits import MAX_D, check_trainable, memory_limit
+from hdattention.training.limits import (
+    check_dimension,
+    check_samples,
+    check_trainable,
+    data_bytes,
+    memory_limit,
+)
 from hdattention.training.options import DEFAULT_TOL, MAX_SEED, Options
-from hdattention.training.run import Run
-from hdattention.training.trainer import train
+from hdattention.training.run import Run, restore
+from hdattention.training.stopping import AT_REST
+from hdattention.training.trainer import DEFAULT_BATCH, train
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,28 +46,41 @@ def simulate(
     init_seed: int | None = None,
     init_scale: float | None = None,
     tol: float = DEFAULT_TOL,
-    inputs: str = "gaussian",
+    inputs: str | Tokens | None = None,
     record: bool | int = False,
     device: str = "cpu",
     max_steps: int | None = None,
     learning_rate: float | None = None,
+    batch_size: int | None = None,
+    start: str = "random",
+    store: str | Path | None = None,
 ) -> Run:
     """Train one student on n = α d² samples. A run that did not converge comes with a warning.
 
     Args:
-        problem: what to learn. Its weight decay must be above 0.
-        d: the dimension of a token. A target with a dimension of its own supplies it.
+        problem: what to learn. Its weight decay must be above 0, except for "sgd".
+        d: the dimension of a token. A target or tokens with a dimension of their own supply it.
         seed: fixes the target and the data, whatever the optimiser.
-        optimizer: "lbfgs", "adam", "gd" (gradient descent) or "amp" (message passing).
-        init_seed: draws another start on the same data.
-        init_scale: the standard deviation of the weights at the start.
-        tol: a run has converged once both numbers of its certificate are at most this.
-        inputs: the law of the tokens: "gaussian", "rademacher", "student" or "correlated".
+        optimizer: "lbfgs", "adam", "gd" (gradient descent) or "amp" (message passing), all on the
+            whole training set; or "sgd", gradient descent on fresh samples at every step. There α
+            only sets the weight decay of a sample, ρ = λ̃/α, and the run takes all its steps.
+        init_seed: draws another start on the same data. It also turns off the convex warm start
+            that L-BFGS uses at small weight decay, which would bring all starts together.
+        init_scale: the standard deviation of the weights at the start: 1 for Adam, otherwise
+            about 0.5, or 0.1 around the target.
+        tol: a run has converged once both numbers of its certificate are at most this. L-BFGS
+            stops there; Adam and gradient descent go on to a quarter of it. The default settles
+            the test error to about 0.2%.
+        inputs: the law of the tokens, in place of the problem's own.
         record: True keeps every step in `history`, and a number k every k-th step.
         device: "cpu", or the name of a torch device.
-        max_steps: the most steps to take.
-        learning_rate: for "adam" and "gd". For "amp" it is the weight of the new value in each
-            update: 0.7 by default, and 1 for no damping.
+        max_steps: the most steps to take: 5,000 for L-BFGS, and 2,000 for the others.
+        learning_rate: for "adam" (0.1), and for "gd" and "sgd" (0.02), whose step on W is
+            −learning_rate · ∇objective/α and lasts 2 · learning_rate/√κ in `history.time`. For
+            "amp" it is the weight of the new value in each update: 0.7, or 1 for no damping.
+        batch_size: the samples in a step of "sgd"; 1,024 by default.
+        start: "random", or "target" to start each head from its own head of the target.
+        store: a folder that keeps the whole run, so that the same call reads it back.
     """
     options = Options(
         optimizer=optimizer,
@@ -72,11 +92,18 @@ def simulate(
         device=device,
         max_steps=max_steps,
         learning_rate=learning_rate,
+        batch_size=batch_size,
+        start=start,
     )
-    d = _dimension(check_problem(problem), d)
-    check_trainable(problem, d, options)
-    run = run_optimizer(problem, d, check_integer("seed", seed, 0, MAX_SEED), options)
-    if not run.converged:
+    problem, options = _with_inputs(check_problem(problem), options)
+    d, seed = check_dimension(problem, d), check_integer("seed", seed, 0, MAX_SEED)
+    memory = _check_run(problem, d, options)
+    if store is None:
+        run = run_optimizer(problem, d, seed, options)
+    else:
+        task = run_task(problem, d, seed, options, sorted(LARGE_ARRAYS), memory)
+        run = _stored_run(task, store, problem, options)
+    if not ended_well(run.status):
         warn(
             f"the run did not converge ({run.status}): after {run.steps} steps its certificate is "
             f"{max(run.certificate):.2g}, and tol is {options.tol:g}"
@@ -93,21 +120,25 @@ def sweep(
     scheduler: str | None = None,
     workers: int | None = None,
     keep: Iterable[str] = (),
+    validation: int | None = None,
     **axes: Any,
 ) -> pd.DataFrame:
     """Train on every point of a grid, in parallel, and return a row for each run.
 
     A run that failed is a row with its `error`, and one that did not converge has `converged`
-    false. Either gives a warning. `eigenvalues` and `overlaps` hold an array in each row.
+    false. Either gives a warning. `eigenvalues` and `overlaps` hold an array in each row, as do
+    `m` and `q` with several heads, which also get the columns `own_overlap` and `cross_overlap`.
 
     Args:
         problem: one problem, or a list of them.
-        d: one dimension or a list. A target with a dimension of its own supplies it.
+        d: one dimension or a list. A problem with a dimension of its own supplies it.
         seeds: a list of seeds, or how many to take from 0 on.
         store: a folder that keeps each finished run, so that a rerun computes only the rest.
         scheduler: the address of a Dask scheduler. The default is HDATTENTION_SCHEDULER.
         workers: processes on this machine. The default is all cores, or none for a small job.
         keep: large arrays to add as columns: "query_key", "target" (as `target_matrix`), "factors".
+        validation: adds the column `validation_error`, the mean loss on that many further samples.
+            Runs with the same target and seed share them, so it can choose among those runs.
         **axes: one value or a list for any field of `Problem` or option of `simulate`.
     """
     for name in axes:
@@ -121,18 +152,22 @@ def sweep(
 
     tasks = []
     for point in points:
-        changed = problem_at(point)
-        size = _dimension(changed, point["d"])
-        options = Options(**{name: point[name] for name in axes if name in OPTIONS})
-        memory = _check_run(changed, size, options, remote)
-        tasks += [run_task(changed, size, seed, options, kept, memory) for seed in seeds]
+        options = Options(**{name: point.pop(name) for name in axes if name in OPTIONS})
+        changed, options = _with_inputs(problem_at(point), options)
+        size = check_dimension(changed, point["d"])
+        memory = _check_run(changed, size, options, here=not remote)
+        if validation is not None:
+            validation = check_samples("validation", validation, changed, size)
+            memory += data_bytes(changed, size, validation)
+        tasks += [run_task(changed, size, s, options, kept, memory, validation) for s in seeds]
     outcomes = run_tasks(
         tasks, store=store, scheduler=scheduler, workers=workers, memory=memory_limit()
     )
 
     rows = [rows_of(t.request, outcome)[0] for t, outcome in zip(tasks, outcomes, strict=True)]
     warn_of_failures(rows, "runs")
-    if unconverged := [row["status"] for row in rows if not row.get("converged", True)]:
+    statuses = [row["status"] for row in rows if "status" in row]
+    if unconverged := [status for status in statuses if not ended_well(status)]:
         warn(
             f"{len(unconverged)} of {len(rows)} runs did not converge "
             f"({', '.join(sorted(set(unconverged)))}); see the column `converged`"
@@ -140,10 +175,16 @@ def sweep(
     return table_of([row | {"converged": row.get("converged", False)} for row in rows])
 
 
-def _dimension(problem: Problem, d: int | None) -> int:
-    if d is None and problem.target.d is None:
-        raise InputError("d must be given, since a Marchenko–Pastur target has no dimension")
-    return check_integer("d", problem.target.d if d is None else d, 2, MAX_D)
+def ended_well(status: str) -> bool:
+    """Whether a run converged, or took the steps of "sgd", which has nothing to converge to."""
+    return status in (*AT_REST, "finished")
+
+
+def _with_inputs(problem: Problem, options: Options) -> tuple[Problem, Options]:
+    """Both with the same law of tokens: that of the options, if they name one."""
+    if options.inputs is not None:
+        problem = problem.replace(inputs=options.inputs)
+    return problem, dataclasses.replace(options, inputs=problem.inputs)
 
 
 def _seeds(seeds: object) -> list[int]:
@@ -152,57 +193,75 @@ def _seeds(seeds: object) -> list[int]:
     return [check_integer("seeds", seed, 0, MAX_SEED) for seed in grid.as_list("seeds", seeds)]
 
 
-def _check_run(problem: Problem, d: int, options: Options, remote: bool) -> int:
+def _check_run(problem: Problem, d: int, options: Options, here: bool = True) -> int:
     """Refuse a run that cannot be done. A cluster's memory and devices are its own to judge."""
-    if remote:
-        problem = problem.replace(alpha=min(problem.alpha, 1 / d**2))
-        options = dataclasses.replace(options, device="cpu")
-    return check_trainable(problem, d, options)
+    if options.optimizer == "amp":
+        check_amp(problem)
+    return check_trainable(problem, d, options, here=here)
 
 
 def run_task(
-    problem: Problem, d: int, seed: int, options: Options, keep: list[str], memory: int
+    problem: Problem,
+    d: int,
+    seed: int,
+    options: Options,
+    keep: list[str],
+    memory: int,
+    validation: int | None = None,
 ) -> Task:
     """One training run, with the large arrays named in `keep`."""
-    point = problem.columns() | {"d": d, "seed": seed} | dataclasses.asdict(options)
-    passes = 50 * max(1.0, 0.01 / problem.penalty) ** 0.3
-    if options.optimizer in ("adam", "gd"):
-        passes = 2000
-    pass_seconds = 3e-4 + 1e-10 * (problem.alpha * d**4 * (problem.tokens - 1) + 10 * d**3)
+    settings = {name: getattr(options, name) for name in OPTIONS if name not in FIELDS}
+    point = problem.columns() | {"d": d, "seed": seed} | settings
+    if validation is not None:
+        point["validation"] = validation
     return Task(
         kind="runs",
         request={"points": [point], "keep": keep},
-        compute=partial(_run_rows, problem, d, seed, options, keep),
+        compute=partial(_run_rows, problem, d, seed, options, keep, validation),
         code=code_for("amp" if options.optimizer == "amp" else "training", [problem]),
-        seconds=0.05 + passes * pass_seconds,
+        seconds=_seconds(problem, d, options),
         memory=memory,
     )
 
 
+def _seconds(problem: Problem, d: int, options: Options) -> float:
+    """A rough cost, for planning."""
+    n, passes = problem.alpha * d * d, float(options.steps)
+    if options.online:
+        n = 4 * (options.batch_size or DEFAULT_BATCH)  # drawing a sample costs three passes
+    elif options.optimizer == "adam":
+        passes = min(passes, 600)
+    elif options.optimizer != "gd":
+        passes = min(passes, 40 * problem.heads**2 * max(1.0, 0.01 / problem.penalty) ** 0.4)
+    products = problem.heads * (n * d * d * max(problem.tokens - 1, 1) + 6 * d**3)
+    records = passes / options.record if options.record else 0
+    return (6 + records) * (2e-3 + 5e-7 * d * d) + passes * (1e-4 + 6e-11 * products)
+
+
 def run_optimizer(problem: Problem, d: int, seed: int, options: Options) -> Run:
-    if options.optimizer == "amp":
-        return run_amp(problem, d, seed, options)
-    return train(problem, d, seed, options)
+    return (run_amp if options.optimizer == "amp" else train)(problem, d, seed, options)
 
 
-def _run_rows(problem: Problem, d: int, seed: int, options: Options, keep: list[str]) -> list[Row]:
-    with _one_torch_thread() if options.optimizer == "adam" else nullcontext():
-        run = run_optimizer(problem, d, seed, options)
+def _run_rows(
+    problem: Problem, d: int, seed: int, options: Options, keep: list[str], validation: int | None
+) -> list[Row]:
+    run = run_optimizer(problem, d, seed, options)
+    row = run.row()
+    if validation is not None:
+        row["validation_error"] = run.validation_error(validation)
     arrays: dict[str, Any] = {
         "target_matrix" if name == "target" else name: array
         for name, array in run.arrays().items()
         if name in keep or name not in LARGE_ARRAYS
     }
-    return [run.row() | arrays]
+    return [row | arrays]
 
 
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """torch has a thread pool of its own, which it starts after a task's limit is set."""
-    torch = require("torch", "torch")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _stored_run(task: Task, store: str | Path, problem: Problem, options: Options) -> Run:
+    """The run of a task that keeps all its arrays: from the store, or else computed here."""
+    outcome = run_tasks([task], store=store, scheduler="", workers=1)[0]
+    if outcome.error is not None:
+        kind, _, message = outcome.error.partition(": ")
+        raise InputError(message) if kind == "InputError" else RuntimeError(outcome.error)
+    row = outcome.rows[0]
+    return restore(problem, options, row | {"target": row["target_matrix"]})

@@ -1,43 +1,32 @@
 """The target and the samples that a seed stands for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
-from hdattention.training.losses import softmax
-from hdattention.training.scores import blocks, scores
+from hdattention.training.losses import labels_of
+from hdattention.training.scores import CompiledProducts, blocks
+from hdattention.training.shared import shared
 
-DEGREES_OF_FREEDOM = 5
-CORRELATION = 0.3
-KURTOSIS = {
-    "gaussian": 3.0,
-    "rademacher": 1.0,
-    "student": 3 + 6 / (DEGREES_OF_FREEDOM - 4),
-    "correlated": 3.0,
-}
 _PURPOSES = ("target", "train", "validation", "test", "start")
+_BLOCK_TOKENS = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """Samples labelled by one target.
+class Samples:
+    """Labelled samples.
 
     Attributes:
-        target: S0, (d, d).
         x: the tokens, (n, T, d) float32.
-        target_scores: H(S0) + ξ, (T, T, n). A learner sees them only through `labels`.
-        labels: A0, (T, T, n).
+        labels: what the loss shows of β0 (H(S0) + ξ), (T, T, n): for a softmax, A0.
         gram: x xᵀ/d, (T, T, n), for the seq2seq task; otherwise None.
     """
 
-    problem: Problem
-    seed: int
-    inputs: str
-    target: Array
     x: Array
-    target_scores: Array
     labels: Array
     gram: Array | None
 
@@ -46,8 +35,12 @@ class Dataset:
         return self.x.shape[0]
 
     @property
-    def d(self) -> int:
-        return self.x.shape[2]
+    def nbytes(self) -> int:
+        return self.x.nbytes + 2 * self.labels.nbytes
+
+    def __getitem__(self, rows: slice) -> "Samples":
+        gram = None if self.gram is None else self.gram[..., rows]
+        return Samples(self.x[rows], self.labels[..., rows], gram)
 
 
 def sample_count(problem: Problem, d: int) -> int:
@@ -61,58 +54,94 @@ def stream(seed: int, purpose: str, part: int = 0) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
-def make_dataset(problem: Problem, d: int, seed: int, inputs: str = "gaussian") -> Dataset:
-    """The training set. The target depends on the seed alone, and a larger α only adds samples."""
-    target = draw_target(problem, d, seed)
-    return draw_samples(problem, target, sample_count(problem, d), seed, inputs, "train")
+def source(problem: Problem) -> Problem:
+    """`problem` with the fields that leave the data alone set to constants."""
+    return problem.replace(alpha=1, weight_decay=1, beta=1, width=1, model="untied", heads=1)
 
 
-def draw_target(problem: Problem, d: int, seed: int) -> Array:
-    """S0, (d, d)."""
-    target = problem.target.sample(d, stream(seed, "target"))
-    return (target + target.T) / 2
+def draw_targets(problem: Problem, d: int, seed: int) -> Array:
+    """S0 for each head of the target, (target_heads, d, d). They depend on the seed alone."""
+    target, heads = problem.target, problem.target_heads
+
+    def make() -> Array:
+        S0 = np.stack([target.sample(d, stream(seed, "target", head)) for head in range(heads)])
+        return (S0 + S0.mT) / 2 if target.symmetric else S0
+
+    return shared(("targets", target, heads, d, seed), make)
 
 
-def draw_samples(
-    problem: Problem, target: Array, n: int, seed: int, inputs: str, purpose: str
-) -> Dataset:
+def training_set(problem: Problem, d: int, seed: int) -> Samples:
+    """A larger α only adds samples."""
+    return draw_samples(problem, d, seed, "train", sample_count(problem, d))
+
+
+def draw_samples(problem: Problem, d: int, seed: int, purpose: str, n: int) -> Samples:
     """The first n samples of the endless sequence that `seed` and `purpose` stand for."""
-    T, d = problem.tokens, len(target)
-    x = draw_tokens(stream(seed, purpose), n, T, d, inputs)
-    H = scores(x, target)
-    H += draw_noise(stream(seed, purpose, 1), n, T, problem.noise)
-    gram = None
-    if problem.task == "seq2seq":
-        gram = np.empty((T, T, n))
-        for rows in blocks(n, T):
-            block = x[rows].astype(float)
-            gram[..., rows] = (block @ block.mT).transpose(1, 2, 0) / d
-    return Dataset(problem, seed, inputs, target, x, H, softmax(problem.target_beta * H), gram)
+
+    def make() -> Samples:
+        # Only whole blocks are drawn, so that a sample is rounded alike whatever n is.
+        T, size = problem.tokens, _block_size(problem)
+        count = -(-n // size) * size
+        x, labels = np.empty((count, T, d), np.float32), np.empty((T, T, count))
+        gram = np.empty_like(labels) if problem.task == "seq2seq" else None
+        sequence = Sequence(problem, d, seed, purpose)
+        for rows in blocks(count, size):
+            block = sequence.label(sequence.fill(x[rows]))
+            labels[..., rows] = block.labels
+            if gram is not None:
+                gram[..., rows] = block.gram
+        return Samples(x, labels, gram)
+
+    return shared((purpose, source(problem), d, seed), make, lambda kept: kept.n >= n)[:n]
 
 
-def draw_tokens(rng: np.random.Generator, n: int, T: int, d: int, inputs: str) -> Array:
-    """(n, T, d) float32 entries of mean 0 and variance 1."""
-    x = np.empty((n, T, d), np.float32)
-    for rows in blocks(n, T):
-        block = x[rows]
-        if inputs == "rademacher":
-            np.copysign(1, rng.random(block.shape, np.float32) - 0.5, out=block)
-        elif inputs == "student":
-            nu = DEGREES_OF_FREEDOM
-            block[:] = rng.standard_t(nu, block.shape) * np.sqrt((nu - 2) / nu)
-        else:
-            rng.standard_normal(dtype=np.float32, out=block)
-        if inputs == "correlated":
-            covariance = (1 - CORRELATION) * np.eye(T) + CORRELATION
-            block[:] = np.linalg.cholesky(covariance).astype(np.float32) @ block
-    return x
+class Sequence:
+    """The endless sequence of samples that a seed and a purpose stand for."""
+
+    def __init__(self, problem: Problem, d: int, seed: int, purpose: str) -> None:
+        self.problem, self.d = problem, d
+        self._law, self._loss = problem.token_law, problem.sample_loss
+        self._tokens: Any = stream(seed, purpose)
+        self._noises = [stream(seed, purpose, 1 + head) for head in range(problem.target_heads)]
+        self._products = CompiledProducts(self._law.covariance, self._loss.ignores_row_shifts)
+        self._products.start(draw_targets(problem, d, seed))
+
+    def take(self, n: int) -> Iterator[Samples]:
+        """The next n samples, a block at a time."""
+        for rows in self._products.blocks(n, self.problem.tokens):
+            x = np.empty((rows.stop - rows.start, self.problem.tokens, self.d), np.float32)
+            yield self.label(self.fill(x))
+
+    def fill(self, x: Array) -> Array:
+        """x, filled with the next tokens."""
+        self._law.fill(self._tokens, x)
+        return x
+
+    def label(self, x: Array) -> Samples:
+        """These tokens, labelled with the next draws of noise."""
+        problem = self.problem
+        H = self._products.forward(x)
+        for head, rng in zip(H, self._noises, strict=True):
+            add_noise(head, rng, problem.noise)
+        gram = None
+        if problem.task == "seq2seq":
+            block = x.astype(float)
+            gram = (block @ block.mT).transpose(1, 2, 0) / self.d
+        return Samples(x, labels_of(self._loss, problem.target_beta * H), gram)
 
 
-def draw_noise(rng: np.random.Generator, n: int, T: int, noise: float) -> Array:
-    """ξ, (T, T, n): symmetric, with variance Δ on the diagonal and Δ/2 off it."""
-    xi = np.zeros((T, T, n), np.float32)
+def add_noise(H: Array, rng: np.random.Generator, noise: float) -> None:
+    """Add ξ to H, (T, T, n): it is symmetric, with variance Δ on the diagonal and Δ/2 off it."""
     if noise > 0:
-        a, b = np.triu_indices(T)
-        draws = rng.standard_normal((n, len(a)), np.float32).T
-        xi[a, b] = xi[b, a] = draws * np.sqrt(np.where(a == b, noise, noise / 2))[:, None]
-    return xi
+        T, _, n = H.shape
+        draws = iter(rng.standard_normal((n, T * (T + 1) // 2), np.float32).T)
+        for a in range(T):
+            H[a, a] += next(draws) * noise**0.5
+            for b in range(a + 1, T):
+                xi = next(draws) * (noise / 2) ** 0.5
+                H[a, b] += xi
+                H[b, a] += xi
+
+
+def _block_size(problem: Problem) -> int:
+    return _BLOCK_TOKENS // problem.tokens

@@ -1,47 +1,38 @@
-"""First-order optimisers, full batch and at a fixed learning rate."""
+"""First-order optimisers at a fixed learning rate. Each yields its start, and then every step."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from hdattention.support.arrays import Array
-from hdattention.support.errors import require
-from hdattention.training.objective import Objective, Point
-from hdattention.training.scores import blocks
+from hdattention.training.objective import Objective
+from hdattention.training.students import Iterate
 
-AUTOGRAD_ROWS = 4096
+_FIRST, _SECOND, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants
 
 
-def gradient_descent(objective: Objective, point: Point, learning_rate: float) -> Iterator[Point]:
-    """Yield the point after each step W ← W − learning_rate · ∇objective/α."""
-    rate = learning_rate * objective.model.unit**2 * objective.data.d**2 / objective.data.n
+def gradient_descent(objective: Objective, V: Array, learning_rate: float) -> Iterator[Iterate]:
+    """W ← W − learning_rate · ∇objective/α."""
+    rate = learning_rate * objective.student.unit**2 * objective.d**2 / objective.n
     while True:
-        point = objective(point.V - rate * point.gradient)
-        yield point
+        yield (point := objective(V))
+        V = V - rate * point.gradient
 
 
-def adam(objective: Objective, V: Array, learning_rate: float, device: str) -> Iterator[Array]:
-    """Yield the weights after each step of Adam on the torch layer, with float32 autograd."""
-    torch = require("torch", "torch")
-    from hdattention.training.layers import LAYERS
+def step_time(objective: Objective, learning_rate: float) -> float:
+    """How long such a step lasts in the flow dV/dt = −∇objective · d/(2n): 2 · learning_rate/√κ."""
+    return 2 * learning_rate * objective.student.unit**2 * objective.d
 
-    data, unit = objective.data, objective.model.unit
-    with torch.random.fork_rng(devices=[]):  # the layer's own draw is overwritten
-        layer = LAYERS[data.problem.model](data.problem, data.d).to(device)
-    weights = list(layer.parameters())
-    for weight, start in zip(weights, np.split(V / unit, len(weights)), strict=True):
-        weight.data.copy_(torch.from_numpy(start))
-    x = torch.from_numpy(data.x).to(device)
-    labels = torch.from_numpy(data.labels.transpose(2, 0, 1).astype(np.float32, order="C")).to(
-        device
-    )
 
-    optimizer = torch.optim.Adam(weights, lr=learning_rate)
-    while True:
-        optimizer.zero_grad()
-        layer.penalty().backward()
-        for rows in blocks(data.n, data.problem.tokens, AUTOGRAD_ROWS):
-            layer.loss(x[rows], labels[rows]).backward()
-        optimizer.step()
-        objective.passes += 1
-        yield unit * torch.cat(weights).detach().cpu().numpy().astype(float)
+def adam(objective: Objective, V: Array, learning_rate: float) -> Iterator[Iterate]:
+    """Adam on W, step for step as torch's with its default constants."""
+    unit = objective.student.unit
+    mean, square = np.zeros((2, *V.shape))
+    for step in count(1):
+        yield (point := objective(V))
+        gradient = unit * point.gradient
+        mean += (1 - _FIRST) * (gradient - mean)
+        square += (1 - _SECOND) * (gradient * gradient - square)
+        size = np.sqrt(square * (1 / (1 - _SECOND**step))) + _EPSILON
+        V = V - (unit * learning_rate / (1 - _FIRST**step)) * mean / size

@@ -6,102 +6,168 @@ sample is any T of its tokens. And what is left of the variance is mostly in the
 with themselves, whose first two moments are known exactly at every d: they are control variates.
 """
 
-from functools import lru_cache
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hdattention.model.problem import Problem
-from hdattention.support.arrays import Array
+from hdattention.model.problem import MAX_HEADS, Problem
+from hdattention.model.tokens import CORRELATION, Tokens
+from hdattention.support.arrays import Array, real_array
+from hdattention.support.errors import InputError
 from hdattention.training import data
-from hdattention.training.losses import sample_losses, softmax
+from hdattention.training.losses import batch_loss, labels_of
+from hdattention.training.scores import CompiledProducts, blocks, centres
+from hdattention.training.shared import shared
 
 GROUPS = 1024
 GROUP_SIZE = 16
 _SCORES_PER_GROUP = 480
-_CHUNK = 64
+_CHUNK = 32
+_ROUND_OFF = 1e-5
 
 
 class HeldOut:
     """The test samples of one seed."""
 
-    def __init__(self, problem: Problem, d: int, seed: int, inputs: str) -> None:
+    def __init__(self, problem: Problem, d: int, seed: int) -> None:
         T, size = problem.tokens, max(GROUP_SIZE, problem.tokens)
-        self.beta, self.inputs = problem.beta, inputs
-        self.target = data.draw_target(problem, d, seed)
-        self.x = data.draw_tokens(data.stream(seed, "test"), groups(inputs), size, d, inputs)
+        self.law, self.targets = problem.token_law, data.draw_targets(problem, d, seed)
+        self.x = _group_tokens(self.law, size, d, seed)
 
         rng = data.stream(seed, "test", 1)
         rounds = -(-_SCORES_PER_GROUP // (T * T * (size // T)))
         orders = [rng.permutation(size)[: size - size % T] for _ in range(rounds)]
-        self.members = np.concatenate(orders).reshape(-1, T).T
+        members = np.concatenate(orders).reshape(-1, T)
+        # For each choice of T members, where its T × T scores lie among a group's.
+        self._choices = members[:, :, None] * size + members[:, None, :]
 
-        H = self._group_scores(self.target)
-        self.target_diagonal = np.diagonal(H).astype(float)
-        H = self._samples(H)
-        H += data.draw_noise(rng, H.shape[-1], T, problem.noise)
-        self.labels = softmax(problem.target_beta * H)
-        self.gram = None
+        H = self._group_scores(self.targets)
+        self._target_diagonal = H[:, :: size + 1].mean(axis=0)
+        gram = None
         if problem.task == "seq2seq":
-            self.gram = self._samples((self.x @ self.x.mT).transpose(1, 2, 0) / d)
+            gram = (self.x @ self.x.mT).reshape(len(self.x), -1).T.astype(float, order="C") / d
+        noises = [rng, *(data.stream(seed, "test", 1 + head) for head in range(1, len(H)))]
+        loss, self._losses = problem.sample_loss, []
+        for choice in self._choices:
+            scores = H.take(choice, axis=1)
+            for head, noise in zip(scores, noises, strict=True):
+                data.add_noise(head, noise, problem.noise)
+            labels = labels_of(loss, problem.target_beta * scores)
+            self._losses.append(batch_loss(loss, labels, None if gram is None else gram[choice]))
+        self.nbytes = self.x.nbytes + 8 * self._choices.size * len(self.x) * (
+            1 + (gram is not None)
+        )
 
-    def error(self, S: Array) -> tuple[float, float]:
-        """The mean loss of a sample under S, and the standard error of that estimate."""
-        H = self._group_scores(S)
-        losses = sample_losses(self.beta * self._samples(H), self.labels, self.gram)
-        means = losses.reshape(-1, len(self.x)).mean(axis=0, dtype=float)
-        controls = self._controls(S, H)
+    def error(self, S: Array, beta: float) -> tuple[float, float]:
+        """The mean loss of a sample under S, (heads, d, d), and the standard error of that."""
+        logits = self._group_scores(beta * S)
+        means = np.zeros(len(self.x))
+        for choice, loss in zip(self._choices, self._losses, strict=True):
+            means += loss.value(logits.take(choice, axis=1))
+        means /= len(self._choices)
+        controls = self._controls(beta * S.mean(axis=0), logits)
         centred = controls - controls.mean(axis=0)
         slopes = np.linalg.lstsq(centred, means - means.mean(), rcond=1e-6)[0]
         adjusted = means - controls @ slopes
-        return max(float(adjusted.mean()), 0.0), float(adjusted.std() / np.sqrt(len(means)))
+        floor = 0.0 if means.min() >= 0 else -np.inf  # a reader's own loss may be negative
+        return max(float(adjusted.mean()), floor), float(adjusted.std() / np.sqrt(len(means)))
 
     def _group_scores(self, S: Array) -> Array:
-        """The scores of all pairs of tokens within each group: (size, size, groups) float32."""
+        """The scores of all pairs of tokens within each group: (heads, size², groups)."""
         count, size, d = self.x.shape
-        matrix = (S / np.sqrt(d)).astype(np.float32)
-        matrix[np.abs(matrix) < 1e-20] = 0  # subnormal products are very slow
-        H = np.empty((size, size, count), np.float32)
-        for start in range(0, count, _CHUNK):
-            x = self.x[start : start + _CHUNK]
-            left = (x.reshape(-1, d) @ matrix).reshape(x.shape)
-            H[..., start : start + _CHUNK] = (left @ x.mT).transpose(1, 2, 0)
-        H[range(size), range(size)] -= np.trace(S) / np.sqrt(d)
+        matrices = (S / np.sqrt(d)).astype(np.float32)
+        matrices[np.abs(matrices) < 1e-20] = 0  # subnormal products are very slow
+        H = np.empty((len(S), size * size, count))
+        for rows in blocks(count, _CHUNK):
+            x = self.x[rows]
+            left = (x.reshape(-1, d) @ matrices).reshape(-1, *x.shape)
+            H[..., rows] = (left @ x.mT).reshape(len(S), len(x), -1).mT
+        H[:, :: size + 1] -= centres(S, self.law.covariance)[:, None, None] / np.sqrt(d)
         return H
 
-    def _samples(self, pairs: Array) -> Array:
-        """Pick each sample's T × T block out of its group's matrix: (T, T, samples)."""
-        T = len(self.members)
-        return pairs[self.members[:, None], self.members[None, :]].reshape(T, T, -1)
-
     def _controls(self, S: Array, H: Array) -> Array:
-        """Statistics of each group whose expectation is exactly zero: (groups, controls)."""
-        d, size = len(S), len(H)
+        """Statistics of each group whose expectation is exactly zero: (groups, controls).
+
+        S is the mean of the heads, and H their scores.
+        """
+        law, (_, size, d) = self.law, self.x.shape
         # The target and the miss, in place of S itself, stay well apart when S is nearly right.
-        miss = self.beta * (S + S.T) / 2 - self.target
-        a = self.target_diagonal
-        b = self.beta * np.diagonal(H).astype(float) - a
+        A, B = (law.whitened(M + M.T) / 2 for M in (self.targets.mean(axis=0), S))
+        rounding = _ROUND_OFF * (np.linalg.norm(A) + np.linalg.norm(B)) / np.sqrt(d)
+        trace, B = np.trace(B), B - A
+        a = self._target_diagonal
+        own = H[:, :: size + 1].mean(axis=0)
+        b = own - a
+        # Scores that are constant, as those of 𝟙 on the sphere, hold nothing but round-off.
+        varied = [(u, M) for u, M in ((a, A), (b, B)) if u.std() > rounding]
+        controls = [u.mean(axis=0) for u, _ in varied]
+        if law.rows is None:  # the fourth moments of given rows are not known
+            pairs = [(*first, *second) for i, first in enumerate(varied) for second in varied[i:]]
+            controls += [(u * v).mean(axis=0) - _moment(law, M, N) for u, M, v, N in pairs]
+        if law.law == "correlated":
+            between = (H.sum(axis=1).mean(axis=0) - own.sum(axis=0)) / (size * (size - 1))
+            controls.append(between - CORRELATION * trace / np.sqrt(d))
+        return np.reshape(controls, (len(controls), len(self.x))).T
 
-        def moment(A: Array, B: Array) -> float:
-            excess = data.KURTOSIS[self.inputs] - 3
-            return float(2 * np.vdot(A, B) + excess * np.diagonal(A) @ np.diagonal(B)) / d
 
-        pairs = ((a, a, self.target, self.target), (a, b, self.target, miss), (b, b, miss, miss))
-        controls = [a.mean(axis=1), b.mean(axis=1)]
-        controls += [(u * v).mean(axis=1) - moment(A, B) for u, v, A, B in pairs]
-        if self.inputs == "correlated":
-            between = (H.sum(axis=(0, 1), dtype=float) - np.trace(H)) / (size * (size - 1))
-            controls.append(between - data.CORRELATION * np.trace(S) / np.sqrt(d))
-        return np.stack(controls, axis=1)
+def _moment(law: Tokens, A: Array, B: Array) -> float:
+    """Cov(uᵀA u, uᵀB u)/d for a white token u and symmetric A and B."""
+    d = len(A)
+    if law.law == "sphere":
+        return float(2 * np.vdot(A, B) - 2 * np.trace(A) * np.trace(B) / d) / (d + 2)
+    return float(2 * np.vdot(A, B) + law.spread * np.diagonal(A) @ np.diagonal(B)) / d
 
 
-def groups(inputs: str) -> int:
+def groups(law: Tokens) -> int:
     """Correlated tokens share a part within a group, so they need more groups."""
-    return GROUPS * (4 if inputs == "correlated" else 1)
+    return GROUPS * (4 if law.law == "correlated" else 1)
 
 
-def held_out(problem: Problem, d: int, seed: int, inputs: str) -> HeldOut:
-    """The test samples; runs that differ only in how the student is trained share them."""
-    return _cached(problem.replace(alpha=1, weight_decay=1, width=1, model="tied"), d, seed, inputs)
+def _group_tokens(law: Tokens, size: int, d: int, seed: int) -> Array:
+    def make() -> Array:
+        x, rng = np.empty((groups(law), size, d), np.float32), data.stream(seed, "test")
+        for rows in blocks(len(x), _CHUNK):
+            law.fill(rng, x[rows])
+        return x
+
+    return shared(("groups", law, size, d, seed), make)
 
 
-_cached = lru_cache(maxsize=4)(HeldOut)  # a sweep takes its seeds in turn
+def held_out(problem: Problem, d: int, seed: int) -> HeldOut:
+    """The test samples; runs that differ only in their student share them."""
+    return shared(("held out", data.source(problem), d, seed), lambda: HeldOut(problem, d, seed))
+
+
+def validation_error(problem: Problem, S: Array, seed: int, n: int) -> float:
+    """The mean loss of S, (heads, d, d), on the first n validation samples of `seed`."""
+    samples, loss = (
+        data.draw_samples(problem, S.shape[-1], seed, "validation", n),
+        problem.sample_loss,
+    )
+    products = CompiledProducts(problem.token_law.covariance, loss.ignores_row_shifts)
+    products.start(S, problem.beta)
+    total = 0.0
+    for rows in products.blocks(n, problem.tokens):
+        block = samples[rows]
+        total += batch_loss(loss, block.labels, block.gram).value(products.forward(block.x)).sum()
+    return float(total / n)
+
+
+def check_matrices(problem: Problem, S: ArrayLike, d: int | None) -> Array:
+    """The caller's S as (heads, d, d). Only the squared loss takes a stack of several heads."""
+    if hasattr(S, "detach"):  # a torch tensor, perhaps with a gradient or on a device
+        S = S.detach().cpu().double()
+    stack = real_array(S)
+    if stack is not None and stack.ndim == 2:
+        stack = stack[None]
+    most = MAX_HEADS if problem.loss == "square" else 1
+    if not (
+        stack is not None
+        and stack.ndim == 3
+        and 1 <= len(stack) <= most
+        and stack.shape[1] == stack.shape[2] == (d or stack.shape[2])
+        and np.all(np.abs(stack) < 1e20)
+    ):
+        shape = f"{d} × {d}" if d else "square"
+        several = f", or a stack of up to {most} for several heads" if most > 1 else ""
+        raise InputError(f"S must be a {shape} matrix of finite real numbers{several}")
+    return np.ascontiguousarray(stack)

@@ -1,11 +1,15 @@
 """Preconditioned L-BFGS. SciPy's has no way to supply the initial inverse Hessian."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from hdattention.support.arrays import Array
-from hdattention.training.objective import Objective, Point
+from hdattention.support.compiled import compiled, inlined
+from hdattention.training.objective import FullBatch
+from hdattention.training.students import Iterate
+from hdattention.training.students.base import norm
 
 _MEMORY = 10
 _REFRESH = 5
@@ -15,56 +19,47 @@ _ROUNDING = 1e-7
 
 
 class Memory:
-    """The last steps s and changes of gradient y, scaled to ‖s‖ = 1.
+    """The last steps s and changes of gradient y, scaled to ‖s‖ = 1, in a ring.
 
     They only shape the search direction, so float32 is enough, and it keeps them in cache.
     """
 
     def __init__(self, size: int) -> None:
-        self.s, self.y = np.zeros((2, _MEMORY, size), np.float32)
-        self.products = np.zeros((_MEMORY, _MEMORY))  # s_i · y_j where i is no newer than j
+        self.pairs = np.empty((_MEMORY, 2, size), np.float32)
+        self.curvatures = np.empty(_MEMORY)  # s · y
         self.count = 0
 
-    def add(self, s: Array, y: Array) -> None:
-        length = np.linalg.norm(s)
-        if np.vdot(s, y) > 1e-5 * length * np.linalg.norm(y):
-            slot = self.count % _MEMORY
-            self.s[slot], self.y[slot] = s.ravel() * (1 / length), y.ravel() * (1 / length)
-            self.products[slot] = 0
-            self.products[:, slot] = self.s @ self.y[slot]
+    def add(self, old: Iterate, new: Iterate) -> None:
+        slot = self.count % _MEMORY
+        flat = (old.V.ravel(), new.V.ravel(), old.gradient.ravel(), new.gradient.ravel())
+        if curvature := _remember(*flat, self.pairs[slot]):
+            self.curvatures[slot] = curvature
             self.count += 1
 
-    def direction(self, point: Point, precondition: Callable[[Array], Array]) -> Array:
+    def direction(self, point: Iterate, precondition: Callable[[Array], Array]) -> Array:
         """−H·gradient; with no steps yet, a preconditioned step half as long as the weights."""
-        size, shape = np.linalg.norm(point.gradient) or 1.0, point.V.shape
-        q = (point.gradient * (-1 / size)).astype(np.float32).ravel()
+        size, shape = norm(point.gradient) or 1.0, point.V.shape
         if not self.count:
-            r = precondition(q.reshape(shape)).astype(float)
-            return r * (0.5 * (np.linalg.norm(point.V) or 1.0) / (np.linalg.norm(r) or 1.0))
-        # The two loops of the usual recursion are two triangular systems in `products`.
-        used, newest = min(self.count, _MEMORY), (self.count - 1) % _MEMORY
-        s, y, products = self.s[:used], self.y[:used], self.products[:used, :used]
-        inverse, curvatures = np.linalg.inv(products), np.diagonal(products)
-        a = inverse @ (s @ q)
-        q -= a.astype(np.float32) @ y
-        r = precondition(q.reshape(shape)).ravel()
-        r *= float(curvatures[newest] / np.vdot(y[newest], precondition(y[newest].reshape(shape))))
-        r += (inverse.T @ (curvatures * a - y @ r)).astype(np.float32) @ s
-        return np.multiply(r, size, dtype=float).reshape(shape)
+            r = precondition((point.gradient * (-1 / size)).astype(np.float32)).astype(float)
+            return r * (0.5 * (norm(point.V) or 1.0) / (norm(r) or 1.0))
+        ring = self.pairs, self.curvatures, self.count
+        q_and_y, weights = _first_loop(*ring, point.gradient.ravel(), -1 / size)
+        both = precondition(q_and_y.reshape(2, *shape)).reshape(2, -1)
+        return _second_loop(*ring, weights, both, size).reshape(shape)
 
 
-def lbfgs(objective: Objective, point: Point, memory: Memory | None = None) -> Iterator[Point]:
+def lbfgs(objective: FullBatch, point: Iterate, memory: Memory | None = None) -> Iterator[Iterate]:
     """Yield the point after each step from `point`, until no step makes progress."""
     memory = memory or Memory(point.V.size)
     step = refresh = 0
     while True:
         if step == refresh:
-            precondition = objective.model.preconditioner(point.V)
+            precondition = objective.student.preconditioner(point.V)
             refresh += _REFRESH + step // 10  # the weights change less and less
         step += 1
         new = _search(objective, point, memory.direction(point, precondition))
         if new is not None:
-            memory.add(new.V - point.V, new.gradient - point.gradient)
+            memory.add(point, new)
             yield (point := new)
         elif memory.count:
             memory.count = 0
@@ -73,14 +68,14 @@ def lbfgs(objective: Objective, point: Point, memory: Memory | None = None) -> I
             return
 
 
-def _search(objective: Objective, start: Point, direction: Array) -> Point | None:
+def _search(objective: FullBatch, start: Iterate, direction: Array) -> Iterate | None:
     """A point along `direction` that meets the weak Wolfe conditions, or None."""
     slope = float(np.vdot(start.gradient, direction))
     if not slope < 0:
         return None
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(_TRIALS):
-        point = objective(start.V + length * direction)
+        point = objective(start.V + (direction if length == 1 else length * direction))
         rise, new_slope = point.value - start.value, float(np.vdot(point.gradient, direction))
         # Where rounding hides the decrease, the slopes still show it (Hager and Zhang's test).
         hidden = rise <= _ROUNDING * abs(start.value) and new_slope <= -0.8 * slope
@@ -97,3 +92,70 @@ def _search(objective: Objective, start: Point, direction: Array) -> Point | Non
         else:
             length = (low + high) / 2
     return None
+
+
+@compiled
+def _remember(V: Array, new_V: Array, gradient: Array, new_gradient: Array, pair: Array) -> float:
+    """Write s and y into `pair` and return s · y, unless that is too small to trust: then 0."""
+    ss = sy = yy = 0.0
+    for j in range(len(V)):
+        s, y = new_V[j] - V[j], new_gradient[j] - gradient[j]
+        ss, sy, yy = ss + s * s, sy + s * y, yy + y * y
+    if not sy > 1e-5 * math.sqrt(ss) * math.sqrt(yy):
+        return 0.0
+    scale = 1 / math.sqrt(ss)
+    for j in range(len(V)):
+        pair[0, j] = scale * (new_V[j] - V[j])
+        pair[1, j] = scale * (new_gradient[j] - gradient[j])
+    return sy / ss
+
+
+@compiled
+def _first_loop(
+    pairs: Array, curvatures: Array, count: int, gradient: Array, scale: float
+) -> tuple[Array, Array]:
+    """The recursion from the newest pair back: its q beside the newest y, and its weights."""
+    memory, _, size = pairs.shape
+    q_and_y, weights = np.empty((2, size), np.float32), np.empty(memory, np.float32)
+    q, newest = q_and_y[0], pairs[(count - 1) % memory, 1]
+    for j in range(size):
+        q[j], q_and_y[1, j] = scale * gradient[j], newest[j]
+    for index in range(count - 1, max(count - memory, 0) - 1, -1):
+        slot = index % memory
+        weights[slot] = _dot(pairs[slot, 0], q) / curvatures[slot]
+        _add(q, -weights[slot], pairs[slot, 1])
+    return q_and_y, weights
+
+
+@compiled
+def _second_loop(
+    pairs: Array, curvatures: Array, count: int, weights: Array, both: Array, scale: float
+) -> Array:
+    """The recursion forward again, from the preconditioned q and y in `both`."""
+    memory, _, size = pairs.shape
+    r, newest = both[0], (count - 1) % memory
+    gain = np.float32(curvatures[newest] / _dot(pairs[newest, 1], both[1]))
+    for j in range(size):
+        r[j] *= gain
+    for index in range(max(count - memory, 0), count):
+        slot = index % memory
+        weight = weights[slot] - _dot(pairs[slot, 1], r) / curvatures[slot]
+        _add(r, np.float32(weight), pairs[slot, 0])
+    direction = np.empty(size)
+    for j in range(size):
+        direction[j] = scale * r[j]
+    return direction
+
+
+@inlined
+def _dot(u: Array, v: Array) -> np.float32:
+    total = np.float32(0)
+    for j in range(len(u)):
+        total += u[j] * v[j]
+    return total
+
+
+@inlined
+def _add(u: Array, weight: np.float32, v: Array) -> None:
+    for j in range(len(u)):
+        u[j] += weight * v[j]

@@ -4,73 +4,100 @@ from pathlib import Path
 
 import psutil
 
-from hdattention.model.problem import Problem
-from hdattention.support.errors import (
-    InputError,
-    check_choice,
-    check_integer,
-    check_number,
-    require,
-)
+from hdattention.model.problem import Problem, check_problem
+from hdattention.support.errors import InputError, check_integer, check_number, require
 from hdattention.training import evaluation
 from hdattention.training.data import sample_count
-from hdattention.training.models import columns
 from hdattention.training.options import Options
+from hdattention.training.shared import SHARED_BYTES
+from hdattention.training.students import make_student
 
 MAX_D = 4096
-DEFAULT_STEPS = {"lbfgs": 5000, "adam": 2000, "gd": 2000, "amp": 2000}
 
-_MAX_AMP_TOKENS = 12  # each sample has a Hessian with about T⁴/4 entries
-_INTERPRETER = 100 * 10**6
+_INTERPRETER = 200 * 10**6
 _TORCH = 400 * 10**6
+_RESERVED = 150 * 10**6  # address space that BLAS and the compiled kernels map at their first use
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
-def check_trainable(problem: Problem, d: int, options: Options) -> int:
-    """Refuse a run that cannot be done; otherwise return the bytes that it needs."""
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a Problem, not a {type(problem).__name__}")
-    d = check_integer("d", d, 2, MAX_D)
-    if problem.target.d not in (None, d):
-        raise InputError(f"d must be {problem.target.d}, the target's own dimension, not {d}")
-    if problem.weight_decay == 0:
-        raise InputError("weight_decay must be above 0 for training, not 0; try 1e-4")
-    # Beyond these, float32 scores or the squares of gradients overflow.
-    check_number("weight_decay", problem.weight_decay, 1e-12, 1e12)
-    check_number("alpha", problem.alpha, 0, 1e12)
-    check_number("noise", problem.noise, 0, 1e6)
-    check_number("width", problem.width, 0, 100)
-    for name in ("beta", "target_beta"):
-        check_number(name, getattr(problem, name), 1e-6, 1e6)
-    check_number("the mean eigenvalue of the target", problem.target.mean, 0, 1e6)
-    if options.optimizer == "amp":
-        check_choice("model for amp", problem.model, ("tied", "direct"))
-        check_choice("task for amp", problem.task, ("seq2lab",))
-        check_integer("tokens for amp", problem.tokens, 2, _MAX_AMP_TOKENS)
-
-    n, p = sample_count(problem, d), columns(problem, d)
-    if n < 1:
-        raise InputError(f"alpha = {problem.alpha:g} leaves no sample at d = {d}; n is alpha · d²")
-    if p < 1:
-        raise InputError(f"width = {problem.width:g} leaves no column at d = {d}; p is width · d")
+def check_dimension(problem: Problem, d: int | None) -> int:
+    """d, or the problem's own, if data can be drawn at it."""
+    own = check_problem(problem).d
+    if d is None and own is None:
+        raise InputError(f"d must be given, since the target {problem.target} has no dimension")
+    d = check_integer("d", own if d is None else d, 2, MAX_D)
+    if own not in (None, d):
+        whose = "target's" if problem.target.d else "tokens'"
+        raise InputError(f"d must be {own}, the {whose} own dimension, not {d}")
     if problem.target.d is None and round(problem.target.rank * d) < 1:
         raise InputError(f"d = {d} leaves no column for the target {problem.target}")
-    needed = _run_bytes(problem, d, options)
-    check_fits(needed, f"a run with d = {d} and alpha = {problem.alpha:g} (n = {n:,})")
-    if options.device != "cpu":
-        _check_device(options.device)
-    elif options.optimizer == "adam":
-        require("torch", "torch")
+    # Beyond these, float32 scores overflow.
+    check_number("alpha", problem.alpha, 0, 1e12)
+    check_number("noise", problem.noise, 0, 1e6)
+    for name in ("beta", "target_beta"):
+        check_number(name, getattr(problem, name), 1e-6, 1e6)
+    check_number("the mean eigenvalue of the target", abs(problem.target.mean), 0, 1e6)
+    return d
+
+
+def check_student(problem: Problem, d: int) -> None:
+    check_number("width", problem.width, 0, 100)
+    if make_student(problem, d).p < 1:
+        raise InputError(f"width = {problem.width:g} leaves no column at d = {d}; p is width · d")
+
+
+def check_trainable(problem: Problem, d: int, options: Options, *, here: bool = True) -> int:
+    """Refuse a run that cannot be done; otherwise return the bytes that it needs.
+
+    A run that is not `here` leaves memory and devices to the machine that gets it.
+    """
+    d = check_dimension(problem, d)
+    if problem.weight_decay == 0 and not options.online:
+        raise InputError("weight_decay must be above 0 for training, not 0; try 1e-4")
+    # Beyond these, the squares of gradients overflow.
+    check_number("weight_decay", problem.weight_decay, 0 if options.online else 1e-12, 1e12)
+    n = 0 if options.online else training_count(problem, d)
+    check_student(problem, d)
+    needed = _run_bytes(problem, d, n, options)
+    if here:
+        samples = f" and alpha = {problem.alpha:g} (n = {n:,})" if n else ""
+        check_fits(needed, f"a run with d = {d}{samples}")
+        if options.device != "cpu":
+            _check_device(options.device)
     return needed
 
 
-def data_bytes(n: int, T: int, d: int) -> int:
+def training_count(problem: Problem, d: int) -> int:
+    """n, if it is not zero."""
+    n = sample_count(problem, d)
+    if n < 1:
+        raise InputError(f"alpha = {problem.alpha:g} leaves no sample at d = {d}; n is alpha · d²")
+    return n
+
+
+def check_samples(name: str, n: object, problem: Problem, d: int, copies: int = 1) -> int:
+    """n, if it is a number of samples of which that many copies fit in memory."""
+    count = check_integer(name, n, 1, 10**9)
+    check_fits(_INTERPRETER + copies * data_bytes(problem, d, count), f"{count:,} samples")
+    return count
+
+
+def data_bytes(problem: Problem, d: int, n: int) -> int:
     """The float32 tokens, and the few float64 T × T matrices that go with each sample."""
-    return n * (4 * T * d + 10 * 8 * T * T)
+    T = problem.tokens
+    return n * (4 * T * d + (8 + 2 * problem.heads) * 8 * T * T)
+
+
+def held_out_bytes(problem: Problem, d: int, heads: int) -> int:
+    size = max(evaluation.GROUP_SIZE, problem.tokens)
+    per_token = 4 * d + 8 * size * (6 + max(heads, problem.target_heads))
+    return (
+        evaluation.groups(problem.token_law) * size * per_token + 48 * problem.target_heads * d**2
+    )
 
 
 def check_fits(needed: int, what: str) -> None:
-    limit = memory_limit()
+    limit = min(memory_limit(), _address_space())
     if needed > limit:
         raise InputError(
             f"{what} would need {needed / 1e9:,.1f} GB of memory; there is {limit / 1e9:,.1f} GB"
@@ -92,18 +119,28 @@ def memory_limit() -> int:
     return min(limits)
 
 
-def _run_bytes(problem: Problem, d: int, options: Options) -> int:
-    T, rows = problem.tokens, d * (2 if problem.model == "untied" else 1)
-    needed = _INTERPRETER + data_bytes(sample_count(problem, d), T, d)
-    needed += 8 * (32 * rows * columns(problem, d) + 20 * rows**2 + 4 * columns(problem, d) ** 2)
-    size = max(evaluation.GROUP_SIZE, T)
-    needed += 4 * evaluation.groups(options.inputs) * size * (d + 16 * size)
+def _address_space() -> float:
+    """What `ulimit -v` leaves for a run, whose estimate counts the interpreter again."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return float("inf")
+    process = psutil.Process()
+    limit = process.rlimit(psutil.RLIMIT_AS)[0]
+    if limit == psutil.RLIM_INFINITY:
+        return float("inf")
+    return max(limit - process.memory_info().vms - _RESERVED + _INTERPRETER, 0)
+
+
+def _run_bytes(problem: Problem, d: int, n: int, options: Options) -> int:
+    T, (heads, rows, p) = problem.tokens, make_student(problem, d).shape
+    needed = _INTERPRETER + SHARED_BYTES + data_bytes(problem, d, n)
+    needed += 8 * heads * (32 * rows * p + 20 * rows**2 + 4 * p**2)
+    needed += held_out_bytes(problem, d, heads)
     if options.record:
-        steps = options.max_steps or DEFAULT_STEPS[options.optimizer]
-        needed += (32 * d + 1000) * (steps // options.record)
+        record = 16 * heads * d * (2 + problem.target_heads) + 1000
+        needed += record * (options.steps // options.record)
     if options.optimizer == "amp":
-        needed += 64 * T * T * sample_count(problem, d) + 4000 * T**4
-    if options.optimizer == "adam" or options.device != "cpu":
+        needed += 64 * T * T * n + 4000 * T**4
+    if options.device != "cpu":
         needed += _TORCH
     return needed
 

@@ -1,0 +1,108 @@
+"""The pieces of a run, for a training loop of the reader's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdattention.model.problem import Problem, check_problem
+from hdattention.support.arrays import Array
+from hdattention.support.errors import check_choice, check_integer, require
+from hdattention.training import data, evaluation, limits
+from hdattention.training.options import MAX_SEED, Options
+from hdattention.training.students import make_student
+from hdattention.training.trainer import initial_weights
+
+if TYPE_CHECKING:
+    from hdattention.training.layer import Attention
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled samples, as NumPy arrays.
+
+    Attributes:
+        x: the tokens, (n, T, d) float32.
+        labels: (n, T, T) float32. They are the target's attention A0, or for the linear loss and
+            a `Loss` its logits β0 (H(S0) + ξ).
+        target: S0, (d, d); with several heads, (target_heads, d, d).
+    """
+
+    x: Array
+    labels: Array
+    target: Array
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+
+def dataset(
+    problem: Problem,
+    d: int | None = None,
+    seed: int = 0,
+    *,
+    split: str = "train",
+    n: int | None = None,
+) -> Dataset:
+    """The samples that `simulate` trains on with this seed, or others from the same target.
+
+    Args:
+        problem: what to learn.
+        d: the dimension of a token, unless the problem has its own.
+        seed: fixes the target and the samples.
+        split: "train", "validation" (those of `Run.validation_error`) or "test". No two share a
+            sample.
+        n: how many samples; α d² by default. More samples extend fewer.
+    """
+    d = limits.check_dimension(problem, d)
+    seed, split = check_integer("seed", seed, 0, MAX_SEED), check_choice("split", split, SPLITS)
+    n = limits.check_samples(
+        "n", limits.training_count(problem, d) if n is None else n, problem, d, 2
+    )
+    samples, targets = (
+        data.draw_samples(problem, d, seed, split, n),
+        data.draw_targets(problem, d, seed),
+    )
+    labels = samples.labels.transpose(2, 0, 1).astype(np.float32, order="C")
+    return Dataset(
+        samples.x.copy(), labels, (targets if problem.several_heads else targets[0]).copy()
+    )
+
+
+def layer(
+    problem: Problem, d: int | None = None, seed: int = 0, *, init_scale: float = 1.0
+) -> Attention:
+    """The problem's student as a `torch.nn.Module`, in torch's default dtype.
+
+    Its weights are Gaussian, with standard deviation `init_scale`: the start of `simulate` with
+    the same seed and scale. torch's own random state is neither used nor changed.
+    """
+    d = limits.check_dimension(problem, d)
+    limits.check_student(problem, d)
+    seed, options = check_integer("seed", seed, 0, MAX_SEED), Options(init_scale=init_scale)
+    student = make_student(problem, d)
+    limits.check_fits(32 * int(np.prod(student.shape)), f"a layer with d = {d}")
+    require("torch", "torch")
+    from hdattention.training.layer import Attention
+
+    return Attention(problem, d, initial_weights(student, seed, options) / student.unit)
+
+
+def evaluate(problem: Problem, S: ArrayLike, seed: int = 0) -> float:
+    """The test error of any matrix, against the target and on the test samples of `seed`.
+
+    S is a d × d array or torch tensor, or with several heads a stack of them. For the `query_key`
+    of a run with that seed, the result is its `test_error`.
+    """
+    stack = evaluation.check_matrices(check_problem(problem), S, problem.d)
+    d, seed = (
+        limits.check_dimension(problem, stack.shape[2]),
+        check_integer("seed", seed, 0, MAX_SEED),
+    )
+    limits.check_fits(limits.held_out_bytes(problem, d, len(stack)), f"a test set with d = {d}")
+    return evaluation.held_out(problem, d, seed).error(stack, problem.beta)[0]

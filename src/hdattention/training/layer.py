@@ -1,0 +1,95 @@
+"""A student as a torch module, for a training loop of the reader's own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hdattention.model.problem import Problem
+from hdattention.support.errors import InputError
+from hdattention.training.students import make_student
+
+
+class Attention(nn.Module):
+    """The student of a problem. Its parameters are `W`, or `U` and `V` if it is untied.
+
+    Each is (d, p), or (heads, d, p) if the problem has several heads. Tokens and labels may be
+    tensors or NumPy arrays.
+    """
+
+    centre: Tensor
+
+    def __init__(self, problem: Problem, d: int, weights: Any) -> None:
+        super().__init__()
+        self.problem, self.d, self._student = problem, d, make_student(problem, d)
+        dtype = torch.get_default_dtype()
+        parts = torch.tensor(weights, dtype=dtype).split(d, dim=1)
+        for name, part in zip(self._student.names, parts, strict=True):
+            self.register_parameter(name, nn.Parameter(self._shown(part).clone()))
+        C = problem.token_law.covariance
+        centre = torch.eye(d) if C is None else torch.tensor(C, dtype=dtype)
+        self.register_buffer("centre", centre, persistent=False)
+
+    def query_key(self) -> Tensor:
+        """S, (d, d), or (heads, d, d)."""
+        return self._shown(self._student.matrix(self._weights()))
+
+    def forward(self, x: Any) -> Tensor:
+        """For tokens (n, T, d): what the labels are, (n, T, T), or for seq2seq A x, (n, T, d)."""
+        x = self._tokens(x)
+        output = self._output(x)
+        return output @ x if self.problem.task == "seq2seq" else output
+
+    def loss(self, x: Any, labels: Any) -> Tensor:
+        """The loss of each sample, (n,). Its mean over fresh samples is the test error."""
+        x, labels = self._tokens(x), self._tensor(labels)
+        if labels.shape != (*x.shape[:2], x.shape[1]):
+            raise InputError(
+                f"labels must have shape {(*x.shape[:2], x.shape[1])}, a T × T matrix for each "
+                f"sample, not {tuple(labels.shape)}"
+            )
+        if self.problem.task == "seq2seq":
+            return ((self._output(x) - labels) @ x).square().sum((1, 2)) / self.d
+        if self.problem.several_heads:
+            return (self._output(x) - labels).square().sum((1, 2))
+        return self.problem.sample_loss.tensor_value(self._logits(x)[0], labels)
+
+    def penalty(self) -> Tensor:
+        """The weight decay term of the objective."""
+        return self._student.penalty(self._weights())
+
+    def objective(self, x: Any, labels: Any) -> Tensor:
+        """n times the mean loss of these samples, with n = α d², plus the penalty.
+
+        On the whole training set it is what `simulate` minimises, d² times `train_loss`. On a
+        minibatch it is an unbiased estimate of that.
+        """
+        n = max(round(self.problem.alpha * self.d**2), 1)
+        return n * self.loss(x, labels).mean() + self.penalty()
+
+    def _weights(self) -> Tensor:
+        stacked = torch.cat([getattr(self, name) for name in self._student.names], dim=-2)
+        return self._student.unit * stacked.reshape(self._student.shape)
+
+    def _logits(self, x: Tensor) -> Tensor:
+        """βH, (heads, n, T, T)."""
+        S = self._student.matrix(self._weights())
+        left = (x.flatten(0, 1) @ S).unflatten(1, x.shape[:2])
+        trace = (S * self.centre).sum((1, 2))[:, None, None, None]
+        H = left @ x.mT - trace * torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
+        return H * (self.problem.beta / self.d**0.5)
+
+    def _output(self, x: Tensor) -> Tensor:
+        return self.problem.sample_loss.tensor_output(self._logits(x)).mean(0)
+
+    def _shown(self, stack: Tensor) -> Tensor:
+        return stack if self.problem.several_heads else stack[0]
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, dtype=self.centre.dtype, device=self.centre.device)
+
+    def _tokens(self, x: Any) -> Tensor:
+        x = self._tensor(x)
+        if x.ndim != 3 or x.shape[2] != self.d or not len(x):
+            raise InputError(f"x must have shape (n, T, {self.d}), not {tuple(x.shape)}")
+        return x

@@ -1,0 +1,132 @@
+"""Measuring a student against its target, during a run and at its end."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hdattention.support.arrays import Array
+from hdattention.training.data import draw_targets
+from hdattention.training.descent import step_time
+from hdattention.training.evaluation import held_out
+from hdattention.training.objective import Objective
+from hdattention.training.options import Options
+from hdattention.training.run import History, Run
+from hdattention.training.shared import shared
+from hdattention.training.stopping import AT_REST, verdict
+from hdattention.training.students import Iterate
+
+_RECORDED = ("train_loss", "test_error", "m", "q", "eigenvalues", "overlaps")
+_MATCHED = ("own_overlap", "cross_overlap")
+
+
+class Observer:
+    """Keeps the history of a run, and makes its result."""
+
+    def __init__(self, objective: Objective, options: Options) -> None:
+        self.objective, self.options = objective, options
+        problem, d, seed = objective.problem, objective.d, objective.seed
+        self._law, self._samples = problem.token_law, held_out(problem, d, seed)
+        self._targets = draw_targets(problem, d, seed)
+        self._white = self._law.whitened(self._targets)
+        key = ("modes", problem.target, len(self._white), self._law, problem.model, d, seed)
+        self._modes = shared(key, lambda: objective.student.spectrum(self._white)[1])
+        self._records: dict[int, dict[str, Any]] = {}
+
+    def wants(self, step: int) -> bool:
+        """Whether the options ask for this step to be recorded."""
+        return bool(self.options.record) and step % self.options.record == 0
+
+    def record(self, step: int, point: Iterate) -> None:
+        """Measure `point`, with each head against every head of the target."""
+        objective, d = self.objective, self.objective.d
+        S = self._law.whitened(point.S)
+        values, vectors = objective.student.spectrum(S)
+        values[:, objective.student.p :] = 0
+        overlaps = np.einsum("hij,kij->hkj", vectors, self._modes) ** 2
+        test_error, sem = self._samples.error(point.S, objective.problem.beta)
+        flat = S.reshape(len(S), -1)
+        self._records[step] = {
+            "test_error": test_error,
+            "test_error_sem": sem,
+            "train_loss": point.value / d**2,
+            "m": flat @ self._white.reshape(-1, d * d).T / d,
+            "q": flat @ flat.T / d,
+            "eigenvalues": values,
+            "overlaps": overlaps * flat.any(axis=1)[:, None, None],
+        }
+
+    def finish(self, point: Iterate, steps: int, status: str) -> Run:
+        """The run that ends at `point`. Only the certificate decides whether it converged."""
+        objective, student, d = self.objective, self.objective.student, self.objective.d
+        self.record(steps, point)
+        last = self._records[steps]
+        if self.options.online:
+            certificate, ranks = (math.nan, math.nan), np.count_nonzero(last["eigenvalues"], axis=1)
+        else:
+            certificate = (float(student.violation(point.G).max()), student.residual(point))
+            ranks = student.rank(point)
+            status = verdict(student, point, self.options.tol) or (
+                "stalled" if status in AT_REST else status
+            )
+        if status in AT_REST:  # before that, a small eigenvalue may be one that is still growing
+            for values, rank in zip(last["eigenvalues"], ranks, strict=True):
+                values[np.argsort(-np.abs(values))[rank:]] = 0
+
+        heads, targets = match(last["m"])
+        records = {k: self._matched(record, heads, targets) for k, record in self._records.items()}
+        miss = self._law.whitened(point.S[heads]) - self._white[targets]
+        return Run(
+            problem=objective.problem,
+            d=d,
+            n=objective.seen,
+            seed=objective.seed,
+            options=self.options,
+            mse=float(np.vdot(miss, miss)) / (d * len(miss)),
+            rank=float(ranks.mean()) / d,
+            certificate=certificate,
+            converged=status in AT_REST,
+            status=status,
+            steps=steps,
+            passes=objective.passes,
+            query_key=self._shown(point.S[heads]),
+            target=self._shown(self._targets.copy()),
+            factors=tuple(map(self._shown, student.factors(point.V[heads]))),
+            history=self._history(records) if self.options.record else None,
+            **records[steps],
+        )
+
+    def _shown(self, stack: Array) -> Array:
+        return stack if self.objective.problem.several_heads else stack[0]
+
+    def _matched(self, record: dict[str, Any], heads: Array, targets: Array) -> dict[str, Any]:
+        m, q = record["m"][heads], record["q"][np.ix_(heads, heads)]
+        record = record | {
+            "eigenvalues": self._shown(record["eigenvalues"][heads]),
+            "overlaps": self._shown(record["overlaps"][heads, targets]),
+        }
+        if not self.objective.problem.several_heads:
+            return record | {"m": m.item(), "q": q.item()}
+        own, pairs = np.zeros(m.shape, bool), min(m.shape)
+        own[range(pairs), targets[:pairs]] = True
+        means = {"own_overlap": float(m[own].mean()), "cross_overlap": float(m[~own].mean())}
+        return record | {"m": m, "q": q} | means
+
+    def _history(self, records: dict[int, dict[str, Any]]) -> History:
+        names = _RECORDED + (_MATCHED if self.objective.problem.several_heads else ())
+        columns = {k: np.array([record[k] for record in records.values()]) for k in names}
+        step = np.array(list(records))
+        if self.options.optimizer in ("gd", "sgd"):
+            columns["time"] = step * step_time(self.objective, self.options.rate)
+        return History(step=step, **columns)
+
+
+def match(m: Array) -> tuple[Array, Array]:
+    """The student's heads in the order of their targets, any left over last, and their targets."""
+    if m.size == 1:
+        return np.zeros(1, int), np.zeros(1, int)
+    from scipy.optimize import linear_sum_assignment  # here, as it is slow to import
+
+    targets, heads = linear_sum_assignment(m.T, maximize=True)
+    rest = np.setdiff1d(range(len(m)), heads)
+    return np.concatenate([heads, rest]), np.concatenate([targets, m[rest].argmax(axis=1)])

@@ -1,0 +1,104 @@
+"""L-BFGS with two aids for a small weight decay. It always ends on the true objective.
+
+**A convex start.** Near the interpolation peak the squared loss has many minima, and a few steps
+on the cross-entropy, which is least at the same perfect fit, lead to a low one.
+
+**The method of multipliers,** for a student that nearly fits its data exactly. There the loss holds
+the scores rigidly while only the weak penalty moves the rest of S, and L-BFGS needs of order λ^−½
+steps. So each part ℓ of the loss is replaced by θ ℓ + (1 − θ) y · logits, with θ small enough to
+cap its curvature at a multiple of λ̃. Between rounds y becomes the gradient of that stand-in. Once y
+stops changing it equals ∇ℓ, so the stationary points are the objective's.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from hdattention.model.losses.base import AttentionLoss
+from hdattention.model.losses.cross_entropy import CrossEntropy
+from hdattention.support.arrays import Array
+from hdattention.training.data import Samples
+from hdattention.training.lbfgs import Memory, lbfgs
+from hdattention.training.losses import Slope, batch_loss
+from hdattention.training.objective import FullBatch
+from hdattention.training.students import Iterate
+from hdattention.training.students.base import norm
+
+SMALL_WEIGHT_DECAY = 2e-4
+_WARM_STEPS = 60
+_NEARLY_FITS = 0.5
+_CAP = 100.0
+_ROUNDS, _STEPS = 30, 20
+
+
+def nearly_ridgeless(
+    objective: FullBatch, V: Array, tol: float, warm: bool
+) -> Iterator[Iterate | Array]:
+    """The start and each step: bare weights while the objective is a stand-in."""
+    problem, student, loss = objective.problem, objective.student, objective.problem.sample_loss
+    yield V
+    if warm and isinstance(loss, AttentionLoss) and not loss.convex:
+        convex = objective.with_losses(Convex(block, loss.causal) for block in objective.blocks)
+        for point in islice(lbfgs(convex, convex(V)), _WARM_STEPS):
+            yield (V := point.V)
+    underdetermined = problem.alpha * problem.constraints < student.unknowns
+    for point in lbfgs(objective, objective(V)):
+        yield point
+        if underdetermined and point.value < (1 + _NEARLY_FITS) * student.penalty(point.V):
+            break
+    else:
+        return
+    for V in _multipliers(objective, point.V, tol):
+        yield V
+    yield from lbfgs(objective, objective(V))
+
+
+class Convex:
+    """Half the cross-entropy on one block: about as stiff as the squared loss."""
+
+    def __init__(self, block: Samples, causal: bool) -> None:
+        self._loss = batch_loss(CrossEntropy(causal), block.labels)
+
+    def __call__(self, logits: Array) -> tuple[Array, Array]:
+        parts, gradient = self._loss(logits)
+        return parts / 2, gradient / 2
+
+
+class Softened:
+    """The stand-in loss on one block, and its multipliers."""
+
+    def __init__(self, objective: FullBatch, block: Samples, slope: Slope) -> None:
+        loss, labels, T = objective.problem.sample_loss, block.labels, objective.problem.tokens
+        fit = np.log(np.maximum(labels, 1e-300)) if isinstance(loss, AttentionLoss) else labels
+        columns = np.broadcast_to(np.eye(T)[:, None, :, None], (T, T, T, 1))
+        stiffness = np.einsum("babn->abn", loss.curvature(fit, labels, columns)).max(axis=1)
+        if len(slope(np.ascontiguousarray(fit[None]))[0]) == 1:
+            stiffness = stiffness.max(axis=0, keepdims=True)
+        self._slope, self._theta = slope, 1 / (1 + stiffness / (_CAP * objective.student.decay))
+        self.linear, self._gradient = np.zeros((2, 1, *labels.shape))
+
+    def __call__(self, logits: Array) -> tuple[Array, Array]:
+        parts, gradient = self._slope(logits)
+        self._gradient = gradient * self._theta[:, None] + self.linear
+        return np.vdot(self._theta, parts) + np.vdot(self.linear, logits), self._gradient
+
+    def update(self) -> float:
+        """Take the multipliers from the last pass, and return the size of their change."""
+        old, self.linear = self.linear, (1 - self._theta[:, None]) * self._gradient
+        return norm(self.linear - old)
+
+
+def _multipliers(objective: FullBatch, V: Array, tol: float) -> Iterator[Array]:
+    """Yield the weights after each step, until the multipliers have settled to `tol`."""
+    pairs = zip(objective.blocks, objective.losses, strict=True)
+    losses = [Softened(objective, *pair) for pair in pairs]
+    softened, memory = objective.with_losses(losses), Memory(V.size)
+    for round_ in range(_ROUNDS):
+        steps = _STEPS * (1 if round_ else 2)
+        for point in islice(lbfgs(softened, softened(V), memory), steps):
+            yield (V := point.V)
+        change = math.hypot(*(loss.update() for loss in losses))
+        if change <= tol * math.hypot(*(norm(loss.linear) for loss in losses)):
+            return

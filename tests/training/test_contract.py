@@ -1,0 +1,206 @@
+"""Every loss and every student, against a few lines of plain torch with autograd."""
+
+import numpy as np
+import pytest
+import torch
+
+import hdattention as hd
+from hdattention.model.losses import LOSSES
+from hdattention.training.losses import batch_loss, labels_of
+from hdattention.training.objective import FullBatch
+from hdattention.training.ridgeless import Convex, Softened
+from hdattention.training.students import STUDENTS
+
+D = 7
+PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), 12, 0.3, 0.5, beta=1.3, target_beta=0.8, width=0.7)
+RNG = np.random.default_rng(0)
+C = np.cov(RNG.standard_normal((D, 20)))
+
+
+def log_cosh(student, target):
+    return (student - target).cosh().log().sum((-2, -1))
+
+
+def softmax(logits, seen):
+    return logits.masked_fill(~seen, -torch.inf).softmax(-1)
+
+
+def kl(A0, A, seen):
+    return A0 * (A0.masked_fill(~seen, 1) / A.masked_fill(~seen, 1)).log()
+
+
+# What each loss shows of some logits, and its terms given what it shows of student and target.
+PLAIN = {
+    "square": (softmax, lambda A, A0, seen: (A - A0) ** 2),
+    "cross_entropy": (softmax, lambda A, A0, seen: kl(A0, A, seen)),
+    "linear": (lambda h, seen: h * seen, lambda h, h0, seen: (h - h0) ** 2),
+    hd.Loss(log_cosh): (lambda h, seen: h, lambda h, h0, seen: (h - h0).cosh().log() * seen),
+}
+# S and the penalty over λ, from the weights of all heads.
+MATRICES = {
+    "tied": lambda W: (W @ W.mT / (W.shape[-1] * D) ** 0.5, (W**2).sum()),
+    "untied": lambda U, V: (U @ V.mT / (U.shape[-1] * D) ** 0.5, (U**2 + V**2).sum() / 2),
+    "direct": lambda W: ((W + W.mT) / (2 * D) ** 0.5, ((W + W.mT) ** 2).sum() / 2),
+}
+SETTINGS = [
+    *({"loss": loss} for loss in PLAIN),
+    *({"loss": loss, "causal": True, "tokens": 3} for loss in PLAIN),
+    *({"loss": loss, "inputs": hd.Tokens("sphere", C), "tokens": 4} for loss in PLAIN),
+    {"loss": "linear", "tokens": 1},
+    {"tokens": 5, "inputs": hd.Tokens.from_array(RNG.exponential(0.7, (30, D)))},
+    {"task": "seq2seq"},
+    {"task": "seq2seq", "tokens": 3, "causal": True, "heads": 2},
+    {"heads": 8, "target_heads": 3, "inputs": hd.Tokens(covariance=C)},
+    {"target_heads": 2, "tokens": 3},
+]
+
+
+def seen_keys(problem):
+    everything = torch.ones(problem.tokens, problem.tokens, dtype=bool)
+    return everything.tril() if problem.causal else everything
+
+
+def plain_output(problem, x, S, beta):
+    law = problem.token_law
+    centre = torch.eye(D).double() if law.d is None else torch.tensor(law.covariance)
+    one = torch.eye(problem.tokens)
+    H = torch.stack([x @ head @ x.mT - (head @ centre).trace() * one.double() for head in S])
+    return PLAIN[problem.loss][0](beta * H / D**0.5, seen_keys(problem)).mean(0)
+
+
+def plain_objective(problem, x, labels, weights):
+    S, penalty = MATRICES[problem.model](*weights)
+    output = plain_output(problem, x, S, problem.beta)
+    if problem.task == "seq2seq":
+        output, labels = output @ x / D**0.5, labels @ x / D**0.5
+    return PLAIN[problem.loss][1](output, labels, seen_keys(problem)).sum() + (
+        problem.weight_decay * penalty
+    )
+
+
+def tensors(objective):
+    samples = objective.samples
+    return torch.tensor(samples.x).double(), torch.tensor(samples.labels).permute(2, 0, 1)
+
+
+def autograd(objective, V):
+    unit = objective.student.unit
+    W = torch.tensor(V / unit, requires_grad=True)
+    value = plain_objective(objective.problem, *tensors(objective), W.split(D, dim=1))
+    value.backward()
+    return value.item(), W.grad.numpy() / unit
+
+
+def setting(**changes):
+    objective = FullBatch(PROBLEM.replace(**changes), D, 0)
+    return objective, 0.3 * np.random.default_rng(1).standard_normal(objective.student.shape)
+
+
+def distance(a, b):
+    return np.linalg.norm(a - b) / np.linalg.norm(b)
+
+
+def test_no_loss_and_no_student_is_left_out():
+    assert set(LOSSES) <= set(PLAIN) and set(STUDENTS) == set(MATRICES)
+
+
+@pytest.mark.parametrize("loss", PLAIN, ids=str)
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("tokens", [2, 3])
+def test_a_loss_in_all_its_forms(loss, causal, tokens):
+    problem = PROBLEM.replace(loss=loss, causal=causal, tokens=tokens)
+    part, (show, terms), seen = problem.sample_loss, PLAIN[loss], seen_keys(problem)
+    logits, target = 2 * np.random.default_rng(0).standard_normal((2, tokens, tokens, 9))
+    directions = np.random.default_rng(1).standard_normal((2, tokens, tokens, 1))
+
+    def close(ours, tensor):
+        np.testing.assert_allclose(np.moveaxis(ours, -1, 0), tensor.detach(), atol=1e-10)
+
+    h, h0 = (torch.tensor(a).permute(2, 0, 1) for a in (logits, target))
+    value = terms(show(h.requires_grad_(), seen), show(h0, seen), seen).sum((1, 2))
+    (slope,) = torch.autograd.grad(value.sum(), h, create_graph=True)
+    labels = part.labels(target)
+    close(labels, show(h0, seen))
+    close(part.value(logits, labels), value)
+    close(part.slope(logits, labels)[0], value)
+    close(part.slope(logits, labels)[1], slope)
+    for bend, v in zip(part.curvature(logits, labels, directions), directions, strict=True):
+        along = (slope * torch.tensor(v[..., 0])).sum()
+        close(bend, torch.autograd.grad(along, h, retain_graph=True)[0])
+    in_torch = part.tensor_value(h, show(h0, seen))
+    torch.testing.assert_close(in_torch, value)
+    torch.testing.assert_close(torch.autograd.grad(in_torch.sum(), h)[0], slope)
+    torch.testing.assert_close(part.tensor_output(h), show(h, seen))
+
+    # The form that training uses is the same, also where the softmax saturates.
+    for scale in (1, 100):
+        labels = part.labels(scale * target / 2)
+        fast, (value, slope) = batch_loss(part, labels), part.slope(scale * logits / 2, labels)
+        parts, gradient = fast(scale * logits[None] / 2)
+        np.testing.assert_allclose(labels_of(part, scale * target[None] / 2), labels, atol=1e-12)
+        np.testing.assert_allclose(fast.value(scale * logits[None] / 2), value, atol=1e-10)
+        np.testing.assert_allclose(parts.sum(axis=0), value, atol=1e-10)
+        np.testing.assert_allclose(gradient[0], slope, atol=1e-12)
+
+
+@pytest.mark.parametrize("changes", SETTINGS, ids=str)
+def test_labels_are_what_the_target_outputs(changes):
+    for target in (PROBLEM.target, hd.Product(0.5)):
+        problem = PROBLEM.replace(**changes, noise=0, target=target, model="untied")
+        data = hd.dataset(problem, D, n=50)
+        x, S0 = torch.tensor(data.x).double(), torch.tensor(data.target).reshape(-1, D, D)
+        expected = plain_output(problem, x, S0, problem.target_beta)
+        np.testing.assert_allclose(data.labels, expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("model", STUDENTS)
+@pytest.mark.parametrize("changes", SETTINGS, ids=str)
+def test_the_fused_pass_and_the_layer(model, changes):
+    objective, V = setting(model=model, **changes)
+    problem, unit = objective.problem, objective.student.unit
+    value, gradient = autograd(objective, V)
+    for point, error in [
+        (objective(V), 1e-5),
+        (FullBatch(problem, D, 0, "cpu:0")(V), 1e-5),
+        (objective(V, exact=True), 1e-11),
+    ]:
+        assert point.value == pytest.approx(value, rel=error)
+        assert distance(point.gradient, gradient) < error
+
+    layer = hd.layer(problem, D).double()
+    weights = list(layer.parameters())
+    for weight, values in zip(weights, torch.tensor(V / unit).split(D, dim=1), strict=True):
+        weight.data = values.reshape(weight.shape)
+    found = layer.objective(*tensors(objective))
+    found.backward()
+    slopes = torch.cat([weight.grad for weight in weights], dim=-2).numpy() / unit
+    assert found.item() == pytest.approx(value, rel=1e-6)
+    assert distance(slopes.reshape(V.shape), gradient) < 1e-6
+
+
+def test_float32_passes_near_an_anchor_beat_float32():
+    objective, V = setting()
+    objective(V)
+    objective(V * (1 + 1e-6))
+    value, gradient = autograd(objective, V * (1 + 1e-4))
+    point = objective(V * (1 + 1e-4))
+    assert point.value == pytest.approx(value, rel=1e-10)
+    assert distance(point.gradient, gradient) < 1e-9
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"tokens": 3, "task": "seq2seq"}, {"tokens": 3, "causal": True}]
+)
+def test_auxiliary_losses_have_their_gradients(changes):
+    objective, V = setting(weight_decay=1e-4, **changes)
+    pairs = list(zip(objective.blocks, objective.losses, strict=True))
+    softened = [Softened(objective, *pair) for pair in pairs]
+    objective.with_losses(softened)(V)
+    for loss in softened:
+        loss.update()
+    step = 1e-6 * np.random.default_rng(2).standard_normal(V.shape)
+    for losses in (softened, [Convex(block, objective.problem.causal) for block, _ in pairs]):
+        f = objective.with_losses(losses)
+        rise = f(V + step, exact=True).value - f(V - step, exact=True).value
+        assert rise / 2 == pytest.approx(np.vdot(f(V).gradient, step), rel=1e-5)
+    assert objective.passes == 7
