@@ -14,7 +14,7 @@ import hdattention as hd
 from hdattention.cli import values
 from hdattention.cli.values import Given, flag
 from hdattention.experiments.running.grid import MAX_POINTS
-from hdattention.experiments.runs import LARGE_ARRAYS, OPTIONS
+from hdattention.experiments.runs import LARGE_ARRAYS, OPTIONS, ended_well
 from hdattention.model.problem import FIELDS
 from hdattention.support.errors import InputError, check_integer
 
@@ -44,7 +44,7 @@ _PROBLEM: Panels = {
 }
 _THEORY: Panels = {"Theory": {"accuracy": ("X", "The largest quadrature error to accept.")}}
 _TRAINING = {
-    "optimizer": ("NAME", "lbfgs (the default), adam, gd or amp."),
+    "optimizer": ("NAME", "lbfgs (the default), adam, gd, sgd or amp."),
     "init_seed": ("N", "Draws another start on the same data."),
     "init_scale": ("X", "The standard deviation of the weights at the start."),
     "tol": ("X", "A run has converged once its certificate is at most this."),
@@ -52,7 +52,9 @@ _TRAINING = {
     "record": ("K", "Keep every K-th step, for --json and --out."),
     "device": ("NAME", "cpu (the default), or a torch device."),
     "max_steps": ("N", "The most steps to take."),
-    "learning_rate": ("X", "For adam, gd and amp (where 1 is undamped)."),
+    "learning_rate": ("X", "For adam, gd, sgd and amp (where 1 is undamped)."),
+    "batch_size": ("N", "The fresh samples in a step of sgd. The default is 1024."),
+    "start": ("NAME", "random (the default), or target."),
 }
 _SEED = {"seed": ("N", "Fixes the target and the data. The default is 0.")}
 _SEEDS = {"seeds": ("N", "How many seeds, from 0 on; or which, as 3,5 or 4..7. The default is 1.")}
@@ -105,7 +107,7 @@ def simulate(given: Given, output: "Output") -> bool:
     setting = run.problem.columns() | {"optimizer": run.options.optimizer}
     arrays = {name: array for name, array in run.arrays().items() if name not in LARGE_ARRAYS}
     output.point(setting, run.row() | arrays)
-    return run.converged
+    return ended_well(run.status)
 
 
 def sweep(given: Given, output: "Output") -> bool:
@@ -114,7 +116,7 @@ def sweep(given: Given, output: "Output") -> bool:
     table = hd.sweep(_placeholder(), **singles, **_axes(given))
     settings = [*_SETTINGS, *(name for name in OPTIONS if name in given), "seed"]
     output.table(table, settings, (*_RESULTS, "status"))
-    return bool(table["converged"].all())
+    return "status" in table and all(map(ended_well, table["status"]))
 
 
 def _add(

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+import hdattention as hd
+from hdattention.training.observer import match
+
+PROBLEM = hd.Problem(hd.MarchenkoPastur(0.2), 4, 0.01, noise=0.1, heads=2, target_heads=2)
+D = 12
+
+
+def test_two_heads_specialise_from_either_start():
+    random, near = (hd.simulate(PROBLEM, D, start=s, record=20) for s in ("random", "target"))
+    assert random.converged and near.converged
+    np.testing.assert_array_equal(random.target, near.target)
+    np.testing.assert_allclose(random.m, near.m, rtol=0.02)
+    assert near.own_overlap > 2 * near.cross_overlap
+    assert near.history.own_overlap[0] == pytest.approx(np.sum(near.target**2) / (2 * D), rel=0.1)
+    assert random.history.own_overlap[0] < 0.2 * random.own_overlap
+    assert near.steps < random.steps
+
+
+@pytest.mark.filterwarnings("ignore:the run did not converge")
+@pytest.mark.parametrize(("heads", "targets"), [(1, 2), (2, 1), (2, 3), (3, 2), (8, 8)])
+def test_every_array_of_a_run_has_its_heads_in_the_same_order(heads, targets):
+    problem = PROBLEM.replace(heads=heads, target_heads=targets)
+    run = hd.simulate(problem, D, max_steps=30, record=10)
+    S, S0, (W,) = run.query_key, run.target, run.factors
+    assert (S.shape, S0.shape) == ((heads, D, D), (targets, D, D))
+    np.testing.assert_allclose(W @ W.mT / D, S, atol=1e-12)
+    np.testing.assert_allclose(run.m, np.einsum("hij,kij->hk", S, S0) / D)
+    np.testing.assert_allclose(run.q, np.einsum("hij,kij->hk", S, S) / D)
+    np.testing.assert_allclose(run.eigenvalues[:, 0], np.linalg.eigvalsh(S)[:, -1])
+    np.testing.assert_array_equal(run.history.m[-1], run.m)
+    assert run.overlaps.shape == run.history.eigenvalues.shape[1:] == (heads, D)
+    assert hd.evaluate(problem, S[::-1]) == pytest.approx(run.test_error, rel=1e-6)
+
+    order, own = match(run.m)
+    pairs = min(heads, targets)
+    assert list(order) == list(range(heads))
+    assert run.own_overlap == pytest.approx(run.m[range(pairs), own[:pairs]].mean())
+    total = pairs * run.own_overlap + (run.m.size - pairs) * run.cross_overlap
+    assert total == pytest.approx(run.m.sum())
+    assert run.mse == pytest.approx(np.sum((S - S0[own]) ** 2) / (heads * D))
+
+
+@pytest.mark.parametrize(
+    ("m", "heads", "targets"),
+    [
+        ([[0.9, 1.0], [0.1, 0.8]], [0, 1], [0, 1]),  # not each head's own favourite
+        ([[0.2, 0.3], [0.1, 1.0], [1.0, 0.1]], [2, 1, 0], [0, 1, 1]),
+        ([[0.1, 0.2, 1.0], [1.0, 0.3, 0.2]], [1, 0], [0, 2]),
+    ],
+)
+def test_heads_are_matched_for_the_largest_total_overlap(m, heads, targets):
+    assert [list(part) for part in match(np.array(m))] == [heads, targets]
+
+
+def test_a_table_has_matrices_and_their_means():
+    table = hd.sweep(PROBLEM, d=8, heads=[1, 2], start="target", workers=1)
+    assert [m.shape for m in table["m"]] == [(1, 2), (2, 2)]
+    assert table["own_overlap"][1] == pytest.approx(np.trace(table["m"][1]) / 2)
+    assert table["cross_overlap"][0] == table["m"][0].min()
+    assert table["test_error"][1] < table["test_error"][0]
+
+
+@pytest.mark.filterwarnings("ignore:the run did not converge")
+@pytest.mark.parametrize("model", ["tied", "untied", "direct"])
+def test_any_student_can_start_from_its_target(model):
+    target = hd.Product(0.5) if model == "untied" else PROBLEM.target
+    problem = PROBLEM.replace(model=model, target=target, noise=0, beta=2)
+    run = hd.simulate(problem, 8, start="target", init_scale=1e-9, max_steps=1, record=True)
+    assert run.history.test_error[0] < 1e-10
