@@ -2,17 +2,18 @@
 # # Real transformers
 #
 # The paper says that its spectra agree qualitatively with those of trained transformers. In the
-# two models examined here the picture is similar and its meaning is not: a few singular values do
-# stand above a bulk, but the heads keep their full rank, are not tied, and, in the one model that
-# we edit, need their bulk.
+# two models examined here a few singular values do stand above a bulk, and seen through the tokens
+# that a head really gets, the tail is heavy; but the heads keep their rank, are not tied, and, in
+# the one model that we edit, need their bulk.
 
 # %% tags=["parameters"]
-decoder = "distilbert/distilgpt2"  # a Hugging Face name or a folder; a GPT-2, as it is also run
-encoder = "google-bert/bert-base-uncased"  # any model that `hdattention inspect` reads
+decoder = "distilbert/distilgpt2"  # a GPT-2, as a Hugging Face name or a folder
+encoder = "google-bert/bert-base-uncased"  # any model of text that `inspect` reads
 untrained = False  # True puts tiny random models in their place, and downloads nothing
 passages = 12  # how many of the 12 fixed passages to use
 keep = [24, 48]  # numbers of singular values to keep in every head
 seed = 0
+store = "results"
 
 # %% tags=["hide-input"]
 import os
@@ -28,7 +29,49 @@ from hdattention.report import Report, summarize
 
 os.environ.update(HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_VERBOSITY="error")
 warnings.filterwarnings("ignore", "IProgress not found")
-report = Report("real_transformers")
+report = Report("real_transformers", lead="spectra", store=store)
+
+texts = pretrained.PASSAGES[:passages]
+try:
+    if untrained:
+        scratch = tempfile.TemporaryDirectory()
+        folders = {f"untrained {i}": Path(scratch.name, i) for i in "12"}
+        models = {name: pretrained.untrained(at, int(at.name)) for name, at in folders.items()}
+    else:
+        models = {name: pretrained.read(name) for name in (decoder, encoder)}
+    for model in models.values():
+        model.in_metric(texts)  # runs nothing yet, but fetches the tokenizer
+except pretrained.UnavailableError as error:
+    report.skip(f"It needs two pretrained models, but {error}.")
+gpt, gpt_name = next(iter(models.values())), Path(next(iter(models))).name
+
+
+def statistics(checkpoints):
+    tables = {name: m.statistics(store=store).assign(p=m.p) for name, m in checkpoints.items()}
+    return pd.concat(tables, names=["model", None])
+
+
+def check_heads(claim, values, passed, what, expect):
+    each = passed.astype(float).where(values.notna()).groupby(level="model")
+    bounds = {"at_least": 2 / 3, "worst": 1 / 3, "fmt": ".0%", "reduce": "mean"}
+    report.check(claim, each, what=f"share of each model's heads {what}", expect=expect, **bounds)
+
+
+def name_panels(axes):
+    for ax, letter, name in zip(axes, "abcdef", [*models] * 3, strict=False):
+        ax.set_title(f"({letter}) {Path(name).name}", parse_math=False)
+
+
+def by_layer(heads, *columns):
+    fig, axes = plotting.panels(2 * len(columns), height=2.5, sharex="col", sharey="row")
+    for row, column in zip(axes.reshape(-1, 2), columns, strict=True):
+        for ax, name in zip(row, models, strict=False):
+            pretrained.plot_statistic(ax, heads.loc[name], column)
+            ax.label_outer()
+    name_panels(axes)
+    plotting.legend(fig)
+    return fig
+
 
 # %% [markdown]
 # ## What to look for
@@ -47,21 +90,7 @@ report = Report("real_transformers")
 # This is the only chapter that downloads anything: a model that predicts the next token, and one
 # that fills in masked tokens.
 
-# %%
-if untrained:
-    scratch = tempfile.TemporaryDirectory()
-    models = {f"untrained {i}": pretrained.untrained(Path(scratch.name, i), int(i)) for i in "12"}
-else:
-    try:
-        models = {name: pretrained.read(name) for name in (decoder, encoder)}
-    except pretrained.UnavailableError as error:
-        report.skip(f"It needs two pretrained models, but {error}.")
-
-gpt = next(iter(models.values()))
-heads = pd.concat({name: m.statistics() for name, m in models.items()}, names=["model", None])
-
 # %% tags=["hide-input"]
-titles = {name: Path(name).name for name in models}
 report.table(
     pd.DataFrame(
         [name, m.revision or "none", m.layers * m.heads, m.d, m.p] for name, m in models.items()
@@ -71,7 +100,8 @@ report.table(
     if untrained
     else "The checkpoints, with the commit at which each was read.",
 )
-report.glue(gpt=titles[next(iter(models))], heads=len(heads), p=gpt.p, d=gpt.d)
+count = sum(model.layers * model.heads for model in models.values())
+report.glue(gpt=gpt_name, heads=count, p=gpt.p, d=gpt.d)
 
 # %% [markdown]
 # ## A head and its null
@@ -79,9 +109,10 @@ report.glue(gpt=titles[next(iter(models))], heads=len(heads), p=gpt.p, d=gpt.d)
 # Biases aside, a real head scores a pair of tokens by $x^\top M y / \sqrt p$, where
 #
 # $$
-# M = W_Q W_K^\top, \qquad W_Q, W_K \in \mathbb{R}^{d \times p}.
+# M = W_Q W_K^\top
 # $$
 #
+# and both factors are $d \times p$.
 # Most of our questions concern $M$ and not its factors, since $W_Q \to W_Q A$, $W_K \to W_K A^{-\top}$ changes them and
 # leaves $M$ alone. It need not be symmetric, so singular values $s_1 \ge \dots \ge s_p$ take the place
 # of eigenvalues. The other $d - p$ are zero by construction.
@@ -97,49 +128,30 @@ gpt.head(layer=0, head=3).singular_values[:8].round(2)
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2, sharey=True)
-for ax, (name, model) in zip(axes, models.items(), strict=False):
-    pretrained.plot_spectra(ax, model.spectra())
-    ax.set_title(titles[name], parse_math=False)
+for ax, model in zip(axes, models.values(), strict=False):
+    pretrained.plot_spectra(ax, model.spectra(store=store))
     ax.label_outer()
+name_panels(axes)
 plotting.legend(axes[0], loc="lower left")
 report.figure(
     "spectra",
     fig,
-    caption=f"""The singular values of all {len(heads)} heads, a line a head, on logarithmic axes.
-    At each index the narrow dark band holds 98% of the null's draws. Most heads start above it,
-    cross it in the middle and end below it. A power law would be a straight line.""",
+    caption=r"""The singular values of $W_Q W_K^\top$ in every head of two models, a line a head. The
+    narrow dark band holds 98% of the draws of a null with Gaussian factors. Most heads start above
+    it, cross it in the middle and end below it. A power law would be a straight line.""",
     alt="""Two bundles of falling curves, one for each model. They fan out above a narrow dark band
     at the first few indices, gather around it in the middle, and drop at the last indices.""",
 )
 
 # %% [markdown]
 # Each question below is a test that one head passes or not. A claim *holds* if two thirds of the
-# heads pass in both models, holds *in part* if one third pass in either, and otherwise *fails*. The
-# thresholds are round numbers and are not tuned to the result. The table `heads` has every head's
-# numbers, so you can apply your own.
+# heads pass in both models, holds *in part* if one third pass in both, and otherwise *fails*. The
+# thresholds are round numbers and are not tuned to the result. Every head's numbers are in one
+# table, so you can apply your own.
 
-
-# %% tags=["hide-input"]
-def check_heads(claim, passed, what, expect):
-    shares = passed.groupby(level="model").mean()
-    bounds = {"at_least": 2 / 3, "partly": 1 / 3, "fmt": ".0%"}
-    report.check(claim, shares, what=f"share of each model's heads {what}", expect=expect, **bounds)
-
-
-def by_layer(*statistics):
-    fig, axes = plotting.panels(2 * len(statistics), height=2.4, sharex="col", sharey="row")
-    for row, statistic in zip(axes.reshape(-1, 2), statistics, strict=True):
-        for ax, name in zip(row, models, strict=False):
-            pretrained.plot_statistic(ax, heads.loc[name], statistic)
-            ax.label_outer()
-    for ax, title in zip(axes, titles.values(), strict=False):
-        ax.set_title(title, parse_math=False)
-    plotting.legend(fig)
-    return fig
-
-
-width = pd.Series({name: m.p for name, m in models.items()}).reindex(heads.index, level="model")
-typical = heads.median()
+# %%
+table = gpt.statistics(store=store)
+table[["layer", "head", "outliers", "tail", "tail_null"]].head(3).round(2)
 
 # %% [markdown]
 # ## A bulk with outliers
@@ -159,23 +171,27 @@ typical = heads.median()
 # that the modes counted are signal, or that the others are noise.
 
 # %% tags=["hide-input"]
+heads = statistics(models)
+typical = heads.median(skipna=False)
 report.figure(
     "outliers",
-    by_layer("outliers", "outliers_by_median", "gap"),
-    caption="""Outliers counted against the variance-matched null (top) and by median (middle), and
-    the largest gap (bottom). A point is a head. Nearly every head has outliers, but in many they
+    by_layer(heads, "outliers", "outliers_by_median", "gap"),
+    caption="""Outliers counted against the variance-matched null (a, b) and by median (c, d), and
+    the largest gap (e, f). A point is a head. Nearly every head has outliers, but in many they
     are not set apart from the rest.""",
     alt="""Six scatter plots against layer. Outlier counts lie mostly between one and fifteen, where
     the null has none. Gap ratios spread from the null's value, just above one, to about two.""",
 )
 check_heads(
     "A real head has a few singular values above the edge of a Gaussian bulk.",
-    heads["outliers"].between(1, width / 4),
+    heads["outliers"],
+    heads["outliers"].between(1, heads["p"] / 4),
     "with from 1 to $p/4$ outliers",
     expect="holds",
 )
 check_heads(
     "The upper half of a real head's spectrum has a gap.",
+    heads["gap"],
     heads["gap"] >= 1.2,
     "with a gap ratio of 1.2 or more",
     expect="in part",
@@ -200,30 +216,34 @@ report.glue(**typical[["outliers", "outliers_by_median", "gap", "gap_null"]])
 # median singular value of at least about $\sqrt{p/2}$.
 
 # %% tags=["hide-input"]
+heads = statistics(models)
+typical = heads.median(skipna=False)
 report.figure(
     "ranks",
-    by_layer("stable_rank", "entropy_rank", "tail"),
-    caption="""The stable rank (top) is well below the null's, because it is set by the largest
-    singular value. The entropy rank (middle) weighs them all, and is close to the null's in most
-    heads. Few heads have a long tail (bottom).""",
+    by_layer(heads, "stable_rank", "entropy_rank", "tail"),
+    caption="""The stable rank (a, b) is well below the null's, because it is set by the largest
+    singular value. The entropy rank (c, d) weighs them all, and is close to the null's in most
+    heads. Few heads have a long tail (e, f).""",
     alt="""Six scatter plots against layer. Stable ranks are about half the null's. Entropy ranks sit
     just under the null's, with a few far below. Largest over median is mostly between two and four.""",
 )
 check_heads(
-    "The rank of a real head collapses.",
-    heads["rank"] <= 0.9 * width,
+    "The rank of a real head's weights collapses.",
+    heads["rank"],
+    heads["rank"] <= 0.9 * heads["p"],
     "that have lost a tenth of their rank $p$",
     expect="fails",
 )
 check_heads(
-    "A real head has a tail as heavy as the theory's power laws.",
-    heads["tail"] >= np.sqrt(width / 2),
+    "The weights of a real head have a tail as heavy as the theory's power laws.",
+    heads["tail"],
+    heads["tail"] >= np.sqrt(heads["p"] / 2),
     r"with largest / median of $\sqrt{p/2}$ or more",
     expect="fails",
 )
 report.glue(
     **typical.filter(regex="_rank|tail"),
-    full=(heads["rank"] == width).mean(),
+    full=(heads["rank"] == heads["p"]).mean(),
     lowest=heads["rank"].min(),
     needed=np.sqrt(gpt.p / 2),
     heavier=(heads["outliers_by_median"] > 0).mean(),
@@ -256,23 +276,27 @@ report.glue(
 # equals 1. That equality is what turns weight decay into a nuclear norm ({doc}`factorization_bias`).
 
 # %% tags=["hide-input"]
+heads = statistics(models)
+typical = heads.median(skipna=False)
 report.figure(
     "tying",
-    by_layer("symmetric_share", "tying", "balance"),
-    caption="""A tied head at a minimum of the penalised loss would have the value 1 in all three
-    rows. Real heads are somewhat more symmetric than the null, with either sign of the trace. Their
+    by_layer(heads, "symmetric_share", "tying", "balance"),
+    caption="""A tied head at a minimum of the penalised loss would have the value 1 in every
+    panel. Real heads are somewhat more symmetric than the null, with either sign of the trace. Their
     balance is high, but so is the null's, which depends on the sizes of each head's two factors.""",
     alt="""Six scatter plots against layer. Symmetric shares lie mostly just above one half, tying is
     scattered around zero, and balance lies around its null, a little below one.""",
 )
 check_heads(
     "The queries and keys of a real head are tied.",
+    heads["tying"],
     heads["tying"] >= 0.9,
     "with a tying of 0.9 or more",
     expect="fails",
 )
 check_heads(
     "The factors of a real head are clearly better balanced than random ones.",
+    heads["balance"],
     heads["balance"] >= (1 + heads["balance_null"]) / 2,
     "whose balance is at least halfway from the null's to 1",
     expect="fails",
@@ -313,18 +337,17 @@ report.glue(
 # %%
 edits = ["all removed", "outliers only", "outliers rescaled", "bulk redrawn"]
 edits += ["bulk only", "random removed", "as trained"]
-try:
-    losses = pretrained.truncate(gpt, pretrained.PASSAGES[:passages], edits + keep, seed=seed)
-except pretrained.UnavailableError as error:
-    report.skip(f"It needs the model's tokenizer, but {error}.")
+losses = pretrained.truncate(gpt, texts, edits + keep, seed=seed, store=store)
 
 # %% tags=["hide-input"]
 increase = summarize(losses, "edit", "increase").set_index("edit")
 tokens = losses.drop_duplicates("passage")["tokens"]
 fig, (left, right) = plotting.panels(2, width_ratios=[1, 1.1])
 for edit, row in increase.loc[edits[:-1]].iterrows():
-    left.barh(edit, row["mean"], xerr=row["sem"], color=plotting.color("tied"), label=edit)
-left.set(title="(a) every head edited", xlabel="rise in loss (nats)")
+    look = {"marker": "o", "color": plotting.color("tied"), "label": f"_{edit}"}
+    left.errorbar(row["mean"], [edit], xerr=row["sem"], **look)
+left.set(title="(a) every head edited", xlabel="rise in loss (nats)", xlim=0, ylabel="edit")
+left.grid(axis="y", alpha=0.4)
 left.invert_yaxis()
 ladder = losses[losses["edit"].str.contains("top|all removed|as trained")]
 plotting.runs(
@@ -344,11 +367,11 @@ report.figure(
     ({tokens.sum():,} tokens), with one standard error. The random edits use one draw. If the bulk
     were noise, the curve in (b) would reach zero once the outliers were kept. Instead it falls
     all the way through the bulk.""",
-    alt="""Bars show that keeping only the outliers, or redrawing the bulk, raises the loss about as
+    alt="""Points show that keeping only the outliers, or redrawing the bulk, raises the loss about as
     much as deleting the whole matrix. A curve of loss against modes kept falls steadily to zero.""",
 )
 rise = increase["mean"]
-bounds = {"at_most": 0.1, "partly": 0.5, "fmt": ".0%", "expect": "fails"}
+bounds = {"at_most": 0.1, "worst": 0.5, "fmt": ".0%", "expect": "fails"}
 report.check(
     "In the edited decoder the bulk is noise: the model does as well without it.",
     rise["outliers only"] / rise["all removed"],
@@ -364,13 +387,14 @@ report.check(
 each = losses.pivot(index="passage", columns="edit", values="loss")
 report.check(
     "In the edited decoder the outliers matter more than as many modes of the bulk.",
-    (each["bulk only"] > each["random removed"]).mean(),
+    np.heaviside(each["bulk only"] - each["random removed"], 0),
+    reduce="mean",
     what="share of passages on which deleting the outliers costs more",
     at_least=0.9,
     fmt=".0%",
 )
 report.glue(
-    **each[edits].mean().rename(lambda edit: edit.replace(" ", "_")),
+    **each[edits].mean(skipna=False).rename(lambda edit: edit.replace(" ", "_")),
     worse=(each["outliers only"] > each["bulk only"]).sum(),
     passages=len(each),
 )
@@ -386,6 +410,151 @@ report.glue(
 # Yet the bulk alone beats the outliers alone on {glue}`worse` of the {glue}`passages` passages. A
 # spectrum that looks like signal over noise need not be one, and is no guide to what can be pruned.
 #
+# Why do these heads look so little like the theory's? Two of its assumptions are far off: its
+# tokens are isotropic, and its heads are wide. The next sections put each to the test.
+#
+# (real_transformers-metric)=
+# ## In the metric of the inputs
+#
+# If tokens vary equally in every direction, a singular value of $M$ measures its mode's effect on
+# the scores. Real tokens have a mean $\bar x$ and a covariance $C$. Write
+# $x = \bar x + C^{1/2} u$ with $u$ isotropic. The part of a score that depends on both tokens is then
+# given by
+#
+# $$
+# \tilde M = C^{1/2} M C^{1/2},
+# $$
+#
+# so this is the matrix to compare with the theory's. Its singular values need only the $p \times p$
+# covariances of the head's queries and of its keys. We run each model on the last six passages, and
+# take $C$ from the tokens that enter each layer.
+#
+# A spread of variances gives *any* matrix a tail. So the null must see the same tokens: its two
+# Gaussian factors are also multiplied by $C^{1/2}$.
+
+# %%
+seen = gpt.in_metric(pretrained.PASSAGES[6:])
+seen.statistics(store=store)[["tail", "tail_null"]].median().round(1)
+
+# %% tags=["hide-input"]
+in_metric = {
+    name: seen if model is gpt else model.in_metric(pretrained.PASSAGES[6:])
+    for name, model in models.items()
+}
+plain, heads = statistics(models), statistics(in_metric)
+fig, axes = plotting.panels(4, height=2.9, sharey="row")
+for above, below, (name, model) in zip(axes[:2], axes[2:], in_metric.items(), strict=False):
+    pretrained.plot_spectra(above, model.spectra(store=store))
+    pretrained.plot_statistic(below, heads.loc[name], "tail")
+name_panels(axes)
+plotting.legend(axes[0], loc="lower left")
+plotting.legend(axes[3], loc="upper right", ncols=2)
+report.figure(
+    "metric",
+    fig,
+    caption=r"""Every head in the metric of its inputs. (a, b) The singular values of $\tilde M$, a
+    line a head. Each layer has its own null, and the dark band is their median. (c, d) The largest
+    over the median singular value. The tokens alone give the null a tail, and most heads have a
+    heavier one still.""",
+    alt="""Two bundles of steeply falling curves start above a dark band. Two scatter plots against
+    layer show ratios of about ten to a hundred, above the null's marks at three to fifteen.""",
+)
+check_heads(
+    "In the metric of its inputs, a real head has a tail as heavy as the theory's power laws.",
+    heads["tail"],
+    heads["tail"] >= np.sqrt(heads["p"] / 2),
+    r"with largest / median of $\sqrt{p/2}$ or more",
+    expect="holds",
+)
+check_heads(
+    "In the metric of its inputs, a real head's tail is heavier than its tokens alone would give.",
+    heads["tail"],
+    heads["outliers_by_median"] > 0,
+    "with largest / median above 99% of the null's draws",
+    expect="holds",
+)
+check_heads(
+    "In the metric of its inputs, the rank of a real head collapses.",
+    heads["rank"],
+    heads["rank"] <= 0.9 * heads["p"],
+    "that have lost a tenth of their rank $p$",
+    expect="fails",
+)
+columns = {"tail": "largest / median", "entropy_rank": "entropy rank"}
+report.table(
+    pd.DataFrame(
+        [Path(name).name, matrix]
+        + [f"{row[column]:.1f} ({row[f'{column}_null']:.1f})" for column in columns]
+        for name in models
+        for matrix, table in [("weights", plain), ("in the metric", heads)]
+        for row in [table.loc[name].median(skipna=False)]
+    ).set_axis(["model", "matrix", *columns.values()], axis=1),
+    "Medians over heads, with the null's in brackets.",
+)
+
+# %% [markdown]
+# The verdict on the tail turns. The tokens alone account for a part of it, more so in the decoder,
+# and the rest is learned: training has lined the head up with directions in which its tokens vary.
+# The rank, with a few exceptions, still does not collapse.
+#
+# Do the modes of $\tilde M$ also rank what the model needs? We repeat the edits with them, on
+# passages that had no part in $C$. A covariance does not see $\bar x$, so each edit also changes the
+# bias to leave the queries of that mean token as they were.
+
+# %%
+held_out = texts[:6]
+modes = ["outliers only", *keep]
+by_metric = pretrained.truncate(seen, held_out, modes, store=store)
+
+# %% tags=["hide-input"]
+ends = ["all removed", "as trained"]
+by_weights = pretrained.truncate(gpt, held_out, modes + ends, store=store)
+fig, ax = plotting.panels()
+for table, label, like in [(by_weights, "weights", "tied"), (by_metric, "metric", "direct")]:
+    rows = pd.concat([table, by_weights[by_weights["edit"] == "as trained"]])
+    rows = rows.drop_duplicates(["edit", "passage"])
+    top = rows[rows["edit"] != "outliers only"]
+    look = {"like": like, "linewidth": 1, "label": f"the $k$ largest, by {label}"}
+    plotting.runs(ax, top, "kept", "increase", linestyle="-", **look)
+    look |= {"marker": "*", "markersize": 10, "label": f"outliers only, by {label}"}
+    plotting.runs(ax, rows[rows["edit"] == "outliers only"], "kept", "increase", **look)
+ax.set(xlabel="modes a head, $k$", ylabel="rise in loss (nats)")
+plotting.legend(ax)
+report.figure(
+    "metric_truncation",
+    fig,
+    caption=f"""The rise in next-token loss when every head keeps its largest modes, chosen by the
+    weights alone or in the metric of the inputs. Means over {len(held_out)} held-out passages, with
+    one standard error. The metric chooses better, but its outliers are still not enough.""",
+    alt="""Two falling curves of loss against modes kept, the one for the metric well below the
+    other. Both sets of outliers alone leave a large loss.""",
+)
+old, new = (summarize(t, "edit", "increase").set_index("edit") for t in (by_weights, by_metric))
+tops = [f"top {k}" for k in keep]
+report.check(
+    "In the edited decoder, the metric of the inputs is the better guide to which modes can go.",
+    (new["mean"] / old["mean"])[tops],
+    what="cost of keeping $k$ modes by the metric, as a share of that by the weights",
+    at_most=0.5,
+    worst=1,
+    fmt=".0%",
+)
+report.check(
+    "In the metric of its inputs, the edited decoder's bulk is noise: it does as well without it.",
+    new["mean"]["outliers only"] / old["mean"]["all removed"],
+    what="cost of deleting the bulk, as a share of the cost of deleting all of $M$",
+    at_most=0.1,
+    worst=0.5,
+    fmt=".0%",
+    expect="fails",
+)
+report.glue(k=keep[0], cost_metric=new["mean"][tops[0]], cost_weights=old["mean"][tops[0]])
+
+# %% [markdown]
+# Keeping {glue}`k` modes a head costs {glue}`cost_metric:.2f` nats in the metric, against
+# {glue}`cost_weights:.2f` by the weights. So anisotropy explains the missing tail, and much of why
+# the spectrum was a poor guide. It does not turn the bulk into noise.
+#
 # ## Where the comparison stops
 #
 # **Real heads are narrow.** The theory assumes that the width is at least the rank that training
@@ -394,9 +563,8 @@ report.glue(
 # fits what we found, but we have not tested it. Even in the theory, the bulk is pure noise only when
 # the target has few strong modes.
 #
-# **Real tokens are not isotropic.** The theory's tokens have the same variance in every direction,
-# so a singular value measures its mode's effect on the scores. Real tokens do not, and $M$ also
-# leaves out the biases and the gain of the layer norm. The first exercise shows what changes.
+# **The metric is only a second moment.** It is estimated on little text, and treats a query and a
+# key as independent. Real tokens are correlated with their neighbours and carry their positions.
 #
 # **The edits are blunt.** All heads change at once and nothing is retrained, so the damage in one
 # layer changes the input of the next. The error bars cover the choice of passages, not of model.
@@ -410,15 +578,14 @@ report.glue(
 #
 # ## Exercises
 #
-# **1.** The tokens are independent, with mean zero and covariance $C$. Which matrix has singular
-# values that measure each mode's effect on the scores?
+# **1.** Show that the singular values of $C^{1/2} M C^{1/2}$ follow from the $p \times p$ covariances
+# $C_Q$ of the queries and $C_K$ of the keys.
 #
 # :::{admonition} Solution
 # :class: dropdown
-# Write $x = C^{1/2} \tilde x$ with $\tilde x$ isotropic. The score is
-# $\tilde x^\top C^{1/2} M C^{1/2} \tilde y / \sqrt p$, so the matrix is $C^{1/2} M C^{1/2}$, and the
-# score's variance is the sum of its squared singular values over $p$. An outlier of $M$ may only
-# make up for a direction in which the tokens barely vary.
+# Put $A = C^{1/2} W_Q$ and $B = C^{1/2} W_K$, so that $A^\top A = C_Q$ and $B^\top B = C_K$. The squared
+# singular values of $A B^\top$ are the eigenvalues of $A\,C_K A^\top$, and the nonzero ones are those
+# of $C_Q C_K$. So an outlier of $M$ may only make up for a direction in which the tokens barely vary.
 # :::
 #
 # **2.** A balanced head has $p - 1$ singular values equal to 1, and one equal to $a$. How does the

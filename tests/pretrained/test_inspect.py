@@ -7,9 +7,10 @@ import typer
 from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
-from hdattention import InputError, pretrained
+from hdattention import InputError, plotting, pretrained
 from hdattention.cli.inspect import register
 from hdattention.pretrained.statistics import STATISTICS
+from hdattention.report.plotted import plotted
 
 
 def inspect(*arguments):
@@ -68,3 +69,15 @@ def test_the_singular_values_are_written(folder, tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(path)[spectra.columns], spectra)
     with pytest.raises(InputError, match="must name different files"):
         inspect(folder, "--out", path, "--spectra", path)
+
+
+def test_a_figures_data_name_each_head_at_its_true_layer(folder):
+    table = pretrained.read(folder).statistics()
+    figure, ax = plotting.panels()
+    pretrained.plot_statistic(ax, table, "gap")
+    data = plotted(figure).set_index(["series", "x"])["y"]
+    assert len(data) == 2 * len(table)
+    for row in table.itertuples():
+        assert data[f"head {row.head}", row.layer] == row.gap
+        assert data[f"null of head {row.head}", row.layer] == row.gap_null
+    assert ax.get_xlim()[0] < -0.2

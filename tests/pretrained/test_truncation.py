@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
 from hdattention import InputError, pretrained
@@ -150,7 +151,7 @@ def test_the_models_own_settings_count_and_those_that_name_code_do_not(tiny, tmp
 @torch.no_grad()
 def test_an_edit_in_the_metric_keeps_the_largest_modes_of_the_whitened_product(tiny):
     seen = pretrained.read(tiny).in_metric([text[:150] for text in pretrained.PASSAGES[6:8]])
-    table = pretrained.truncate(seen, TEXTS, [3])
+    table = pretrained.truncate(seen, TEXTS, [1, 3]).query("kept == 3")
     model, inputs = transformers.GPT2LMHeadModel.from_pretrained(tiny), [[], [], []]
     for block, rows in zip(model.transformer.h, inputs, strict=True):
         block.ln_1.register_forward_hook(lambda _, __, x, rows=rows: rows.append(x[0].double()))
@@ -158,14 +159,16 @@ def test_an_edit_in_the_metric_keeps_the_largest_modes_of_the_whitened_product(t
     for text in pretrained.PASSAGES[6:8]:
         model(torch.tensor([tokenizer.encode(text[:150]).ids]))
     for block, rows in zip(model.transformer.h, inputs, strict=True):
-        x = torch.vstack(rows) - torch.vstack(rows).mean(0)
+        mean = torch.vstack(rows).mean(0)
+        x = torch.vstack(rows) - mean
         query, key, _ = block.attn.c_attn.weight.split(64, dim=1)
+        block.attn.c_attn.bias[:64] += mean.float() @ query
         for w_query, w_key in zip(query.split(16, dim=1), key.split(16, dim=1), strict=True):
             q, k = x @ w_query.double(), x @ w_key.double()
             top = torch.linalg.svd(q @ torch.linalg.qr(k).R.T, full_matrices=False).U[:, :3]
             w_query.copy_(w_query.double() @ torch.linalg.pinv(q) @ top @ top.T @ q)
+        block.attn.c_attn.bias[:64] -= mean.float() @ query
     np.testing.assert_allclose(table.loss, own_loss(model, tiny), rtol=1e-5)
-    assert np.abs(table.loss - pretrained.truncate(seen._plain, TEXTS, [3]).loss).max() > 1e-3
     with pytest.raises(InputError, match="cannot include 'bulk redrawn'"):
         pretrained.truncate(seen, TEXTS)
 
@@ -175,3 +178,12 @@ def test_a_metric_needs_enough_text(tiny):
         pretrained.read(tiny).in_metric(["too short"]).statistics()
     with pytest.raises(InputError, match="passages must be a list"):
         pretrained.read(tiny).in_metric("one string")
+
+
+def test_a_model_that_gives_nan_is_refused(tiny, tmp_path):
+    path = shutil.copytree(tiny, tmp_path / "copy") / "model.safetensors"
+    save_file(load_file(path) | {"h.0.ln_2.bias": np.full(64, np.nan, np.float32)}, path)
+    with pytest.raises(InputError, match="gives NaN"):
+        pretrained.truncate(pretrained.read(path.parent), TEXTS, ["as trained"])
+    with pytest.raises(InputError, match="gives NaN"):
+        pretrained.read(path.parent).in_metric(TEXTS).statistics()

@@ -82,7 +82,7 @@ class Checkpoint:
         """
 
         def compute() -> pd.DataFrame:
-            frames = [pd.DataFrame(at | _spectrum(*rest)) for at, *rest in self._all_heads()]
+            frames = [_spectrum(*each) for each in self._all_heads()]
             return pd.concat(frames, ignore_index=True)
 
         return self._stored("spectra", store, compute)
@@ -130,9 +130,9 @@ class Checkpoint:
         return stored(store, [self._request(measurement, store)], lambda _: [compute()])[0]
 
 
-def _spectrum(head: Head, null: Null) -> dict[str, Any]:
+def _spectrum(place: dict[str, int], head: Head, null: Null) -> pd.DataFrame:
     low, middle, high = null.band * scale(head)
-    return {
+    columns = {
         "index": np.arange(1, len(middle) + 1),
         "singular_value": head.singular_values,
         "null_low": low,
@@ -140,6 +140,7 @@ def _spectrum(head: Head, null: Null) -> dict[str, Any]:
         "null_high": high,
         "unit": np.median(middle),
     }
+    return pd.DataFrame(place | columns)
 
 
 def read(model: str | os.PathLike[str], *, revision: str | None = None) -> Checkpoint:

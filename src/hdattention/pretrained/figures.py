@@ -1,6 +1,6 @@
 """Pictures of a checkpoint's spectra and statistics, each over its null."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -48,16 +48,24 @@ def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
 def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
     """Draw one column of `Checkpoint.statistics()` against the layer, a point a head."""
     from matplotlib.ticker import MaxNLocator
+    from matplotlib.transforms import Affine2D
 
     from hdattention.plotting import theme
 
     null = f"{check_choice('name', name, LABELS)}_null"
     theme.check_columns(statistics, "layer", "head", name, null)
-    x = statistics["layer"] + 0.6 * (
-        (statistics["head"] + 0.5) / (statistics["head"].max() + 1) - 0.5
-    )
-    ax.plot(x, statistics[name], "o", color=theme.BLUE, ms=3.5, mew=0, alpha=0.8, label="head")
-    ax.plot(x, statistics[null], "_", color=theme.INK, markersize=5, label="null", zorder=3)
+    count = statistics["head"].max() + 1
+    point: dict[str, Any] = {"marker": "o", "color": theme.BLUE, "ms": 3.5, "ls": ""}
+    point |= {"mew": 0, "alpha": 0.8}
+    dash: dict[str, Any] = {"marker": "_", "color": theme.INK, "ms": 5, "zorder": 3, "ls": ""}
+    for head in statistics["head"].unique():
+        rows = statistics[statistics["head"] == head]
+        # Heads are set apart by the transform, so that the figure's data hold the true layer.
+        aside = Affine2D().translate(0.6 * ((head + 0.5) / count - 0.5), 0) + ax.transData
+        ax.plot(rows["layer"], rows[name], transform=aside, label=f"_head {head}", **point)
+        ax.plot(rows["layer"], rows[null], transform=aside, label=f"_null of head {head}", **dash)
+    ax.plot([], [], label="head", **point)
+    ax.plot([], [], label="null", **dash)
     ax.set(xlabel="layer", ylabel=LABELS[name])
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if name in COUNTS:

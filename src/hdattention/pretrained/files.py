@@ -139,25 +139,23 @@ class Files:
             raise InputError(f"{label} holds NaN or infinite values")
         return values
 
-    def tensors(self) -> dict[str, np.ndarray]:
-        """Every tensor of floating-point numbers. The others are masks and lists of positions."""
-        found = {}
-        for name, filename in self.shards.items():
-            with self._open(filename) as file:
-                header = file.get_slice(name)
-                dtype, shape = header.get_dtype(), tuple(header.get_shape())
-            if dtype in FLOATS:
-                found[name] = self.tensor(name, shape)
-        return found
+    def state(self) -> dict[str, Any]:
+        """Every tensor for torch, mapped from its file. Changing one leaves the file as it is."""
+        state: dict[str, Any] = {}
+        for filename in sorted(set(self.shards.values())):
+            with self._open(filename, "pt") as file:
+                state |= {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        # An older file's numbers can start at any byte, and BLAS would copy them at every use.
+        return {name: t.clone() if t.data_ptr() % 4 else t for name, t in state.items()}
 
     @contextmanager
-    def _open(self, filename: str) -> Iterator[Any]:
+    def _open(self, filename: str, framework: str = "numpy") -> Iterator[Any]:
         # Opened anew for each tensor: pages of a mapped file count as memory until it is closed.
         safetensors = require("safetensors", "pretrained")
         require("ml_dtypes", "pretrained")  # teaches NumPy bfloat16
         path = self.need(filename)
         try:
-            with safetensors.safe_open(path, framework="numpy") as file:
+            with safetensors.safe_open(path, framework=framework) as file:
                 yield file
         except (safetensors.SafetensorError, OSError) as error:
             raise InputError(

@@ -38,6 +38,7 @@ class LanguageModel:
         self._tokenizer.no_padding()
         self._torch = require("torch", "book")
         self._model = _load(layout, predicts)
+        self._trained: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def encode(self, text: str) -> np.ndarray:
         """The tokens of a passage, which must fit the model's context."""
@@ -50,9 +51,18 @@ class LanguageModel:
         check_integer(f"a token from {TOKENIZER}", ids.max(), 0, config.vocab_size - 1)
         return ids
 
-    def set_queries(self, layer: int, queries: np.ndarray) -> None:
-        """Replace the query weights in a layer of a GPT-2: d×d, with the heads side by side."""
-        self._projection(layer).weight.numpy()[:, : self._layout.d] = queries
+    def set_queries(self, layer: int, queries: np.ndarray, mean: np.ndarray | None) -> None:
+        """Replace the query weights in a layer of a GPT-2: d×d, with the heads side by side.
+
+        With `mean`, the bias changes so that this token keeps its queries.
+        """
+        projection, d = self._projection(layer), self._layout.d
+        weight, bias = projection.weight.numpy()[:, :d], projection.bias.numpy()[:d]
+        if layer not in self._trained:
+            self._trained[layer] = weight.copy(), bias.copy()
+        old_weight, old_bias = self._trained[layer]
+        weight[:] = queries
+        bias[:] = old_bias if mean is None else old_bias + mean @ (old_weight - weight)
 
     def losses(self, passages: list[np.ndarray]) -> list[float]:
         """Each passage's mean cross-entropy, in nats, of every token after the first."""
@@ -63,7 +73,9 @@ class LanguageModel:
             return float(self._torch.nn.functional.cross_entropy(logits, ids[1:]))
 
         with self._one_thread(), ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool:
-            return list(pool.map(loss, passages))
+            losses = list(pool.map(loss, passages))
+        self._check_finite(losses)
+        return losses
 
     def inputs(self, passages: list[np.ndarray]) -> list[np.ndarray]:
         """For each layer, the vectors that its queries and keys are made from, a row a token."""
@@ -79,7 +91,13 @@ class LanguageModel:
                 self._model.base_model(self._torch.from_numpy(ids)[None])
         for hook in hooks:
             hook.remove()
-        return [np.vstack(rows) for rows in seen]
+        inputs = [np.vstack(rows) for rows in seen]
+        self._check_finite(inputs)
+        return inputs
+
+    def _check_finite(self, results: list[Any]) -> None:
+        if not all(np.isfinite(result).all() for result in results):
+            raise InputError(f"{self._layout.files} gives NaN or infinite values when it is run")
 
     def _projection(self, layer: int) -> Any:
         return self._model.base_model.get_submodule(self._layout.family.module(layer))
@@ -97,8 +115,7 @@ class LanguageModel:
 
 def _load(layout: Layout, predicts: bool) -> Any:
     torch, transformers = require("torch", "book"), require("transformers", "book")
-    files = layout.files
-    tensors = {name: torch.from_numpy(values) for name, values in files.tensors().items()}
+    files, tensors = layout.files, layout.files.state()
     classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING if predicts else transformers.MODEL_MAPPING
     try:
         with _quiet(transformers.logging):

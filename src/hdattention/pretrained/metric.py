@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hdattention.pretrained.files import TOKENIZER
 from hdattention.pretrained.language_model import LanguageModel
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.statistics import Null, metric_null
@@ -15,22 +16,28 @@ class Metric:
     """C for each layer, estimated on `passages`. The model runs when C is first needed."""
 
     def __init__(self, layout: Layout, passages: list[str]) -> None:
+        layout.files.need(TOKENIZER)
         self._layout, self.passages = layout, passages
         self._nulls: dict[int, Null] = {}
 
     def apply(self, layer: int, factors: np.ndarray) -> np.ndarray:
         """C^½ W for each W of (heads, d, p), in the basis of C's eigenvectors."""
-        variances, directions = self._covariances[layer]
+        _, variances, directions = self._moments[layer]
         return np.sqrt(variances)[:, None] * (directions.T @ factors)
+
+    def mean(self, layer: int) -> np.ndarray:
+        """The mean token, which C does not see."""
+        return self._moments[layer][0]
 
     def null(self, layer: int) -> Null:
         """Gaussian factors that see the same tokens."""
         if layer not in self._nulls:
-            self._nulls[layer] = metric_null(self._covariances[layer][0], self._layout.p)
+            self._nulls[layer] = metric_null(self._moments[layer][1], self._layout.p)
         return self._nulls[layer]
 
     @cached_property
-    def _covariances(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _moments(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each layer: the mean, and the eigenvalues and eigenvectors of C."""
         model = LanguageModel(self._layout)
         tokens = [model.encode(text) for text in self.passages]
         count, needed = sum(map(len, tokens)), 2 * self._layout.p
@@ -39,6 +46,9 @@ class Metric:
                 f"passages must have at least 2p = {needed} tokens in all to give a head's "
                 f"metric, not {count}"
             )
+        moments = []
         with threadpool_limits(1):
-            spectra = [np.linalg.eigh(np.cov(rows.T)) for rows in model.inputs(tokens)]
-        return [(np.maximum(variances, 0), directions) for variances, directions in spectra]
+            for rows in model.inputs(tokens):
+                variances, directions = np.linalg.eigh(np.cov(rows.T))
+                moments.append((rows.mean(0, float), np.maximum(variances, 0), directions))
+        return moments

@@ -67,10 +67,14 @@ def gaussian_null(d: int, p: int) -> Null:
 
 def metric_null(variances: np.ndarray, p: int) -> Null:
     """The null for C^½ W_Q and C^½ W_K. It depends on C only through its eigenvalues."""
-    rng, d = np.random.default_rng(0), len(variances)
-    spread = np.sqrt(variances)[:, None]
-    draws = (spread * rng.standard_normal((d, 2 * p)) for _ in range(METRIC_DRAWS))
-    return _null(_unit_head(both, d) for both in draws)
+    spread, d = np.sqrt(variances)[:, None], len(variances)
+    return _null(_unit_head(spread * both, d) for both in _normals(d, p))
+
+
+@lru_cache(maxsize=1)
+def _normals(d: int, p: int) -> np.ndarray:
+    """The same draws of [W_Q W_K] serve every layer."""
+    return np.random.default_rng(0).standard_normal((METRIC_DRAWS, d, 2 * p), np.float32)
 
 
 def _null(heads: Iterable[Head]) -> Null:

@@ -48,15 +48,17 @@ def truncate(
     token), `increase` (over the trained model) and `kept` (mean singular values a head). Biases
     and files stay as they are. Needs the `book` extra and the model's tokenizer.json.
 
-    For a checkpoint from `in_metric`, the modes are those of that metric, and the bulk cannot be
-    redrawn. A `store` keeps the loss of each edit on each passage.
+    For a checkpoint from `in_metric`, the modes are those of that metric and the bulk cannot be
+    redrawn. The metric does not see the mean token, so the bias changes to keep its queries.
+    A `store` keeps the loss of each edit on each passage.
     """
     chosen = [_checked(edit, checkpoint.p) for edit in listed("edits", edits)]
     seed, texts = check_integer("seed", seed, 0, 2**32), check_passages(passages)
     layout = checkpoint._model("truncate")
     if layout.family.name != "gpt2":
         raise InputError(f"to be edited, the model_type of {checkpoint.name} must be gpt2")
-    if checkpoint._metric is not None and "bulk redrawn" in chosen:
+    metric = checkpoint._metric
+    if metric is not None and "bulk redrawn" in chosen:
         raise InputError("in a metric, edits must be listed and cannot include 'bulk redrawn'")
     model = cache(lambda: LanguageModel(layout, predicts=True))
     modes = cache(lambda: _modes(checkpoint))
@@ -68,7 +70,8 @@ def truncate(
             rng, kept = np.random.default_rng(seed), []
             for layer, heads in enumerate(modes()):
                 queries, counts = zip(*(head.edited(edit, rng) for head in heads), strict=True)
-                model().set_queries(layer, np.hstack(queries))
+                mean = None if metric is None else metric.mean(layer)
+                model().set_queries(layer, np.hstack(queries), mean)
                 kept += counts
         for ids, loss in zip(tokens, model().losses(tokens), strict=True):
             yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": np.mean(kept)})
