@@ -45,6 +45,13 @@ def test_leaving_early_is_not_success(book, capsys):
     assert "SystemExit" in capsys.readouterr().err
 
 
+def test_a_kernel_that_cannot_start_says_why(book, capsys, monkeypatch):
+    Path("ipykernel_launcher.py").write_text("raise ImportError('a broken installation')")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    assert main(["chapter", "exits"]) == 1
+    assert "did not start: ImportError: a broken installation" in capsys.readouterr().err
+
+
 def test_a_figure_runs_only_its_own_section(book, capsys):
     assert main(["figures", "--list"]) == 0
     assert capsys.readouterr().out.split() == ["line/plot", "offline/absent"]

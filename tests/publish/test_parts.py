@@ -68,6 +68,10 @@ def test_a_saved_run_serves_only_the_same_code_and_parameters(book, tmp_path):
     chapter = book / "notebooks" / "line.py"
     chapter.write_text(chapter.read_text().replace("at_least=1", "at_least=2"))
     assert not run().earlier(tmp_path)[1]
+    run().save(tmp_path)
+    run().outdate(tmp_path)
+    earlier, same = run().earlier(tmp_path)
+    assert earlier and not same
 
 
 def test_binder_opens_a_notebook_that_its_image_holds(book):
@@ -113,11 +117,16 @@ def test_an_interrupted_build_ends_its_kernels(book, tmp_path):
     waits = f"open({str(begun)!r}, 'w'); __import__('time').sleep(3600)"
     chapter.write_text(chapter.read_text().replace("import os", waits))
     run = Execution(Chapter("exits"), "standard", {}, tmp_path)
-    with pytest.raises(KeyboardInterrupt), overlap.running([run], tmp_path, 2, id, id):
+    other, ended = Execution(Chapter("offline"), "standard", {}, tmp_path), []
+    vars(other.chapter)["cells"] = other.chapter.cells[:2]  # so that it frees its slot at once
+    with (
+        pytest.raises(KeyboardInterrupt),
+        overlap.running([run, other], tmp_path, 2, id, ended.append),
+    ):
         while not (begun.exists() or run.not_run):
             time.sleep(0.05)
         raise KeyboardInterrupt
-    assert "The kernel died" in run.not_run
+    assert "The kernel died" in run.not_run and ended == [other]
 
 
 def test_publishing_removes_only_what_the_last_build_wrote(tmp_path):

@@ -55,7 +55,7 @@ def build_book(
 
     def started(run: Execution) -> None:
         say(f"{run.chapter.name}: running")
-        run.forget(ran_in)  # its figures are about to be overwritten
+        run.outdate(ran_in)  # its figures are about to be overwritten
 
     def ended(run: Execution) -> None:
         if run.not_run:

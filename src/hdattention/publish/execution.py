@@ -91,13 +91,15 @@ class Execution:
         if self.error == "InputError":
             raise InputError(self.not_run.removeprefix("InputError: "))
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, usable: bool = True) -> None:
         saved = {name: v for name, v in vars(self).items() if name not in ("chapter", "store")}
-        text = json.dumps({"key": self._key(), "execution": saved})
+        text = json.dumps({"key": usable and self._key(), "execution": saved})
         write_atomically(folder / f"{self.chapter.name}.json", text.encode())
 
-    def forget(self, folder: Path) -> None:
-        (folder / f"{self.chapter.name}.json").unlink(missing_ok=True)
+    def outdate(self, folder: Path) -> None:
+        """Spoil the saved run, but leave word that the book had one."""
+        if (folder / f"{self.chapter.name}.json").exists():
+            self.save(folder, usable=False)
 
     def earlier(self, folder: Path) -> tuple["Execution | None", bool]:
         """The saved run at this profile, and whether its code cells and parameters were these."""

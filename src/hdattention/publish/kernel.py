@@ -1,6 +1,5 @@
 """Runs a chapter's code cells through papermill, in this interpreter's own kernel."""
 
-import contextlib
 import copy
 import logging
 import os
@@ -9,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import nbformat
 import papermill
@@ -54,10 +53,10 @@ class Kernel:
 
         self._folder.mkdir(parents=True, exist_ok=True)
         run.library, start = library_hash(), time.perf_counter()
+        death = ""
         with (
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as settings,
-            # Both are told below, from the cells.
-            contextlib.suppress(papermill.PapermillExecutionError, DeadKernelError),
+            open(Path(settings, "log"), "w+", encoding="utf-8", errors="replace") as log,
         ):
             try:
                 papermill.execute_notebook(
@@ -65,13 +64,15 @@ class Kernel:
                     None,
                     run.injected,
                     progress_bar=False,
-                    kernel_manager_class=self._manager(settings),
+                    kernel_manager_class=self._manager(settings, log),
                     start_timeout=180,
                     on_cell_executed=keep,
                 )
-            except RuntimeError:  # what a kernel gives that dies before its first cell
-                if self._process is None or self._process.poll() is None:
-                    raise
+            except (papermill.PapermillExecutionError, DeadKernelError):
+                pass  # told below, from the cells
+            except RuntimeError as error:
+                log.seek(0)
+                death = f"The kernel did not start: {[error, *log.read().splitlines()][-1]}"
             finally:
                 self.kill()
         run.seconds = time.perf_counter() - start
@@ -83,7 +84,8 @@ class Kernel:
             run.error = errors[0]["ename"]
             run.not_run = f"{run.error}: {' '.join(errors[0]['evalue'].split())}"
         elif code:
-            run.error, run.not_run = "DeadKernelError", _DIED.format(min(code.values()) + 1)
+            run.error = "DeadKernelError"
+            run.not_run = death or _DIED.format(min(code.values()) + 1)
 
     def kill(self) -> None:
         """End the kernel, from any thread. Its workers follow by themselves."""
@@ -92,7 +94,7 @@ class Kernel:
             self._process.kill()
             self._process.wait()
 
-    def _manager(self, settings: str) -> type[AsyncKernelManager]:
+    def _manager(self, settings: str, log: IO[str]) -> type[AsyncKernelManager]:
         """A manager that ignores the reader's kernels and settings for IPython and matplotlib."""
         environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
         environment |= {"IPYTHONDIR": settings, "MATPLOTLIBRC": os.devnull, **self._variables}
@@ -105,7 +107,7 @@ class Kernel:
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 options["extra_arguments"] += [f"--IPKernelApp.exec_lines={_DEFAULT_STYLE}"]
                 # A cell's own errors and warnings are in its outputs.
-                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": log}
                 await super().start_kernel(**options, **quiet, env=environment, cwd=owner._folder)
                 owner._process = self.provisioner.process  # type: ignore[union-attr]
                 if owner._killed:

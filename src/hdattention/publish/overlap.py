@@ -32,22 +32,24 @@ def running(
     ended: Callable[[Execution], None],
 ) -> Iterator[None]:
     """Execute `runs`, `slots` at once. The body runs in the first slot that no chapter needs."""
-    free, busy = threading.Semaphore(slots), dict[str, Kernel]()
-    threads = str(max(cores() // max(min(slots, len(runs)), 1), 1))
+    slots = max(min(slots, len(runs)), 1)
+    free, busy, over = threading.Semaphore(slots), dict[str, Kernel](), threading.Event()
+    threads = {name: os.environ.get(name, str(max(cores() // slots, 1))) for name in _THREADS}
 
     def execute(kernel: Kernel) -> None:
         name = kernel.run.chapter.name
         try:
             with _sharing(sharers, name):
                 kernel.execute(advance=lambda: advance(note=", ".join(list(busy))))
-            ended(kernel.run)
+            if not over.is_set():
+                ended(kernel.run)
         finally:
             del busy[name]
             free.release()
 
     with (
         tempfile.TemporaryDirectory() as sharers,
-        progress("chapters", sum(len(run.chapter.code) for run in runs)) as advance,
+        progress("chapters", sum(len(run.chapter.code) for run in runs) + 1) as advance,
         ThreadPoolExecutor(slots) as pool,
         environment({SHARERS: sharers, "HDATTENTION_PROGRESS": "0"}),
     ):
@@ -56,9 +58,9 @@ def running(
             # The longest first, as far as the length of its code tells.
             for run in sorted(runs, key=lambda run: -sum(len(c.source) for c in run.chapter.code)):
                 free.acquire()
-                run.shared = slots > 1 and len(runs) > 1
+                run.shared = slots > 1
                 started(run)
-                kernel = Kernel(run, folder, dict.fromkeys(_THREADS, threads))
+                kernel = Kernel(run, folder, threads)
                 busy[run.chapter.name] = kernel
                 futures.append(pool.submit(execute, kernel))
             with free, _sharing(sharers, ".body"):
@@ -66,6 +68,7 @@ def running(
             for future in futures:
                 future.result()
         finally:  # after Ctrl-C, which kernels do not get
+            over.set()
             for kernel in list(busy.values()):
                 kernel.kill()
 
