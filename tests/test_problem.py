@@ -1,5 +1,6 @@
 import dataclasses
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -32,6 +33,14 @@ def test_a_bad_number_is_refused_by_name_and_value(name, value):
 def test_other_bad_fields_are_refused(change):
     with pytest.raises(hd.InputError, match=next(iter(change))):
         PROBLEM.replace(**change)
+
+
+@pytest.mark.parametrize("name", ["alpha", "tokens", "model"])
+@pytest.mark.parametrize("digits", [400, 5000])
+def test_a_number_too_large_for_a_float_is_refused_by_name(name, digits):
+    for value in (10**digits, -Fraction(10**digits, 3), [10**digits]):
+        with pytest.raises(hd.InputError, match=f"^{name} must be .{{,150}}$"):
+            PROBLEM.replace(**{name: value})
 
 
 def test_equal_problems_are_spelled_alike():

@@ -1,9 +1,11 @@
 import io
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -66,6 +68,33 @@ def read(tmp_path):
         pd.DataFrame([VALUES]).to_csv(),
         pd.DataFrame([VALUES]).to_csv(index=False),
         pd.DataFrame([VALUES], columns=list("abcd")).to_csv(),
+        "Значение\n3.5\n1.25\n0.05\n0".encode("cp1251"),
+        "固有値\n3.5\n1.25\n0.05\n0".encode("cp932"),
+        "“3.5”\n“1.25”\n“0.05”\n“0”".encode("cp1252"),
+        "3.5\n1.25\n0.05\n0".encode("utf-32"),
+        "\u200b3.5\n1.25\n0.05\n0",
+        "eigenvalue,share,cumulative\n3.5,.73,.73\n1.25,.26,.99\n0.05,.01,1\n0,0,1",
+        "layer;Eigenwert;Fehler\n3;3,5;0,1\n3;1,25;0,1\n3;0,05;0,01\n3;0;0",
+        "error value\n0.1 3.5\n0.1 1.25\n0.01 0.05\n0 0",
+        "PCA\ncomponent,eigenvalue\nPC1,3.5\nPC2,1.25\nPC3,0.05\nPC4,0",
+        ",eigenvalue\nPC1,3.5\nPC2,1.25\nPC3,0.05\nPC4,0",
+        "PC1\t3.5\nPC2\t1.25\nPC3\t0.05\nPC4\t0",
+        "name;eigenvalue\nfirst;3,5\nnext 2;1,25\n;0,05\nlast;0",
+        "  eigenvalue percent\nDim.1 3.5 72.9\nDim.2 1.25 26.0\nDim.3 0.05 1.1\nDim.4 0 0",
+        '"eigenvalue" "share"\n"1" 3.5 0.73\n"2" 1.25 0.26\n"3" 0.05 0.01\n"4" 0 0',
+        "Eigenvalues\nlayer 3\nhead 7\n3.5\n1.25\n0.05\n0",
+        "eigenvalue,note\n3.5,\n1.25,\n0.05,\n0,",
+        "note;s\n;3,5\n;1,25\n;0,05\n;0",
+        "mode,eigenvalue,note\n1,3.5,\n2,1.25,\n3,0.05,\n4,0,",
+        "[3.5; 1.25; 0.05; 0]",
+        "tensor([3.5, 1.25, 0.05, 0.], device='cuda:0', grad_fn=<Backward0>)",
+        "  3.5 + 0.0000i\n  1.25 - 0.0000i\n  0.05 + 0.0000i\n  0 + 0.0000i",
+        " (3.5e+00+0.0e+00j)\n (1.25e+00-1.0e-17j)\n (5.0e-02+1.0e-17j)\n (0.0e+00+0.0e+00j)",
+        str(list(np.array(VALUES))),
+        str(list(np.array(VALUES, complex))),
+        str(np.array(VALUES, complex)),
+        str([complex(value) for value in VALUES]),
+        pd.Series(VALUES, dtype=complex).to_csv(),
     ],
 )
 def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
@@ -103,6 +132,38 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
         (pd.Series(VALUES).to_csv(index=False), "line 1.*pandas"),
         (pd.Series([2.5, None, 1.0]).to_csv(), "line 3.*missing"),
         (pd.Series([2.5, None, 1.0], name="s").to_csv(index=False), "line 3.*missing"),
+        ("s,n\n0.0,70\n1.0,30", "line 2.*counts"),
+        ("eigenvalue,count\n0.0,70\n1.0,30", "line 2.*'count'.*counts"),
+        ("eigenvalue,n\n2.5,70\n1.5,30", "line 2.*'n'.*counts"),
+        ("eigenvalue,multiplicity\n5.5,1\n2.5,2\n1.5,3", "line 2.*counts"),
+        ("s,weight\n0,0.7\n1,0.3", "line 2.*weights"),
+        ("0\t70\n1\t20\n2\t10", "line 1.*counts"),
+        ("0.0 1.0 2.0\n70 20 10", "line 2.*counts"),
+        ("value;0;1\ncount;70;30", "line 2.*counts"),
+        ("1 200,5", "line 1.*'1 200,5'.*thousands"),
+        ("1\xa0200,5\n2\xa0100,25\n3\xa0000,5".encode("cp1252"), "line 1.*thousands"),
+        ("30.5\n1 200.5\n7", "line 2.*thousands"),
+        ("2 400.5 1 200.5 30", "line 1.*thousands"),
+        ("1 200,5;3,5", "line 1.*thousands"),
+        ("1,200.5\n2,100.25\n3,000.5", "line 1.*thousands"),
+        ("1,200.5, 30.5", "line 1.*one number or two"),
+        ("2,5, 1,25, 0,5", "line 1.*one number or two"),
+        ("[2,5, 1,25]", "line 1.*one number or two"),
+        ("3,5,1,25,0,05", "line 1.*one number or two"),
+        ("[2.5,,1]", "line 1.*missing"),
+        ("eigenvalue,note\n2.5,\n1.5,\n4.0,total", "line 4.*'total'"),
+        ("pc,eigenvalue\nPC1,2.5\nPC2,1.5\nSum,4.0", "line 4.*'Sum'"),
+        ("mode,eigenvalue\n1,2.5\n2,1.5\n,4.0", "line 4.*total"),
+        ("pc,eigenvalue\nPC1,\nPC2,1.5\nPC3,1.0", "line 2.*missing"),
+        ("layer,eigenvalue\n0,2.5\n0,1.5\n1,2.2\n1,1.1", "several spectra"),
+        ("layer,head,s1,s2\n3,7,2.5,1.5", "line 2.*'layer'"),
+        ("Eigenvalue table\n1 2.5\n2 1.5\n3 0.5", "line 2.*several numbers"),
+        ("eigenvalue,lambda\n2.5,0.1\n1.5,0.1", "line 2.*several numbers"),
+        ("My data\n100 eigenvalues\n2.5\n1.5", "line 2.*'eigenvalues'"),
+        ("first: 3, 2, 1\nsecond: 5, 4, 3", "line 1"),
+        ("4\n3.5\n1.25\n0.05\n0", "line 1.*number of values"),
+        ("2.5+0j\n1.5+0.1j", "line 2.*imaginary"),
+        ("2.5\n1.0e+03 *\n1.5", r"line 2.*'\*'"),
         (pickle.dumps(VALUES), "pickle"),
         (b"PK\x03\x04", "archive"),
         (b"\x01\x00\xff\x00", "neither"),
@@ -111,6 +172,27 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
 def test_doubtful_text_is_refused_with_its_line_and_cause(read, text, cause):
     with pytest.raises(hd.InputError, match=f"spectrum.txt.*{cause}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("ans =\n\n   1.0e+03 *\n\n    1.2500\n    0.5000\n         0\n", [1250, 500, 0]),
+        ("   1.0e+03 *\n    1.2500    0.5000    0.0000", [1250, 500, 0]),
+        ("400 200 100.5 3", [400, 200, 100.5, 3]),
+        ("1 400.5\n2 200.5\n3 10.5", [400.5, 200.5, 10.5]),
+        ("mode eigenvalue\n1 400.5\n2 200.5", [400.5, 200.5]),
+        ("mode,s\n1,400\n2,200", [400, 200]),
+        (pd.Series([4, 2, 1]).to_csv(), [4, 2, 1]),
+    ],
+)
+def test_large_and_whole_numbers(read, text, values):
+    assert read(text).tolist() == values
+
+
+def test_whole_numbers_beside_the_eigenvalues_are_not_dropped_in_silence(read):
+    with pytest.warns(RuntimeWarning, match="'size' is left out"):
+        assert read("eigenvalue,size\n2.5,70\n1.5,30").tolist() == [2.5, 1.5]
 
 
 @given(
@@ -134,6 +216,50 @@ def test_a_matrix_gives_its_eigenvalues_and_keeps_its_rank(read, dtype):
     values = read((W @ W.T).astype(dtype))
     np.testing.assert_allclose(values[:5], np.linalg.svd(W)[1] ** 2, rtol=1e-6)
     assert hd.Eigenvalues(values).rank == 5 / 40
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rank", [1, 20, 98, 99, 100])
+def test_a_list_and_its_matrix_agree_in_rank(read, rank, dtype):
+    for seed in range(3):
+        W = np.linalg.qr(np.random.default_rng(seed).standard_normal((100, rank)))[0]
+        S = (W * np.linspace(30, 1, rank) @ W.T).astype(dtype)
+        values = np.linalg.eigvalsh(S)
+        np.savetxt(text := io.StringIO(), values)
+        lists = [values, values.tolist(), np.abs(values), read(values), read(text.getvalue())]
+        lists += [read(S), scipy.linalg.eigvalsh(S), scipy.linalg.svdvals(S)]
+        if rank < 90:  # then some are negative, which tells the precision
+            lists += [read("\n".join(map(str, values))), np.linalg.eigvalsh(S.astype(float))]
+        targets = [hd.Matrix(S), *map(hd.Eigenvalues, lists)]
+        assert [target.rank for target in targets] == [rank / 100] * len(targets)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("gamma", [0.6, 3, 10])
+def test_a_power_law_keeps_its_small_values(read, gamma, dtype):
+    values = np.pad(np.arange(1, 301) ** -float(gamma), (0, 5)).astype(dtype)
+    assert hd.Eigenvalues(values).values.tolist() == values.tolist()
+    assert np.count_nonzero(read(np.diag(values))) == 300
+
+
+@pytest.mark.parametrize("values", [[10**9, 1], [1, 1e-9, 1e-9], [0, 0]])
+def test_typed_values_are_used_as_given(values):
+    assert hd.Eigenvalues(values).values.tolist() == values
+
+
+def test_a_grid_of_long_power_laws_holds_few_of_them():
+    targets = [hd.PowerLaw(1 + i / 20, 10**5) for i in range(20)]
+    tracemalloc.start()
+    assert all(t.second_moment == pytest.approx(1) and t.rank == 1 for t in targets)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * targets[0].values.nbytes
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", "", None, 3, "~no such user/s.txt"])
+def test_what_cannot_be_a_path_is_refused(name):
+    with pytest.raises(hd.InputError, match=r"must be a path|cannot be read"):
+        hd.Eigenvalues.from_file(name)
 
 
 @pytest.mark.parametrize(

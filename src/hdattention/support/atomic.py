@@ -5,12 +5,12 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, check_path
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Write `data` beside `path`, flush it to disk, then rename it into place."""
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
@@ -24,11 +24,12 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def check_writable(name: str, path: Path) -> None:
     """Refuse a `path` that `write_atomically` could not write, before any work is spent on it."""
+    check_path(name, path, "a file that can be written")
     try:
         if path.exists() and not path.is_file():
             reason = "it is a folder or a device"
         else:
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
             return
     except FileNotFoundError:
         reason = "its folder does not exist"

@@ -2,8 +2,10 @@
 
 import importlib
 import math
+import os
 from collections.abc import Collection
-from numbers import Integral, Real
+from numbers import Integral, Rational, Real
+from pathlib import Path
 from types import ModuleType
 
 
@@ -19,10 +21,9 @@ def check_number(
     name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
 ) -> float:
     """Return `value` as a finite float in [low, high], or in (low, high] if `above`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if math.isfinite(number) and low <= number <= high and not (above and number == low):
-            return number + 0.0  # -0.0 would get a store key of its own
+    number = _as_float(value)
+    if math.isfinite(number) and low <= number <= high and not (above and number == low):
+        return number + 0.0  # -0.0 would get a store key of its own
     allowed = f"above {low:g}" if above else f"of at least {low:g}"
     if high < math.inf:
         allowed += f" and at most {high:g}"
@@ -31,9 +32,9 @@ def check_number(
 
 def check_integer(name: str, value: object, low: int, high: int) -> int:
     """Return `value` as an int in [low, high]. A float such as 1e5 counts if it is whole."""
-    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
-        whole = int(value) if isinstance(value, Integral) else int(float(value))
-        if whole == value:
+    if math.isfinite(number := _as_float(value)):
+        whole = int(value) if isinstance(value, Integral) else int(number)
+        if whole == value and low <= whole <= high:
             return whole
     raise InputError(f"{name} must be a whole number from {low} to {high}, not {_shown(value)}")
 
@@ -52,6 +53,19 @@ def check_name(name: object) -> str | None:
     raise InputError(f"name must be one line of text, not {_shown(name)}")
 
 
+def check_path(name: str, path: object, what: str) -> Path:
+    """Return `path` with ~ expanded, if the system could have a file of that name."""
+    try:
+        if isinstance(path, str | os.PathLike) and str(path).strip():
+            expanded = os.path.expanduser(path)
+            if b"\0" not in os.fsencode(expanded):
+                return Path(expanded)
+    except (ValueError, TypeError):  # the name cannot be encoded
+        pass
+    shown = _shown(str(path) if isinstance(path, Path) else path)
+    raise InputError(f"{name} must be {what}, not {shown}")
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra installs it."""
     try:
@@ -63,6 +77,20 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+def _as_float(value: object) -> float:
+    """NaN for what is no real number, or is too large for a float."""
+    try:
+        return float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    except OverflowError:
+        return math.nan
+
+
 def _shown(value: object) -> str:
-    text = str(value) if isinstance(value, Real) else repr(value)
+    if isinstance(value, Rational) and max(abs(int(value.numerator)), value.denominator) > 10**40:
+        exponent = math.log10(abs(value.numerator)) - math.log10(value.denominator)
+        return f"about {'-' * (value.numerator < 0)}1e{exponent:+.0f}"
+    try:
+        text = str(value) if isinstance(value, Real) else repr(value)
+    except ValueError:  # it holds a whole number too long to print
+        return f"this {type(value).__name__}"
     return " ".join(text.split())[:60]

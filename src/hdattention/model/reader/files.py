@@ -1,47 +1,82 @@
 """Read a target's eigenvalues from a file, never through pickle."""
 
-import codecs
 import tokenize
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
 import numpy as np
 
-from hdattention.model.reader.text import parse_numbers
-from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid
+from hdattention.model.reader.values import (
+    MAX_EIGENVALUES,
+    ROUND_OFF,
+    first_invalid,
+    round_off,
+    without_round_off,
+)
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, check_path
 
 MAX_MATRIX_SIDE = 10_000
 MAX_TEXT_BYTES = 400 * 10**6
 _SAVE_AS = "save the eigenvalues with numpy.save, or as CSV"
+# Digits are the same in every code page, so the last two stand for all of those.
+_CODES = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def read_eigenvalues(path: str | Path) -> Array:
     """The list in a text or .npy file, or the eigenvalues of a symmetric matrix in a .npy file."""
-    try:
-        values = _read(Path(path).expanduser())
+    with _reading(path) as file:
+        values = _eigenvalues_in(_mapped(file)) if _is_npy(file) else _read_text(file)
         if not 2 <= len(values) <= MAX_EIGENVALUES:
             raise InputError(f"a target has 2 to {MAX_EIGENVALUES} eigenvalues, not {len(values)}")
+    return values
+
+
+def read_array(path: str | Path) -> Array:
+    """The real array in a .npy file, or the list of numbers in a text file."""
+    with _reading(path) as file:
+        return _real(_mapped(file).squeeze()) if _is_npy(file) else _read_text(file)
+
+
+@contextmanager
+def _reading(path: str | Path) -> Iterator[Path]:
+    """Name the file in every error."""
+    file = check_path("the file", path, "a path")
+    try:
+        yield file
     except OSError as error:
         raise InputError(f"{str(path)!r} cannot be read: {str(error.strerror).lower()}") from None
     except InputError as error:
         raise InputError(f"{str(path)!r}: {error}") from None
-    return values
 
 
-def _read(path: Path) -> Array:
+def _is_npy(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
     with path.open("rb") as file:
-        data = file.read(8)
-        if data.startswith(np.lib.format.MAGIC_PREFIX):
-            return _read_npy(path)
-        if data.startswith(b"\x80"):
-            raise InputError(f"this is a pickle, which is never loaded; {_SAVE_AS}")
-        if data.startswith((b"PK\x03\x04", b"\x1f\x8b")):
-            raise InputError(f"this is an archive (such as .npz, .xlsx, .pt or .gz); {_SAVE_AS}")
-        data += file.read(MAX_TEXT_BYTES)
+        return file.read(8).startswith(np.lib.format.MAGIC_PREFIX)
+
+
+def _read_text(path: Path) -> Array:
+    from charset_normalizer import from_bytes
+
+    from hdattention.model.reader.text import parse_numbers
+
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if data.startswith(b"\x80"):
+        raise InputError(f"this is a pickle, which is never loaded; {_SAVE_AS}")
+    if data.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+        raise InputError(f"this is an archive (such as .npz, .xlsx, .pt or .gz); {_SAVE_AS}")
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"text is limited to {MAX_TEXT_BYTES // 10**6} MB; use numpy.save")
-    values, lines = parse_numbers(_decode(data))
+    # Numbers are in no language, so the sample is one character and the first valid encoding wins.
+    text = str(from_bytes(data, steps=1, chunk_size=1, threshold=inf, cp_isolation=_CODES).best())
+    if "\0" in text:
+        raise InputError(f"this is neither .npy nor UTF-8 text; {_SAVE_AS}")
+    values, lines = parse_numbers(text)
     bad = first_invalid(values)
     if bad is not None:
         raise InputError(
@@ -50,32 +85,20 @@ def _read(path: Path) -> Array:
     return values
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # digits are the same in every code page
-    if "\0" in text:
-        raise InputError(f"this is neither .npy nor UTF-8 text; {_SAVE_AS}")
-    return text
-
-
-def _read_npy(path: Path) -> Array:
+def _mapped(path: Path) -> Array:
     try:
         # Mapping the file checks its shape against its size before anything is allocated.
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
+        array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError, SyntaxError, tokenize.TokenError) as error:
         if "object" in str(error).lower():
             raise InputError("it holds Python objects, which need pickle; save floats") from None
         raise InputError("this .npy file is damaged or cut short") from None
     if array.dtype.kind not in "iufc":
         raise InputError(f"the array must hold numbers, not {array.dtype}")
+    return array
+
+
+def _eigenvalues_in(array: Array) -> Array:
     shape, array = array.shape, array.squeeze()
     if array.ndim == 2 and 0 < len(array) == array.shape[1] <= MAX_MATRIX_SIDE:
         return _eigenvalues(_real(array))
@@ -95,7 +118,7 @@ def _real(array: Array) -> Array:
     """`numpy.linalg.eig` gives complex numbers even for a symmetric matrix of low rank."""
     if array.dtype.kind != "c":
         return array
-    if not np.all(np.abs(array.imag) <= 1e-6 * np.max(np.abs(array.real), initial=0.0)):
+    if not np.all(np.abs(array.imag) <= ROUND_OFF * np.max(np.abs(array.real), initial=0.0)):
         raise InputError("the array must be real, but has imaginary parts beyond round-off")
     return array.real
 
@@ -108,17 +131,15 @@ def _eigenvalues(matrix: Array) -> Array:
         i, j = np.argwhere(~np.isfinite(S))[0]
         raise InputError(f"entry [{i}, {j}] of the matrix must be finite, not {S[i, j]:g}")
     asymmetry = np.abs(S - S.T)
-    if asymmetry.max() > max(1e-6, 8 * precision) * np.abs(S).max():
+    if asymmetry.max() > max(ROUND_OFF, 8 * precision) * np.abs(S).max():
         i, j = np.unravel_index(asymmetry.argmax(), S.shape)
         raise InputError(
             f"the matrix must be symmetric, but entry [{i}, {j}] is {S[i, j]:g} and [{j}, {i}] is "
             f"{S[j, i]:g}; for a factor W, save W @ W.T"
         )
-    values = np.linalg.eigvalsh(S / 2 + S.T / 2)[::-1].copy()
-    round_off = precision * np.hypot.reduce(values) + len(S) * np.spacing(np.abs(values).max())
-    values[np.abs(values) <= round_off] = 0.0
-    if first_invalid(values) is not None:
+    values = np.linalg.eigvalsh(S / 2 + S.T / 2)
+    if -values[0] > max(round_off(values, precision), ROUND_OFF * values[-1]):
         raise InputError(
-            f"the matrix must be positive semidefinite, but has the eigenvalue {values[-1]:g}"
+            f"the matrix must be positive semidefinite, but has the eigenvalue {values[0]:g}"
         )
-    return values
+    return without_round_off(values, precision)

@@ -66,8 +66,8 @@ def _compress(values: Array) -> tuple[Array, Array]:
     The largest values and zero stay exact. The rest go into bins that grow with the index, and
     each bin becomes its two-point Gauss rule, which keeps its first three moments.
     """
-    positions, counts = np.unique(values, return_counts=True)
-    if len(positions) <= _EXACT_ATOMS:
+    if np.count_nonzero(values[1:] != values[:-1]) < _EXACT_ATOMS:
+        positions, counts = np.unique(values, return_counts=True)
         return positions, counts / len(values)
     positive = np.count_nonzero(values)
     atoms = [(value, 1.0) for value in values[:_EXACT_HEAD]]
@@ -82,7 +82,8 @@ def _compress(values: Array) -> tuple[Array, Array]:
         if spread <= 1e-12 * centre:
             atoms.append((centre, len(group)))
             continue
-        skew = np.mean(((group - centre) / spread) ** 3)
+        standard = (group - centre) / spread
+        skew = np.mean(standard * standard * standard)
         for node in skew / 2 + np.array([-1, 1]) * np.sqrt(1 + skew**2 / 4):
             atoms.append((centre + spread * node, len(group) / (1 + node**2)))
     table = np.array(sorted(atoms))

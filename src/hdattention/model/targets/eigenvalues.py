@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hdattention.model.reader.files import read_eigenvalues
-from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid
+from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid, without_round_off
 from hdattention.model.targets.discrete import Discrete
-from hdattention.support.arrays import digest
+from hdattention.support.arrays import digest, frozen
 from hdattention.support.errors import InputError, check_integer, check_name
 
 
 class Eigenvalues(Discrete):
     """Any list of d non-negative eigenvalues, used as given: include the zeros.
 
-    Negative values within 1e-6 of the largest are round-off and become zero.
+    Round-off becomes zero, so that the eigenvalues of a matrix keep its rank: negative values
+    within 1e-6 of the largest, and positive ones that are as small or lie far below all others.
     """
 
     def __init__(self, values: ArrayLike, *, name: str | None = None) -> None:
@@ -33,8 +34,8 @@ class Eigenvalues(Discrete):
             raise InputError(
                 f"eigenvalue {bad + 1} must be finite and not negative, not {array[bad]:g}"
             )
-        self.values = np.sort(np.maximum(array, 0) + 0.0)[::-1].copy()
-        self.values.flags.writeable = False
+        self.values = frozen(without_round_off(array))
+        self._digest = digest(self.values)
 
     @classmethod
     def from_file(cls, path: str | Path, *, name: str | None = None) -> "Eigenvalues":
@@ -46,13 +47,13 @@ class Eigenvalues(Discrete):
         return len(self.values)
 
     def columns(self) -> dict[str, str | float]:
-        return {"target": f"Eigenvalues({digest(self.values)})", "d": self.d}
+        return {"target": f"Eigenvalues({self._digest})", "d": self.d}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Eigenvalues) and np.array_equal(self.values, other.values)
+        return isinstance(other, Eigenvalues) and self._digest == other._digest
 
     def __hash__(self) -> int:
-        return hash(self.values.tobytes())
+        return hash(self._digest)
 
     def __repr__(self) -> str:
         head = ", ".join(f"{value:.4g}" for value in self.values[:3])

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hdattention.model.reader.values import without_round_off
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array, digest, frozen, real_array
 from hdattention.support.errors import InputError, check_name
@@ -34,10 +35,10 @@ class Matrix(Discrete):
         values = np.linalg.eigvalsh(self.matrix) if self.symmetric else np.linalg.svdvals(S0)
         largest = np.abs(values).max()
         self.semidefinite = self.symmetric and bool(values.min() >= -_ROUND_OFF * largest)
-        # Negative eigenvalues of a semidefinite matrix show how large the round-off is.
-        noise = -2 * values.min() if self.semidefinite else 0.0
-        values[np.abs(values) <= max(noise, len(S0) * np.spacing(largest))] = 0
-        self.values = frozen(np.sort(np.abs(values))[::-1].copy())
+        single = np.asarray(matrix).dtype == np.float32
+        precision = float(np.finfo(np.float32 if single else float).eps)
+        values = values if self.semidefinite else np.abs(values)
+        self.values = frozen(without_round_off(values, precision))
         self._digest = digest(self.matrix)
 
     @property

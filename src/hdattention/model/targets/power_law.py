@@ -1,14 +1,13 @@
 """The paper's target with a heavy tail."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
 from hdattention.model.reader.values import MAX_EIGENVALUES
 from hdattention.model.targets.discrete import Discrete
-from hdattention.support.arrays import Array
+from hdattention.support.arrays import Array, frozen
 from hdattention.support.errors import check_integer, check_name, check_number
 
 
@@ -25,16 +24,20 @@ class PowerLaw(Discrete):
         object.__setattr__(self, "d", check_integer("d", self.d, 2, MAX_EIGENVALUES))
         check_name(self.name)
 
-    @cached_property
+    @property
     def values(self) -> Array:  # type: ignore[override]
-        values = np.arange(1, self.d + 1) ** -self.gamma
-        values /= np.sqrt(np.mean(values**2))
-        values.flags.writeable = False
-        return values
+        return _values(self.gamma, self.d)
+
+    @property
+    def rank(self) -> float:
+        return 1.0
 
     def columns(self) -> dict[str, str | float]:
         return {"target": f"PowerLaw({self.gamma:g}, {self.d})", "gamma": self.gamma, "d": self.d}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Workers need not be sent a million cached values.
-        return partial(PowerLaw, name=self.name), (self.gamma, self.d)
+
+@lru_cache(maxsize=2)  # not kept by each target, or a grid of long ones would fill the memory
+def _values(gamma: float, d: int) -> Array:
+    values = np.arange(1, d + 1) ** -gamma
+    values /= np.sqrt(np.mean(values**2))
+    return frozen(values)
