@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+import warnings
 
 import pytest
 
@@ -61,6 +62,45 @@ def test_workers_with_other_code_are_refused(dask, square, tmp_path):
     with pytest.raises(hd.InputError, match="other code"):
         run_tasks([square(2, code=lambda: str(os.getpid()))], store=tmp_path, scheduler=dask[0])
     assert not list(tmp_path.glob("*/*.zip"))
+
+
+def test_a_scheduler_without_the_package_is_told_so(dask, square, monkeypatch):
+    monkeypatch.setattr(cluster, "_PACKAGE", "absent_there")
+    with pytest.raises(hd.InputError, match=r"needs absent_there.*install"):
+        run_tasks([square(2)], scheduler=dask[0])
+
+
+def test_another_version_of_a_library_gives_no_warning(dask, square, monkeypatch):
+    versions = distributed.versions.get_versions()
+    versions["packages"]["tornado"] = "0.1"
+    monkeypatch.setattr(distributed.versions, "get_versions", lambda *_, **__: versions)
+    with pytest.warns(distributed.versions.VersionMismatchWarning):
+        distributed.Client(dask[0], set_as_default=False).close()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert run_tasks([square(2)], scheduler=dask[0])[0].rows[0]["square"] == 4
+    assert not caught
+
+
+def test_a_task_that_kills_its_worker_fails_alone(square, tmp_path):
+    def die_once_the_other_runs():
+        while not (tmp_path / "running").exists():
+            time.sleep(0.02)
+        os._exit(1)
+
+    def wait_the_first_time():
+        if not (tmp_path / "running").exists():
+            (tmp_path / "running").touch()
+            time.sleep(120)
+
+    tasks = [square(1, die_once_the_other_runs), square(2, wait_the_first_time)]
+    shape = {"n_workers": 1, "threads_per_worker": 2, "local_directory": str(tmp_path)}
+    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with distributed.LocalCluster(**shape, **quiet) as restarting:
+        restarting.scheduler.allowed_failures = 0
+        killer, healthy = run_tasks(tasks, scheduler=restarting.scheduler_address)
+    assert "died" in killer.error
+    assert healthy.rows[0]["square"] == 4
 
 
 def test_a_worker_killed_midway_loses_nothing(dask, square, tmp_path, monkeypatch):

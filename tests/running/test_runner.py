@@ -151,3 +151,25 @@ def test_two_sweeps_share_a_store(start, tmp_path, wait_until):
 def test_a_huge_grid_is_refused_before_it_is_built(axes):
     with pytest.raises(InputError, match="100000"):
         product(axes)
+
+
+IN_A_POOL = """
+import multiprocessing, os
+from hdattention.experiments.running.runner import run_tasks
+from hdattention.experiments.running.task import Task
+
+def sweep(workers):
+    compute = lambda: [{"pid": os.getpid()}]
+    tasks = [Task("pids", {"x": x}, compute, str, seconds=100) for x in range(3)]
+    return {o.rows[0]["pid"] for o in run_tasks(tasks, workers=workers)} == {os.getpid()}
+
+if __name__ == "__main__":
+    with multiprocessing.Pool(1) as pool:
+        print(pool.map(sweep, [None, 2]))
+"""
+
+
+def test_inside_a_pool_tasks_run_one_after_another(tmp_path):
+    (tmp_path / "pool.py").write_text(IN_A_POOL)
+    done = subprocess.run([sys.executable, tmp_path / "pool.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[True, True]\n", "")

@@ -7,6 +7,7 @@ import pytest
 from hdattention import InputError
 from hdattention.experiments.running.runner import run_tasks
 from hdattention.experiments.running.store import MARKER, Store
+from hdattention.experiments.running.task import Task
 
 
 def contents(folder):
@@ -83,3 +84,29 @@ def test_a_result_that_cannot_be_stored_is_still_returned(square, tmp_path):
     (tmp_path / "squares").touch()
     with pytest.warns(RuntimeWarning, match="not in the store"):
         assert run_tasks([square(2)], store=tmp_path)[0].rows[0]["square"] == 4
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(6.0).reshape(2, 3).T,
+        np.zeros((0, 3)),
+        np.array(2),
+        np.array([True]),
+        np.array(["λ"]),
+    ],
+)
+def test_any_array_comes_back_as_it_was(tmp_path, array):
+    task = Task("arrays", {}, lambda: [{"array": array}], str)
+    run_tasks([task], store=tmp_path)
+    found = Store(tmp_path).load(task).rows[0]["array"]
+    np.testing.assert_array_equal(found, array, strict=True)
+    assert found.flags.writeable
+
+
+def test_control_characters_make_a_folder_like_any_other_or_are_refused(square, tmp_path):
+    run_tasks([square(2)], store=tmp_path / "a\n\t\x1b[*]")
+    assert len(list(Store(tmp_path / "a\n\t\x1b[*]").records())) == 1
+    for name in ("a\0b", "\ud800", "x" * 5000):
+        with pytest.raises(InputError, match="store must be"):
+            run_tasks([square(2)], store=tmp_path / name)

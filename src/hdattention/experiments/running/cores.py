@@ -1,5 +1,6 @@
 """How many cores there are to use, and how many processes divide them."""
 
+import multiprocessing
 import os
 
 from hdattention.support.errors import check_integer
@@ -7,6 +8,8 @@ from hdattention.support.errors import check_integer
 MAX_WORKERS = 1024
 WORKERS = "HDATTENTION_WORKERS"
 SHARERS = "HDATTENTION_SHARERS"  # a folder in which a build keeps a file for each running chapter
+# What a job was given by Slurm, PBS, Grid Engine or LSF, which may not confine it to those cores.
+_ALLOTTED = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
 
 
 def cores() -> int:
@@ -15,7 +18,13 @@ def cores() -> int:
         return check_integer(WORKERS, int(text) if text.isdecimal() else text, 1, MAX_WORKERS)
     from joblib import cpu_count  # it knows of affinity masks and container quotas
 
-    return cpu_count()
+    allotted = (os.environ.get(name, "").strip() for name in _ALLOTTED)
+    return min([cpu_count(), *(int(text) for text in allotted if text.isdecimal() and int(text))])
+
+
+def in_a_pool() -> bool:
+    """Whether multiprocessing started this process: it has its core, and may have no children."""
+    return multiprocessing.parent_process() is not None
 
 
 def sharers() -> int:

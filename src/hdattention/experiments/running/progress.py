@@ -10,6 +10,8 @@ from typing import Protocol
 
 from tqdm import tqdm
 
+from hdattention.experiments.running.cores import in_a_pool
+
 LOG_SECONDS = 30.0
 QUIET_SECONDS = 0.5  # work that is over by then leaves no trace
 _REDRAW_SECONDS = 1.0
@@ -78,7 +80,7 @@ def say(line: str) -> None:
 
 
 def _watcher() -> str | None:
-    if os.environ.get("HDATTENTION_PROGRESS") == "0" or sys.stderr is None:
+    if os.environ.get("HDATTENTION_PROGRESS") == "0" or sys.stderr is None or in_a_pool():
         return None
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if request := getattr(shell, "parent_header", None):

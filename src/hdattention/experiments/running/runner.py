@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from hdattention.experiments.running.cores import MAX_WORKERS, cores, sharers
+from hdattention.experiments.running.cores import MAX_WORKERS, cores, in_a_pool, sharers
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Finish, Outcome, Task, execute
 from hdattention.support.errors import InputError, check_integer
@@ -78,6 +78,8 @@ def _dispatch(
         from hdattention.experiments.running.cluster import run_on_cluster
 
         return run_on_cluster(tasks, finish, scheduler)
+    if in_a_pool():
+        workers = 1
     if workers is None:
         # With a chapter on every core, work here until one of them ends.
         while tasks and sharers() > 1 and sharers() >= cores():

@@ -2,10 +2,13 @@
 
 import io
 import json
+import math
+import os
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +16,9 @@ import numpy as np
 import scipy
 
 from hdattention.experiments.running.task import Outcome, Row, Task, record_key
+from hdattention.support.arrays import Array
 from hdattention.support.atomic import write_atomically
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, check_path
 from hdattention.support.notices import warn
 
 FORMAT = 1
@@ -26,9 +30,7 @@ class Store:
     """Records are only ever renamed into place, so several processes can share a store."""
 
     def __init__(self, folder: str | Path) -> None:
-        if not isinstance(folder, str | Path) or not str(folder).strip():
-            raise InputError(f"store must be the path of a folder, not {folder!r}")
-        self.folder = Path(folder).expanduser()
+        self.folder = check_path("store", folder, "the path of a folder")
         self.damaged: list[Path] = []
         try:
             version = json.loads((self.folder / MARKER).read_bytes())["format"]
@@ -89,11 +91,11 @@ class Store:
             )
 
     def _path(self, task: Task) -> Path:
-        return self.folder / task.kind / f"{task.key}.zip"
+        return self.folder.joinpath(task.kind, f"{task.key}.zip")
 
     def _read(self, path: Path) -> Record | None:
         try:
-            with zipfile.ZipFile(path) as archive:  # `read` checks each member's CRC
+            with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:  # `read` checks CRCs
                 record: Record = json.loads(archive.read("record.json"))
                 self._refuse_newer(record["format"])
                 if record_key(record["kind"], record["code"], record["request"]) != path.stem:
@@ -101,12 +103,13 @@ class Store:
                 record["rows"] = [_read_arrays(archive, row) for row in record["rows"]]
                 record["warnings"] = list(record["warnings"])
                 return record
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError:
             return None
         except (InputError, MemoryError):
             raise
         except Exception:  # damaged bytes make zipfile raise errors of almost any class
-            self.damaged.append(path)
+            if os.path.exists(path):
+                self.damaged.append(path)
             return None
 
     def _refuse_newer(self, version: int) -> None:
@@ -130,8 +133,19 @@ def _write_arrays(archive: zipfile.ZipFile, index: int, row: Row) -> Row:
 
 def _read_arrays(archive: zipfile.ZipFile, row: Row) -> Row:
     return {
-        name: np.load(io.BytesIO(archive.read(value["array"])), allow_pickle=False)
-        if isinstance(value, dict)
-        else value
+        name: _array(archive.read(value["array"])) if isinstance(value, dict) else value
         for name, value in row.items()
     }
+
+
+def _array(npy: bytes) -> Array:
+    """As `numpy.load`, most of whose time goes to a header that thousands of records share."""
+    start = npy.index(b"\n", 10) + 1
+    shape, fortran, dtype = _header(npy[:start])
+    flat = np.frombuffer(npy, dtype, math.prod(shape), start)  # refuses objects
+    return flat.copy().reshape(shape, order="F" if fortran else "C")
+
+
+@lru_cache(maxsize=256)
+def _header(npy: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    return np.lib.format.read_array_header_1_0(io.BytesIO(npy[np.lib.format.MAGIC_LEN :]))

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Row = dict[str, Any]
 
@@ -55,9 +57,22 @@ def record_key(kind: str, code: str, request: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """Limit the numerical libraries at once: the number of threads changes how sums are rounded."""
+    import scipy.linalg  # noqa: F401  it has a BLAS of its own, which must not arrive in mid-task
+
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes as long as a small task, and only an import can add one."""
+    return ThreadpoolController()
+
+
 def execute(task: Task) -> Outcome:
-    """Run `task` on one thread, since the number of threads changes how sums are rounded."""
-    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+    """Run `task` on one thread, and catch its warnings and errors."""
+    with one_thread(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         warnings.simplefilter("always", UserWarning)
         try:
