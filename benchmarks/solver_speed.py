@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 import hdattention as hd
-from hdattention.theory import nodes
+from hdattention.theory.channel import nodes
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.25, weight_decay=0.01, noise=0.5)
 CONSTRAINTS = (0.2, 0.5, 1.0)  # values of ᾱ
@@ -79,8 +79,8 @@ def _seconds(work):
     """The median of three, each with no nodes left over from the last."""
     times = []
     for _ in range(3):
-        nodes._hermite.cache_clear()
-        nodes._sobol.cache_clear()
+        nodes.gauss.cache_clear()
+        nodes.sobol.cache_clear()
         start = time.process_time()
         work()
         times.append(time.process_time() - start)

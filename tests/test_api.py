@@ -11,9 +11,9 @@ import pytest
 import hdattention as hd
 from hdattention.experiments import curves as curves_module
 from hdattention.experiments import runs as runs_module
+from hdattention.experiments import solutions
 from hdattention.experiments.code import hash_sources
 from hdattention.experiments.running.task import Outcome
-from hdattention.theory import curves
 from hdattention.training.options import Options
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
@@ -163,7 +163,7 @@ def test_a_run_too_large_for_the_client_may_still_go_to_a_cluster(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"model": ["tied", "untied"]}, {"d": 10}, {"accuracy": -1}, {"weight_decay": "b"}]
+    "arguments", [{"tokens": [2, 13]}, {"d": 10}, {"accuracy": -1}, {"weight_decay": "b"}]
 )
 def test_a_bad_curve_is_refused_before_anything_starts(forbid_work, arguments):
     forbid_work()
@@ -195,12 +195,12 @@ def test_the_best_weight_decay_beats_fixed_ones():
 
 
 def test_a_point_that_fails_leaves_the_rest_of_its_curve(monkeypatch):
-    def solve_from(tracker, problem, accuracy, solve_from=curves.solve_from):
+    def solve_from(tracker, problem, accuracy, solve_from=solutions.solve_from):
         if problem.alpha == 0.4:
             raise hd.ConvergenceError("stalled")
         return solve_from(tracker, problem, accuracy)
 
-    monkeypatch.setattr(curves, "solve_from", solve_from)
+    monkeypatch.setattr(solutions, "solve_from", solve_from)
     with pytest.warns(RuntimeWarning, match="1 of 2 points failed.*stalled"):
         table = hd.learning_curve(PROBLEM, alpha=[0.4, 0.5])
     assert table.error.tolist() == ["stalled", None]

@@ -1,5 +1,4 @@
 # The public names. `__init__.py` imports each at its first use.
-from .experiments.amp import state_evolution as state_evolution
 from .experiments.curves import learning_curve as learning_curve
 from .experiments.own_loop import Dataset as Dataset
 from .experiments.own_loop import dataset as dataset
@@ -8,6 +7,9 @@ from .experiments.own_loop import layer as layer
 from .experiments.rows import read_store as read_store
 from .experiments.runs import simulate as simulate
 from .experiments.runs import sweep as sweep
+from .experiments.solutions import best_weight_decay as best_weight_decay
+from .experiments.solutions import best_width as best_width
+from .experiments.solutions import solve as solve
 from .experiments.terms import MeasuredTerms as MeasuredTerms
 from .experiments.terms import measure_terms as measure_terms
 from .model.losses import Loss as Loss
@@ -22,13 +24,12 @@ from .support.errors import ConvergenceError as ConvergenceError
 from .support.errors import InputError as InputError
 from .theory.bayes import BayesOptimal as BayesOptimal
 from .theory.bayes import bayes_optimal as bayes_optimal
-from .theory.curves import best_weight_decay as best_weight_decay
 from .theory.decomposition import Decomposition as Decomposition
 from .theory.decomposition import decompose as decompose
-from .theory.ridgeless import Thresholds as Thresholds
-from .theory.ridgeless import thresholds as thresholds
+from .theory.evolution import state_evolution as state_evolution
 from .theory.solution import Solution as Solution
-from .theory.solver import solve as solve
 from .theory.spectrum import LearnedSpectrum as LearnedSpectrum
 from .theory.spectrum import learned_spectrum as learned_spectrum
+from .theory.thresholds import Thresholds as Thresholds
+from .theory.thresholds import thresholds as thresholds
 from .training.run import Run as Run

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hdattention as hd
-from hdattention.theory.curves import trace
+from hdattention.experiments.curves import trace
 
 BASE = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.1, weight_decay=0.01, noise=0.5)
 
@@ -84,12 +84,29 @@ def test_noiseless_thresholds(kappa0, expected):
     problem = BASE.replace(target=hd.MarchenkoPastur(kappa0), noise=0, weight_decay=0)
     tied, rank = hd.thresholds(problem), min(kappa0, 1)
     assert 2 * tied.perfect_recovery == digits(expected)
-    assert 2 * tied.bayes_recovery == pytest.approx(rank - rank**2 / 2)
+    # The free parameters of a matrix of this rank: the rank of the map from its factor to it.
+    d, rng = 20, np.random.default_rng(0)
+    W, nudges = (
+        rng.standard_normal((d, round(rank * d))),
+        rng.standard_normal((400, d, round(rank * d))),
+    )
+    free = np.linalg.matrix_rank((W @ nudges.mT + nudges @ W.T).reshape(400, -1))
+    assert 2 * tied.bayes_recovery == pytest.approx(free / d**2, rel=1.2 / d)
     nearly = hd.thresholds(problem.replace(noise=1e-10))
     assert nearly.interpolation == pytest.approx(tied.interpolation, rel=0.01)
-    direct = problem.replace(model="direct")
-    assert hd.thresholds(direct).perfect_recovery == 0.25
-    assert hd.solve(direct).mse == pytest.approx((1 + kappa0) * (1 - 4 * direct.alpha))
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.2, 0.26])
+def test_the_direct_model_is_least_norm_regression(alpha):
+    """Gaussian measurements of a vector with d²/2 entries, inverted by the pseudo-inverse."""
+    problem = BASE.replace(model="direct", alpha=alpha, noise=0, weight_decay=0)
+    size, rng = 500, np.random.default_rng(0)
+    truth = rng.standard_normal((size, 20))
+    truth *= np.sqrt(problem.target.second_moment / (truth**2).sum(axis=0))
+    sensing = rng.standard_normal((round(4 * alpha * size), size))
+    miss = np.linalg.lstsq(sensing, sensing @ truth)[0] - truth
+    assert hd.solve(problem).mse == pytest.approx((miss**2).sum(axis=0).mean(), rel=0.1, abs=1e-9)
+    assert (alpha >= hd.thresholds(problem).perfect_recovery) == (np.abs(miss).max() < 1e-9)
 
 
 def test_the_bayes_floor():

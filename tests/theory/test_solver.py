@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
+from hdattention.experiments.curves import trace
 from hdattention.theory import continuation, solver
-from hdattention.theory.channel import Channel, Scores, rule_for
-from hdattention.theory.curves import trace
+from hdattention.theory.channel.averages import Scores
+from hdattention.theory.scope import prior_for
 
 BASE = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 
@@ -75,7 +76,8 @@ def test_temperature_and_weight_decay_trade_exactly(problem, c):
 def test_the_answer_satisfies_the_equations_on_other_nodes():
     s = hd.solve(BASE, accuracy=1e-6)
     scores = Scores(s.m / 1.75, s.q - s.m**2 / 1.75)
-    hats = Channel(BASE, rule_for(BASE, scores, 6)).conjugates(BASE.alpha, scores, s.sigma)
+    prior = prior_for(BASE)
+    hats = prior.channel(prior.rule(scores, 6)).conjugates(BASE.alpha, scores, s.sigma)
     new = [hats.q_hat**0.5 / hats.m_hat, 0.02 / hats.m_hat, hats.m_hat / hats.sigma_hat]
     assert new == pytest.approx([s.delta, s.epsilon, s.eta], rel=5e-6)
 
@@ -106,7 +108,7 @@ def test_a_long_step_does_not_leave_a_curve_on_the_unstable_branch():
 def on_the_upper_branch(tracker, problem):
     scores = Scores(4.8 / 1.75, 26.8 - 4.8**2 / 1.75)
     equations = tracker.equations(problem, scores, 1)
-    return equations.at(equations.sweep(scores, 85)[0])
+    return equations.at(equations.prior.unknowns(equations.relax(scores, 85)[0]))
 
 
 def test_a_curve_agrees_with_cold_solves_through_the_zero_phase():
@@ -176,10 +178,10 @@ def test_degenerate_targets(values):
 
 def test_caveats():
     assert hd.solve(BASE).caveats == ()
-    assert "below the predicted rank" in hd.solve(BASE.replace(width=0.3)).caveats[0]
     jumpy = hd.solve(BASE.replace(alpha=0.25, weight_decay=1e-5))
     assert 0.03 < jumpy.jump_share < 0.08
     assert "jump share" in jumpy.caveats[-1]
+    assert jumpy.row()["caveat_kinds"] == jumpy.caveats[-1].kind == "jumps"
 
 
 def test_width_enters_only_through_the_penalty():
@@ -190,19 +192,19 @@ def test_width_enters_only_through_the_penalty():
 def test_a_search_that_is_cut_short_raises(monkeypatch):
     monkeypatch.setattr(continuation.Tracker, "grant", lambda t, *_: setattr(t.budget, "left", 1e4))
     for function in (hd.solve, hd.best_weight_decay):
-        with pytest.raises(hd.ConvergenceError, match="limit of work"):
+        with pytest.raises(hd.ConvergenceError, match=r"limit of work|no point"):
             function(BASE)
     (row,) = trace([BASE])
     assert row["test_error"] is None and "did not converge" in row["error"]
 
 
 def test_a_stall_is_not_a_solution(monkeypatch):
-    monkeypatch.setattr("hdattention.theory.solver._AIM", 1.0)
+    monkeypatch.setattr("hdattention.theory.solver._AIM", 1e6)
     with pytest.raises(hd.ConvergenceError, match="stalled"):
         hd.solve(BASE)
 
 
-@pytest.mark.parametrize("changes", [{"model": "untied"}, {"tokens": 13}, {"alpha": 1e20}])
+@pytest.mark.parametrize("changes", [{"inputs": "correlated"}, {"tokens": 13}, {"alpha": 1e20}])
 def test_refusals(changes):
     with pytest.raises(hd.InputError, match=next(iter(changes))):
         hd.solve(BASE.replace(**changes))

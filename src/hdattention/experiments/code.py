@@ -15,11 +15,16 @@ _CHANGES_NO_NUMBER = (
     "pretrained/",
     "publish/",
     "report/",
-    "scaling/",
 )
 _UNUSED_BY = {
     "theory": ("training/", "experiments/amp.py", "experiments/runs.py"),
-    "training": ("theory/", "experiments/amp.py", "experiments/curves.py"),
+    "training": (
+        "theory/",
+        "experiments/amp.py",
+        "experiments/curves.py",
+        "experiments/solutions.py",
+        "scaling/",
+    ),
     "amp": (),
 }
 

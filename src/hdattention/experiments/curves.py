@@ -11,10 +11,13 @@ from hdattention.experiments.rows import code_for, problem_at, rows_of, table_of
 from hdattention.experiments.running import grid
 from hdattention.experiments.running.runner import run_tasks
 from hdattention.experiments.running.task import Row, Task
+from hdattention.experiments.solutions import searchable, solver_for
 from hdattention.model.problem import FIELDS, Problem
-from hdattention.support.errors import check_choice
-from hdattention.theory.curves import trace
+from hdattention.support.errors import ConvergenceError, InputError, check_choice
+from hdattention.theory.continuation import Tracker, family
 from hdattention.theory.scope import check_accuracy, check_solvable
+from hdattention.theory.solution import RESULTS
+from hdattention.theory.tuning import SEARCHES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,31 +43,32 @@ def learning_curve(
         scheduler: the address of a Dask scheduler. The default is HDATTENTION_SCHEDULER.
         workers: processes on this machine. The default is all cores, or none for a small job.
         accuracy: as for `solve`.
-        **axes: one value or a list for any field of `Problem`. `weight_decay="best"` takes each
-            point at the weight decay with the least test error, and sets its column `best`.
+        **axes: one value or a list for any field of `Problem`, or for `modes` as in `solve`.
+            `weight_decay="best"` or `width="best"` takes each point at the value with the least
+            test error, and sets its column `best`.
     """
     accuracy = check_accuracy(accuracy)
     for name in axes:
-        check_choice("an argument of learning_curve", name, FIELDS)
+        check_choice("an argument of learning_curve", name, (*FIELDS, "modes"))
     lists = {
         name: grid.as_list(name, value) for name, value in {"problem": problem, **axes}.items()
     }
     varying = ["problem", *(name for name in axes if grid.is_axis(axes[name]))]
     along = "alpha" if "alpha" in varying else varying[-1]
 
-    curves: dict[tuple[bool, object, object], dict[int, Problem]] = {}
+    curves: dict[tuple[Any, ...], dict[int, Problem]] = {}
     for position, index in enumerate(grid.product({k: range(len(v)) for k, v in lists.items()})):
         point = {name: lists[name][i] for name, i in index.items()}
-        best = isinstance(point.get("weight_decay"), str) and point["weight_decay"] == "best"
-        if best:
-            del point["weight_decay"]
-        check_solvable(changed := problem_at(point))
+        best = _take_best(point)
+        changed = searchable(problem_at(point), best)
+        modes = check_solvable(changed, point.get("modes", 0))
         others = tuple(i for name, i in index.items() if name != along)
-        # In a list of problems, those that cannot start from each other are separate curves.
-        family = (changed.target, changed.tokens, changed.model) if along == "problem" else ()
-        curves.setdefault((best, others, family), {})[position] = changed
+        # Problems that cannot start from each other are separate curves.
+        kin = family(changed), changed.target if along == "problem" else None
+        curves.setdefault((best, modes, others, kin), {})[position] = changed
     tasks = [
-        curve_task(list(curve.values()), best, accuracy) for (best, *_), curve in curves.items()
+        curve_task(list(curve.values()), best, modes, accuracy)
+        for (best, modes, *_), curve in curves.items()
     ]
     outcomes = run_tasks(tasks, store=store, scheduler=scheduler, workers=workers)
 
@@ -76,14 +80,51 @@ def learning_curve(
     return table_of(rows)
 
 
-def curve_task(problems: Sequence[Problem], best: bool, accuracy: float | None) -> Task:
+def curve_task(
+    problems: Sequence[Problem], best: str | None, modes: int, accuracy: float | None
+) -> Task:
     """One warm-started curve. Its request has one entry in `points` for each row of its result."""
-    points = [problem.columns() | {"best": best} for problem in problems]
-    seconds = sum(0.03 if problem.tokens == 2 else 0.05 * problem.tokens**2 for problem in problems)
+    settings = {"modes": modes, "best": bool(best)} | ({best: None} if best else {})
+    seconds = sum(map(_seconds, problems)) * (10 if best else 1) * (1 + 5 * modes)
     return Task(
         kind="curves",
-        request={"points": points, "accuracy": accuracy},
-        compute=partial(trace, tuple(problems), best=best, accuracy=accuracy),
+        request={"points": [p.columns() | settings for p in problems], "accuracy": accuracy},
+        compute=partial(trace, tuple(problems), best, modes, accuracy),
         code=code_for("theory", problems),
-        seconds=seconds * (10 if best else 1),
+        seconds=seconds,
     )
+
+
+def trace(
+    problems: Sequence[Problem],
+    best: str | None = None,
+    modes: int = 0,
+    accuracy: float | None = None,
+) -> list[Row]:
+    """A row for each problem, each started from the last. One that fails has only its `error`."""
+    tracker, rows = Tracker(modes), []
+    for problem in problems:
+        try:
+            solution = solver_for(best)(tracker, problem, accuracy)
+            found = {best: getattr(solution.problem, best)} if best else {}
+            rows.append(solution.row() | found | {"error": None})
+        except ConvergenceError as error:
+            rows.append(dict.fromkeys(RESULTS) | {"error": str(error)})
+    return rows
+
+
+def _take_best(point: dict[str, Any]) -> str | None:
+    """Remove the field whose value is "best" from `point`, and name it."""
+    names = [
+        name for name in SEARCHES if isinstance(point.get(name), str) and point[name] == "best"
+    ]
+    if len(names) > 1:
+        raise InputError("only one of weight_decay and width can be 'best'")
+    for name in names:
+        del point[name]
+    return names[0] if names else None
+
+
+def _seconds(problem: Problem) -> float:
+    sampled = problem.model == "untied" or problem.several_heads
+    return (0.01 if problem.tokens == 2 else 0.01 * problem.tokens**2) + sampled

@@ -24,7 +24,7 @@ _RESULTS = ("test_error", "train_loss", "mse", "m", "q", "rank")
 def read_store(store: str | Path) -> pd.DataFrame:
     """Everything in a store as one table, whichever version of the code made it.
 
-    The columns are those of `sweep` and `learning_curve`, and `kind` ("runs" or "curves"),
+    The columns are those of `sweep` and `learning_curve`, and `kind` (such as "runs" or "curves"),
     `code` (the hash of the code that made the row), `created` and `key` (its record's name).
     """
     records = Store(store)
@@ -58,10 +58,7 @@ def rows_of(request: dict[str, Any], outcome: Outcome) -> list[Row]:
     """What was asked at each point of a task, beside what came of it."""
     points = request["points"]
     results = outcome.rows if outcome.error is None else [{"error": outcome.error}] * len(points)
-    return [
-        point | ({"weight_decay": None} if point.get("best") else {}) | result
-        for point, result in zip(points, results, strict=True)
-    ]
+    return [point | result for point, result in zip(points, results, strict=True)]
 
 
 def warn_of_failures(rows: list[Row], noun: str) -> None:
@@ -72,7 +69,7 @@ def warn_of_failures(rows: list[Row], noun: str) -> None:
 def table_of(rows: list[Row]) -> pd.DataFrame:
     import pandas as pd  # here, so that workers and `solve` start without it
 
-    names = [*dict.fromkeys(name for row in rows for name in row), *_RESULTS]
+    names = [*dict.fromkeys(name for row in rows for name in row if name[0] != "_"), *_RESULTS]
     table = pd.DataFrame(rows, columns=[name for name in dict.fromkeys(names) if name != "error"])
     table = table.astype({name: float for name in table if table[name].isna().all()})
     table["error"] = pd.Series([row.get("error") for row in rows], dtype=object)

@@ -13,10 +13,11 @@ from hdattention.experiments.amp import check_amp, run_amp
 from hdattention.experiments.rows import code_for, problem_at, rows_of, table_of, warn_of_failures
 from hdattention.experiments.running import grid
 from hdattention.experiments.running.runner import run_tasks, scheduler_address
+from hdattention.experiments.running.single import stored_rows
 from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import FIELDS, Problem, check_problem
 from hdattention.model.tokens import Tokens
-from hdattention.support.errors import InputError, check_choice, check_integer
+from hdattention.support.errors import check_choice, check_integer
 from hdattention.support.notices import warn
 from hdattention.training.limits import (
     check_dimension,
@@ -259,9 +260,5 @@ def _run_rows(
 
 def _stored_run(task: Task, store: str | Path, problem: Problem, options: Options) -> Run:
     """The run of a task that keeps all its arrays: from the store, or else computed here."""
-    outcome = run_tasks([task], store=store, scheduler="", workers=1)[0]
-    if outcome.error is not None:
-        kind, _, message = outcome.error.partition(": ")
-        raise InputError(message) if kind == "InputError" else RuntimeError(outcome.error)
-    row = outcome.rows[0]
+    (row,) = stored_rows(task, store)
     return restore(problem, options, row | {"target": row["target_matrix"]})

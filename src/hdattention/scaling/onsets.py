@@ -2,12 +2,17 @@
 
 import math
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
+from hdattention.experiments.rows import code_for
+from hdattention.experiments.running.single import stored_rows
+from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import Problem
-from hdattention.model.targets import MarchenkoPastur
+from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_integer
 from hdattention.theory.continuation import Tracker
@@ -17,7 +22,9 @@ from hdattention.theory.solver import solve_from
 _STEP = math.log(2)
 
 
-def onsets(problem: Problem, modes: int = 5, *, scaled_decay: bool = False) -> Array:
+def onsets(
+    problem: Problem, modes: int = 5, *, scaled_decay: bool = False, store: str | Path | None = None
+) -> Array:
     """For each of the strongest `modes`, the least n = α d² at which s > δ and s + δ²/s > ε.
 
     The search doubles n until a mode is learned, and then finds the crossing to 0.1%. A mode that
@@ -27,19 +34,35 @@ def onsets(problem: Problem, modes: int = 5, *, scaled_decay: bool = False) -> A
         problem: its target must be a PowerLaw or Eigenvalues.
         modes: how many modes, strongest first.
         scaled_decay: keep λ/√α as it is in `problem`. Otherwise λ is fixed, and α is ignored.
+        store: a folder that keeps the result.
     """
     check_solvable(problem)
-    target, tracker = problem.target, Tracker()
-    if isinstance(target, MarchenkoPastur):
+    if not isinstance(problem.target, Discrete):
         raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
-    strengths = target.values[: check_integer("modes", modes, 1, target.d)]
+    if problem.model == "untied" or problem.token_law.d or problem.several_heads:
+        raise InputError("onsets are for one tied or direct head, on tokens with no covariance")
+    modes = check_integer("modes", modes, 1, problem.target.d)
+    if store is None:
+        return _search(problem, modes, scaled_decay)
+    request = {"points": [problem.columns()], "modes": modes, "scaled_decay": bool(scaled_decay)}
+
+    def compute() -> list[Row]:
+        return [{"onsets": _search(problem, modes, scaled_decay)}]
+
+    task = Task("onsets", request, compute, code_for("theory", [problem]))
+    return stored_rows(task, store)[0]["onsets"]
+
+
+def _search(problem: Problem, modes: int, scaled_decay: bool) -> Array:
+    target: Any = problem.target
+    strengths, tracker = target.values[:modes], Tracker()
 
     @cache
     def weakest_learned(log_alpha: float) -> float:
         alpha = math.exp(log_alpha)
         decay = problem.weight_decay * (math.sqrt(alpha / problem.alpha) if scaled_decay else 1)
         solution = solve_from(tracker, problem.replace(alpha=alpha, weight_decay=decay))
-        half = (solution.epsilon or 0.0) / 2
+        half = (solution.cut or 0.0) / 2
         delta = solution.delta
         return half + math.sqrt(half**2 - delta**2) if half > delta else delta
 

@@ -2,12 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from hdattention.model.problem import Problem
-from hdattention.theory.channel import Channel, Scores, label_variance, rule_for
-from hdattention.theory.ridgeless import root_in_delta, thresholds
-from hdattention.theory.scope import check_solvable
+import numpy as np
+
+from hdattention.model.problem import Problem, check_problem
+from hdattention.support.errors import InputError
+from hdattention.theory.channel.averages import Scores
+from hdattention.theory.priors.ridgeless import root_in_delta
+from hdattention.theory.scope import FEATURES, check_solvable, features, prior_for
 from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.thresholds import orbit_dimension
 
 
 @dataclass(frozen=True)
@@ -26,23 +31,54 @@ class BayesOptimal:
 def bayes_optimal(problem: Problem) -> BayesOptimal:
     """The least errors that any estimator can reach on this data. The student plays no part.
 
-    The mse e solves 2ᾱδ² = e + Δ/2 with e = δ² − (4π²/3) δ⁴ ∫ μ_δ³.
+    The mse e solves 2ᾱδ² = e + Δ/2, where e is also the least error with which S0 can be told from
+    S0 + δZ. It is for one symmetric head on Gaussian tokens, with the square or the linear loss.
     """
-    problem = problem.replace(model="tied", beta=problem.target_beta)
+    problem = _without_student(check_problem(problem))
     check_solvable(problem)
-    Q, K = label_variance(problem), 2 * problem.alpha * problem.constraints
-    if problem.noise == 0 and problem.alpha >= (thresholds(problem).bayes_recovery or 0):
+    target: Any = problem.target
+    Q, revealed = target.second_moment + problem.noise / 2, 2 * problem.alpha * problem.constraints
+    if problem.noise == 0 and problem.alpha >= orbit_dimension(target) / problem.constraints:
         return BayesOptimal(0.0, 0.0)
 
-    def denoising_error(delta: float) -> float:
-        cubed = Convolution(problem.target, delta).cubed_density()
-        return max(delta**2 - 4 * math.pi**2 / 3 * delta**4 * cubed, 0.0)
+    def surplus(delta: float) -> float:
+        error = _denoising_error(Convolution(target, delta))
+        return (error + problem.noise / 2) / delta**2 - revealed
 
-    delta = root_in_delta(
-        lambda delta: (denoising_error(delta) + problem.noise / 2) / delta**2 - K, math.sqrt(Q / K)
-    )
-    mse = denoising_error(delta)
+    mse = _denoising_error(Convolution(target, root_in_delta(surplus, math.sqrt(Q / revealed))))
     # Two draws from the posterior are twice as far apart, in mean square, as one from their mean.
-    m = problem.target.second_moment - mse
-    scores = Scores(m / Q, (mse + problem.noise / 2) * (Q + m) / Q)
-    return BayesOptimal(mse, Channel(problem, rule_for(problem, scores, 3)).test_error(scores) / 2)
+    m = target.second_moment - mse
+    prior, scores = prior_for(problem), Scores(m / Q, (mse + problem.noise / 2) * (Q + m) / Q)
+    return BayesOptimal(mse, prior.channel(prior.rule(scores, 3)).test_error(scores) / 2)
+
+
+def _without_student(problem: Problem) -> Problem:
+    beyond = features(problem.replace(heads=1)) - {"loss", "mask", "seq2seq", "ridgeless"}
+    reasons = [words for name, words in FEATURES.items() if name in beyond]
+    reasons += ["the cross-entropy"] * (problem.loss == "cross_entropy")
+    reasons += ["a target that is not semidefinite"] * (not problem.target.semidefinite)
+    if reasons:
+        raise InputError(
+            f"the Bayes floor is not known for {' and '.join(reasons)}; it is for one symmetric "
+            "head on Gaussian tokens, with the square or the linear loss"
+        )
+    return problem.replace(model="tied", heads=1, beta=problem.target_beta)
+
+
+def _denoising_error(law: Convolution) -> float:
+    """By whichever of two equal formulas cancels less.
+
+    Under weak noise it is δ² − (4π²/3) δ⁴ ∫ μ_δ³. Under strong noise it is the variance of μ0 less
+    that of the best estimate, ξ = Im(wG)/Im G.
+    """
+    mean, noise = law.target.mean, law.delta**2
+    variance = max(law.target.second_moment - mean**2, 0.0)
+    cubed = explained = 0.0
+    for w, G, dx in law.quadrature():
+        density = -G.imag / np.pi
+        cubed += dx @ density**3
+        explained += (dx * density) @ (w.real + w.imag * G.real / G.imag - mean) ** 2
+    error = (
+        variance - explained if noise > variance else noise - 4 / 3 * (np.pi * noise) ** 2 * cubed
+    )
+    return float(np.clip(error, 0, variance))

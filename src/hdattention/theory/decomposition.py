@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdattention.model.targets import Eigenvalues
 from hdattention.support.errors import InputError
-from hdattention.theory.channel import Channel, Scores
+from hdattention.theory.scope import prior_for
 from hdattention.theory.solution import Solution
-from hdattention.theory.spectra.convolution import Convolution
-from hdattention.theory.spectra.integrals import threshold
+from hdattention.theory.spectra.convolution import semicircle
+from hdattention.theory.spectra.integrals import moments
 from hdattention.theory.spectrum import learned_spectrum
 
 
@@ -46,23 +45,31 @@ class Decomposition:
 def decompose(solution: Solution) -> Decomposition:
     """Split the test error of a tied solution whose target has a few strong modes.
 
-    The split is approximate. It is good when ε is above δ; far below, the bulk carries signal
+    The split is approximate. It is good for ε above 1.4δ; far below, the bulk carries signal
     and the terms overshoot, which shows as a large negative remainder.
     """
-    modes = learned_spectrum(solution).modes
+    spectrum = learned_spectrum(solution)
     problem, delta, epsilon = solution.problem, solution.delta, solution.epsilon
-    if epsilon is None:
-        raise InputError("model must be tied to decompose the error, not 'direct'")
+    if problem.model != "tied":
+        raise InputError(f"model must be tied to decompose the error, not {problem.model!r}")
+    if problem.inputs != "gaussian" or problem.several_heads or solution.modes:
+        raise InputError("decompose is for one head on Gaussian tokens, solved with modes=0")
+    if epsilon is None or solution.cut != epsilon:
+        raise InputError(
+            f"width must be above the rank to decompose the error, not {problem.width:g}"
+        )
+    modes = spectrum.modes
     hidden, s = (modes.strength[modes.learned == flag].to_numpy() for flag in (False, True))
     height = s + delta**2 / s - epsilon
-    over = threshold(Convolution(Eigenvalues([0, 0]), delta), epsilon).J if delta else 0.0
+    over = moments(semicircle(delta), epsilon).J if delta else 0.0
     under = np.sum(hidden**2) / len(modes)
     approx = np.sum((delta**2 / s - epsilon) ** 2 + 2 * height * delta**2 / s) / len(modes)
 
-    channel = Channel(problem, solution._rule)
+    # These are small differences, so they need the very nodes that were used.
+    channel = prior_for(problem).channel(tuple(solution._arrays["rule"].tolist()))
 
     def error(scale: float, extra: float = 0.0) -> float:
-        return channel.test_error(Scores.along_target(problem, scale, extra))
+        return channel.test_error(channel.along_target(scale, extra))
 
     best_scale, floor = channel.floor
     nudge = 1e-6 / problem.beta**2

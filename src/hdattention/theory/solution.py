@@ -5,61 +5,87 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hdattention.model.problem import Problem
-from hdattention.theory.nodes import Rule
+from hdattention.support.arrays import Array
+from hdattention.theory.caveats import Caveat, columns
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution:
     """The minimiser Ŝ = η·ReLU(S0 + δZ − ε) in the limit of large d.
 
-    A field that does not apply is None.
+    A field that does not apply is None: an untied student has no single η, δ or ε. If the tokens
+    have a covariance C, then S stands for C^½ S C^½ throughout.
 
     Attributes:
         problem: the problem that was solved.
+        modes: how many of the target's strongest modes were kept non-Gaussian.
         test_error: the mean loss on fresh samples with fresh label noise.
         train_loss: the objective at its minimum, over d².
         mse: ‖Ŝ − S0‖²/d.
-        m: Tr(Ŝ S0)/d.
-        q: Tr Ŝ²/d.
-        sigma: Σ, the response of a sample's scores. None where it is infinite, in an exact fit.
+        m: Tr(Ŝᵀ S0)/d.
+        q: ‖Ŝ‖²/d.
+        sigma: Σ, the response of a sample's scores (if untied, of their symmetric part). None
+            where it is infinite, in an exact fit.
         eta: η, the scale of Ŝ. For the direct model Ŝ = η·(S0 + δZ).
         delta: δ, the strength of the noise that finite data leave.
-        epsilon: ε, the threshold on eigenvalues. None for the direct model.
+        epsilon: ε, the threshold on eigenvalues; under a covariance, its mean over directions.
+            None for the direct model.
         rank: the rank of Ŝ over d.
         weight_error: E_w = ‖Ŝ/η − S0‖²/d.
         excess_error: the test error less that of the best multiple of S0.
-        residual: the largest relative change of δ, m̂ and η under one undamped iteration.
-        replicon: the fixed point is stable if this is below 1. None after perfect recovery.
+        residual: the largest relative change of the unknowns under one undamped iteration.
+        replicon: the fixed point is stable if this is below 1. None after perfect recovery, and
+            for narrow or untied students.
         jump_share: the part of Σ̂ owed to jumps between minima; above 1% it is a caveat.
-        quadrature_error: the estimated largest relative error that the nodes leave in m, q, Σ,
-            the test error and the train loss.
-        caveats: plain sentences, empty where the theory applies.
+        quadrature_error: the estimated largest relative error in m, q, Σ, the test error and the
+            train loss: that of the nodes, plus `sampling_error`.
+        caveats: plain sentences, none where the theory applies. Each has a `kind`.
+        cut: eigenvalues of S0 + δZ below this are dropped. It is ε, or more if the student is
+            narrow, whose spectrum then has the gap η·(cut − ε).
+        sampling_error: the change on another sample of the random matrices, for the theories
+            that draw some; otherwise 0.
     """
 
     problem: Problem
+    modes: int
     test_error: float
     train_loss: float
     mse: float
-    m: float
-    q: float
+    m: Any
+    q: Any
     sigma: float | None
-    eta: float
-    delta: float
-    epsilon: float | None
+    eta: Any = None
+    delta: Any = None
+    epsilon: float | None = None
     rank: float
-    weight_error: float
+    weight_error: float | None = None
     excess_error: float
     residual: float
     replicon: float | None
     jump_share: float
     quadrature_error: float
-    caveats: tuple[str, ...]
-    # The decomposition takes small differences, so it needs the very nodes that were used.
-    _rule: Rule = field(repr=False, compare=False)
+    caveats: tuple[Caveat, ...]
+    cut: float | None = None
+    sampling_error: float
+    # The nodes that were used, and whatever else the learned spectrum needs.
+    _arrays: dict[str, Array] = field(repr=False, compare=False)
 
     def row(self) -> dict[str, Any]:
-        """The results as plain values, with the caveats as one string."""
-        return {name: getattr(self, name) for name in RESULTS} | {"caveats": " ".join(self.caveats)}
+        """The results as plain values. The caveats are one string, and their kinds another."""
+        return {name: getattr(self, name) for name in _FIELDS} | columns(self.caveats)
+
+    def record(self) -> dict[str, Any]:
+        """A row from which `restore` makes the solution again."""
+        hidden = {f"_{name}": array for name, array in self._arrays.items()}
+        return self.row() | hidden | {"_caveats": [[each, each.kind] for each in self.caveats]}
+
+    @classmethod
+    def restore(cls, problem: Problem, modes: int, record: dict[str, Any]) -> "Solution":
+        hidden = {name[1:]: value for name, value in record.items() if name.startswith("_")}
+        caveats = tuple(Caveat(*pair) for pair in hidden.pop("caveats"))
+        results = {name: record[name] for name in _FIELDS} | {"caveats": caveats}
+        return cls(problem=problem, modes=modes, _arrays=hidden, **results)
 
 
-RESULTS = tuple(item.name for item in dataclasses.fields(Solution))[1:-1]
+_FIELDS = tuple(item.name for item in dataclasses.fields(Solution))[2:-1]
+RESULTS = (*_FIELDS, "caveat_kinds")

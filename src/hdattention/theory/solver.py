@@ -1,58 +1,41 @@
-"""`solve`: the fixed point to a stated residual and accuracy, with its diagnostics."""
+"""The fixed point to a stated residual and accuracy, with its diagnostics."""
+
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from hdattention.model.problem import Problem
-from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.channel import Channel, label_variance, rule_for
+from hdattention.theory import accuracy as errors
+from hdattention.theory import caveats
 from hdattention.theory.continuation import Tracker
-from hdattention.theory.fixed_point import Equations, OutOfBudget, Point, newton_step
-from hdattention.theory.nodes import finest_level
-from hdattention.theory.prior import LearnedMap
-from hdattention.theory.ridgeless import interpolator
-from hdattention.theory.scope import JUMP_LIMIT, caveats, check_accuracy, check_solvable
+from hdattention.theory.equations import Equations, OutOfBudget, Trial
+from hdattention.theory.priors.base import Learned, Prior
 from hdattention.theory.solution import Solution
 
-RESIDUAL = 1e-6
 JUMP_RESIDUAL = 1e-4
-_AIM = 3e-7
+_AIM = 0.3  # of the prior's tolerance
 _MANY_JUMPS = 0.1
 
 
-def solve(problem: Problem, *, accuracy: float | None = None) -> Solution:
-    """Solve state evolution for `problem`. The result is deterministic.
-
-    Args:
-        problem: a tied or direct problem. `weight_decay=0` is the limit from above.
-        accuracy: the largest `quadrature_error` to accept. By default the solver aims at 1e-3
-            for T = 2 and 3e-3 beyond, within a bounded effort, and reports what it reached.
-
-    Raises:
-        ConvergenceError: if the residual stays above 1e-6 (1e-4 where the jump share is above
-            1%), or if an `accuracy` that was asked for is out of reach.
-    """
-    return solve_from(Tracker(), problem, accuracy)
-
-
 def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None) -> Solution:
-    """`solve`, started from what `tracker` has seen."""
-    check_solvable(problem)
-    accuracy = check_accuracy(accuracy)
+    """Solve a problem that has been checked, starting from what `tracker` has seen."""
     try:
-        if label_variance(problem) == 0:  # nothing to learn and no noise to fit, whatever λ is
-            exact = interpolator(problem.replace(weight_decay=0))
-        else:
-            exact = interpolator(problem) if problem.weight_decay == 0 else None
+        prior = tracker.prior(problem)
+        # With nothing to learn and no noise to fit, Ŝ = 0 fits exactly whatever λ is.
+        empty = problem.target.second_moment == problem.noise == 0
+        exact = prior.exact_fit() if problem.weight_decay == 0 or empty else None
         if exact:
-            solution = _exact_fit(problem, *exact, accuracy)
+            solution = _exact_fit(prior, *exact, accuracy)
         else:
             solution = _lowest_fixed_point(tracker, problem, accuracy)
-        if _stalled(solution):
+        if _stalled(solution, prior):
             raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
         if accuracy is not None and solution.quadrature_error > accuracy:
+            what = "nodes and sampled matrices" if prior.samples else "nodes"
             raise ConvergenceError(
-                f"the finest nodes reach an accuracy of {solution.quadrature_error:.1e}, "
+                f"the finest {what} reach an accuracy of {solution.quadrature_error:.1e}, "
                 f"not {accuracy:g}"
             )
     except (ConvergenceError, OutOfBudget) as error:
@@ -63,8 +46,9 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
     return solution
 
 
-def _stalled(solution: Solution) -> bool:
-    return solution.residual > (JUMP_RESIDUAL if solution.jump_share > JUMP_LIMIT else RESIDUAL)
+def _stalled(solution: Solution, prior: Prior) -> bool:
+    among_jumps = solution.jump_share > caveats.JUMP_LIMIT
+    return solution.residual > max(prior.tolerance, JUMP_RESIDUAL * among_jumps)
 
 
 def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
@@ -73,185 +57,134 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
     It is no minimum, but Newton's method does not know. So where jumps abound, also follow the
     solution down from a larger weight decay, where it is unique, and keep the lower of the two.
     """
-    found = _fixed_point(tracker, problem, accuracy)
+    found, prior = _fixed_point(tracker, problem, accuracy), tracker.prior(problem)
     if found.jump_share < _MANY_JUMPS:
         return found
     tracker.forget()
     tracker.grant(problem)
     try:
         reached = tracker.approach(problem, 1)
-        if reached.learned.q > 0.8 * found.q:
+        if np.sum(reached.learned.q) > 0.8 * np.sum(found.q):
             return found
         other = _fixed_point(tracker, problem, accuracy)
     except (ConvergenceError, OutOfBudget):
         tracker.forget()
         return found
-    return min(found, other, key=lambda solution: (_stalled(solution), solution.train_loss))
+    return min(found, other, key=lambda solution: (_stalled(solution, prior), solution.train_loss))
 
 
 def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
     """Solve on finer and finer nodes, until the next finer ones would change little."""
-    aim = accuracy or (1e-3 if problem.tokens == 2 else 3e-3)
-    last = 3 if problem.tokens == 2 else 2
-    if accuracy:
-        last = finest_level(problem.tokens) - (problem.tokens == 2)
-    level = 1
+    prior = tracker.prior(problem)
+    aim, last = errors.effort(prior, accuracy)
+    level, precision = 1, _AIM * prior.tolerance
     tracker.grant(problem, 30 if accuracy else 1)
-    point, equations = tracker.warm(problem, level, _AIM) or _first_point(tracker, problem)
+    trial, equations = tracker.warm(problem, level, precision) or _first(
+        tracker, problem, precision
+    )
     best = None
     try:
         while True:
-            if best and level == last and not accuracy and _among_jumps(point, equations.channel):
-                # There the next finer nodes would cost more than all the rest, so look back.
-                error = _distance(_results(*best[:2]), _results(point, equations.channel))
-            else:
-                # Large Sobol rules are judged by a twin, at a quarter of the cost of a finer rule.
-                twin = problem.tokens > 2 and level > 2
-                judge = tracker.equations(problem, point.learned.scores, level + (not twin), twin)
-                error = _quadrature_error(tracker, point, equations, judge)
-            if point.residual <= JUMP_RESIDUAL:
-                tracker.remember(point)
-            if best is None or point.residual <= max(RESIDUAL, best[0].residual):
-                best = point, equations.channel, error
-            if level >= last or (error <= aim and point.residual <= RESIDUAL):
+            coarser = best[:2] if best and level == last and not accuracy else None
+            error = errors.of_nodes(tracker, trial, equations, level, coarser)
+            if trial.residual <= JUMP_RESIDUAL:
+                tracker.remember(trial)
+            if best is None or trial.residual <= max(prior.tolerance, best[0].residual):
+                best = trial, equations, error
+            if level >= last or (error <= aim and trial.residual <= prior.tolerance):
                 break
             level += 1
-            point, equations = tracker.polish(point, level, _AIM)
+            trial, equations = tracker.polish(trial, level, precision)
     except (ConvergenceError, OutOfBudget):
         if best is None:  # otherwise the coarser solution stands, with its larger error
             raise
-    return _diagnose(*best)
+    return _diagnose(tracker, *best)
 
 
-def _among_jumps(point: Point, channel: Channel) -> bool:
-    return point.sigma > 0 and channel.stability(point.learned.scores, point.sigma)[1] > JUMP_LIMIT
-
-
-def _diagnose(point: Point, channel: Channel, error: float) -> Solution:
-    learned = point.learned
-    replicon, jump_share = 0.0, 0.0
-    if point.sigma:
-        norm, jump_share = channel.stability(learned.scores, point.sigma)
-        response = point.sigma / learned.stats.K
-        replicon = 2 * learned.problem.alpha * norm * response**2 * learned.squared_slope()
-    return _report(
-        learned,
-        channel,
-        train_loss=_train_loss(point, channel),
-        sigma=point.sigma,
-        residual=point.residual,
-        replicon=replicon,
-        jump_share=jump_share,
-        error=error,
-    )
-
-
-def _first_point(tracker: Tracker, problem: Problem) -> tuple[Point, Equations]:
+def _first(tracker: Tracker, problem: Problem, precision: float) -> tuple[Trial, Equations]:
     """A solution on level 1. Coarse nodes can hide it, or invent one: then start on finer ones."""
     for level in (0, 1):
         try:
-            point, equations = tracker.polish(tracker.rough(problem, level), 1, _AIM)
+            trial, equations = tracker.polish(tracker.rough(problem, level), 1, precision)
         except ConvergenceError:
             if level == 1:
                 raise
         else:
-            if point.residual < 0.01:
+            if trial.residual < 0.01:
                 break
-    return point, equations
+    return trial, equations
 
 
-def _quadrature_error(tracker: Tracker, point: Point, used: Equations, finer: Equations) -> float:
-    """How far one Newton step towards the solution on other, `finer` nodes moves the results."""
-    if not point.sigma:
-        moved = finer.zero_phase() or point
-        return _distance(_results(point, used.channel), _results(moved, finer.channel))
-    probe = finer.at(point.x)
-    if tracker.jacobian is None:
-        tracker.jacobian = used.jacobian(point)
-    if probe is None or tracker.jacobian is None:
-        return 1.0
-    before = _results(point, used.channel)
-    # To first order, the change of nodes and the step add up, so the cheap nodes can take the step.
-    stepped = used.at(point.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
-    if stepped is None:
-        return 1.0
-    step = _results(stepped, used.channel) - before
-    return _distance(before, _results(probe, finer.channel) + step)
-
-
-def _results(point: Point, channel: Channel) -> Array:
-    learned = point.learned
-    m = learned.m if learned.problem.target.second_moment else 0.0
-    test_error = channel.test_error(learned.scores)
-    return np.array([m, learned.q, point.sigma, test_error, _train_loss(point, channel)])
-
-
-def _distance(first: Array, second: Array) -> float:
-    return float(np.max(np.abs(first - second) / np.maximum(np.abs(second), 1e-300)))
-
-
-def _train_loss(point: Point, channel: Channel) -> float:
-    learned = point.learned
-    return learned.problem.alpha * channel.fit(learned.scores, point.sigma) + learned.penalty
+def _diagnose(tracker: Tracker, trial: Trial, equations: Equations, error: float) -> Solution:
+    learned, channel = trial.learned, equations.channel
+    replicon: float | None = 0.0
+    jump_share = 0.0
+    if learned.sigma:
+        norm, jump_share = channel.stability(learned.scores, learned.sigma)
+        factor = learned.sensitivity()
+        replicon = None if factor is None else 2 * learned.prior.problem.alpha * norm * factor
+    return _report(
+        learned,
+        equations.rule,
+        channel,
+        error,
+        train_loss=errors.train_loss(learned, channel),
+        sigma=learned.sigma,
+        residual=trial.residual,
+        replicon=replicon,
+        jump_share=jump_share,
+        sampling_error=errors.of_sampling(tracker, trial, equations),
+    )
 
 
 def _exact_fit(
-    problem: Problem, fit: LearnedMap, residual: float, accuracy: float | None
+    prior: Prior, learned: Learned, residual: float, replicon: float | None, accuracy: float | None
 ) -> Solution:
     """Report an interpolator. Only its test error needs nodes."""
-    learned = LearnedMap(problem, fit.law, fit.epsilon, fit.eta)
-    scores = learned.scores
-    for level in range(2, finest_level(problem.tokens)):
-        channel, finer = (Channel(problem, rule_for(problem, scores, level + i)) for i in (0, 1))
-        error = _distance(*(np.array(each.test_error(scores)) for each in (channel, finer)))
+    rules = [
+        prior.rule(learned.scores, level) for level in range(2, errors.finest_level(prior) + 1)
+    ]
+    finer = prior.channel(rules[0])
+    for rule, next_rule in pairwise(rules):  # noqa: B007
+        channel, finer = finer, prior.channel(next_rule)
+        error = errors.distance(*(each.test_error(learned.scores) for each in (channel, finer)))
         if error <= (accuracy or 1e-3):
             break
-    K = 2 * problem.alpha * problem.constraints
-    replicon = None
-    if learned.law.delta > 0:
-        replicon = K if learned.epsilon is None else learned.squared_slope() / K
     return _report(
         learned,
+        rule,
         channel,
+        error,
         train_loss=0.0,
         sigma=None,
         residual=residual,
         replicon=replicon,
         jump_share=0.0,
-        error=error,
+        sampling_error=0.0,
     )
 
 
 def _report(
-    learned: LearnedMap,
-    channel: Channel,
-    *,
-    train_loss: float,
-    sigma: float | None,
-    residual: float,
-    replicon: float | None,
-    jump_share: float,
-    error: float,
+    learned: Learned, rule: tuple[int, ...], channel: Any, error: float, **found: Any
 ) -> Solution:
-    test_error = channel.test_error(learned.scores)
+    test_error, floor = (
+        value if value > errors.ROUNDING else 0.0
+        for value in (channel.test_error(learned.scores), channel.floor[1])
+    )
+    doubts = [
+        *learned.caveats(),
+        *caveats.unstable(found["replicon"]),
+        *caveats.jumps(found["jump_share"]),
+        *caveats.inaccurate(error, found["sampling_error"]),
+    ]
+    found |= {"m": learned.m, "q": learned.q, "rank": learned.rank} | learned.results()
     return Solution(
-        problem=learned.problem,
+        problem=learned.prior.problem,
+        modes=learned.prior.modes,
         test_error=test_error,
-        train_loss=float(train_loss),
-        mse=float(learned.mse),
-        m=float(learned.m),
-        q=float(learned.q),
-        sigma=sigma,
-        eta=learned.eta,
-        delta=learned.law.delta,
-        epsilon=learned.epsilon,
-        rank=learned.stats.rank,
-        weight_error=learned.stats.error,
-        excess_error=test_error - channel.floor[1],
-        residual=residual,
-        replicon=replicon,
-        jump_share=jump_share,
-        quadrature_error=error,
-        caveats=caveats(learned.problem, learned.stats.rank, replicon, jump_share, error),
-        _rule=channel.rule,
+        excess_error=test_error - floor,
+        quadrature_error=error + found["sampling_error"],
+        caveats=tuple(doubts),
+        _arrays={"rule": np.array(rule, int)} | learned.arrays(),
+        **{name: float(v) if isinstance(v, np.floating) else v for name, v in found.items()},
     )

@@ -1,17 +1,22 @@
 """The eigenvalues of the learned map."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from hdattention.model.targets import MarchenkoPastur
-from hdattention.support.arrays import Array
+from hdattention.model.targets.discrete import Discrete
+from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError
 from hdattention.theory.solution import Solution
-from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.spectra.convolution import Atoms, Convolution
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MAX_OUTLIERS = 150
 _TINY_DELTA = 1e-9  # stands in for δ = 0, in units of the target's scale
@@ -20,20 +25,21 @@ _TINY_DELTA = 1e-9  # stands in for δ = 0, in units of the target's scale
 class LearnedSpectrum:
     """The law of the eigenvalues y of Ŝ: an atom at zero, and the density μ_δ(y/η + ε)/η.
 
-    The singular values of W/(pd)^¼ are √y. The direct model has no atom, and y can be negative.
+    The singular values of W/(pd)^¼ are √y. The direct model has no atom, and y can be negative. A
+    narrow student has a gap above its atom. For an untied one y are the singular values of Ŝ, and
+    the law is smoothed from one sampled matrix.
     """
 
     def __init__(self, solution: Solution) -> None:
-        if not isinstance(solution, Solution):
-            raise InputError(f"this takes the result of solve, not a {type(solution).__name__}")
         self._solution, self._eta = solution, solution.eta
-        target, delta = solution.problem.target, solution.delta
-        self._clipped = solution.epsilon is not None or delta == 0
-        self._shift = solution.epsilon or 0.0
+        self._target: Any = solution.problem.target
+        delta, blurred = solution.delta, solution._arrays.get("blurred")
+        self._shift, cut = solution.epsilon or 0.0, solution.cut
         if delta == 0:  # perfect recovery: the target's own law, with its zeros in the atom
-            delta = _TINY_DELTA * (target.second_moment**0.5 or 1)
-            self._shift = 2 * delta
-        self._law = Convolution(target, delta)
+            delta = _TINY_DELTA * (self._target.second_moment**0.5 or 1)
+            self._shift = cut = 2 * delta
+        self._cut = -np.inf if cut is None else cut
+        self._law = Convolution(self._target if blurred is None else Atoms(*blurred), delta)
 
     @property
     def atom(self) -> float:
@@ -42,28 +48,40 @@ class LearnedSpectrum:
 
     def pdf(self, y: ArrayLike) -> Array | float:
         """The density at y, without the atom: it integrates to 1 − atom."""
-        return self._evaluate(lambda x: self._law.pdf(x) / self._eta, y)
+        return self._evaluate(self._pdf, y)
 
     def cdf(self, y: ArrayLike) -> Array | float:
         """The share of eigenvalues at or below y, with the atom."""
-        return self._evaluate(self._law.cdf, y)
+        return self._evaluate(self._cdf, y)
 
     def _evaluate(self, function: Callable[[Array], Array], y: ArrayLike) -> Array | float:
-        points = np.asarray(y, dtype=float)
-        if np.isnan(points).any():
+        points = real_array(y)
+        if points is None or np.isnan(points).any():
             raise InputError("y must be a number, not NaN")
-        reach = self._law.top + 3 * self._law.delta
-        x = np.clip(points.ravel() / self._eta + self._shift, -reach, reach)
-        values = function(x).reshape(points.shape)
-        return np.where(self._clipped & (points < 0), 0.0, values)[()]
+        return function(points.ravel()).reshape(points.shape)[()]
+
+    def _pdf(self, y: Array) -> Array:
+        x = self._before(y)
+        return np.where(x < self._cut, 0.0, self._law.pdf(x) / self._eta)
+
+    def _cdf(self, y: Array) -> Array:
+        below = self._law.cdf(np.maximum(self._before(y), self._cut))
+        return np.where((y < 0) & (self._cut > -np.inf), 0.0, below)
+
+    def _before(self, y: Array) -> Array:
+        """The eigenvalue x of S0 + δZ that becomes y."""
+        low, high = self._law.support[[0, -1], [0, 1]]
+        margin = high - low + self._law.delta
+        return np.clip(y / self._eta + self._shift, low - margin, high + margin)
 
     @cached_property
     def support(self) -> list[tuple[float, float]]:
         """The intervals on which the density is positive, in ascending order."""
-        pieces = self._eta * (self._law.support - self._shift)
-        if self._clipped:
-            pieces = np.maximum(pieces[pieces[:, 1] > 0], 0)
-        return [(float(low), float(high)) for low, high in pieces]
+        pieces = self._law.support
+        # A narrow student's cut may sit at the very edge of a piece.
+        slack = 1e-6 * self._law.delta if self._cut > self._shift else 0.0
+        pieces = np.maximum(pieces[pieces[:, 1] > self._cut + slack], self._cut)
+        return [(float(low), float(high)) for low, high in self._eta * (pieces - self._shift)]
 
     @cached_property
     def outliers(self) -> Array:
@@ -72,20 +90,20 @@ class LearnedSpectrum:
         A mode s stands alone if δ² ∫ μ0(dt)/(s − t)² < 1 over the other modes t. It then lies at
         η(s + δ² ∫ μ0(dt)/(s − t) − ε). Marchenko–Pastur targets have none.
         """
-        target, variance = self._law.target, self._law.delta**2
-        if isinstance(target, MarchenkoPastur):
+        if not isinstance(self._target, Discrete):
             return np.empty(0)
-        positions, weights = target.atoms
-        found = []
-        for s in target.values[: min(_MAX_OUTLIERS, target.d // 2)]:
-            others = np.abs(positions - s) > 1e-9 * s
-            if weights[~others].sum() > max(0.05, 1.5 / target.d):  # a bulk of its own
+        _, positions, weights = self._law.target.law
+        d, variance, found = len(self._target.values), self._law.delta**2, []
+        seen = self._strengths if self._solution.problem.token_law.d is None else positions[::-1]
+        for s in seen[: min(_MAX_OUTLIERS, d // 2)]:
+            others = np.abs(positions - s) > 1e-9 * abs(s)
+            if weights[~others].sum() > max(0.05, 1.5 / d):  # a bulk of its own
                 break
             inverse = 1 / (s - positions[others])
-            y = self._eta * (s + variance * weights[others] @ inverse - self._shift)
-            if variance * weights[others] @ inverse**2 >= 1 or y <= 0:
+            x = s + variance * weights[others] @ inverse
+            if variance * weights[others] @ inverse**2 >= 1 or x <= max(self._cut, self._shift):
                 break
-            found.append(y)
+            found.append(self._eta * (x - self._shift))
         return np.array(found)
 
     @cached_property
@@ -93,26 +111,70 @@ class LearnedSpectrum:
         """A row for each target eigenvalue s, for a target whose eigenvalues are mostly near zero.
 
         Columns: `mode` (from 1), `strength` (s), `learned` (s > δ and s + δ²/s > ε), `eigenvalue`
-        (η(s + δ²/s − ε)) and `overlap` (1 − δ²/s²). The last two are 0 for a mode not learned.
+        (η(s + δ²/s − ε)) and `overlap` (1 − δ²/s²). The last two are 0 for a mode not learned. A
+        mode that was kept apart enters these formulas with the strength that the student sees.
         """
-        target, delta = self._law.target, self._solution.delta
-        if isinstance(target, MarchenkoPastur):
+        import pandas as pd
+
+        problem = self._solution.problem
+        if not isinstance(problem.target, Discrete):
             raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
-        s = target.values
+        if problem.model == "untied" or problem.token_law.d or problem.several_heads:
+            raise InputError("modes are for one tied or direct head, on tokens with no covariance")
+        s, delta = self._strengths, self._solution.delta
         ratio = np.divide(delta, s, out=np.ones(len(s)), where=s > delta)
-        height = s + delta * ratio - (self._solution.epsilon or 0.0)
-        learned = (s > delta) & (height > 0)
+        x = s + delta * ratio
+        learned = (s > delta) & (x > (self._solution.cut or 0.0))
         return pd.DataFrame(
             {
                 "mode": np.arange(1, len(s) + 1),
-                "strength": s,
+                "strength": problem.target.values,
                 "learned": learned,
-                "eigenvalue": np.where(learned, self._eta * height, 0.0),
+                "eigenvalue": np.where(learned, self._eta * (x - (self._solution.epsilon or 0)), 0),
                 "overlap": np.where(learned, 1 - ratio**2, 0.0),
             }
         )
 
+    @property
+    def _strengths(self) -> Array:
+        strong = self._solution._arrays.get("strong", np.empty(0))
+        return np.append(strong, self._target.values[len(strong) :])
+
+
+class SampledSpectrum(LearnedSpectrum):
+    """The law of a few hundred sampled values: a smooth curve through some of their quantiles."""
+
+    def __init__(self, solution: Solution) -> None:
+        from scipy.interpolate import PchipInterpolator
+
+        self._solution, self._target = solution, None
+        values = np.sort(solution._arrays["sample"].ravel())
+        count = min(round(solution.rank * len(values)), np.count_nonzero(values))
+        values = values[len(values) - count :]
+        self.support, self._curve = [], None
+        if count:
+            # Each value stands for the interval that reaches halfway to its neighbours.
+            padded = np.pad(
+                values if count > 1 else values * [0.99, 1.01], 1, "reflect", reflect_type="odd"
+            )
+            edges = np.maximum((padded[1:] + padded[:-1]) / 2, 0)
+            knots = np.unique(
+                np.linspace(0, len(edges) - 1, 2 + round(count**0.5)).round().astype(int)
+            )
+            shares = self.atom + solution.rank * knots / knots[-1]
+            self._curve = PchipInterpolator(edges[knots], shares, extrapolate=False)
+            self.support = [(float(edges[0]), float(edges[-1]))]
+
+    def _pdf(self, y: Array) -> Array:
+        return np.zeros(y.shape) if self._curve is None else np.nan_to_num(self._curve(y, 1))
+
+    def _cdf(self, y: Array) -> Array:
+        below = 1.0 if self._curve is None else self._curve(np.clip(y, *self.support[0]))
+        return np.where(y < 0, 0.0, below)
+
 
 def learned_spectrum(solution: Solution) -> LearnedSpectrum:
-    """The predicted spectrum of Ŝ at a solution, for either model."""
-    return LearnedSpectrum(solution)
+    """The predicted spectrum of Ŝ at a solution."""
+    if not isinstance(solution, Solution):
+        raise InputError(f"this takes the result of solve, not a {type(solution).__name__}")
+    return (SampledSpectrum if "sample" in solution._arrays else LearnedSpectrum)(solution)

@@ -12,4 +12,4 @@ LOSSES: dict[str, type[SampleLoss]] = {
     "linear": Linear,
 }
 
-__all__ = ["LOSSES", "Loss", "SampleLoss"]
+__all__ = ["LOSSES", "CrossEntropy", "Loss", "SampleLoss", "Square"]

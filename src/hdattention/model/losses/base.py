@@ -28,9 +28,9 @@ class SampleLoss:
         """Which keys each query sees, (T, T, 1)."""
         return np.tri(tokens, k=0 if self.causal else tokens, dtype=bool)[..., None]
 
-    def revealed(self, tokens: int) -> int:
-        """How many independent scores of a symmetric S a label fixes."""
-        return tokens * (tokens + 1) // 2
+    def revealed(self, tokens: int, symmetric: bool = True) -> int:
+        """How many independent scores a label fixes, if S is `symmetric` or if it is not."""
+        return tokens * (tokens + 1) // 2 if symmetric or self.causal else tokens**2
 
     def labels(self, target_logits: Array) -> Array:
         """What the learner is shown of β0 (H(S0) + ξ)."""
@@ -69,9 +69,11 @@ class AttentionLoss(SampleLoss):
 
     ignores_row_shifts = True
 
-    def revealed(self, tokens: int) -> int:
-        """Under the mask each row loses a constant. Without it, symmetry ties the T constants."""
-        return tokens * (tokens + 1) // 2 - (tokens if self.causal else 1)
+    def revealed(self, tokens: int, symmetric: bool = True) -> int:
+        """Each row loses a constant. With no mask, symmetry makes the T constants one."""
+        return super().revealed(tokens, symmetric) - (
+            1 if symmetric and not self.causal else tokens
+        )
 
     def labels(self, target_logits: Array) -> Array:
         return self.attention(target_logits)

@@ -1,8 +1,8 @@
 """The targets, a file each.
 
-All have `mean`, `second_moment`, `rank`, `sample`, `columns`, a `name` and their own dimension `d`,
-or None. A `Spectrum` is known to the theory by the law μ0 of its eigenvalues: `support`,
-`stieltjes` and `potential`.
+All have `mean`, `second_moment`, `rank`, `kurtosis`, `sample`, `columns`, a `name` and their own
+dimension `d`, or None. A `Spectrum` is known to the theory by the law μ0 of its eigenvalues:
+`support` and `law`.
 """
 
 from hdattention.model.targets.eigenvalues import Eigenvalues

@@ -41,16 +41,14 @@ class Discrete:
         """The pieces of μ0 in ascending order, a row (low, high) each."""
         return np.column_stack([self.atoms[0]] * 2)
 
-    def stieltjes(self, w: Array) -> tuple[Array, Array]:
-        """G0(w) = mean(1/(w − s_i)) and its derivative, for complex w with Im w ≥ 0."""
-        positions, weights = self.atoms
-        inverse = 1 / (np.asarray(w)[..., None] - positions)
-        return inverse @ weights, -(inverse * inverse) @ weights
+    @cached_property
+    def law(self) -> tuple[float, Array, Array]:
+        """μ0 as the kernels take it: no κ0, and the atoms."""
+        return 0.0, *self.atoms
 
-    def potential(self, w: Array) -> Array:
-        """∫ log(w − s) μ0(ds), for Im w > 0."""
-        positions, weights = self.atoms
-        return np.log(np.asarray(w)[..., None] - positions) @ weights
+    @cached_property
+    def kurtosis(self) -> float:
+        return kurtosis(self.values)
 
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target with these eigenvalues and uniformly random eigenvectors."""
@@ -58,6 +56,12 @@ class Discrete:
             raise InputError(f"d must be {len(self.values)}, the target's own dimension, not {d}")
         basis = np.linalg.qr(rng.standard_normal((d, d)))[0]
         return (basis * self.values) @ basis.T
+
+
+def kurtosis(values: Array) -> float:
+    """6 Σs⁴/(Σs²)², the excess kurtosis of a token's score with itself under these eigenvalues."""
+    squares = np.square(values / (np.abs(values).max() or 1))
+    return float(6 * squares @ squares / (squares.sum() ** 2 or 1))
 
 
 def _compress(values: Array) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ class MarchenkoPastur:
     kappa0: float
     name: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 
+    kurtosis: ClassVar[float] = 0.0
     symmetric: ClassVar[bool] = True
     semidefinite: ClassVar[bool] = True
 
@@ -51,20 +52,10 @@ class MarchenkoPastur:
         """The pieces of μ0 in ascending order, a row (low, high) each."""
         return np.array([(0.0, 0.0), self.bulk] if self.kappa0 < 1 else [self.bulk])
 
-    def stieltjes(self, w: Array) -> tuple[Array, Array]:
-        """G0(w) = ∫ μ0(ds)/(w − s) and its derivative, for complex w with Im w ≥ 0."""
-        (a, b), r = self.bulk, self.mean
-        root = np.sqrt(w - a) * np.sqrt(w - b)
-        plus, minus = w + 1 / r - r + root, w + 1 / r - r - root
-        # plus · minus = 4w/r: dividing by the larger keeps the digits near the atom at zero.
-        stable = np.abs(plus) >= np.abs(minus)
-        G = np.where(stable, 2, r * minus) / np.where(stable, plus, 2 * w)
-        return G, -G * (1 - G / r) / root
-
-    def potential(self, w: Array) -> Array:
-        """∫ log(w − s) μ0(ds), for Im w > 0."""
-        G = self.stieltjes(w)[0]
-        return w * G - 1 - np.log(G) + self.kappa0 * np.log(1 - G / self.mean)
+    @cached_property
+    def law(self) -> tuple[float, Array, Array]:
+        """μ0 as the kernels take it: κ0, the ends of the bulk, and no atoms."""
+        return self.kappa0, np.array(self.bulk), np.empty(0)
 
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target, with p0 = κ0 d rounded."""

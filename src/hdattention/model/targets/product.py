@@ -19,6 +19,7 @@ class Product:
     d: ClassVar[None] = None
     mean: ClassVar[float] = 0.0
     second_moment: ClassVar[float] = 1.0
+    kurtosis: ClassVar[float] = 0.0
     symmetric: ClassVar[bool] = False
     semidefinite: ClassVar[bool] = False
 

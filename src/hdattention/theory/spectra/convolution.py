@@ -1,148 +1,112 @@
 """The law μ_δ = μ0 ⊞ semicircle(δ) of S0 + δZ, by subordination: x = w + δ² G0(w), G(x) = G0(w)."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import roots_legendre
 
-from hdattention.model.targets import Target
+from hdattention.model.targets import Spectrum
+from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
+from hdattention.theory.spectra import kernels
 
-# Real x is lifted by this fraction of δ. Above the axis the equation has one root with Im w > 0,
-# so a root that is found is the right one.
-_LIFT = 1e-13
-_BLOCK = 2000
+_FAILED = "the free convolution did not converge"
+
+
+class Atoms(Discrete):
+    """A law with these weights at these positions, which may be negative."""
+
+    def __init__(self, positions: Array, weights: Array | None = None) -> None:
+        order = np.argsort(positions)
+        weights = np.full(len(order), 1 / len(order)) if weights is None else weights[order]
+        self.atoms = positions[order], weights
 
 
 @dataclass(frozen=True)
 class Convolution:
     """μ_δ for one target and one δ > 0."""
 
-    target: Target
+    target: Spectrum | Atoms
     delta: float
 
-    def position(self, w: Array) -> Array:
-        """x(w) = w + δ² G0(w)."""
-        return w + self.delta**2 * self.target.stieltjes(w)[0]
-
-    def subordinate(self, x: Array) -> Array:
-        """The w in the upper half plane with x(w) = x, for a 1-d array with Im x ≥ 0."""
-        if len(x) > _BLOCK:
-            return np.concatenate([self.subordinate(part) for part in np.array_split(x, 2)])
-        x = x.real + 1j * np.maximum(x.imag, _LIFT * self.delta)
-        w, stuck = self._newton(x, x + 1j * self.delta, 16)
-        if stuck.size:
-            # Far above the axis w ≈ x. Come down from there in steps that Newton can follow.
-            goal, height = x[stuck], 2 * self.delta
-            path = goal + 1j * height
-            while height > _LIFT * self.delta:
-                path = self._newton(goal + 1j * height, path, 4)[0]
-                height /= 4
-            w[stuck], stuck = self._newton(goal, path, 60)
-            if stuck.size:
-                raise ConvergenceError(f"free convolution failed at x = {goal[stuck[0]].real:g}")
+    def subordinate(self, x: float) -> complex:
+        """The w in the upper half plane that belongs to x."""
+        w = kernels.subordinate(self.target.law, float(self.delta), complex(x))
+        if math.isnan(w.real):
+            raise ConvergenceError(_FAILED)
         return w
 
-    def _newton(self, x: Array, w: Array, steps: int) -> tuple[Array, Array]:
-        """Newton's method kept above the axis. Returns w and the indices not yet converged."""
-        w, active = w.copy(), np.arange(len(x))
-        for _ in range(steps):
-            here, goal = w[active], x[active]
-            G, slope = self.target.stieltjes(here)
-            miss = here + self.delta**2 * G - goal
-            slope = 1 + self.delta**2 * slope
-            moved = here - miss / slope
-            w[active] = moved.real + 1j * np.maximum(np.abs(moved.imag), goal.imag)
-            allowed = 1e-11 * self.delta + 1e-15 * np.abs(goal) * (1 + np.abs(slope))
-            active = active[~((np.abs(miss) <= allowed) & (moved.imag > 0))]
-            if not active.size:
-                break
-        return w, active
+    def transform(self, x: Array) -> tuple[Array, Array]:
+        """w and G(x), for a 1-d array with Im x ≥ 0."""
+        w, G = kernels.transform(self.target.law, float(self.delta), np.array(x, complex))
+        if np.isnan(w).any():
+            raise ConvergenceError(_FAILED)
+        return w, G
 
     def pdf(self, x: Array) -> Array:
-        G = self.target.stieltjes(self.subordinate(x))[0]
-        return np.where(inside(x, self.support), -G.imag / np.pi, 0.0)
+        inside = np.searchsorted(self.support.ravel(), x) % 2 == 1
+        return np.where(inside, -self.transform(x)[1].imag / np.pi, 0.0)
 
     def cdf(self, x: Array) -> Array:
-        """1 − Im[∫ log(w − s) μ0(ds) + δ² G²/2]/π: the bracket is a primitive of G(x)."""
-        w = self.subordinate(x)
-        primitive = self.target.potential(w) + (self.delta * self.target.stieltjes(w)[0]) ** 2 / 2
-        return np.clip(1 - primitive.imag / np.pi, 0, 1)
+        return np.clip([self._share_below(float(point)) for point in x], 0, 1)
 
-    def _crowding(self, u: Array) -> Array:
-        """δ² ∫ μ0(ds)/(u − s)² for real u off supp μ0. x(u) is off supp μ_δ where this is ≤ 1."""
-        return -(self.delta**2) * self.target.stieltjes(u + 0j)[1].real
+    def quantile(self, share: float, low: float | None = None) -> float:
+        """The x with F(x) = `share`, or `low` if F is larger there already."""
+        low = self.target.support[0, 0] - 2.1 * self.delta if low is None else low
+        if self._share_below(low) >= share - 1e-10:
+            return low
+        high = self.top + 0.1 * self.delta
+        # The slack stops the search at a definite point, the far end, of a gap with this share.
+        return brentq(
+            lambda x: self._share_below(x) - share - 1e-12, low, high, xtol=1e-11 * self.delta
+        )
 
-    def _outer_edge(self, end: float, side: int) -> float:
-        """The u beyond the `end` of supp μ0, on that `side`, where the crowding falls to 1."""
+    def _share_below(self, x: float) -> float:
+        share = kernels.share_below(self.target.law, float(self.delta), float(x))
+        if math.isnan(share):
+            raise ConvergenceError(_FAILED)
+        return share
 
-        def excess(log_distance: float) -> float:
-            return float(np.log(self._crowding(np.array(end + side * np.exp(log_distance)))))
-
-        near = np.log(max(4e-15 * abs(end), 1e-30 * self.delta))
-        far = np.log(1.01 * self.delta)
-        if far <= near or excess(near) <= 0:
-            return float(end + side * np.exp(near))
-        return float(end + side * np.exp(brentq(excess, near, far, xtol=1e-8)))
-
-    @cached_property
-    def top_preimage(self) -> float:
-        return self._outer_edge(self.target.support[-1, 1], 1)
+    def _edge(self, end: float, reach: float) -> tuple[float, float]:
+        return kernels.edge(self.target.law, float(self.delta), float(end), float(reach))
 
     @cached_property
+    def top_edge(self) -> tuple[float, float]:
+        """The top edge of μ_δ, as w and as x."""
+        return self._edge(self.target.support[-1, 1], 1.01 * self.delta)
+
+    @property
     def top(self) -> float:
-        """The top edge of μ_δ."""
-        return float(self.position(np.array(self.top_preimage + 0j)).real)
+        return self.top_edge[1]
 
     @cached_property
     def support(self) -> Array:
         """The pieces of μ_δ in ascending order, a row (low, high) each."""
         pieces = self.target.support
-        low, high = pieces[:-1, 1], pieces[1:, 0]
-        wide = high - low > 1e-9 * high
-        low, high = low[wide], high[wide]
-        # The crowding is convex in each gap of μ0: the gap survives if its minimum is under 1.
-        probe = 1e-6 * (high - low)
-        middle = _bisect(
-            lambda u: self._crowding(u + probe) > self._crowding(u - probe), low, high, 16
-        )
-        survives = self._crowding(middle) < 1
-        low, middle, high = low[survives], middle[survives], high[survives]
-        ends = _bisect(lambda u: self._crowding(u) < 1, low, middle, 36)
-        starts = _bisect(lambda u: self._crowding(u) > 1, middle, high, 36)
-        u = np.column_stack(
-            [
-                np.append(self._outer_edge(pieces[0, 0], -1), starts),
-                np.append(ends, self.top_preimage),
-            ]
-        )
-        return self.position(u + 0j).real
+        edges = [self._edge(pieces[0, 0], -1.01 * self.delta)[1]]
+        for (_, low), (high, _) in pairwise(pieces):
+            if high - low > 1e-13 * abs(high):
+                u = kernels.opening(self.target.law, float(self.delta), low, high)
+                if not math.isnan(u):
+                    edges += [self._edge(end, u - end)[1] for end in (low, high)]
+        return np.reshape([*edges, self.top], (-1, 2))
 
-    def cubed_density(self) -> float:
-        """∫ μ_δ(x)³ dx. On each piece x = centre − radius·cos θ absorbs the square-root edges."""
-        total = 0.0
+    def quadrature(self) -> Iterator[tuple[Array, Array, Array]]:
+        """w, G and the weights dx on each piece. x = centre − radius·cos θ absorbs its edges."""
         for low, high in self.support:
             radius = (high - low) / 2
             nodes, weights = roots_legendre(200 if radius > self.delta / 2 else 24)
             theta = np.pi * (nodes + 1) / 2
-            density = self.pdf(low + radius * (1 - np.cos(theta)))
-            total += np.pi / 2 * radius * weights @ (np.sin(theta) * density**3)
-        return float(total)
+            w, G = self.transform(low + radius * (1 - np.cos(theta)))
+            yield w, G, np.pi / 2 * radius * weights * np.sin(theta)
 
 
-def inside(x: Array, pieces: Array) -> Array:
-    """Whether each x lies in one of the ascending intervals `pieces`."""
-    return np.searchsorted(pieces.ravel(), x) % 2 == 1
-
-
-def _bisect(passed: Callable[[Array], Array], low: Array, high: Array, steps: int) -> Array:
-    """Where `passed` turns from false to true, in every interval at once."""
-    for _ in range(steps if low.size else 0):
-        middle = (low + high) / 2
-        beyond = passed(middle)
-        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
-    return (low + high) / 2
+def semicircle(delta: float) -> Convolution:
+    """The law of δZ alone."""
+    return Convolution(Atoms(np.zeros(1)), delta)

@@ -1,10 +1,9 @@
-"""Integrals of μ_δ above a threshold ε, as contour integrals that need no support edges.
+"""Integrals of μ_δ above a cut, as contour integrals that need no support edges.
 
-For f analytic, ∫ f dμ_δ over x < ε is ⟨f G⟩ = −Im ∫ f G dx/π along any path through the upper
-half plane from the left of the support to ε.
+For f analytic, ∫ f dμ_δ over x < c is ⟨f G⟩ = −Im ∫ f G dx/π along any path through the upper
+half plane from the left of the support to c. From the right, it is minus that over x > c.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,72 +11,71 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from hdattention.support.arrays import Array
+from hdattention.theory.spectra import kernels
 from hdattention.theory.spectra.convolution import Convolution
 
 
 @dataclass(frozen=True)
-class Thresholded:
-    """Statistics of R = ReLU(S0 + δZ − ε), each a trace over d."""
+class Moments:
+    """Statistics of R = f(S0 + δZ), where f(x) = x − ε above `cut` and 0 below. Traces are over d.
 
+    The cut is ε itself, unless that would leave R more rank than the student has.
+    """
+
+    cut: float
     rank: float
     I: float  # Tr R
     J: float  # Tr R²
-    K: float  # ∂J/∂(δ²)
+    K: float  # Tr RZ/δ, the mean slope of f
     overlap: float  # Tr R S0
     error: float  # ‖R − S0‖²
     spread: float  # Q0 J − overlap², kept apart because it can be far smaller than either term
 
 
-def threshold(law: Convolution, epsilon: float) -> Thresholded:
-    """The statistics at ε, from whichever side of ε has the shorter path and so cancels less."""
+def moments(
+    law: Convolution, epsilon: float, width: float = 1.0, *, above: bool = False
+) -> Moments:
+    """The statistics of R with a rank of at most `width`.
+
+    The path is on the side of the cut where less cancels, or with `above` always above it.
+    """
     mean, Q0, variance = law.target.mean, law.target.second_moment, law.delta**2
     if epsilon >= law.top:
-        return Thresholded(0.0, 0.0, 0.0, 0.0, 0.0, Q0, 0.0)
-    end = complex(law.subordinate(np.array([epsilon]))[0])
+        return Moments(epsilon, 0.0, 0.0, 0.0, 0.0, 0.0, Q0, 0.0)
+    cut = epsilon if width >= 1 else law.quantile(1 - width, epsilon)
+    end = law.subordinate(cut)
     left = min(law.target.support[0, 0], end.real) - 2 * law.delta
-    right = law.top_preimage
-    if right - end.real < end.real - left and law.top < 2 * max(epsilon, 0):
-        clearance = right - law.target.support[-1, 1]
-        G, yG, yyG, yGG = _integrate(law, epsilon, right, clearance, end)
-        rank, I, J, K = -G, yG, -yyG, yGG
+    if above or (law.top_edge[0] - end.real < end.real - left and law.top < 2 * cut):
+        G, I, yyG, K, *_ = _from_above(law, epsilon, end)
+        rank, J = -G, -yyG
         overlap = J - variance * K + epsilon * I
-        return Thresholded(rank, I, J, K, overlap, J - 2 * overlap + Q0, Q0 * J - overlap**2)
-    G, yG, yyG, yGG = _integrate(law, epsilon, left, 2 * law.delta, end)
-    bias = epsilon * (yG - mean) - yyG - variance * yGG
-    error = variance + epsilon**2 + yyG + 2 * variance * yGG - 2 * epsilon * yG
-    return Thresholded(
-        rank=min(1 - G, 1.0),
-        I=mean - epsilon + yG,
-        J=Q0 + variance - 2 * epsilon * mean + epsilon**2 - yyG,
-        K=1 + yGG,
-        overlap=Q0 + bias,
-        error=error,
-        spread=Q0 * error - bias**2,
-    )
+        error, spread = J - 2 * overlap + Q0, Q0 * J - overlap**2
+    else:
+        G, yG, yyG, yGG, *_ = kernels.contour(
+            law.target.law, float(law.delta), float(epsilon), float(left), 2.0 * law.delta, end
+        )
+        rank, I, K = min(1 - G, 1.0), mean - epsilon + yG, 1 + yGG
+        J = Q0 + variance - 2 * epsilon * mean + epsilon**2 - yyG
+        bias = epsilon * (yG - mean) - yyG - variance * yGG
+        error = variance + epsilon**2 + yyG + 2 * variance * yGG - 2 * epsilon * yG
+        overlap, spread = Q0 + bias, Q0 * error - bias**2
+    return Moments(cut, width if cut > epsilon else rank, I, J, K, overlap, error, spread)
 
 
-def _integrate(
-    law: Convolution, epsilon: float, start: float, clearance: float, end: complex
-) -> list[float]:
-    """⟨G⟩, ⟨yG⟩, ⟨y²G⟩ and ⟨yG²⟩ with y = ε − x, along a path in w: up, across and down.
+def diagonal(law: Convolution, epsilon: float, cut: float, values: Array) -> Array:
+    """vᵀRv for eigenvectors v of S0 with these eigenvalues s: put 1/(w − s) for G0(w) in I."""
+    if cut >= law.top:
+        return np.zeros(len(values))
+    nodes, weights = _from_above(law, epsilon, law.subordinate(cut))[4:]
+    return (weights @ (1 / (nodes[:, None] - values))).imag
 
-    `clearance` is the distance from `start` to the nearest singularity of G0.
-    """
-    height = abs(end - start)
-    if height == 0:
-        return [0.0] * 4
-    up, up_weights = _graded(_panels(height, clearance), 14)
-    down, down_weights = _graded(_panels(height, max(end.imag, 1e-4 * law.delta)), 14)
-    across, across_weights = _graded(1, 14)
-    rise, span = 1j * height, end - start
-    w = np.concatenate([start + rise * up, start + rise + span * across, end + rise * down])
-    dw = np.concatenate([rise * up_weights, span * across_weights, -rise * down_weights])
-    G, slope = law.target.stieltjes(w)
-    y = epsilon - w - law.delta**2 * G
-    measure = -(1 + law.delta**2 * slope) * dw * G / np.pi
-    return [
-        float(value.imag) for value in (measure.sum(), *(np.array([y, y * y, y * G]) @ measure))
-    ]
+
+def _from_above(
+    law: Convolution, epsilon: float, end: complex
+) -> tuple[float, float, float, float, Array, Array]:
+    start = law.top_edge[0]
+    clearance = float(start - law.target.support[-1, 1])
+    return kernels.contour(law.target.law, float(law.delta), float(epsilon), start, clearance, end)
 
 
 def squared_slope(law: Convolution, epsilon: float, rank: float) -> float:
@@ -93,11 +91,11 @@ def squared_slope(law: Convolution, epsilon: float, rank: float) -> float:
     def path(reach: float) -> tuple[Array, Array]:
         """Offsets from ε and weights G dx, out to the real point ε + reach."""
         apex = reach / 2 + 1j * abs(reach)
-        out, out_weights = _graded(_panels(abs(apex), finest), 8)
-        back, back_weights = _graded(2, 8)
+        out, out_weights = _graded(kernels.panels(abs(apex), finest))
+        back, back_weights = _graded(2)
         offset = np.concatenate([apex * out, reach + (apex - reach) * back])
         dx = np.concatenate([apex * out_weights, (reach - apex) * back_weights])
-        return offset, law.target.stieltjes(law.subordinate(epsilon + offset))[0] * dx
+        return offset, law.transform(epsilon + offset)[1] * dx
 
     x, above = path(2 * (law.top - epsilon))
     y, below = path(2 * (bottom - epsilon))
@@ -107,14 +105,10 @@ def squared_slope(law: Convolution, epsilon: float, rank: float) -> float:
     return float(rank**2 - 2 * (above @ inner).imag / np.pi)
 
 
-def _panels(length: float, finest: float) -> int:
-    return 1 + min(max(math.ceil(math.log(length / max(finest, 1e-300), 3)), 0), 30)
-
-
 @cache
-def _graded(panels: int, order: int) -> tuple[Array, Array]:
+def _graded(panels: int) -> tuple[Array, Array]:
     """Gauss nodes and weights on [0, 1], in panels that shrink threefold towards 0."""
     edges = np.append(0, 3.0 ** np.arange(1 - panels, 1))
-    nodes, weights = roots_legendre(order)
+    nodes, weights = roots_legendre(8)
     half = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()

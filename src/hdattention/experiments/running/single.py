@@ -1,0 +1,25 @@
+"""One task in this process, for a call that returns a result or raises."""
+
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from hdattention.experiments.running.store import Store
+from hdattention.experiments.running.task import Outcome, Row, Task
+from hdattention.support.notices import warn
+
+
+def stored_rows(task: Task, store: str | Path) -> list[Row]:
+    """The rows of `task`: from the store, or else computed now and kept there."""
+    records = Store(store)
+    if found := records.load(task):
+        return found.rows
+    records.report_damage("will be computed again")
+    records.prepare()
+    with threadpool_limits(1):  # as in a sweep, whose records must be the same
+        rows = task.compute()
+    try:
+        records.save(task, Outcome(rows))
+    except OSError as error:  # a full disk must not cost the result as well
+        warn(f"the result is not in the store: {error}")
+    return rows

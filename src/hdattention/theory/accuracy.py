@@ -1,0 +1,100 @@
+"""How far a solution is from that with exact averages: the errors of its nodes and its samples."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
+from hdattention.theory.caveats import JUMP_LIMIT
+from hdattention.theory.channel.averages import Channel
+from hdattention.theory.continuation import Tracker
+from hdattention.theory.equations import Equations, OutOfBudget, Trial
+from hdattention.theory.priors.base import Learned, Prior
+from hdattention.theory.roots import newton_step
+
+ROUNDING = 1e-28  # a squared error below this is that of float64 itself
+
+
+def finest_level(prior: Prior) -> int:
+    """The highest level whose nodes fit comfortably in memory."""
+    return 6 if prior.gaussian_rule else 5 if prior.problem.tokens <= 5 and not prior.modes else 4
+
+
+def effort(prior: Prior, accuracy: float | None) -> tuple[float, int]:
+    """The error to aim at, and the last level to solve on."""
+    if accuracy:
+        return accuracy, finest_level(prior) - prior.gaussian_rule
+    return (1e-3, 3) if prior.gaussian_rule else (3e-3, 2)
+
+
+def of_nodes(
+    tracker: Tracker,
+    trial: Trial,
+    used: Equations,
+    level: int,
+    coarser: tuple[Trial, Equations] | None,
+) -> float:
+    """The change of the results on other nodes: the next finer ones, where those are affordable.
+
+    Among jumps they would cost more than all the rest, so the `coarser` solution stands in if it is
+    given. A large Sobol rule is judged by a twin, at a quarter of the cost.
+    """
+    learned = trial.learned
+    if (
+        coarser
+        and learned.sigma
+        and used.channel.stability(learned.scores, learned.sigma)[1] > JUMP_LIMIT
+    ):
+        return distance(_results(*coarser), _results(trial, used))
+    twin = not used.prior.gaussian_rule and level > 2
+    other = tracker.equations(used.prior.problem, learned.scores, level + (not twin), twin)
+    return _shift(tracker, trial, used, other)
+
+
+def of_sampling(tracker: Tracker, trial: Trial, used: Equations) -> float:
+    """The change of the results on another sample of the prior's matrices."""
+    prior = used.prior
+    if not prior.samples:
+        return 0.0
+    tracker.grant(prior.problem)
+    twin = type(prior)(prior.problem, prior.modes, twin=True)
+    other = Equations(twin, used.rule, twin.channel(used.rule), tracker.budget)
+    try:
+        return _shift(tracker, trial, used, other)
+    except (ConvergenceError, OutOfBudget):
+        return 1.0
+
+
+def _shift(tracker: Tracker, trial: Trial, used: Equations, other: Equations) -> float:
+    """How far one Newton step towards the solution of the `other` equations moves the results."""
+    before = _results(trial, used)
+    if not trial.learned.sigma:
+        return distance(before, _results(other.zero_phase() or trial, other))
+    probe = other.at(trial.x)
+    if tracker.jacobian is None:
+        tracker.jacobian = used.jacobian(trial)
+    if probe is None or tracker.jacobian is None:
+        return 1.0
+    # To first order, the change of nodes and the step add up, so the cheap nodes can take the step.
+    stepped = used.at(trial.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
+    if stepped is None:
+        return 1.0
+    return distance(before, _results(probe, other) + _results(stepped, used) - before)
+
+
+def _results(trial: Trial, equations: Equations) -> Array:
+    learned, channel = trial.learned, equations.channel
+    m = np.sum(learned.m) if learned.prior.problem.target.second_moment else 0.0
+    test_error = channel.test_error(learned.scores)
+    return np.array([m, np.sum(learned.q), learned.sigma, test_error, train_loss(learned, channel)])
+
+
+def distance(first: ArrayLike, second: ArrayLike) -> float:
+    """The largest relative difference, beyond rounding."""
+    gap = np.maximum(np.abs(np.subtract(first, second)) - ROUNDING, 0)
+    return float(np.max(gap / np.maximum(np.abs(second), ROUNDING)))
+
+
+def train_loss(learned: Learned, channel: Channel) -> float:
+    fit = channel.fit(learned.scores, learned.sigma)
+    return float(learned.prior.problem.alpha * fit + learned.decay_cost)

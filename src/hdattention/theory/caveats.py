@@ -1,0 +1,110 @@
+"""Reasons to doubt a solution. Each function gives one plain sentence, or none."""
+
+from hdattention.model.problem import Problem
+
+JUMP_LIMIT = 0.01
+ERROR_LIMIT = 0.01
+SAMPLING_LIMIT = 0.03
+KURTOSIS_LIMIT = 1.0
+NARROW_FIT_LIMIT = 0.8
+OVERCORRECTION_LIMIT = 0.5
+
+
+class Caveat(str):
+    """A sentence that says why to doubt a solution, and its `kind`.
+
+    The kinds are "jumps", "unstable", "quadrature", "sampling", "dominant_mode", "overcorrection",
+    "width", "tokens" and "curvature".
+    """
+
+    kind: str
+
+    def __new__(cls, text: str, kind: str = "") -> "Caveat":
+        caveat = super().__new__(cls, text)
+        caveat.kind = kind
+        return caveat
+
+
+def columns(caveats: tuple[Caveat, ...] | list[Caveat]) -> dict[str, str]:
+    """The two columns that a table has for them."""
+    kinds = dict.fromkeys(caveat.kind for caveat in caveats)
+    return {"caveats": " ".join(caveats), "caveat_kinds": " ".join(kinds)}
+
+
+def when(condition: bool, kind: str, text: str) -> list[Caveat]:
+    return [Caveat(text, kind)] if condition else []
+
+
+def unstable(replicon: float | None) -> list[Caveat]:
+    return when(
+        replicon is not None and replicon >= 1,
+        "unstable",
+        f"The replicon is {replicon or 0:.3g}, not below 1, so this fixed point is unstable and "
+        "need not describe the global minimum.",
+    )
+
+
+def jumps(share: float) -> list[Caveat]:
+    return when(
+        share > JUMP_LIMIT,
+        "jumps",
+        f"The jump share is {share:.1%}, above {JUMP_LIMIT:.0%}, so the prediction is only "
+        "approximate and training may find many local minima.",
+    )
+
+
+def inaccurate(nodes: float, sampling: float) -> list[Caveat]:
+    return when(
+        nodes > ERROR_LIMIT,
+        "quadrature",
+        f"The quadrature error is about {nodes:.1%}; ask for a tighter accuracy to reduce it.",
+    ) + when(
+        sampling > SAMPLING_LIMIT,
+        "sampling",
+        f"Another sample of the theory's random matrices moves the results by {sampling:.1%}.",
+    )
+
+
+def dominant_mode(kurtosis: float) -> list[Caveat]:
+    return when(
+        kurtosis > KURTOSIS_LIMIT,
+        "dominant_mode",
+        f"The target has a dominant mode: its scores have an excess kurtosis of {kurtosis:.3g}, "
+        "where the theory takes them to be Gaussian, so expect gaps of a tenth or more. For a tied "
+        "student on Gaussian tokens, modes=K keeps the K strongest modes apart.",
+    )
+
+
+def overcorrection(fitted: float) -> list[Caveat]:
+    return when(
+        fitted > OVERCORRECTION_LIMIT,
+        "overcorrection",
+        f"The student fits {fitted:.0%} of the revealed scores, above {OVERCORRECTION_LIMIT:.0%}, "
+        "and there keeping modes apart tends to overcorrect: it gives all samples the same Σ.",
+    )
+
+
+def narrow_fit(fitted: float) -> list[Caveat]:
+    return when(
+        fitted > NARROW_FIT_LIMIT,
+        "width",
+        f"This narrow student fits {fitted:.0%} of the revealed scores with all of its columns. So "
+        "near its interpolation peak the theory overstates the error.",
+    )
+
+
+def tokens(problem: Problem, uneven_diagonal: float) -> list[Caveat]:
+    """Independent entries also see the diagonal of S0, and a pool of rows can be too small."""
+    law = problem.token_law
+    needed = problem.alpha * (law.d or 0) ** 2 * problem.tokens
+    return when(
+        law.law in ("rademacher", "student") and abs(law.spread) / 2 * uneven_diagonal > 0.1,
+        "tokens",
+        "The whitened target has an uneven diagonal, which tokens with independent non-Gaussian "
+        "entries notice and the theory does not.",
+    ) + when(
+        law.rows is not None and len(law.rows) < needed / 2,
+        "tokens",
+        f"Training draws {needed:,.0f} tokens from fewer than half as many rows, where the theory "
+        "takes every token to be new.",
+    )

@@ -1,0 +1,238 @@
+"""From the law of the scores to (q̂, m̂, Σ̂), the test error and the train loss."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from hdattention.support.arrays import Array
+from hdattention.theory.channel import proximal
+from hdattention.theory.channel.nodes import Rule
+from hdattention.theory.channel.readout import Readout, squared_norm
+
+# Known minima are followed, not searched for again, while the inputs stay this close (relative).
+_TRUST = 0.1
+# A node this close to a jump, in standard deviations of ζ, is shared between the two minima. That
+# keeps the equations continuous, and moves the averages only at second order.
+_JUMP_WIDTH = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The student's scores given the labels': z = slope·z0 + √variance·ζ.
+
+    slope = m/Q and variance = q − m²/Q, which is stored because m and q cannot give it when tiny.
+    Each is one number, or a column with one for each coordinate.
+
+    Attributes:
+        metric: a column with each coordinate's Σ over the Σ that is reported, if they differ.
+        modes: the student's weights a_k on modes that are kept apart.
+    """
+
+    slope: float | Array
+    variance: float | Array
+    metric: Array | None = None
+    modes: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugates:
+    """The hats, summed over all coordinates; and `part`, over the block that has its own law."""
+
+    q_hat: float
+    m_hat: float
+    sigma_hat: float
+    part: tuple[float, float, float]
+    modes: Array | None = None  # the field on each mode that is kept apart
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The law of the labels' scores z0, with a row for each coordinate."""
+
+    signal: Array  # the variance that S0 gives, (k, 1)
+    noise: Array  # and that the label noise gives
+    shares: Array  # in the block that has its own law, (k,)
+    gain: float  # β0/β
+
+    @cached_property
+    def variance(self) -> Array:
+        """Q."""
+        return self.signal + self.noise
+
+    def along_target(self, scale: float, extra: float = 0.0) -> Scores:
+        """The scores of scale·S0, plus independent ones of variance `extra`."""
+        share = self.signal / np.maximum(self.variance, 1e-300)
+        return Scores(scale * share, scale**2 * share * self.noise + extra)
+
+
+@dataclass(frozen=True, eq=False)
+class Pulled:
+    """The proximal points: z + shift at the nodes `owner`, in coordinates with a single Σ."""
+
+    readout: Readout
+    z: Array
+    shift: Array
+    owner: Array | slice
+    weights: Array
+
+
+class Channel:
+    """Averages over one rule. It remembers the last proximal points, to start from them."""
+
+    def __init__(self, readout: Readout, law: Labels, rule: Rule) -> None:
+        self.readout, self.law, self.rule = readout, law, rule
+        self.work = 0  # Newton steps so far, summed over nodes
+        self._z0 = np.sqrt(law.variance) * rule.label
+        self._blocks = np.array([np.ones(readout.size), law.shares]).T
+        self._minima: proximal.Minima | None = None
+        self._searched_at = (math.inf,) * 3
+        self._last: tuple[Scores, float, Pulled] | None = None
+
+    @cached_property
+    def exact(self) -> Array:
+        """The student's scores that would fit the labels."""
+        return self.law.gain * self._z0
+
+    @cached_property
+    def labels(self) -> Array:
+        return self.readout.labels(self.exact)
+
+    def student(self, scores: Scores, deviation: float | Array) -> Array:
+        """z at each node."""
+        return scores.slope * self._z0 + deviation * self.rule.zeta
+
+    def along_target(self, scale: float, extra: float = 0.0) -> Scores:
+        return self.law.along_target(scale, extra)
+
+    def test_error(self, scores: Scores) -> float:
+        """E ℓ(z)."""
+        z = self.student(scores, np.sqrt(np.maximum(scores.variance, 0)))
+        return float(self.rule.weights @ self.readout.value(z, self.labels))
+
+    @cached_property
+    def floor(self) -> tuple[float, float]:
+        """(η*, e0): the multiple of S0 with the least test error, and that error."""
+        gain = self.law.gain
+
+        def error(scale: float) -> float:
+            return self.test_error(self.along_target(scale))
+
+        if not self.law.noise.any() and self.readout.loss.fits_scores:
+            return gain, error(gain)
+        if error(0.0) == error(gain):  # the target is zero
+            return gain, error(gain)
+        best = minimize_scalar(error, bracket=(0.7 * gain, 0.9 * gain), tol=1e-6)
+        return float(best.x), float(best.fun)
+
+    def conjugates(self, alpha: float, scores: Scores, sigma: float) -> Conjugates:
+        """q̂ = 2α E g², Σ̂ = −2α E[g ζ]/√variance and m̂ = 2α E[g z0]/Q + slope·Σ̂."""
+        g, owner, weights = self.forces(scores, sigma)
+        force = g * (2 * alpha * weights)
+        hats = np.empty((3, len(g)))
+        hats[0] = np.vecdot(force, g)
+        if sigma == 0:
+            hats[2] = 2 * alpha * self._curvature_at_zero
+        else:
+            hats[2] = -np.vecdot(force, self.rule.zeta[:, owner]) / self._deviation(scores)[:, 0]
+        Q = self.law.variance[:, 0]
+        hats[1] = np.vecdot(force, self._z0[:, owner]) / np.maximum(Q, 1e-300)
+        # Where the labels do not vary, m̂ multiplies nothing. Any positive value will do.
+        hats[1] += np.where(Q > 0, np.ravel(scores.slope), self.law.gain) * hats[2]
+        total, part = (hats @ self._blocks).T.tolist()
+        return Conjugates(total[0], total[1], total[2], tuple(part))
+
+    def forces(self, scores: Scores, sigma: float) -> tuple[Array, Array | slice, Array]:
+        """g = −∇ℓ(h*), with the node and the weight of each column."""
+        if sigma == 0:
+            return -self._at_zero[1], slice(None), self.rule.weights
+        pulled = self._pull(scores, sigma)
+        scale = sigma if scores.metric is None else sigma * np.sqrt(scores.metric)
+        return pulled.shift * (1 / scale), pulled.owner, pulled.weights
+
+    def fit(self, scores: Scores, sigma: float) -> float:
+        """E ℓ(h*), the mean loss of a training sample."""
+        if sigma == 0:
+            return self.test_error(scores)
+        pulled = self._pull(scores, sigma)
+        h, labels = pulled.z[:, pulled.owner] + pulled.shift, self.labels[:, pulled.owner]
+        return float(pulled.weights @ pulled.readout.value(h, labels))
+
+    def stability(self, scores: Scores, sigma: float) -> tuple[float, float]:
+        """E‖∂g/∂z‖²_F, and the jump share 1 − Σ̂/Σ̂_smooth (zero if no node has two minima)."""
+        pulled = self._pull(scores, sigma)
+        owner, weights = pulled.owner, pulled.weights
+        h = pulled.z[:, owner] + pulled.shift
+        trace, norm = proximal.response(pulled.readout, h, self.labels[:, owner], sigma)
+        # ∂g/∂z has integrable poles where a jump begins. A node that lands on one must not stand
+        # for its whole cell, so none may carry more than a thousandth of the average's scale.
+        cap = np.maximum(4, 1e-3 / np.maximum(weights, 1e-30)) * len(h) / sigma**2
+        mean_norm = float(weights @ np.minimum(norm, cap))
+        if isinstance(owner, slice):
+            return mean_norm, 0.0
+        sigma_hat = -np.vdot(pulled.shift * weights, self._whitened_noise(scores)[:, owner]) / sigma
+        return mean_norm, max(float(1 + sigma_hat / (weights @ trace)), 0.0)
+
+    @cached_property
+    def _at_zero(self) -> tuple[Array, Array, Array]:
+        count = len(self.rule.weights)
+        return self.readout.derivatives(np.zeros(self._z0.shape), self.labels, count)
+
+    @property
+    def _curvature_at_zero(self) -> Array:
+        return self.rule.weights @ np.diagonal(self._at_zero[2])
+
+    def _deviation(self, scores: Scores) -> Array:
+        """√variance, but not so small against the scores' error that rounding swamps Σ̂."""
+        least = 1e-12 * (scores.slope - self.law.gain) ** 2 * self.law.variance.max()
+        return np.sqrt(np.maximum(scores.variance, np.broadcast_to(least, self.law.noise.shape)))
+
+    def _whitened_noise(self, scores: Scores) -> Array:
+        """The v with E[g·v] = E Tr ∂g/∂z, in the coordinates of `Pulled`."""
+        scale = 1.0 if scores.metric is None else np.sqrt(scores.metric)
+        return self.rule.zeta * (scale / self._deviation(scores))
+
+    def _isotropic(self, scores: Scores) -> tuple[Readout, Array, Array, float]:
+        """The readout, z, the exact scores and the size of z's noise, where all Σ are equal."""
+        deviation = self._deviation(scores)
+        z, size = self.student(scores, deviation), float(deviation.max())
+        if scores.metric is None:
+            return self.readout, z, self.exact, size
+        scale = np.sqrt(scores.metric)
+        return self.readout.mixed(np.diagflat(scale)), z / scale, self.exact / scale, size
+
+    def _pull(self, scores: Scores, sigma: float) -> Pulled:
+        if self._last and self._last[0] is scores and self._last[1] == sigma:
+            return self._last[2]
+        readout, z, exact, deviation = self._isotropic(scores)
+        here = float(np.max(scores.slope)) / self.law.gain, math.log(deviation), math.log(sigma)
+        moved = max(abs(now - then) for now, then in zip(here, self._searched_at, strict=True))
+        if self._minima is None or moved > _TRUST:
+            self._minima = proximal.search(readout, z, exact, self.labels, sigma)
+            self._searched_at = here
+        else:
+            self._minima = proximal.follow(readout, z, self.labels, sigma, self._minima)
+        self.work += self._minima.work
+        pulled = Pulled(readout, z, *_shared(self._minima, self.rule.weights, deviation))
+        self._last = scores, sigma, pulled
+        return pulled
+
+
+def _shared(
+    minima: proximal.Minima, weights: Array, deviation: float
+) -> tuple[Array, Array | slice, Array]:
+    """Shifts, their nodes and their weights, with a node near a jump split between its minima."""
+    index = minima.contested
+    if not index.size:
+        return minima.shift, slice(None), weights
+    # The gap in cost grows with z at the rate ‖gap in shift‖, which locates the jump.
+    distance = (minima.rival_cost - minima.cost[index]) / np.sqrt(
+        squared_norm(minima.rival_shift - minima.shift[:, index])
+    )
+    shared = weights[index] * np.maximum(1 - distance / (_JUMP_WIDTH * deviation), 0) / 2
+    owner = np.append(np.arange(len(weights)), index)
+    weights = np.append(weights, shared)
+    weights[index] -= shared
+    return np.hstack([minima.shift, minima.rival_shift]), owner, weights

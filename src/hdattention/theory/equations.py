@@ -1,0 +1,114 @@
+"""State evolution for one prior on one rule of nodes.
+
+Plain iteration oscillates or stalls over much of the parameter space. Relaxation, which solves the
+stiff equation for Σ exactly, comes close from anywhere; the root finder then finishes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
+from hdattention.theory import roots
+from hdattention.theory.channel.averages import Conjugates, Scores
+from hdattention.theory.priors.base import Learned, Prior
+
+
+class OutOfBudget(Exception):
+    """The search has taken all the work that it may. No fallback should catch this."""
+
+
+@dataclass
+class Budget:
+    """Work left, in Newton steps of one node. Unlike a time limit it is the same on any machine."""
+
+    left: float = math.inf
+
+    def spend(self, work: float) -> None:
+        self.left -= work
+        if self.left < 0:
+            raise OutOfBudget("the search reached its limit of work")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A trial solution and how far it misses the equations."""
+
+    x: Array
+    learned: Learned
+    miss: Array  # what one undamped iteration changes, scaled like x
+    residual: float  # the largest relative change
+
+
+class Equations:
+    def __init__(self, prior: Prior, rule: tuple[int, ...], channel: Any, budget: Budget) -> None:
+        self.prior, self.rule, self.channel, self._budget = prior, rule, channel, budget
+
+    def zero_phase(self) -> Trial | None:
+        """The solution Ŝ = 0, if the weight decay outweighs the pull of the data there."""
+        if not self.prior.has_zero_phase:
+            return None
+        learned = self._respond(self.prior.zero, 0.0)
+        if learned is None or learned.rank > 0:
+            return None
+        return Trial(np.empty(0), learned, np.empty(0), 0.0)
+
+    def at(self, x: Array) -> Trial | None:
+        """Evaluate the equations, or give None where they make no sense."""
+        learned = self.prior.learned(x) if np.abs(x).max() < 200 else None
+        self._budget.spend(self.prior.take_work())
+        if learned is None or not 0 < learned.sigma < 1e30:
+            return None
+        change = self.prior.change(learned, self._conjugates(learned.scores, learned.sigma))
+        return None if change is None else Trial(x, learned, *change)
+
+    def relax(self, scores: Scores, sigma: float) -> tuple[Learned, float]:
+        """Hold the scores, and find the Σ that the prior gives back. Returns Ŝ and that Σ."""
+        seen: dict[float, tuple[float, Learned]] = {}
+
+        def surplus(log_sigma: float) -> float:
+            if log_sigma not in seen:
+                learned = self._respond(scores, math.exp(log_sigma))
+                if learned is None:
+                    raise ConvergenceError("the channel gave a negative curvature")
+                ratio = (max(learned.sigma, 0) / math.exp(log_sigma)) ** 0.4
+                seen[log_sigma] = (ratio - 1) / (ratio + 1), learned
+            return seen[log_sigma][0]
+
+        here = math.log(sigma)
+        step = math.copysign(0.7, surplus(here))
+        while surplus(here) * surplus(here + step) > 0:
+            here, step = here + step, 1.6 * step
+            if abs(here) > 60:
+                raise ConvergenceError("the equation for Σ has no root")
+        for tolerance in (3e-2, 1e-3, 1e-6):  # K can be very steep in Σ
+            below = max((key for key in seen if seen[key][0] >= 0), default=here)
+            above = min((key for key in seen if seen[key][0] <= 0), default=here)
+            root = brentq(surplus, below, above, xtol=tolerance)
+            if abs(surplus(root)) < 0.02:
+                break
+        return seen[root][1], math.exp(root)
+
+    def jacobian(self, trial: Trial) -> Array | None:
+        return roots.differences(self.at, trial, self.prior.nudge(trial.learned))
+
+    def refine(
+        self, x: Array, jacobian: Array | None, tolerance: float, steps: int = 25
+    ) -> tuple[Trial | None, Array | None]:
+        """The best point that the root finder meets from x, converged or not, and its Jacobian."""
+        return roots.broyden(self.at, self.jacobian, x, jacobian, tolerance, steps)
+
+    def _respond(self, scores: Scores, sigma: float) -> Learned | None:
+        learned = self.prior.respond(self._conjugates(scores, sigma))
+        self._budget.spend(self.prior.take_work())
+        return learned
+
+    def _conjugates(self, scores: Scores, sigma: float) -> Conjugates:
+        before = self.channel.work
+        hats = self.channel.conjugates(self.prior.problem.alpha, scores, sigma)
+        self._budget.spend(self.channel.work - before)
+        return hats

@@ -1,0 +1,169 @@
+"""What the solver needs of a prior, and of the matrix that it returns."""
+
+import copy
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
+from hdattention.theory.caveats import Caveat, dominant_mode
+from hdattention.theory.channel import nodes
+from hdattention.theory.channel.averages import Channel, Conjugates, Labels, Scores
+from hdattention.theory.channel.patterns import patterns
+from hdattention.theory.channel.readout import Readout, make_readout
+
+# The channel never sees these fields, and nothing that a prior caches may depend on them.
+MOVABLE = ("alpha", "weight_decay", "width")
+
+
+class Learned:
+    """Ŝ in law."""
+
+    prior: "Prior"
+    scores: Any  # what the prior's channel takes: usually `Scores`
+    sigma: Any  # Σ, a number; 0 if Ŝ = 0
+    rank: Any
+    m: Any
+    q: Any
+    decay_cost: Any  # the penalty's part of the train loss
+
+    def results(self) -> dict[str, Any]:
+        """The fields of `Solution` that describe Ŝ, beyond m, q and the rank."""
+        raise NotImplementedError
+
+    def arrays(self) -> dict[str, Array]:
+        """What `learned_spectrum` needs, if the target and `results` are not enough."""
+        return {}
+
+    def sensitivity(self) -> float | None:
+        """The prior's factor in the replicon, or None if it is not known or is infinite."""
+        return None
+
+    def caveats(self) -> list[Caveat]:
+        return dominant_mode(self.prior.kurtosis)
+
+
+class Prior:
+    """One kind of student: its unknowns, and the channel that goes with it.
+
+    A prior that samples matrices draws another sample if `twin` is set.
+    """
+
+    symmetric: ClassVar[bool] = True
+    tolerance: ClassVar[float] = 1e-6  # on the residual
+
+    def __init__(self, problem: Problem, modes: int = 0, twin: bool = False) -> None:
+        self.problem, self.modes, self.twin = problem, modes, twin
+        self.work = 0.0  # its own, in Newton steps of a node, since the budget last took it
+        self.gain = problem.target_beta / problem.beta
+        self.patterns, self.shares = patterns(problem.sample_loss, problem.tokens, self.symmetric)
+
+    def moved(self, problem: Problem) -> Self:
+        """This prior for a problem that differs only in `MOVABLE` fields."""
+        other = copy.copy(self)
+        other.problem = problem
+        return other
+
+    def take_work(self) -> float:
+        work, self.work = self.work, 0.0
+        return work
+
+    def learned(self, x: Array) -> Learned | None:
+        """Ŝ at the unknowns x, which are of order one."""
+        raise NotImplementedError
+
+    def respond(self, hats: Any) -> Learned | None:
+        """Ŝ under these hats, or None if they make no sense."""
+        raise NotImplementedError
+
+    def unknowns(self, learned: Any) -> Array:
+        """The inverse of `learned`."""
+        raise NotImplementedError
+
+    def change(self, learned: Any, hats: Conjugates) -> tuple[Array, float] | None:
+        """What one undamped iteration changes: scaled like x, and the largest relative change."""
+        raise NotImplementedError
+
+    def nudge(self, learned: Learned) -> float:
+        """The step in x for finite differences."""
+        # A small rank puts ε at the edge of the bulk, where K bends on the scale rank^(2/3).
+        return min(1e-3, max(0.01 * learned.rank ** (2 / 3), 1e-7))
+
+    @property
+    def has_zero_phase(self) -> bool:
+        """Whether enough weight decay makes Ŝ exactly zero."""
+        return self.problem.weight_decay > 0
+
+    @property
+    def samples(self) -> bool:
+        """Whether the result depends on a sampled matrix."""
+        return False
+
+    def exact_fit(self) -> tuple[Learned, float, float | None] | None:
+        """At λ = 0, the least-norm exact fit with its residual and replicon, if there is one."""
+        return None
+
+    @property
+    def zero(self) -> Scores:
+        """The scores of Ŝ = 0."""
+        return Scores(0.0, 0.0)
+
+    def starts(self) -> list[Scores]:
+        """Scores to relax from, the most promising first."""
+        problem = self.problem
+        known = 1 / (1 + 0.4 / (problem.alpha * problem.constraints))
+        variance = 0.2 * known * self.gain**2 * float(self.law.variance.max())
+        # Close to the zero phase the first guess can be too large for any Σ to fit it.
+        starts = [Scores(0.7 * known * self.gain, variance), self.zero]
+        if problem.noise == 0:
+            # The error may be of order λ/α, and relaxing takes long to come down that far.
+            error = problem.penalty / (problem.beta**2 * problem.alpha)
+            first = error < 0.1 * self.gain and self.may_recover()
+            starts.insert(0 if first else 1, Scores(self.gain, error**2))
+        return starts
+
+    def may_recover(self) -> bool:
+        """Whether there are enough samples to recover the target from clean labels."""
+        return self.problem.alpha * self.problem.constraints >= 1
+
+    @cached_property
+    def law(self) -> Labels:
+        """The law of the labels' scores."""
+        ones = np.ones((len(self.shares), 1))
+        signal = self.problem.target.second_moment * ones
+        return Labels(signal, self.problem.noise / 2 * ones, self.shares, self.gain)
+
+    @cached_property
+    def kurtosis(self) -> float:
+        """The excess kurtosis of the target's scores, which the theory takes to be zero."""
+        return self.problem.target.kurtosis
+
+    @cached_property
+    def readout(self) -> Readout:
+        return make_readout(self.problem.sample_loss, self.problem.beta, self.patterns)
+
+    @property
+    def gaussian_rule(self) -> bool:
+        """Whether the nodes are a Gauss rule, and not Sobol points."""
+        return self.problem.tokens == 2 and self.readout.loss.ignores_row_shifts
+
+    def rule(self, scores: Scores, level: int, twin: bool = False) -> tuple[int, ...]:
+        """Numbers that name the nodes which resolve these scores, and the best predictor's."""
+        if not self.gaussian_rule:
+            return level, twin
+        sharpest = max(np.max(scores.variance), self._best_variance) * self.problem.beta**2
+        return nodes.gauss_orders(level, self._label_sharpness, sharpest)
+
+    def channel(self, rule: tuple[int, ...]) -> Channel:
+        build: Any = nodes.gauss if self.gaussian_rule else nodes.sobol
+        return Channel(self.readout, self.law, build(self.readout.size, *rule))
+
+    @cached_property
+    def _best_variance(self) -> float:
+        return float(np.max(self.law.along_target(self.gain).variance))
+
+    @cached_property
+    def _label_sharpness(self) -> float:
+        return self.problem.target_beta**2 * float(self.law.variance.max())
