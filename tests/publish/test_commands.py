@@ -164,6 +164,15 @@ def test_a_site_that_is_not_ours_is_left_alone(book):
     assert Path("_build/html/index.html").read_text() == "mine"
 
 
+def test_the_command_for_a_figure_leaves_the_library_to_its_kernel():
+    script = (
+        "import sys; from hdattention.cli import main; main(['figures', '--list'])\n"
+        "sys.exit(' '.join({'matplotlib', 'numba', 'pandas', 'sphinx'} & set(sys.modules)))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "model/first_curve" in done.stdout and done.stderr.strip() == ""
+
+
 def test_without_the_extra_a_command_names_it():
     script = (
         "import sys; sys.modules['jupytext'] = None\n"

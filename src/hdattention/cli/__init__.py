@@ -10,19 +10,24 @@ from collections.abc import Sequence
 
 import typer
 
-from hdattention.cli import book, compute, inspect
+from hdattention.cli import book
 from hdattention.support.errors import ConvergenceError, InputError
 
 
-def build_app() -> typer.Typer:
+def build_app(command: str = "") -> typer.Typer:
+    """All the commands, or with the name of one of the book's, only those: they start sooner."""
     app = typer.Typer(
         help="Theory and training for single-head attention in high dimensions (arXiv:2509.24914).",
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for commands in (compute, inspect, book):
-        commands.register(app)
+    if command not in ("book", "chapter", "figures"):
+        from hdattention.cli import compute, inspect
+
+        compute.register(app)
+        inspect.register(app)
+    book.register(app)
     return app
 
 
@@ -32,7 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            code = build_app()(arguments, prog_name="hdattention", standalone_mode=False)
+            code = build_app(arguments[0])(
+                arguments, prog_name="hdattention", standalone_mode=False
+            )
     except typer.TyperException as error:
         _say("error", error.format_message())
         return error.exit_code
