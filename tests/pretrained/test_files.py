@@ -198,6 +198,7 @@ def hub(folder, tmp_path, monkeypatch):
     state.refusals, state.waited = {}, []  # for a file's name, the (status, headers) to give first
     clock = SimpleNamespace(sleep=state.waited.append)
     monkeypatch.setattr("hdattention.pretrained.hub.time", clock)
+    monkeypatch.setattr("huggingface_hub.utils._http.time", clock)
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -316,19 +317,19 @@ def test_a_configuration_is_refused_before_the_weights_are_downloaded(hub, folde
 
 def test_a_busy_hub_is_asked_again_after_the_wait_that_it_names(hub):
     hub.refusals["config.json"] = [(429, {}), (503, {}), (429, {"Retry-After": "86400"})]
-    hub.refusals[files.WEIGHTS] = [(429, {"Retry-After": "5"})]
+    hub.refusals[files.WEIGHTS] = [(429, {})]
     assert pretrained.read("owner/model").revision == COMMIT
-    assert hub.waited == [2, 8, 120, 5]
+    assert hub.waited == [2, 8, 120]
     hub.refusals["config.json"] = [(429, {})]
     assert pretrained.read("owner/model").revision == COMMIT
-    assert len(hub.waited) == 4  # a downloaded model does not wait
+    assert len(hub.waited) == 3  # a downloaded model does not wait
 
 
 @pytest.mark.parametrize("name", ["config.json", files.WEIGHTS])
 def test_a_hub_that_stays_busy_is_named_as_the_cause(hub, name):
-    hub.refusals[name] = [(429, {})] * 4
+    hub.refusals[name] = [(429, {})] * 20
     refusal("owner/model", r"too busy \(HTTP 429\)", pretrained.UnavailableError)
-    assert hub.waited == [2, 8, 30]
+    assert 20 < sum(hub.waited) < 60
 
 
 def test_the_workflow_does_not_publish_a_book_without_this_chapter(tmp_path):

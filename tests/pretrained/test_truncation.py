@@ -84,6 +84,9 @@ def test_the_seed_fixes_the_random_edits(tiny):
     )
     assert first.equals(again)
     assert not first.equals(other)
+    text, edits = pretrained.PASSAGES[0][:80], ["bulk redrawn", "random removed"]
+    table = pretrained.truncate(pretrained.read(tiny), [text], edits, seed=3)
+    np.testing.assert_allclose(table.loss, [6.94023, 6.63109], atol=2e-5)  # as in version 0.1
 
 
 @pytest.mark.parametrize(

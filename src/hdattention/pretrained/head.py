@@ -28,7 +28,7 @@ class Head:
     @cached_property
     def singular_values(self) -> np.ndarray:
         """The min(d, p) singular values of M that can be nonzero, largest first."""
-        return np.linalg.svdvals(triangle(self.query) @ triangle(self.key).T)
+        return np.linalg.svdvals(_triangle(self.query) @ _triangle(self.key).T)
 
     def target(self) -> Eigenvalues:
         """A target whose eigenvalues are these singular values, padded to d, with Q0 = 1.
@@ -42,7 +42,7 @@ class Head:
         return Eigenvalues(np.pad(s * np.sqrt(d / (s @ s)), (0, d - len(s))))
 
 
-def triangle(w: np.ndarray) -> np.ndarray:
+def _triangle(w: np.ndarray) -> np.ndarray:
     """R with RᵀR = wᵀw. Cholesky is far quicker than QR, but squares the condition number."""
     with suppress(np.linalg.LinAlgError):
         r = np.linalg.cholesky(w.T @ w, upper=True)

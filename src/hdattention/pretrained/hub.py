@@ -63,8 +63,7 @@ class Repository:
             return Path(cached)
         if self.offline:
             return None
-        try:
-            _probe(hub.hf_hub_url(self.name, filename, revision=self.commit), WAITS)
+        try:  # the Hub has answered, so the client's own retries are worth their wait
             return Path(hub.hf_hub_download(self.name, filename, revision=self.commit))
         except Exception as error:
             if _answer(error)[0] == 404:

@@ -41,6 +41,7 @@ def stored(
     weights, and on one thread of BLAS, since their number changes how sums are rounded.
     """
     records = None if store is None else Store(store)
+    # These tasks only name their records, so that one loaded model can serve them all.
     tasks = [Task(KIND, {"points": [request]}, list, lambda: _CODE) for request in requests]
     outcomes = {i: found for i, t in enumerate(tasks) if records and (found := records.load(t))}
     if missing := [i for i in range(len(tasks)) if i not in outcomes]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdattention.pretrained.checkpoint import Checkpoint
-from hdattention.pretrained.head import Head, triangle
+from hdattention.pretrained.head import Head
 from hdattention.pretrained.language_model import LanguageModel
 from hdattention.pretrained.passages import check_passages, listed
 from hdattention.pretrained.statistics import count_outliers
@@ -109,7 +109,7 @@ class Modes:
     """
 
     def __init__(self, head: Head, outliers: int, weights: Head) -> None:
-        r_query, r_key = triangle(head.query), triangle(head.key)
+        r_query, r_key = (np.asarray(np.linalg.qr(w, mode="r")) for w in (head.query, head.key))
         u, self.s, vt = np.linalg.svd(r_query @ r_key.T)
         self.u = weights.query @ (np.linalg.pinv(r_query) @ u)
         self.ct, self.outliers = vt @ np.linalg.pinv(r_key).T, outliers
