@@ -136,10 +136,11 @@ def test_a_loss_in_all_its_forms(loss, causal, tokens):
     for scale in (1, 100):
         labels = part.labels(scale * target / 2)
         fast, (value, slope) = batch_loss(part, labels), part.slope(scale * logits / 2, labels)
-        parts, gradient = fast(scale * logits[None] / 2)
+        total, gradient = fast(scale * logits[None] / 2)
         np.testing.assert_allclose(labels_of(part, scale * target[None] / 2), labels, atol=1e-12)
         np.testing.assert_allclose(fast.value(scale * logits[None] / 2), value, atol=1e-10)
-        np.testing.assert_allclose(parts.sum(axis=0), value, atol=1e-10)
+        np.testing.assert_allclose(fast.parts.sum(axis=0), value, atol=1e-10)
+        assert total == pytest.approx(value.sum())
         np.testing.assert_allclose(gradient[0], slope, atol=1e-12)
 
 
@@ -193,13 +194,15 @@ def test_float32_passes_near_an_anchor_beat_float32():
 )
 def test_auxiliary_losses_have_their_gradients(changes):
     objective, V = setting(weight_decay=1e-4, **changes)
-    pairs = list(zip(objective.blocks, objective.losses, strict=True))
-    softened = [Softened(objective, *pair) for pair in pairs]
+    softened = [Softened(objective, block) for block in objective.blocks]
     objective.with_losses(softened)(V)
     for loss in softened:
         loss.update()
     step = 1e-6 * np.random.default_rng(2).standard_normal(V.shape)
-    for losses in (softened, [Convex(block, objective.problem.causal) for block, _ in pairs]):
+    for losses in (
+        softened,
+        [Convex(block, objective.problem.causal) for block in objective.blocks],
+    ):
         f = objective.with_losses(losses)
         rise = f(V + step, exact=True).value - f(V - step, exact=True).value
         assert rise / 2 == pytest.approx(np.vdot(f(V).gradient, step), rel=1e-5)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 import hdattention as hd
 from hdattention.model.tokens import CORRELATION, SPREADS
 from hdattention.training import shared
-from hdattention.training.data import add_noise
+from hdattention.training.data import add_noise, stream
 from hdattention.training.scores import CompiledProducts, Products, adjoint, scores
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.01, noise=0.5, tokens=3)
@@ -96,7 +98,7 @@ def test_scores_follow_the_definition_and_have_their_adjoint(n, T, d):
 def test_the_compiled_products_are_the_general_ones(n, T, d, heads, shift):
     rng = np.random.default_rng(n)
     x, S = rng.standard_normal((n, T, d), np.float32), rng.standard_normal((heads, d, d))
-    g, C = rng.standard_normal((heads, T, T, n)), np.diag(rng.random(d))
+    g, C = rng.standard_normal((heads, T, T, n)), np.diag(rng.random(d)) if n % 2 else None
     results = []
     for products in (
         Products(C, shift and T > 1, np.float64),
@@ -108,3 +110,13 @@ def test_the_compiled_products_are_the_general_ones(n, T, d, heads, shift):
         results.append((H, products.total()))
     for general, fast in zip(*results, strict=True):
         np.testing.assert_allclose(fast, general, atol=1e-5 * np.abs(general).max() + 1e-6)
+
+
+def test_the_compiled_gaussians_are_numpys_bit_for_bit():
+    ours = stream(5, "train")
+    numpys = np.random.Generator(copy.deepcopy(ours.bit_generator))
+    for size in (1, (3, 7), 2_000_001):  # the last has 500 draws in the tail
+        found, expected = (rng.standard_normal(size, np.float32) for rng in (ours, numpys))
+        np.testing.assert_array_equal(found, expected)
+        assert ours.random(dtype=np.float32) == numpys.random(dtype=np.float32)
+        assert ours.standard_normal() == numpys.standard_normal()

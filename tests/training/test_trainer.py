@@ -203,3 +203,57 @@ def test_only_the_certificate_decides_whether_a_run_converged(model):
     same = ending_at(run.query_key, "max_steps")
     assert same.converged and same.train_loss == pytest.approx(run.train_loss)
     assert not ending_at(1.1 * run.query_key, "converged").converged
+
+
+@pytest.mark.parametrize("changes", [{}, {"model": "untied"}, {"width": 0.2}, {"alpha": 0.05}])
+def test_unused_eigenvalues_are_exactly_zero(changes):
+    run = fit(PROBLEM.replace(**changes))
+    used = np.count_nonzero(run.eigenvalues)
+    assert used == round(run.rank * 20) < 20
+    singular = np.linalg.svdvals(run.query_key)
+    np.testing.assert_allclose(run.eigenvalues[:used], singular[:used])
+    assert singular[used] < 0.01 * singular[0]
+
+
+def test_no_eigenvalue_is_zeroed_at_full_rank_or_before_the_end():
+    full = fit(hd.Problem(hd.PowerLaw(1.5, 16), 6, 1e-4), 16)
+    assert full.converged and full.rank == 1 and full.eigenvalues.all()
+    assert fit(optimizer="gd", init_scale=1e-3, max_steps=20).eigenvalues.all()
+
+
+def test_measurements_refer_to_the_whitened_matrix():
+    """Tokens of variance 4 are white ones, with S four times and λ a quarter as large."""
+    S0 = hd.dataset(PROBLEM, 12).target
+    loud = PROBLEM.replace(target=hd.Matrix(S0 / 4), inputs=hd.Tokens(covariance=[4] * 12))
+    a = fit(loud.replace(weight_decay=0.2), 12, tol=1e-5)
+    b = fit(PROBLEM.replace(weight_decay=0.05), 12, tol=1e-5)
+    np.testing.assert_allclose(4 * a.query_key, b.query_key, atol=1e-4)
+    for name in ("test_error", "train_loss", "m", "q", "mse", "rank", "eigenvalues"):
+        assert getattr(a, name) == pytest.approx(getattr(b, name), rel=1e-3, abs=1e-4), name
+    assert a.overlaps[:3] == pytest.approx(b.overlaps[:3], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"loss": "linear", "tokens": 1},
+        {"loss": "cross_entropy", "causal": True, "tokens": 3},
+        {"target": hd.Product(0.25), "model": "untied", "tokens": 3},
+        {"inputs": hd.Tokens("sphere", np.linspace(0.3, 2, 12))},
+    ],
+    ids=str,
+)
+def test_a_target_without_noise_is_recovered(changes):
+    run = fit(PROBLEM.replace(noise=0, alpha=3, weight_decay=1e-4, **changes), 12)
+    assert run.converged
+    assert run.mse < 1e-3 and run.overlaps[0] > 0.99
+
+
+@pytest.mark.parametrize("changes", [{"loss": "linear", "tokens": 1}, {"loss": "cross_entropy"}])
+def test_multipliers_serve_the_convex_losses_too(monkeypatch, changes):
+    problem = PROBLEM.replace(alpha=0.08, weight_decay=1e-5, **changes)
+    aided = fit(problem)
+    monkeypatch.setattr(ridgeless, "_NEARLY_FITS", 0)
+    plain = fit(problem, max_steps=aided.passes)
+    assert aided.converged and not plain.converged
+    assert aided.train_loss <= plain.train_loss

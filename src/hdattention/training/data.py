@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
+from hdattention.support.compiled import compiled
 from hdattention.training.losses import labels_of
+from hdattention.training.normals import Stream
 from hdattention.training.scores import CompiledProducts, blocks
 from hdattention.training.shared import shared
 
@@ -51,7 +52,7 @@ def sample_count(problem: Problem, d: int) -> int:
 def stream(seed: int, purpose: str, part: int = 0) -> np.random.Generator:
     """Independent random numbers for each purpose, so that no draw shifts another."""
     key = (_PURPOSES.index(purpose), part)
-    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+    return Stream(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
 def source(problem: Problem) -> Problem:
@@ -101,7 +102,7 @@ class Sequence:
     def __init__(self, problem: Problem, d: int, seed: int, purpose: str) -> None:
         self.problem, self.d = problem, d
         self._law, self._loss = problem.token_law, problem.sample_loss
-        self._tokens: Any = stream(seed, purpose)
+        self._tokens = stream(seed, purpose)
         self._noises = [stream(seed, purpose, 1 + head) for head in range(problem.target_heads)]
         self._products = CompiledProducts(self._law.covariance, self._loss.ignores_row_shifts)
         self._products.start(draw_targets(problem, d, seed))
@@ -134,13 +135,20 @@ def add_noise(H: Array, rng: np.random.Generator, noise: float) -> None:
     """Add ξ to H, (T, T, n): it is symmetric, with variance Δ on the diagonal and Δ/2 off it."""
     if noise > 0:
         T, _, n = H.shape
-        draws = iter(rng.standard_normal((n, T * (T + 1) // 2), np.float32).T)
-        for a in range(T):
-            H[a, a] += next(draws) * noise**0.5
-            for b in range(a + 1, T):
-                xi = next(draws) * (noise / 2) ** 0.5
-                H[a, b] += xi
-                H[b, a] += xi
+        _add_symmetric(H, rng.standard_normal((n, T * (T + 1) // 2), np.float32), noise)
+
+
+@compiled
+def _add_symmetric(H: Array, draws: Array, noise: float) -> None:
+    T, _, n = H.shape
+    entry = 0
+    for a in range(T):
+        for b in range(a, T):
+            scale = noise**0.5 / 2 if a == b else (noise / 2) ** 0.5  # the diagonal gets it twice
+            for i in range(n):
+                H[a, b, i] += scale * draws[i, entry]
+                H[b, a, i] += scale * draws[i, entry]
+            entry += 1
 
 
 def _block_size(problem: Problem) -> int:

@@ -36,34 +36,36 @@ class HeldOut:
         rng = data.stream(seed, "test", 1)
         rounds = -(-_SCORES_PER_GROUP // (T * T * (size // T)))
         orders = [rng.permutation(size)[: size - size % T] for _ in range(rounds)]
-        members = np.concatenate(orders).reshape(-1, T)
-        # For each choice of T members, where its T × T scores lie among a group's.
-        self._choices = members[:, :, None] * size + members[:, None, :]
+        members = np.concatenate(orders).reshape(-1, T).T
+        # Where the T × T scores of each choice of members lie among a group's, in small parts.
+        places = members[:, None] * size + members
+        self._choices = members.shape[1]
+        self._parts = [places[..., part] for part in blocks(self._choices, max(1, 12 // T**2))]
 
         H = self._group_scores(self.targets)
-        self._target_diagonal = H[:, :: size + 1].mean(axis=0)
+        self._target_diagonal = H[:, :: size + 1].mean(axis=0, dtype=float)
         gram = None
         if problem.task == "seq2seq":
-            gram = (self.x @ self.x.mT).reshape(len(self.x), -1).T.astype(float, order="C") / d
+            gram = (self.x @ self.x.mT).reshape(len(self.x), -1).T.copy() / d
         noises = [rng, *(data.stream(seed, "test", 1 + head) for head in range(1, len(H)))]
         loss, self._losses = problem.sample_loss, []
-        for choice in self._choices:
-            scores = H.take(choice, axis=1)
+        for part in self._parts:
+            scores = _samples(H, part)
             for head, noise in zip(scores, noises, strict=True):
                 data.add_noise(head, noise, problem.noise)
             labels = labels_of(loss, problem.target_beta * scores)
-            self._losses.append(batch_loss(loss, labels, None if gram is None else gram[choice]))
-        self.nbytes = self.x.nbytes + 8 * self._choices.size * len(self.x) * (
-            1 + (gram is not None)
-        )
+            self._losses.append(
+                batch_loss(loss, labels, None if gram is None else _samples(gram, part))
+            )
+        self.nbytes = self.x.nbytes + 12 * places.size * len(self.x)
 
     def error(self, S: Array, beta: float) -> tuple[float, float]:
         """The mean loss of a sample under S, (heads, d, d), and the standard error of that."""
         logits = self._group_scores(beta * S)
         means = np.zeros(len(self.x))
-        for choice, loss in zip(self._choices, self._losses, strict=True):
-            means += loss.value(logits.take(choice, axis=1))
-        means /= len(self._choices)
+        for part, loss in zip(self._parts, self._losses, strict=True):
+            means += loss.value(_samples(logits, part)).reshape(-1, len(means)).sum(axis=0)
+        means /= self._choices
         controls = self._controls(beta * S.mean(axis=0), logits)
         centred = controls - controls.mean(axis=0)
         slopes = np.linalg.lstsq(centred, means - means.mean(), rcond=1e-6)[0]
@@ -76,7 +78,7 @@ class HeldOut:
         count, size, d = self.x.shape
         matrices = (S / np.sqrt(d)).astype(np.float32)
         matrices[np.abs(matrices) < 1e-20] = 0  # subnormal products are very slow
-        H = np.empty((len(S), size * size, count))
+        H = np.empty((len(S), size * size, count), np.float32)
         for rows in blocks(count, _CHUNK):
             x = self.x[rows]
             left = (x.reshape(-1, d) @ matrices).reshape(-1, *x.shape)
@@ -95,7 +97,7 @@ class HeldOut:
         rounding = _ROUND_OFF * (np.linalg.norm(A) + np.linalg.norm(B)) / np.sqrt(d)
         trace, B = np.trace(B), B - A
         a = self._target_diagonal
-        own = H[:, :: size + 1].mean(axis=0)
+        own = H[:, :: size + 1].mean(axis=0, dtype=float)
         b = own - a
         # Scores that are constant, as those of 𝟙 on the sphere, hold nothing but round-off.
         varied = [(u, M) for u, M in ((a, A), (b, B)) if u.std() > rounding]
@@ -104,9 +106,17 @@ class HeldOut:
             pairs = [(*first, *second) for i, first in enumerate(varied) for second in varied[i:]]
             controls += [(u * v).mean(axis=0) - _moment(law, M, N) for u, M, v, N in pairs]
         if law.law == "correlated":
-            between = (H.sum(axis=1).mean(axis=0) - own.sum(axis=0)) / (size * (size - 1))
+            between = (H.sum(axis=1, dtype=float).mean(axis=0) - own.sum(axis=0)) / (
+                size * (size - 1)
+            )
             controls.append(between - CORRELATION * trace / np.sqrt(d))
         return np.reshape(controls, (len(controls), len(self.x))).T
+
+
+def _samples(pairs: Array, places: Array) -> Array:
+    """Pick samples out of every group's pairs: (..., size², groups) to (..., T, T, samples)."""
+    picked = pairs.take(places, axis=-2).astype(float)
+    return picked.reshape(*picked.shape[:-2], -1)
 
 
 def _moment(law: Tokens, A: Array, B: Array) -> float:

@@ -12,7 +12,7 @@ from hdattention.training.students import Iterate
 from hdattention.training.students.base import norm
 
 _MEMORY = 10
-_REFRESH = 5
+_FIRST_REFRESH, _REFRESH = 3, 5  # steps; later the weights change less, and it waits longer
 _TRIALS = 30
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _ROUNDING = 1e-7
@@ -28,6 +28,7 @@ class Memory:
         self.pairs = np.empty((_MEMORY, 2, size), np.float32)
         self.curvatures = np.empty(_MEMORY)  # s · y
         self.count = 0
+        self._weights, self._q_and_y = np.empty(_MEMORY, np.float32), np.empty_like(self.pairs[0])
 
     def add(self, old: Iterate, new: Iterate) -> None:
         slot = self.count % _MEMORY
@@ -42,25 +43,27 @@ class Memory:
         if not self.count:
             r = precondition((point.gradient * (-1 / size)).astype(np.float32)).astype(float)
             return r * (0.5 * (norm(point.V) or 1.0) / (norm(r) or 1.0))
-        ring = self.pairs, self.curvatures, self.count
-        q_and_y, weights = _first_loop(*ring, point.gradient.ravel(), -1 / size)
-        both = precondition(q_and_y.reshape(2, *shape)).reshape(2, -1)
-        return _second_loop(*ring, weights, both, size).reshape(shape)
+        ring, weights = (self.pairs, self.curvatures, self.count), self._weights
+        _first_loop(*ring, point.gradient.ravel(), -1 / size, weights, self._q_and_y)
+        both, direction = precondition(self._q_and_y.reshape(2, *shape)), np.empty(shape)
+        _second_loop(*ring, weights, both.reshape(2, -1), size, direction.ravel())
+        return direction
 
 
 def lbfgs(objective: FullBatch, point: Iterate, memory: Memory | None = None) -> Iterator[Iterate]:
     """Yield the point after each step from `point`, until no step makes progress."""
     memory = memory or Memory(point.V.size)
-    step = refresh = 0
+    before, step, refresh = None, 0, 0
     while True:
         if step == refresh:
-            precondition = objective.student.preconditioner(point.V)
-            refresh += _REFRESH + step // 10  # the weights change less and less
+            precondition = objective.student.preconditioner(point, before)
+            refresh += _REFRESH + step // 10 if step else _FIRST_REFRESH
         step += 1
         new = _search(objective, point, memory.direction(point, precondition))
         if new is not None:
             memory.add(point, new)
-            yield (point := new)
+            before, point = point, new
+            yield point
         elif memory.count:
             memory.count = 0
             point = objective(point.V, exact=True)
@@ -112,11 +115,16 @@ def _remember(V: Array, new_V: Array, gradient: Array, new_gradient: Array, pair
 
 @compiled
 def _first_loop(
-    pairs: Array, curvatures: Array, count: int, gradient: Array, scale: float
-) -> tuple[Array, Array]:
-    """The recursion from the newest pair back: its q beside the newest y, and its weights."""
+    pairs: Array,
+    curvatures: Array,
+    count: int,
+    gradient: Array,
+    scale: float,
+    weights: Array,
+    q_and_y: Array,
+) -> None:
+    """The recursion from the newest pair back. It writes its weights, and q beside the newest y."""
     memory, _, size = pairs.shape
-    q_and_y, weights = np.empty((2, size), np.float32), np.empty(memory, np.float32)
     q, newest = q_and_y[0], pairs[(count - 1) % memory, 1]
     for j in range(size):
         q[j], q_and_y[1, j] = scale * gradient[j], newest[j]
@@ -124,13 +132,18 @@ def _first_loop(
         slot = index % memory
         weights[slot] = _dot(pairs[slot, 0], q) / curvatures[slot]
         _add(q, -weights[slot], pairs[slot, 1])
-    return q_and_y, weights
 
 
 @compiled
 def _second_loop(
-    pairs: Array, curvatures: Array, count: int, weights: Array, both: Array, scale: float
-) -> Array:
+    pairs: Array,
+    curvatures: Array,
+    count: int,
+    weights: Array,
+    both: Array,
+    scale: float,
+    direction: Array,
+) -> None:
     """The recursion forward again, from the preconditioned q and y in `both`."""
     memory, _, size = pairs.shape
     r, newest = both[0], (count - 1) % memory
@@ -141,10 +154,8 @@ def _second_loop(
         slot = index % memory
         weight = weights[slot] - _dot(pairs[slot, 1], r) / curvatures[slot]
         _add(r, np.float32(weight), pairs[slot, 0])
-    direction = np.empty(size)
     for j in range(size):
         direction[j] = scale * r[j]
-    return direction
 
 
 @inlined

@@ -5,7 +5,6 @@ The losses are those of `model.losses`. Two have a compiled form, which tests ho
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,14 +15,20 @@ from hdattention.model.losses.square import Square
 from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled, exp
 
-# Logits to the loss in parts that sum to it, (parts, n), and its gradient in the logits.
-Slope = Callable[[Array], tuple[Array, Array]]
+# From logits to the summed loss and its gradient in them.
+Slope = Callable[[Array], tuple[float, Array]]
 
 _NO_GRAM = np.empty((0, 0, 0))
 
 
 class BatchLoss:
-    """Any loss of one head, on the samples that have these labels. It has one part."""
+    """Any loss of one head, on the samples that have these labels.
+
+    Attributes:
+        parts: after a call, the terms of the loss: (1, n), or (T, n) if each row has its own.
+    """
+
+    parts: Array
 
     def __init__(self, loss: SampleLoss, labels: Array, gram: Array | None = None) -> None:
         self.loss, self.labels = loss, np.ascontiguousarray(labels)
@@ -38,27 +43,30 @@ class BatchLoss:
         """The loss of each sample."""
         return self.loss.value(logits[0], self.labels)
 
-    def __call__(self, logits: Array) -> tuple[Array, Array]:
+    def __call__(self, logits: Array) -> tuple[float, Array]:
         value, gradient = self.loss.slope(logits[0], self.labels)
-        return value[None], np.ascontiguousarray(gradient[None])
+        self.parts = value[None]
+        return float(value.sum()), np.ascontiguousarray(gradient[None])
 
 
 class _Softmax(BatchLoss):
-    """A compiled loss on attention matrices. Each of their rows is a part."""
+    """A compiled loss on attention matrices."""
 
     @staticmethod
     def shown(loss: SampleLoss, target_logits: Array) -> Array:
-        return _attention(target_logits, loss.causal)[0].mean(axis=0)
+        A = _attend(target_logits, loss.causal)[0]
+        return A[0] if len(A) == 1 else A.mean(axis=0)
 
 
 class _Square(_Softmax):
     def value(self, logits: Array) -> Array:
-        A = _attention(logits, self.loss.causal)[0]
-        return _square(A, self.labels, self.gram, False).sum(axis=0)
+        parts = np.zeros(self.labels.shape[1:])
+        _square(_attend(logits, self.loss.causal)[0], self.labels, self.gram, False, parts)
+        return parts.sum(axis=0)
 
-    def __call__(self, logits: Array) -> tuple[Array, Array]:
-        A = _attention(logits, self.loss.causal)[0]
-        return _square(A, self.labels, self.gram, True), A
+    def __call__(self, logits: Array) -> tuple[float, Array]:
+        A, self.parts = _attend(logits, self.loss.causal)[0], np.zeros(self.labels.shape[1:])
+        return _square(A, self.labels, self.gram, True, self.parts), A
 
 
 class _CrossEntropy(_Softmax):
@@ -67,12 +75,17 @@ class _CrossEntropy(_Softmax):
         self._entropy = -np.einsum("abn,abn->an", labels, np.log(np.maximum(labels, 1e-300)))
 
     def value(self, logits: Array) -> Array:
-        return self(logits)[0].sum(axis=0)
+        return self._evaluate(logits)[1].sum(axis=0)
 
-    def __call__(self, logits: Array) -> tuple[Array, Array]:
-        A, tops, sums = _attention(logits, self.loss.causal)
-        rows = _cross_entropy(logits[0], A[0], tops[0], sums[0], self.labels)
-        return rows - self._entropy, A
+    def __call__(self, logits: Array) -> tuple[float, Array]:
+        gradient, self.parts = self._evaluate(logits)
+        return float(self.parts.sum()), gradient
+
+    def _evaluate(self, logits: Array) -> tuple[Array, Array]:
+        A, scales = _attend(logits, self.loss.causal)
+        parts = np.log(scales[1, 0]) - self._entropy
+        _cross_entropy(logits[0], A[0], scales[0, 0], self.labels, parts)
+        return A, parts
 
 
 _COMPILED: dict[type, type[BatchLoss]] = {Square: _Square, CrossEntropy: _CrossEntropy}
@@ -87,17 +100,32 @@ def labels_of(loss: SampleLoss, target_logits: Array) -> Array:
     return _COMPILED.get(type(loss), BatchLoss).shown(loss, target_logits)
 
 
-@compiled
-def _attention(logits: Array, causal: bool) -> Any:
-    """The softmax of each row, and the row's largest logit and sum of weights, (heads, T, n)."""
+def _attend(logits: Array, causal: bool) -> tuple[Array, Array]:
+    """The softmax of each row; and its largest logit and its sum of weights, (2, heads, T, n)."""
     heads, T, _, n = logits.shape
-    A, tops, sums = np.empty_like(logits), np.empty((heads, T, n)), np.zeros((heads, T, n))
-    inverse = np.empty(n)
+    A, scales = np.empty(logits.shape), np.empty((2, heads, T, n))
+    _attention(logits, causal, A, scales)
+    return A, scales
+
+
+@compiled
+def _attention(logits: Array, causal: bool, A: Array, scales: Array) -> None:
+    heads, T, _, n = logits.shape
+    tops, sums, inverse = scales[0], scales[1], np.empty(n)
     for h in range(heads):
         for a in range(T):
             seen = a + 1 if causal else T
+            if T == seen == 2:  # one exponential is enough
+                for i in range(n):
+                    first, second = logits[h, a, 0, i], logits[h, a, 1, i]
+                    weight = exp(max(-abs(first - second), LEAST_LOGIT))
+                    large = 1 / (1 + weight)
+                    tops[h, a, i], sums[h, a, i] = max(first, second), 1 + weight
+                    A[h, a, 0, i] = large if first > second else weight * large
+                    A[h, a, 1, i] = weight * large if first > second else large
+                continue
             for i in range(n):
-                tops[h, a, i] = logits[h, a, 0, i]
+                tops[h, a, i], sums[h, a, i] = logits[h, a, 0, i], 0.0
             for b in range(1, seen):
                 for i in range(n):
                     tops[h, a, i] = max(tops[h, a, i], logits[h, a, b, i])
@@ -111,14 +139,13 @@ def _attention(logits: Array, causal: bool) -> Any:
             for b in range(T):
                 for i in range(n):
                     A[h, a, b, i] = A[h, a, b, i] * inverse[i] if b < seen else 0.0
-    return A, tops, sums
 
 
 @compiled
-def _square(A: Array, labels: Array, gram: Array, slope: bool) -> Array:
-    """Each row's part of ‖mean A − A0‖², in the metric `gram`. With `slope`, A becomes ∇ℓ."""
+def _square(A: Array, labels: Array, gram: Array, slope: bool, rows: Array) -> float:
+    """‖mean A − A0‖² in the metric `gram`, also added to `rows`. With `slope`, A becomes ∇ℓ."""
     heads, T, _, n = A.shape
-    rows, miss, mean = np.zeros((T, n)), np.empty((T, n)), np.empty(n)
+    total, miss, mean = 0.0, np.empty((T, n)), np.empty(n)
     pull = np.empty((T, n)) if len(gram) else miss
     for a in range(T):
         for b in range(T):
@@ -133,6 +160,8 @@ def _square(A: Array, labels: Array, gram: Array, slope: bool) -> Array:
                     pull[b, i] = (pull[b, i] if c else 0.0) + miss[c, i] * gram[c, b, i]
             for i in range(n):
                 rows[a, i] += miss[b, i] * pull[b, i]
+        for i in range(n):
+            total += rows[a, i]
         for h in range(heads if slope else 0):
             for b in range(T):
                 for i in range(n):
@@ -140,19 +169,15 @@ def _square(A: Array, labels: Array, gram: Array, slope: bool) -> Array:
             for b in range(T):
                 for i in range(n):
                     A[h, a, b, i] *= (2 / heads) * (pull[b, i] - mean[i])
-    return rows
+    return total
 
 
 @compiled
-def _cross_entropy(logits: Array, A: Array, tops: Array, sums: Array, labels: Array) -> Array:
-    """Each row's −Σ A0 log A, for one head. A becomes ∇ℓ."""
+def _cross_entropy(logits: Array, A: Array, tops: Array, labels: Array, rows: Array) -> None:
+    """Add Σ A0 (top − logit) to each of `rows`, for one head. A becomes ∇ℓ."""
     T, _, n = A.shape
-    rows = np.empty((T, n))
     for a in range(T):
-        for i in range(n):
-            rows[a, i] = np.log(sums[a, i])
         for b in range(T):
             for i in range(n):
                 rows[a, i] += labels[a, b, i] * (tops[a, i] - logits[a, b, i])
                 A[a, b, i] -= labels[a, b, i]
-    return rows

@@ -97,11 +97,11 @@ class FullBatch(Objective):
             logits = products.forward(x)
             if anchor is not None:
                 logits += anchor.logits[index]
-            parts, g = loss(logits)
-            value += parts.sum()
+            part, g = loss(logits)
+            value += part
             products.backward(g if anchor is None else g - anchor.g[index])
         G = products.total()
-        return float(value), G if anchor is None else G + anchor.G
+        return value, G if anchor is None else G + anchor.G
 
     def _exact_pass(self, S: Array) -> tuple[float, Array]:
         products = Products(self._products.covariance, self._products.shift, np.float64)
@@ -109,12 +109,12 @@ class FullBatch(Objective):
         value, logits, gradients = 0.0, [], []
         for block, loss in zip(self.blocks, self.losses, strict=True):
             logits.append(products.forward(block.x))
-            parts, g = loss(logits[-1])
-            value += parts.sum()
+            part, g = loss(logits[-1])
+            value += part
             gradients.append(g)
             products.backward(g)
         self._anchor = _Anchor(S, logits, gradients, products.total())
-        return float(value), self._anchor.G
+        return value, self._anchor.G
 
 
 class Online(Objective):
@@ -131,9 +131,9 @@ class Online(Objective):
         value, weight = 0.0, self.n / self._batch_size
         for block in self._sequence.take(self._batch_size):
             logits = products.forward(products.hold(block.x))
-            parts, g = batch_loss(loss, block.labels, block.gram)(logits)
-            value += parts.sum()
+            part, g = batch_loss(loss, block.labels, block.gram)(logits)
+            value += part
             products.backward(g)
         self.passes += 1
         self.seen += self._batch_size
-        return self._iterate(V, S, weight * float(value), weight * products.total())
+        return self._iterate(V, S, weight * value, weight * products.total())

@@ -21,7 +21,7 @@ from hdattention.model.losses.cross_entropy import CrossEntropy
 from hdattention.support.arrays import Array
 from hdattention.training.data import Samples
 from hdattention.training.lbfgs import Memory, lbfgs
-from hdattention.training.losses import Slope, batch_loss
+from hdattention.training.losses import batch_loss
 from hdattention.training.objective import FullBatch
 from hdattention.training.students import Iterate
 from hdattention.training.students.base import norm
@@ -61,28 +61,30 @@ class Convex:
     def __init__(self, block: Samples, causal: bool) -> None:
         self._loss = batch_loss(CrossEntropy(causal), block.labels)
 
-    def __call__(self, logits: Array) -> tuple[Array, Array]:
-        parts, gradient = self._loss(logits)
-        return parts / 2, gradient / 2
+    def __call__(self, logits: Array) -> tuple[float, Array]:
+        value, gradient = self._loss(logits)
+        return value / 2, gradient / 2
 
 
 class Softened:
     """The stand-in loss on one block, and its multipliers."""
 
-    def __init__(self, objective: FullBatch, block: Samples, slope: Slope) -> None:
+    def __init__(self, objective: FullBatch, block: Samples) -> None:
         loss, labels, T = objective.problem.sample_loss, block.labels, objective.problem.tokens
         fit = np.log(np.maximum(labels, 1e-300)) if isinstance(loss, AttentionLoss) else labels
         columns = np.broadcast_to(np.eye(T)[:, None, :, None], (T, T, T, 1))
         stiffness = np.einsum("babn->abn", loss.curvature(fit, labels, columns)).max(axis=1)
-        if len(slope(np.ascontiguousarray(fit[None]))[0]) == 1:
+        self._loss = batch_loss(loss, labels, block.gram)
+        self._loss(np.ascontiguousarray(fit[None]))
+        if len(self._loss.parts) == 1:
             stiffness = stiffness.max(axis=0, keepdims=True)
-        self._slope, self._theta = slope, 1 / (1 + stiffness / (_CAP * objective.student.decay))
+        self._theta = 1 / (1 + stiffness / (_CAP * objective.student.decay))
         self.linear, self._gradient = np.zeros((2, 1, *labels.shape))
 
-    def __call__(self, logits: Array) -> tuple[Array, Array]:
-        parts, gradient = self._slope(logits)
-        self._gradient = gradient * self._theta[:, None] + self.linear
-        return np.vdot(self._theta, parts) + np.vdot(self.linear, logits), self._gradient
+    def __call__(self, logits: Array) -> tuple[float, Array]:
+        self._gradient = self._loss(logits)[1] * self._theta[:, None] + self.linear
+        value = np.vdot(self._theta, self._loss.parts) + np.vdot(self.linear, logits)
+        return float(value), self._gradient
 
     def update(self) -> float:
         """Take the multipliers from the last pass, and return the size of their change."""
@@ -92,8 +94,7 @@ class Softened:
 
 def _multipliers(objective: FullBatch, V: Array, tol: float) -> Iterator[Array]:
     """Yield the weights after each step, until the multipliers have settled to `tol`."""
-    pairs = zip(objective.blocks, objective.losses, strict=True)
-    losses = [Softened(objective, *pair) for pair in pairs]
+    losses = [Softened(objective, block) for block in objective.blocks]
     softened, memory = objective.with_losses(losses), Memory(V.size)
     for round_ in range(_ROUNDS):
         steps = _STEPS * (1 if round_ else 2)

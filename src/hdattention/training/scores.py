@@ -95,17 +95,41 @@ class Products:
 
 
 class CompiledProducts(Products):
-    """The same in float32, with the work on each sample compiled."""
+    """The same in float32, with the work on each sample compiled.
+
+    Kernels write into arrays that they are given: returning one costs more than a small kernel.
+    """
+
+    def __init__(self, covariance: Array | None, shift: bool) -> None:
+        super().__init__(covariance, shift)
+        self._C = np.empty((0, 0)) if covariance is None else covariance.copy()
+
+    def start(self, S: Array, factor: float = 1.0) -> None:
+        S, self._factor = np.ascontiguousarray(S), factor / math.sqrt(S.shape[1])
+        self._matrices, self._centres = np.empty(S.shape, np.float32), np.empty(len(S))
+        self._scale = _prepare(S, self._C, self._factor, self._matrices, self._centres)
+        self._sum, self._traces = None, np.zeros(len(S))
 
     def forward(self, x: Array) -> Array:
-        self._x = x
-        self._keys = _differences(x) if self.shift else x.reshape(-1, x.shape[2])
+        self._x, (n, T, d) = x, x.shape
+        if self.shift:
+            self._keys = np.empty((n * (T - 1), d), np.float32)
+            _differences(x, self._keys)
+        else:
+            self._keys = x.reshape(-1, d)
         self._products = self._keys @ self._matrices
-        return _gather(x, self._products, self._scale, self._centres)
+        H = np.zeros((len(self._centres), T, T, n))
+        _gather(x, self._products, self._scale, self._centres, H)
+        return H
 
     def backward(self, g: Array) -> None:
         _scatter(self._x, g, self._products, self._traces)
         self._add(self._products)
+
+    def total(self) -> Array:
+        G = np.empty(self._sum.shape)
+        _total(self._sum, self._C, self._factor, self._traces, G)
+        return G
 
 
 class TorchProducts(Products):
@@ -158,23 +182,50 @@ def adjoint(x: Array, G: Array, covariance: Array | None = None) -> Array:
 
 
 @compiled
-def _differences(x: Array) -> Array:
+def _prepare(S: Array, C: Array, factor: float, matrices: Array, centres: Array) -> float:
+    """Write Sᵀ/‖S‖ into `matrices` and factor · Tr(S C) into `centres`; return factor · ‖S‖."""
+    square = 0.0
+    for entry in S.flat:
+        square += entry * entry
+    size = math.sqrt(square) or 1.0
+    for h in range(len(S)):
+        trace = 0.0
+        for i in range(S.shape[1]):
+            for j in range(S.shape[1]):
+                matrices[h, i, j] = S[h, j, i] * (1 / size)
+            for j in range(len(C)):
+                trace += S[h, i, j] * C[i, j]
+            trace += 0.0 if len(C) else S[h, i, i]
+        centres[h] = factor * trace
+    return factor * size
+
+
+@compiled
+def _total(sums: Array, C: Array, factor: float, traces: Array, G: Array) -> None:
+    for h in range(len(G)):
+        for i in range(G.shape[1]):
+            for j in range(G.shape[1]):
+                G[h, i, j] = factor * sums[h, i, j]
+            for j in range(len(C)):
+                G[h, i, j] -= factor * traces[h] * C[i, j]
+            G[h, i, i] -= 0.0 if len(C) else factor * traces[h]
+
+
+@compiled
+def _differences(x: Array, keys: Array) -> None:
     n, T, d = x.shape
-    keys = np.empty((n * (T - 1), d), np.float32)
     for i in range(n):
         for b in range(T - 1):
             key, token, last = keys[i * (T - 1) + b], x[i, b], x[i, T - 1]
             for j in range(d):
                 key[j] = token[j] - last[j]
-    return keys
 
 
 @compiled
-def _gather(x: Array, products: Array, scale: float, centres: Array) -> Array:
-    """Scores from the products of S with each key, (heads, n · keys, d)."""
+def _gather(x: Array, products: Array, scale: float, centres: Array, H: Array) -> None:
+    """Write into H the scores from the products of S with each key, (heads, n · keys, d)."""
     n, T, d = x.shape
     keys = products.shape[1] // n
-    H = np.zeros((len(products), T, T, n))
     for h in range(len(products)):
         for i in range(n):
             for b in range(keys):
@@ -190,7 +241,6 @@ def _gather(x: Array, products: Array, scale: float, centres: Array) -> Array:
         for a in range(T):
             for i in range(n):
                 H[h, a, a, i] -= centres[h]
-    return H
 
 
 @compiled

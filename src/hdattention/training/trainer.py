@@ -19,7 +19,7 @@ from hdattention.training.students import Iterate, Student
 from hdattention.training.students.base import norm
 
 DEFAULT_BATCH = 1024
-_CHECK_LBFGS, _CHECK_SLOW = 3, 25
+_CHECK_LBFGS, _CHECK_SLOW = 5, 25
 _NEAR_TARGET = 0.2
 _DIVERGED = 1e8
 
@@ -34,8 +34,10 @@ def train(problem: Problem, d: int, seed: int, options: Options) -> Run:
     objective = FullBatch(problem, d, seed, options.device)
     V = initial_weights(objective.student, seed, options)
     if options.optimizer == "lbfgs":
+        # A check costs as much as a pass over 2d samples.
+        every = 1 if objective.n > 25 * d else _CHECK_LBFGS
         stopper = Stopper(objective, options.tol)
-        return follow(_lbfgs(objective, V, options), objective, options, stopper, _CHECK_LBFGS)
+        return follow(_lbfgs(objective, V, options), objective, options, stopper, every)
     descend = {"adam": adam, "gd": gradient_descent}[options.optimizer]
     # Adam and gradient descent creep, so the same certificate leaves them further from the end.
     stopper = Stopper(objective, options.tol / 4)

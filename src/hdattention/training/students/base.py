@@ -73,8 +73,11 @@ class Student:
         """The default size of W at the start, for an S that should shrink by `cooling`."""
         raise NotImplementedError
 
-    def preconditioner(self, V: Array) -> Callable[[Array], Array]:
-        """A guess at the inverse Hessian, for float32 directions of V's shape or stacks of them."""
+    def preconditioner(self, point: Iterate, before: Iterate | None) -> Callable[[Array], Array]:
+        """A guess at the inverse Hessian, from this point and the one before it.
+
+        It takes float32 directions of V's shape, or stacks of them.
+        """
         return lambda direction: direction
 
     def residual(self, point: Iterate) -> float:
@@ -101,4 +104,5 @@ class Student:
 
 def norm(array: Array) -> float:
     """The Frobenius norm, without the overhead of NumPy's, which shows at small d."""
-    return math.sqrt(np.vdot(array, array))
+    flat = array.ravel()
+    return math.sqrt(flat.dot(flat))

@@ -13,7 +13,8 @@ from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
 from hdattention.training.students.base import Iterate, Student, norm
 
-_DAMPING = 0.3
+_DAMPING, _LEAST_DAMPING = 0.3, 0.05  # as shares of the mean eigenvalue
+_SLACK_WEIGHT = 0.3
 
 
 class Factored(Student):
@@ -32,7 +33,7 @@ class Factored(Student):
 
     def penalty(self, V: Any) -> Any:
         flat = V.reshape(-1)
-        return (self.strength / len(self.names)) * (flat @ flat)
+        return (self.strength / len(self.names)) * flat.dot(flat)
 
     def factors(self, V: Array) -> tuple[Array, ...]:
         return tuple(np.split(V / self.unit, len(self.names), axis=1))
@@ -40,15 +41,28 @@ class Factored(Student):
     def start_scale(self, cooling: float, random: bool) -> float:
         return 0.5 * cooling**0.5
 
-    def preconditioner(self, V: Array) -> Callable[[Array], Array]:
-        """Multiplication by (VᵀV + damping)⁻¹, which evens out strong and weak modes."""
-        C = self.problem.token_law.covariance
+    def preconditioner(self, point: Iterate, before: Iterate | None) -> Callable[[Array], Array]:
+        """Multiplication by (VᵀV + damping)⁻¹, which evens out strong and weak modes.
+
+        The Hessian takes a step δ to about c δ VᵀV + d λ̃ B δ, with c the data loss's curvature in
+        S. So the damping is of the size of d λ̃ B/c, and the last step measures c.
+        """
+        V, law = point.V, self.problem.token_law
+        C = None if law.covariance is None else np.kron(np.eye(len(self.names)), law.covariance)
+        gram = V.mT @ V if C is None else V.mT @ C @ V
+        mean = gram.trace(0, 1, 2).mean() / self.d + np.finfo(float).tiny
+        damping = _DAMPING
+        if before is not None and (bend := np.vdot(point.S - before.S, point.G - before.G)) > 0:
+            curvature = bend / norm(law.whitened(point.S - before.S)) ** 2
+            if C is not None:
+                curvature *= np.trace(C) / len(C)
+            slack = self.strength * norm(self.slack(point.G)) / np.sqrt(V[..., 0].size)
+            damping = _LEAST_DAMPING + min(_SLACK_WEIGHT * slack / curvature, 1e3 * mean) / mean
+        right = _damped_inverse(gram / mean, damping)
         if C is None:
-            right = self._damped_inverse(V.mT @ V)
             return lambda direction: direction @ right
         # The data see C^½ V, so loud and quiet directions of the tokens are evened out as well.
-        C = np.kron(np.eye(len(self.names)), C)
-        left, right = self._damped_inverse(C / len(self.names)), self._damped_inverse(V.mT @ C @ V)
+        left = _damped_inverse(C * (len(C) / np.trace(C)), damping)
         return lambda direction: left @ direction @ right
 
     def residual(self, point: Iterate) -> float:
@@ -89,6 +103,6 @@ class Factored(Student):
         """The first p of `columns`, with zeros if there are fewer."""
         return np.pad(columns[..., : self.p], ((0, 0), (0, 0), (0, max(self.p - self.d, 0))))
 
-    def _damped_inverse(self, gram: Array) -> Array:
-        mean = np.trace(gram, axis1=-2, axis2=-1).mean() / self.d + np.finfo(float).tiny
-        return np.linalg.inv(gram / mean + _DAMPING * np.eye(gram.shape[-1])).astype(np.float32)
+
+def _damped_inverse(matrix: Array, damping: float) -> Array:
+    return np.linalg.inv(matrix + damping * np.eye(matrix.shape[-1])).astype(np.float32)

@@ -1,11 +1,11 @@
 """The paper's student."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hdattention.support.arrays import Array
+from hdattention.support.compiled import compiled
 from hdattention.training.students.factored import Factored
 
 
@@ -16,10 +16,10 @@ class Tied(Factored):
         return V @ V.mT
 
     def gradient(self, V: Array, G: Array) -> Array:
-        return (G + G.mT + self._pull) @ V
+        return self._pull(G) @ V
 
     def slack(self, G: Array) -> Array:
-        return (G + G.mT + self._pull) / (2 * self.strength)
+        return self._pull(G) / (2 * self.strength)
 
     def factorize(self, S: Array) -> Array:
         values, vectors = self.spectrum(S)
@@ -29,6 +29,18 @@ class Tied(Factored):
         values, vectors = super().spectrum(S)
         return np.maximum(values, 0), vectors
 
-    @cached_property
-    def _pull(self) -> Array:
-        return 2 * self.strength * np.eye(self.d)
+    def _pull(self, G: Array) -> Array:
+        """G + Gᵀ + 2 d λ̃ 𝟙."""
+        pull = np.empty(G.shape)
+        _symmetrise(G, 2 * self.strength, pull)
+        return pull
+
+
+@compiled
+def _symmetrise(G: Array, diagonal: float, out: Array) -> None:
+    heads, d, _ = G.shape
+    for h in range(heads):
+        for i in range(d):
+            for j in range(d):
+                out[h, i, j] = G[h, i, j] + G[h, j, i]
+            out[h, i, i] += diagonal

@@ -1,0 +1,95 @@
+"""NumPy's float32 Gaussians, bit for bit, several times faster.
+
+Drawing tokens is a fifth of a run, and most of "sgd". NumPy calls its generator through a pointer
+and branches on each sign. This is the same generator (SFC64) and the same ziggurat in one loop.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.np.random._constants import fi_float, ki_float, wi_float
+
+from hdattention.support.arrays import Array
+from hdattention.support.compiled import compiled, inlined
+
+_TAIL = np.float32(3.6541528853610088)  # where the lowest of the ziggurat's 256 layers ends
+_INVERSE_TAIL = np.float32(1 / 3.6541528853610088)
+_SIGNED_WIDTHS = np.concatenate([wi_float, -wi_float])
+
+
+class Stream(np.random.Generator):
+    """A generator on SFC64."""
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        if dtype is not np.float32:
+            return super().standard_normal(size, dtype, out)
+        out = np.empty(size, np.float32) if out is None else out
+        saved: Any = self.bit_generator.state
+        spare = np.array([saved["has_uint32"], saved["uinteger"]], np.uint64)
+        state = np.concatenate([saved["state"]["state"], spare])
+        _fill(state, np.frombuffer(out, np.float32))
+        saved["state"]["state"] = state[:4]
+        saved["has_uint32"], saved["uinteger"] = state[4:].tolist()
+        self.bit_generator.state = saved
+        return out
+
+
+@compiled
+def _fill(state: Array, out: Array) -> None:
+    s = (state[0], state[1], state[2], state[3], state[4], state[5])
+    for i in range(len(out)):
+        while True:
+            bits, s = _next(s)
+            layer, position = bits & 255, bits >> 9
+            x = np.float32(position) * _SIGNED_WIDTHS[bits & 511]
+            if position < ki_float[layer]:
+                break
+            # Here `abs` only keeps a product and a sum from being fused, and so rounded otherwise.
+            if layer == 0:
+                beyond, s = _tail(s)
+                x = -(_TAIL + abs(beyond)) if position & 256 else _TAIL + abs(beyond)
+                break
+            u, s = _uniform(s)
+            height = abs((fi_float[layer - 1] - fi_float[layer]) * u) + fi_float[layer]
+            if height < math.exp(-0.5 * x * x):
+                break
+        out[i] = x
+    for i in range(6):
+        state[i] = s[i]
+
+
+@inlined
+def _tail(s: Any) -> tuple[Any, Any]:
+    """How far beyond the lowest layer a draw lies, by Marsaglia's method, and the new state."""
+    while True:
+        u, s = _uniform(s)
+        v, s = _uniform(s)
+        beyond = -_INVERSE_TAIL * np.log1p(-u)
+        if -2 * np.log1p(-v) > beyond * beyond:
+            return beyond, s
+
+
+@inlined
+def _next(s: Any) -> tuple[Any, Any]:
+    """32 bits and the new state, which ends with whether it has a spare half word, and that."""
+    a, b, c, count, has_spare, spare = s
+    if has_spare:
+        return np.int64(spare), (a, b, c, count, np.uint64(0), spare)
+    word, one = a + b + count, np.uint64(1)
+    rotated = (c << np.uint64(24)) | (c >> np.uint64(40))
+    a, b = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3))
+    return np.int64(np.uint32(word)), (
+        a,
+        b,
+        rotated + word,
+        count + one,
+        one,
+        word >> np.uint64(32),
+    )
+
+
+@inlined
+def _uniform(s: Any) -> tuple[Any, Any]:
+    bits, s = _next(s)
+    return np.float32(bits >> 8) * np.float32(2**-24), s
