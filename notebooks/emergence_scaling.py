@@ -15,6 +15,7 @@ d = 200
 seeds = 4
 alphas = [0.007, 0.015, 0.03, 0.06, 0.12, 0.22, 0.4, 0.7]
 modes = 5
+modes_apart = 3  # K, the strong modes that the corrected theory keeps apart
 gammas = [1.0, 1.25, 1.5]
 large_d = 1000000
 per_decade = 4  # points on the solver's curves
@@ -24,6 +25,7 @@ descent_steps = 300
 store = "results"
 
 # %% tags=["hide-input"]
+import functools
 import warnings
 
 import numpy as np
@@ -31,9 +33,23 @@ import pandas as pd
 
 import hdattention as hd
 from hdattention import plotting, scaling
-from hdattention.report import Report, compare
+from hdattention.report import Report, compare, summarize
 
-report = Report("emergence_scaling")
+if max(modes, modes_apart) > d:
+    raise hd.InputError(f"modes and modes_apart must be at most d, which is {d}")
+
+report = Report("emergence_scaling", lead="sequential_recovery", store=store)
+target, index = hd.PowerLaw(gamma, d), np.arange(1, d + 1)
+scales = [decay_scale, strong_scale]
+line = np.union1d(np.geomspace(min(alphas) / 3, max(alphas), 12 * per_decade), alphas)
+# Every target here has a dominant mode, so that caveat would dash every line.
+draw_theory = functools.partial(plotting.theory, ignore="dominant_mode")
+exponents = {
+    "what": "gap between fitted and predicted exponent",
+    "at_most": 0.05,
+    "worst": 0.15,
+    "fmt": ".3f",
+}
 
 
 def decades(low, high):
@@ -44,12 +60,62 @@ def with_n(table):
     return table.assign(n=table["alpha"] * table["d"].astype(float) ** 2)
 
 
+def cleared(target, alphas, scale=decay_scale):
+    """Problems along the path λ = scale · √α."""
+    return [hd.Problem(target, alpha, scale * alpha**0.5, noise) for alpha in alphas]
+
+
+def trained(scale):
+    return with_n(hd.sweep(cleared(target, alphas, scale), seeds=seeds, store=store))
+
+
+def trained_modes(scale):
+    """The top of each run's spectrum. An unused direction has no meaningful eigenvector."""
+    return pd.concat(
+        pd.DataFrame({"mode": index, "eigenvalue": r.eigenvalues, "n": r.n})
+        .assign(overlap=r.overlaps * (r.eigenvalues > 0), converged=r.converged)
+        .head(modes)
+        for r in trained(scale).itertuples()
+    )
+
+
+@report.stored
+def predicted_modes(scale, alphas, apart):
+    """The top of the predicted spectrum, with the radius of the noise bulk and the test error."""
+    for problem in cleared(target, alphas, scale):
+        s = hd.solve(problem, modes=apart)
+        row = {"n": problem.alpha * float(d) ** 2, "radius": 2 * s.eta * s.delta}
+        row |= {name: s.row()[name] for name in ("test_error", "mse", "caveats", "caveat_kinds")}
+        yield from hd.learned_spectrum(s).modes[:modes].assign(**row).to_dict("records")
+
+
+def outlier_gaps(scale, predicted):
+    """Training's gaps from `predicted`, for the outliers that the paper puts above the bulk's radius."""
+    paper = predicted_modes(scale, line, 0)
+    measured, keys = trained_modes(scale), ["mode", "n"]
+    height, radius = (
+        compare(measured.assign(radius=0), paper, keys, y)["theory"]
+        for y in ("eigenvalue", "radius")
+    )
+    return compare(measured, predicted, keys, "eigenvalue")[height > radius]
+
+
+def curves_along(size, decay, scaled, along, **options):
+    """The solver's curve for each γ, at a fixed λ or, if `scaled`, a fixed λ/√α."""
+    problems = [
+        hd.Problem(law, alpha, decay * (alpha**0.5 if scaled else 1), noise)
+        for law in (hd.PowerLaw(g, size) for g in gammas)
+        for alpha in along
+    ]
+    return with_n(hd.learning_curve(problems, store=store, **options))
+
+
 # %% [markdown]
 # :::{warning}
 # This chapter uses the theory **outside its strict limit**. State evolution is derived for a fixed law of
 # eigenvalues at fixed $\alpha$. Here a few eigenvalues grow with $d$, the scores are not Gaussian, and
 # $\alpha$ ranges over many decades. The paper states this extension as a conjecture. We check it against
-# training where training can go, and everything at larger $d$ is the solver's word alone.
+# training where training can go, and {ref}`correct it <emergence_scaling-strong>` for the strongest modes. Everything at larger $d$ is the solver's word alone.
 # :::
 #
 # ## Modes emerge one at a time
@@ -68,56 +134,33 @@ def with_n(table):
 # $\lambda \propto \sqrt\alpha$ keeps the cut near the edge of the noise bulk all the way, so that little but the
 # rocks is seen. `onsets` finds the $n$ at which each appears.
 
-
 # %%
-def cleared(target, alphas, scale=decay_scale):
-    """Problems along the path λ ∝ √α."""
-    return [hd.Problem(target, alpha, scale * alpha**0.5, noise) for alpha in alphas]
-
-
 target = hd.PowerLaw(gamma, d)
-line = np.union1d(np.geomspace(min(alphas) / 3, max(alphas), 12 * per_decade), alphas)
-onsets, runs, solutions = {}, {}, {}
-for scale in (decay_scale, strong_scale):
-    onsets[scale] = scaling.onsets(cleared(target, [1], scale)[0], modes, scaled_decay=True)
-    runs[scale] = hd.sweep(cleared(target, alphas, scale), seeds=seeds, store=store)
-    solutions[scale] = {p.alpha: hd.solve(p) for p in cleared(target, line, scale)}
-
-print("onsets:", onsets[strong_scale].round())
+problem = hd.Problem(target, alpha=1, weight_decay=strong_scale, noise=noise)
+print(scaling.onsets(problem, modes, scaled_decay=True, store=store).round())
 
 # %% tags=["hide-input"]
-index = np.arange(1, d + 1)
 shades = plotting.ramp(index[:modes])
-fig, axes = plotting.panels(2 * len(runs))
-misplaced, worst, spacing = [], [], []
-for scale, pair, letters in zip(runs, axes.reshape(-1, 2), ["ab", "cd"], strict=False):
-    predicted = pd.concat(
-        hd.learned_spectrum(s).modes[:modes].assign(n=alpha * d**2, radius=2 * s.eta * s.delta)
-        for alpha, s in solutions[scale].items()
-    )
-    measured = pd.concat(
-        # A direction that the student does not use has no meaningful eigenvector.
-        pd.DataFrame({"mode": index, "overlap": r.overlaps * (index <= round(r.rank * d))})
-        .assign(eigenvalue=r.eigenvalues, n=r.alpha * d**2)
-        .head(modes)
-        for r in runs[scale].itertuples()
-    )
+fig, axes = plotting.panels(2 * len(scales))
+misplaced, spacing = [], []
+for scale, pair, letters in zip(scales, axes.reshape(-1, 2), ["ab", "cd"], strict=False):
+    predicted, measured = predicted_modes(scale, line, 0), trained_modes(scale)
+    onsets = scaling.onsets(*cleared(target, [1], scale), modes, scaled_decay=True, store=store)
     for ax, y, letter in zip(pair, ["eigenvalue", "overlap"], letters, strict=True):
-        plotting.theory(ax, predicted, "n", y, by="mode")
+        draw_theory(ax, predicted, "n", y, by="mode")
         plotting.runs(ax, measured, "n", y, by="mode")
-        for mode, n in enumerate(onsets[scale], 1):
-            plotting.threshold(ax, n, color=shades[mode])
+        for mode, n in enumerate(onsets, 1):
+            plotting.threshold(ax, n, f"_onset of mode {mode}", color=shades[mode])
         ax.set(title=rf"({letter}) $\lambda = {scale}\sqrt{{\alpha}}$", xscale="log")
     pair[1].set_ylabel("squared overlap")
 
-    positions = compare(measured, predicted, ["mode", "n"], "eigenvalue")
-    radius = positions["n"].map(predicted.groupby("n")["radius"].first())
-    clear = positions["gap"][positions["theory"] > radius].abs()
-    misplaced.append(clear.mean())
-    worst.append(clear.max())
-    overlaps = measured.pivot_table("overlap", "n", "mode").cummax()
+    misplaced.append(outlier_gaps(scale, predicted)["gap"].abs().to_numpy())
+    overlaps = summarize(measured, ["n", "mode"], "overlap").pivot(index="n", columns="mode")[
+        "mean"
+    ]
+    overlaps = overlaps.cummax(skipna=False)
     halfway = [np.interp(0.5, overlaps[mode], np.log(overlaps.index)) for mode in overlaps]
-    spacing.append(np.exp(np.diff(halfway)).min())
+    spacing += list(np.exp(np.diff(halfway)))
 plotting.legend(fig)
 report.figure(
     "sequential_recovery",
@@ -130,27 +173,33 @@ report.figure(
     one in the same order, with points from training near them.""",
 )
 report.check(
-    "Trained outliers well above the bulk lie where the theory puts them.",
+    "Trained outliers well above the bulk lie within a tenth of where the paper's theory puts them.",
     misplaced,
+    reduce="mean",
     what="mean gap at each weight decay, for outliers higher than the bulk's radius $2\\eta\\delta$",
     at_most=0.1,
+    worst=0.2,
     fmt=".1%",
     expect="in part",
 )
 report.check(
     "The modes emerge in the predicted order, strongest first.",
     spacing,
+    reduce="min",
     what="least ratio of the $n$ at which successive overlaps reach one half",
     at_least=1.01,
     fmt=".2f",
 )
 
-report.glue(worst_gap=max(worst), weak_gap=misplaced[0], strong_gap=misplaced[1])
+weak_gap, strong_gap = map(np.mean, misplaced)
+report.glue(
+    worst_gap=np.max(np.hstack(misplaced), initial=0), weak_gap=weak_gap, strong_gap=strong_gap
+)
 
 # %% [markdown]
 # The order is right, and the onsets are right to within a small factor. The outliers miss their places by
 # {glue}`weak_gap:.1%` on average at the weaker weight decay and by {glue}`strong_gap:.1%` at the stronger. Most
-# of that is the first mode, which is always too low, at worst by {glue}`worst_gap:.0%` among those counted. We find out why further on.
+# of that is the first mode, which is always too low, at worst by {glue}`worst_gap:.0%` among those counted. {ref}`emergence_scaling-strong` finds out why, and mends it.
 #
 # ## The spectrum grows a heavy tail
 #
@@ -159,42 +208,49 @@ report.glue(worst_gap=max(worst), weak_gap=misplaced[0], strong_gap=misplaced[1]
 
 # %% tags=["hide-input"]
 fig, ax = plotting.panels()
-ax.plot(index, target.values, color=plotting.color("target"), label="target")
-shown = alphas[::-2][:3]
+runs, counts = trained(decay_scale), []
+shown = sorted(sorted(alphas)[::-2][:3])
 for alpha in shown:
-    law = (
-        hd.learned_spectrum(solutions[decay_scale][alpha])
-        .modes.query("learned")
-        .assign(n=round(alpha * d**2))
+    (problem,) = cleared(target, [alpha])
+    solution = hd.solve(problem, store=store)
+    outliers = hd.learned_spectrum(solution).modes.query("learned")
+    values = np.stack(runs["eigenvalues"][runs["alpha"] == alpha])
+    count = (values > 0).all(axis=0).sum()
+    points = pd.DataFrame(
+        {"mode": np.tile(index[:count], seeds), "eigenvalue": values[:, :count].ravel()}
     )
-    part = runs[decay_scale].query("alpha == @alpha")
-    count = max(round(part["rank"].min() * d), 1)
-    values = np.stack(part["eigenvalues"])[:, :count]
-    points = pd.DataFrame({"mode": np.tile(index[:count], seeds), "eigenvalue": values.ravel()})
-    levels = [round(a * d**2) for a in shown]
-    plotting.runs(
-        ax, points.assign(n=round(alpha * d**2)), "mode", "eigenvalue", by="n", levels=levels
-    )
-    if len(law):
-        plotting.theory(ax, law, "mode", "eigenvalue", by="n", levels=levels)
-ax.set(
-    xscale="log",
-    yscale="log",
-    xlabel="index $i$",
-    xlim=(0.9, 40),
-    ylim=(0.02, 2 * target.values[0]),
+    look = {"by": "n", "levels": [round(a * d**2) for a in shown]}
+    for draw, table in [(plotting.runs, points), (draw_theory, outliers)]:
+        if len(table):
+            draw(ax, table.assign(n=round(alpha * d**2)), "mode", "eigenvalue", **look)
+    counts.append((count, len(outliers), solution.rank * d))
+last = min(3 * max(np.max(counts), 1), d)
+ax.plot(
+    index[: round(last)],
+    target.values[: round(last)],
+    color=plotting.color("target"),
+    label="target",
 )
+ax.set(xscale="log", yscale="log", xlabel="index $i$")
 plotting.legend(ax, loc="upper right")
+kept, separate, ranks = (", ".join(f"{k:.0f}" for k in each) for each in np.transpose(counts))
 report.figure(
     "heavy_tail",
     fig,
     caption=f"""More samples let more of the target's tail through. Each mode is scaled by $\\eta$ and lowered
-    by the cut, which bends the end down. Lines are theory. $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$, {seeds} seeds.""",
+    by the cut, which bends the end down. Lines are the predicted outliers, of which there are {separate} as $n$ grows.
+    Points are the eigenvalues that all {seeds} seeds keep, of which there are more: {kept}.
+    $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$.""",
     alt="""Eigenvalue against index on logarithmic axes. The target is a straight line. Three learned
-    spectra follow it and then drop, each further along than the last.""",
+    spectra follow it and then drop, each further along than the last, and each a little later than its line.""",
 )
+report.glue(predicted_ranks=ranks)
 
 # %% [markdown]
+# Training keeps more directions than there are outliers, and so does the theory. At this weight decay the
+# cut lies just inside the noise bulk, whose tip survives as a few small eigenvalues that belong to no mode. With
+# them the predicted ranks are {glue}`predicted_ranks`.
+#
 # ## From steps to a power law
 #
 # With the bulk cleared, a hidden mode costs $s_i^2/d$ and a learned one about $\varepsilon^2/d$, the
@@ -213,7 +269,7 @@ report.figure(
 # E_w \sim k^{1 - 2\gamma} \sim \Big(\frac{\varepsilon}{\sqrt d}\Big)^{2 - 1/\gamma} .
 # $$ (emergence_scaling-law)
 
-# %%
+# %% tags=["hide-input"]
 size = min(large_d, 10**5)
 
 
@@ -228,17 +284,15 @@ stairs = {
     "power law": hd.PowerLaw(gamma, size),
 }
 path = np.geomspace(30, 3e7, 14 * per_decade) / size
-steps = pd.concat(
-    with_n(hd.learning_curve(cleared(target, path, scale=6), store=store)).assign(target=name)
-    for name, target in stairs.items()
-)
+problems = [problem for law in stairs.values() for problem in cleared(law, path, scale=6)]
+steps = with_n(hd.learning_curve(problems, store=store))
+steps["target"] = np.repeat([*stairs], len(path))
 by_target = np.log(steps[["excess_error", "n"]]).groupby(steps["target"], sort=False)
 steps["slope"] = np.concatenate([np.gradient(t["excess_error"], t["n"]) for _, t in by_target])
 
-# %% tags=["hide-input"]
 fig, axes = plotting.panels(2, height=3.9)
-plotting.theory(axes[0], steps, "n", "excess_error", by="target")
-plotting.theory(axes[1], steps, "n", "slope", by="target")
+draw_theory(axes[0], steps, "n", "excess_error", by="target")
+draw_theory(axes[1], steps, "n", "slope", by="target")
 axes[0].set(title="(a) test error above its floor", xscale="log", yscale="log")
 axes[1].set(title="(b) its slope on these axes", xscale="log")
 plotting.legend(fig)
@@ -253,24 +307,23 @@ report.figure(
     up and down for the separated targets, and settle on a constant for the power law.""",
 )
 # The first few modes of any target are well separated, so start after them.
-rebound = (
-    steps[steps["n"] > 1000 * size].groupby("target")["slope"].agg(lambda s: (s - s.cummin()).max())
-)
-report.check(
-    "Well-separated modes give a staircase in the test error.",
-    rebound.drop("power law"),
-    expect="in part",
-    what="largest rise of the slope after a fall, for $n > 1000\\,d$",
-    at_least=0.25,
-    fmt=".2f",
-)
-report.check(
-    "The many modes of a power law blur the steps.",
-    rebound["power law"],
-    what="largest rise of the slope after a fall, for $n > 1000\\,d$",
-    at_most=0.05,
-    fmt=".2f",
-)
+late = steps[steps["n"] > 1000 * size].groupby("target")["slope"]
+rebounds = {name: slope - slope.cummin(skipna=False) for name, slope in late}
+for name, claim, bound in [
+    (
+        "3 groups of modes",
+        "Well-separated groups of modes give a staircase in the test error.",
+        {"at_least": 0.25},
+    ),
+    (
+        "3 modes",
+        "Well-separated single modes give a staircase in the test error.",
+        {"at_least": 0.25, "expect": "fails"},
+    ),
+    ("power law", "The many modes of a power law blur the steps.", {"at_most": 0.05}),
+]:
+    what = "largest rise of the slope after a fall, for $n > 1000\\,d$"
+    report.check(claim, rebounds[name], reduce="max", what=what, fmt=".2f", **bound)
 
 # %% [markdown]
 # Three single modes, however far apart, give kinks and not stairs. By the time the next mode emerges, the one
@@ -282,7 +335,8 @@ report.check(
 #
 # Put {eq}`emergence_scaling-scales` into {eq}`emergence_scaling-law`, and ask which of $\delta$,
 # $\varepsilon$, $s_1 \sim \sqrt d$ and $s_d \sim d^{1/2 - \gamma}$ is the larger. Each answer is a regime.
-# (B and C need a separate argument, below.)
+# (B and C need a separate argument, below.) The same phases and exponents govern two-layer networks
+# {cite:p}`defilippis_scaling_laws`.
 #
 # | regime | where | $E_w$ |
 # |---|---|---|
@@ -298,7 +352,7 @@ report.check(
 # of the bulk, so $\varepsilon \approx 2\delta$, and the error is the *sum* of the two entries
 # (exercise 2 derives the $2/5$).
 
-# %%
+# %% tags=["hide-input"]
 map_target = hd.PowerLaw(gamma, 1000)
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".* points failed")  # a cell with no solution is drawn grey
@@ -311,8 +365,8 @@ with warnings.catch_warnings():
 plane = with_n(plane)
 logs = np.log(plane.pivot(index="weight_decay", columns="n", values="weight_error"))
 plane["slope"] = np.gradient(logs, np.log(logs.columns), axis=1).ravel()
+unsolved = plane["error"].notna().sum()
 
-# %% tags=["hide-input"]
 fig, ax = plotting.panels(height=5.0)
 label = r"slope of $\log E_w$ against $\log n$"
 plotting.heatmap(ax, plane, "n", "weight_decay", "slope", label=label, vmin=-2, vmax=0.5)
@@ -342,33 +396,46 @@ report.figure(
     fig,
     caption=f"""The solver's local slope at fixed $\\lambda$, under the predicted boundaries (white). These
     are drawn with every constant factor set to 1, so they can be off by up to a decade.
+    {f"At {unsolved} points the solver failed, and the cells around them are grey." if unsolved else ""}
     $\\gamma = {gamma}$, $d = {D}$.""",
     alt="""A heat map over samples and weight decay, divided by straight white lines into six lettered
     regions. The slope is zero at the upper left and between minus one and minus two at the right.""",
 )
 
+
 # %% tags=["hide-input"]
-fig, axes = plotting.panels(6, height=2.3, sharex=True, sharey=True)
-y = np.geomspace(1e-3, 2 * map_target.values[0], 300)
-for ax, (letter, (samples, decay)) in zip(axes, places.items(), strict=True):
+@report.stored
+def predicted_spectrum(samples, decay):
+    """The eigenvalue at each index, read from the distribution function."""
     law = hd.learned_spectrum(hd.solve(hd.Problem(map_target, samples / D**2, decay, noise)))
-    heights = np.interp(np.arange(D) + 0.5, D * (1 - law.cdf(y))[::-1], y[::-1], right=np.nan)
+    return {
+        "height": np.interp(np.arange(D) + 0.5, D * (1 - law.cdf(y))[::-1], y[::-1], right=np.nan)
+    }
+
+
+fig, axes = plotting.panels(6, height=2.3, sharex=True, sharey=True)
+y = np.geomspace(map_target.values[-1] / 10, 2 * map_target.values[0], 300)
+for ax, (letter, (samples, decay)) in zip(axes, places.items(), strict=True):
+    heights = predicted_spectrum(samples, decay)["height"]
     ax.plot(np.arange(D) + 1, map_target.values, color=plotting.color("target"), label="target")
-    ax.plot(np.arange(D) + 1, heights, ".", color=plotting.color("tied"), label="learned")
-    if law.atom == 1:
+    ax.plot(
+        np.arange(D) + 1, heights, ".", color=plotting.color("tied"), label="learned", gid="theory"
+    )
+    if heights.isna().all():
         ax.annotate(
             "all are zero", (0.1, 0.15), xycoords="axes fraction", color=plotting.color("tied")
         )
     ax.set(title=f"{letter}. {scaling.regime(samples, D, decay, gamma).name}")
-    ax.set(xscale="log", yscale="log", xlabel="index $i$", ylabel="eigenvalue", ylim=(2e-3, None))
+    ax.set(xscale="log", yscale="log", xlabel="index $i$", ylabel="eigenvalue", ylim=y[[0, -1]])
     ax.label_outer()
 plotting.legend(axes[0])
 report.figure(
     "phase_spectra",
     fig,
     caption="""The predicted spectrum at each lettered point of the phase diagram. Nothing survives in A.
-    In B and C a hump of noise stands above the target's tail, and in D a lower one. In E the tail is cut
-    off cleanly, and in F every mode is there.""",
+    In B a shelf of noise follows the first few modes, and just reaches the target. In C it has grown into
+    a hump far above the target's tail, and in D it has sunk back. In E the tail is cut off cleanly, and in F every
+    mode is there.""",
     alt="""Six small plots of eigenvalue against index, each with the straight line of the target and the
     learned eigenvalues around it.""",
 )
@@ -384,7 +451,7 @@ report.figure(
 # One rule chooses every window: **fit all the points that are at least one decade of $n$ from each
 # boundary of their regime.**
 
-# %%
+# %% tags=["hide-input"]
 paths = [  # regime, d, λ or λ/√α, whether it is λ/√α, range of α
     ("emerging", large_d, 0.0, False, (1 / large_d, 0.1)),
     ("overfitting", large_d, 0.0, False, (1 / large_d, 0.1)),
@@ -398,12 +465,7 @@ for name, size, decay, scaled, ends in paths:
     along = decades(*ends)
     if decay == 0:  # the window of regime B is narrow, and needs more points
         along = np.unique(np.float32([*along, *np.geomspace(10 / size, 100 / size, 9)])).tolist()
-    problems = [
-        hd.Problem(law, alpha, decay * (alpha**0.5 if scaled else 1), noise)
-        for law in (hd.PowerLaw(g, size) for g in gammas)
-        for alpha in along
-    ]
-    for g, curve in with_n(hd.learning_curve(problems, store=store)).groupby("gamma"):
+    for g, curve in curves_along(size, decay, scaled, along).groupby("gamma"):
         where = [
             scaling.regime(r.n, size, r.weight_decay, g, scaled_decay=scaled)
             for r in curve.itertuples()
@@ -422,7 +484,6 @@ fits = pd.DataFrame(
     fits, columns=["regime", "fixed", "gamma", "decades", "predicted", "fitted", "drift"]
 )
 
-# %% tags=["hide-input"]
 titles = {
     "emerging": r"(a) B, emerging, $\lambda \to 0$",
     "overfitting": r"(b) C, overfitting, $\lambda \to 0$",
@@ -434,8 +495,8 @@ titles = {
 fig, axes = plotting.panels(6, height=2.9)
 for ax, (name, title) in zip(axes, titles.items(), strict=True):
     part = curves[curves["path"] == name]
-    plotting.theory(ax, part, "n", "weight_error", by="gamma", linewidth=4.5, alpha=0.55)
-    for _, window in part[part["fitted"]].groupby("gamma"):
+    draw_theory(ax, part, "n", "weight_error", by="gamma", linewidth=4.5, alpha=0.55)
+    for g, window in part[part["fitted"]].groupby("gamma"):
         guide = window["n"] ** window["expected"]
         guide *= np.exp(np.log(window["weight_error"] / guide).mean())
         ax.plot(
@@ -443,9 +504,10 @@ for ax, (name, title) in zip(axes, titles.items(), strict=True):
             guide,
             color=plotting.color("theory"),
             linewidth=1.1,
-            label="predicted slope",
+            label=rf"_predicted slope, $\gamma$ = {g:g}",
         )
     ax.set(title=title, xscale="log", yscale="log")
+axes[-1].plot([], [], color=plotting.color("theory"), linewidth=1.1, label="predicted slope")
 plotting.legend(fig)
 report.figure(
     "scaling_laws",
@@ -464,23 +526,22 @@ report.table(
 )
 miss = (fits["fitted"] - fits["predicted"]).abs()
 interpolating = fits["regime"].isin(["emerging", "overfitting"])
-bounds = {"what": "gap between fitted and predicted exponent", "at_most": 0.05, "fmt": ".3f"}
 report.check(
     "The predicted exponents hold at strong weight decay, and along $\\lambda \\propto \\sqrt\\alpha$.",
     miss[fits["regime"].isin(["thresholded", "shrunk"])],
-    **bounds,
+    **exponents,
 )
 report.check(
     "With plentiful data and weak weight decay the error falls like $d^2/n$.",
     miss[fits["regime"] == "classical"],
     expect="in part",
-    **bounds,
+    **exponents,
 )
 report.check(
     "The predicted exponents can be read off the learning curve of an interpolating student.",
     miss[interpolating],
     expect="fails",
-    **bounds,
+    **exponents,
 )
 
 classical = curves[
@@ -505,20 +566,24 @@ report.glue(early_share=passing.iloc[0], late_share=passing.iloc[-1], least_gamm
 # If that is the whole explanation, the two terms should have their exponents when taken apart.
 # `decompose` can do that. We fit them two decades from either end, to stay clear of both.
 
-# %%
+
+# %% tags=["hide-input"]
+@report.stored
+def terms(g, along):
+    ridgeless = hd.Problem(hd.PowerLaw(g, large_d), 1, 0, noise)
+    return [hd.decompose(hd.solve(ridgeless.replace(alpha=a))).row() for a in along]
+
+
 rows = []
 for g in gammas:
     along = np.geomspace(100 / large_d, 0.01, 5)
-    ridgeless = hd.Problem(hd.PowerLaw(g, large_d), 1, 0, noise)
-    parts = pd.DataFrame(hd.decompose(hd.solve(ridgeless.replace(alpha=a))).row() for a in along)
+    parts = terms(g, along)
     falling, rising = parts["underfitting"] + parts["approximation"], parts["overfitting"]
     slopes = [scaling.fit_slope(along, term).exponent for term in (falling, rising)]
     rows.append((g, -(1 - 1 / (2 * g)), slopes[0], 0.4, slopes[1]))
 apart = pd.DataFrame(
     rows, columns=[r"$\gamma$", "B, predicted", "B, fitted", "C, predicted", "C, fitted"]
 )
-
-# %% tags=["hide-input"]
 report.table(
     apart, "Exponents of the modes' error (B) and of the bulk's (C), separately.", formats=".3f"
 )
@@ -526,7 +591,7 @@ report.check(
     "Taken apart, the two terms of an interpolating student's error have the predicted exponents.",
     np.abs(apart.iloc[:, [2, 4]].to_numpy() - apart.iloc[:, [1, 3]].to_numpy()),
     expect="in part",
-    **bounds,
+    **exponents,
 )
 
 # %% [markdown]
@@ -541,37 +606,46 @@ report.check(
 # the LASSO, and its error obeys the same sum. An eigenvector has $d$ entries to learn where a coefficient
 # has one, so $N$ corresponds to $n/d$. The one difference is that Gaussian noise has no sharp edge, as a
 # semicircle does. The LASSO's threshold must be higher by about $\sqrt{\log(d/k)}$, with
-# $k = N^{1/(2\gamma)}$ the number of coefficients learned.
-
-# %%
-best = curves[(curves["path"] == "thresholded*") & (curves["n"] <= large_d**2)].copy()
-best["N"] = best["n"] / large_d
-targets = {g: hd.PowerLaw(g, large_d) for g in gammas}
-best["lasso"] = [scaling.lasso_error(targets[r.gamma], r.N) for r in best.itertuples()]
-best["effective"] = best["N"] / np.log(large_d / best["N"] ** (0.5 / best["gamma"]))
-
-# %% [markdown]
+# $k = N^{1/(2\gamma)}$ the number of coefficients learned. This link was first drawn for two-layer networks
+# {cite:p}`defilippis_scaling_laws`.
+#
 # Beside this we put the test that matters most for the whole chapter: whether training, at the $d$ that it
 # can reach, lies on the solver's curve for that $d$.
 
-# %%
+
+# %% tags=["hide-input"]
+@report.stored
+def lasso(g, samples):
+    law = hd.PowerLaw(g, large_d)
+    return {"error": [scaling.lasso_error(law, N) for N in samples]}
+
+
+best = curves_along(large_d, decay_scale, True, decades(1 / large_d, 1e4))
+best = best[best["n"] <= large_d**2].assign(N=best["n"] / large_d)
+for g, part in best.groupby("gamma"):
+    best.loc[part.index, "lasso"] = lasso(g, part["N"].tolist())["error"].to_numpy()
+best["effective"] = best["N"] / np.log(large_d / best["N"] ** (0.5 / best["gamma"]))
+
 sizes = [d // 4, d // 2, d]
 reach = [p for size in sizes for p in cleared(hd.PowerLaw(gamma, size), alphas)]
 reach_runs = with_n(hd.sweep(reach, seeds=seeds, store=store))
 reach = [p for size in sizes for p in cleared(hd.PowerLaw(gamma, size), line)]
 reach_theory = with_n(hd.learning_curve(reach, store=store))
 
-# %% tags=["hide-input"]
 fig, axes = plotting.panels(2, height=4.0)
 axes[0].set(title="(a) attention and LASSO", xlabel="$N = n/d$", ylabel="error")
-plotting.theory(axes[0], best, "N", "weight_error", by="gamma")
+draw_theory(axes[0], best, "N", "weight_error", by="gamma")
 for g, part in best.groupby("gamma"):
     axes[0].plot(
-        part["N"], part["lasso"], ":", color=plotting.ramp(gammas)[g], label=f"_LASSO, {g}"
+        part["N"],
+        part["lasso"],
+        ":",
+        color=plotting.ramp(gammas)[g],
+        label=rf"_LASSO, $\gamma$ = {g:g}",
     )
 axes[0].plot([], [], ":", color="0.4", label="LASSO")
 axes[1].set(title="(b) training", ylabel="mse")
-plotting.theory(axes[1], reach_theory, "n", "mse", by="d")
+draw_theory(axes[1], reach_theory, "n", "mse", by="d")
 plotting.runs(axes[1], reach_runs, "n", "mse", by="d")
 for ax in axes:
     ax.set(xscale="log", yscale="log")
@@ -579,16 +653,15 @@ for ax in axes:
 report.figure(
     "universality",
     fig,
-    caption=f"""(a) The weight error of attention (solid) runs parallel to the error of the LASSO at its best
+    caption=f"""(a) The weight error of attention (solid) runs nearly parallel to the error of the LASSO at its best
     threshold (dotted), at $d$ = {large_d:,}. (b) Training against the solver at the same $d$, for
     $\\gamma = {gamma}$ and {seeds} seeds.""",
     alt="""Three pairs of parallel falling lines, and three falling curves with points from training on or
     just above them.""",
 )
 rows = []
-start = 20 * np.log(
-    large_d
-)  # a decade past N = 2 log d, where the LASSO finds its first coefficient
+# A decade past N = 2 log d, where the LASSO finds its first coefficient.
+start = 20 * np.log(large_d)
 for g, part in best[best["N"] >= start].groupby("gamma"):
     pairs = [("N", "weight_error"), ("N", "lasso"), ("effective", "lasso")]
     rows.append([g, *(scaling.fit_slope(part[x], part[y]).exponent for x, y in pairs)])
@@ -603,73 +676,178 @@ report.table(
 report.check(
     "Attention and the LASSO have the same best exponent, up to a logarithm.",
     (rates.iloc[:, 3] - rates["attention"]).abs(),
-    what="gap between their exponents",
+    reduce="max",
+    what="largest gap between their exponents",
     at_most=0.05,
     fmt=".3f",
 )
 gaps = {y: compare(reach_runs, reach_theory, ["d", "alpha"], y) for y in ("mse", "test_error")}
-medians = [table["gap"].abs().groupby(table["d"]).median() for table in gaps.values()]
+medians = [table["gap"].abs().groupby(table["d"]).median(skipna=False) for table in gaps.values()]
 report.check(
-    "For a power-law target, training lies on the solver's curve for its own $d$.",
+    "For a power-law target, training lies on the paper's curve for its own $d$.",
     np.ravel(medians),
     what="median gap in mse and in test error, at each $d$",
     at_most=0.03,
-    partly=0.1,
+    worst=0.1,
     fmt=".1%",
     expect="in part",
 )
 report.glue(mse_gap=medians[0].iloc[-1], d=d)
 
 # %% [markdown]
-# The points follow the curves, but {glue}`mse_gap:.0%` above them, and a larger $d$ does not help. The
-# suspect is the first mode. It carries most of the target's norm at every $d$, so the scores are not
+# The points follow the curves, but {glue}`mse_gap:.0%` above them, and a larger $d$ does not help.
+#
+# (emergence_scaling-strong)=
+# ## Keeping the strong modes apart
+#
+# The suspect is the first mode. It carries most of the target's norm at every $d$, so the scores are not
 # Gaussian ({doc}`model`), and it is the one furthest from its line in
 # {numref}`emergence_scaling-sequential_recovery`. To test that, we repeat every eigenvalue several times.
 # This keeps the power law and divides the scores' excess kurtosis by the number of copies.
 
-# %%
-rows = []
-for copies in (1, 2, 4, 8):
-    values = np.repeat(hd.PowerLaw(gamma, d // copies).values, copies)
-    (repeated,) = cleared(hd.Eigenvalues(values), [alphas[-3]])
-    gap = hd.sweep(repeated, seeds=seeds, store=store)["mse"] / hd.solve(repeated).mse - 1
-    rows.append((copies, 6 * np.sum(values**4) / np.sum(values**2) ** 2, gap.mean(), gap.sem()))
-
 # %% tags=["hide-input"]
+copies, middle = [1, 2, 4, 8], sorted(alphas)[-3:][0]
+spectra = [np.repeat(hd.PowerLaw(gamma, d // k).values, k) for k in copies]
+repeated = [cleared(hd.Eigenvalues(values), [middle])[0] for values in spectra]
+measured = hd.sweep(repeated, seeds=seeds, store=store)["mse"].to_numpy().reshape(-1, seeds)
+gaps = pd.DataFrame(measured / hd.learning_curve(repeated, store=store)[["mse"]].to_numpy() - 1)
+closing = {
+    "copies": copies,
+    "excess kurtosis": [6 * np.sum(s**4) / np.sum(s**2) ** 2 for s in spectra],
+    "gap in mse": gaps.mean(axis=1, skipna=False),
+    "standard error": gaps.sem(axis=1, skipna=False),
+}
 report.table(
-    pd.DataFrame(rows, columns=["copies", "excess kurtosis", "gap in mse", "standard error"]),
-    f"The gap closes as the scores become Gaussian. $\\alpha = {alphas[-3]}$, $d = {d}$, {seeds} seeds.",
+    pd.DataFrame(closing),
+    f"The gap closes as the scores become Gaussian. $\\alpha = {middle}$, $d = {d}$, {seeds} seeds.",
     formats={"excess kurtosis": ".2f", "gap in mse": ".1%", "standard error": ".1%"},
 )
 
 # %% [markdown]
-# So the gap is real, and it is the price of using a Gaussian theory on a target with one dominant mode.
+# So the gap is the price of a Gaussian theory, and we need not pay it. What follows is this book's, not
+# the paper's.
 #
+# **One sample.** A score is a sum over the target's modes, {eq}`model-sum`. The central limit theorem is
+# good for the many small terms, so apply it to those alone, and keep the top $K$ as they are. Let
+# $u_k \in \mathbb R^T$ hold the tokens' components along mode $k$. They are standard Gaussians, and the mode adds
+# to the scores a multiple of $F_k$, the vector that lists $u_k u_k^\top - \mathbb 1$. Let $a_k \sqrt d$ be the
+# student's diagonal entry on that mode. In the notation of {ref}`erm_asymptotics-equations`,
+#
+# $$
+# \begin{aligned}
+# z_0 &= \sum_{k \le K} \frac{s_k}{\sqrt d}\, F_k + \zeta_0, \\
+# z &= \sum_{k \le K} a_k\, F_k + \zeta .
+# \end{aligned}
+# $$ (emergence_scaling-scores)
+#
+# The rest $(\zeta_0, \zeta)$ is Gaussian as before, with the $Q$, $m$ and $q$ of what is left of the two
+# matrices. The proximal problem for the force $g$ is unchanged, and $\hat m$, $\hat\Sigma$ and $\hat q$ come from
+# integrating by parts in $\zeta_0$ and $\zeta$.
+#
+# **All the samples.** On the entry $(k, k)$ we cannot integrate by parts, since $F_k$ is not Gaussian. But we can
+# average directly: the mean force there is $2\alpha \sqrt d\; \mathbb E\, g \cdot F_k$. The Gaussian theory would
+# have given $\hat m s_k - \hat\Sigma a_k \sqrt d$. The two agree if $s_k$ is replaced by an *apparent* strength,
+#
+# $$
+# \tilde s_k = \frac{\sqrt d}{\hat m} \big( 2\alpha\, \mathbb E\, g \cdot F_k + \hat\Sigma\, a_k \big).
+# $$ (emergence_scaling-apparent)
+#
+# **The matrix.** So the central formula survives whole. Training returns a blurred, cut and scaled copy of a
+# target whose top modes have the strengths $\tilde s_k$. Reading $a_k$ from that matrix closes the loop, with $K$ more
+# unknowns.
+#
+# Why is the first mode too low? A product of two Gaussians is usually small and sometimes very large. It is the large values
+# that say most about $s_1$, and they are just those at which the softmax is saturated and pulls least. So the mode seems
+# weaker than it is. `modes=` asks for these equations:
+
+# %%
+problem = hd.Problem(target, middle, decay_scale * middle**0.5, noise)
+for K in (0, modes_apart):
+    solution = hd.solve(problem, modes=K, store=store)
+    first = hd.learned_spectrum(solution).outliers[:1].round(2)
+    print(f"K = {K}: test error {solution.test_error:.3f}, first outlier {first}")
+
+# %% tags=["hide-input"]
+names = {0: "paper's theory", modes_apart: f"top {modes_apart} modes apart"}
+points = np.union1d(np.sqrt(np.multiply(alphas[1:], alphas[:-1])), alphas)
+errors, places = {K: [] for K in names}, {K: [] for K in names}
+fig, axes = plotting.panels(4)
+for scale, pair, letters in zip(scales, axes.reshape(-1, 2), ["ab", "cd"], strict=True):
+    runs, measured = trained(scale), trained_modes(scale).query("mode <= 2")
+    for K, name in names.items():
+        predicted = predicted_modes(scale, points if K else line, K)
+        curve, like = predicted.query("mode == 1"), "theory" if K else "paper"
+        draw_theory(pair[0], curve, "n", "test_error", like=like, label=name)
+        for mode, part in predicted.query("mode <= 2").groupby("mode"):
+            draw_theory(pair[1], part, "n", "eigenvalue", like=like, label=f"_{name}, mode {mode}")
+        errors[K].append(compare(runs, curve, "n")["gap"].abs())
+        places[K].append(outlier_gaps(scale, predicted)["gap"].abs())
+    plotting.runs(pair[0], runs, "n", "test_error", label="training")
+    for mode, part in measured.groupby("mode"):
+        plotting.runs(pair[1], part, "n", "eigenvalue", label=f"_training, mode {mode}")
+    for ax, letter in zip(pair, letters, strict=True):
+        ax.set(title=rf"({letter}) $\lambda = {scale}\sqrt{{\alpha}}$", xscale="log")
+plotting.legend(fig)
+report.figure(
+    "strong_modes",
+    fig,
+    caption=f"""The test error (a, c) and the two largest eigenvalues (b, d) of the same runs, under the paper's
+    theory and under the corrected one. $\\gamma = {gamma}$, $d = {d}$, {seeds} seeds.""",
+    alt="""Falling test errors and rising eigenvalues against samples, each with two lines. The points lie on the
+    corrected line. The paper's line is below them in the error, and above them for the first eigenvalue.""",
+)
+for K, theory, expected in [
+    (0, "The paper's theory", ["in part", "in part"]),
+    (modes_apart, "With its strongest modes kept apart, the theory", ["holds", "holds"]),
+]:
+    report.check(
+        f"{theory} predicts the test error for a power-law target.",
+        errors[K],
+        reduce="median",
+        what="median gap at each weight decay",
+        at_most=0.03,
+        worst=0.1,
+        fmt=".1%",
+        expect=expected[0],
+    )
+    report.check(
+        f"{theory} puts the outliers of a power-law target within 5%.",
+        places[K],
+        reduce="mean",
+        what="mean gap at each weight decay, for the same outliers as in the first check",
+        at_most=0.05,
+        worst=0.15,
+        fmt=".1%",
+        expect=expected[1],
+    )
+
+# %% [markdown]
 # ## A staircase in time
 #
 # The theory describes the end of training and says nothing about the way there. So this section is an
 # *observation*, not a prediction. We fix the data, start plain gradient descent from very small weights,
 # and record it.
 
-# %%
+# %% tags=["hide-input"]
 strengths = np.sqrt(descent_d) * np.array([0.9, 0.33, 0.12])
 spiked = hd.Eigenvalues(np.pad(strengths, (0, descent_d - 3)))
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".* did not converge")  # we stop the clock, converged or not
-    descents = [
-        hd.simulate(
-            hd.Problem(spiked, alpha=2, weight_decay=0.05, noise=0.05),
-            seed=seed,
-            optimizer="gd",
-            init_scale=1e-10,
-            learning_rate=0.08,
-            max_steps=descent_steps,
-            record=2,
-        ).history
-        for seed in range(seeds)
-    ]
+    descents = hd.sweep(
+        hd.Problem(spiked, alpha=2, weight_decay=0.05, noise=0.05),
+        seeds=seeds,
+        optimizer="gd",
+        init_scale=1e-10,
+        learning_rate=0.08,
+        max_steps=descent_steps,
+        record=2,
+        store=store,
+    )
+descents = descents.filter(like="history_").rename(
+    columns=lambda name: name.removeprefix("history_")
+)
+descents = list(descents.itertuples())
 
-# %% tags=["hide-input"]
 fig, axes = plotting.panels(2)
 for i, history in enumerate(descents):
     look = {"linewidth": 1.2, "alpha": 0.8}
@@ -686,8 +864,8 @@ for i, history in enumerate(descents):
         axes[1].plot(
             history.step[1:], history.eigenvalues[1:, mode - 1], color=shade, label=name, **look
         )
-for s in strengths:
-    plotting.threshold(axes[1], s, horizontal=True)
+for mode, s in enumerate(strengths, 1):
+    plotting.threshold(axes[1], s, f"_target's mode {mode}", horizontal=True)
 axes[0].set(title="(a) test error", xlabel="step", ylabel="test error", yscale="log")
 axes[1].set(title="(b) eigenvalues", xlabel="step", ylabel="eigenvalue")
 plotting.legend(fig)
@@ -708,7 +886,8 @@ arrivals = np.array(
 )
 report.check(
     "Gradient descent from a small start picks up the modes in order, well apart in time.",
-    (arrivals[:, 1:] / np.maximum(arrivals[:, :-1], 1)).min(),
+    arrivals[:, 1:] / np.maximum(arrivals[:, :-1], 1),
+    reduce="min",
     what="least ratio of the steps at which successive modes reach half their size",
     at_least=1.5,
     fmt=".1f",
@@ -741,9 +920,10 @@ report.check(
 # :::
 
 # %% tags=["hide-cell"]
-print(
-    f"fitted {scaling.fit_slope(range(1, modes + 1), onsets[strong_scale]).exponent:.2f}, limit {2 * gamma}"
-)
+problem = hd.Problem(target, alpha=1, weight_decay=strong_scale, noise=noise)
+onsets = scaling.onsets(problem, modes, scaled_decay=True, store=store)
+fit = scaling.fit_slope(range(1, modes + 1), onsets)
+print(f"fitted {fit.exponent:.2f}, limit {2 * gamma}")
 
 # %% [markdown]
 # **2.** Derive the exponent $2/5$ of regime C.

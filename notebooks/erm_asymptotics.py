@@ -26,9 +26,11 @@ import pandas as pd
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare
+from hdattention.report import Report, compare, summarize
 
-report = Report("erm_asymptotics")
+report = Report("erm_asymptotics", lead="learning_curves", store=store)
+target = hd.MarchenkoPastur(kappa0)
+problem = hd.Problem(target, alpha=0.5, weight_decay=0.01, noise=noise)
 
 
 def line(points):
@@ -36,9 +38,30 @@ def line(points):
     return np.union1d(np.linspace(min(points) / 2, max(points), line_points).round(3), points)
 
 
+def curve_runs():
+    """The runs of the main learning curves. At small λ the last digits are slow, and change little."""
+    groups = [
+        ([decay for decay in weight_decays if decay >= 1e-3], main_seeds, 0.01),
+        ([decay for decay in weight_decays if decay < 1e-3], seeds, 0.03),
+    ]
+    return pd.concat(
+        hd.sweep(problem, d, count, weight_decay=decays, alpha=alphas, tol=tol, store=store)
+        for decays, count, tol in groups
+        if decays
+    )
+
+
+def gaps_in(theory):
+    """How far those runs are from `theory`, in test error and in train loss."""
+    runs = curve_runs()
+    return [
+        compare(runs, theory, ["weight_decay", "alpha"], y) for y in ("test_error", "train_loss")
+    ]
+
+
 def check_median(claim, *tables, expect="holds"):
-    gaps = [table["gap"].abs().median() for table in tables]
-    bounds = {"at_most": 0.03, "partly": 0.1, "fmt": ".1%"}
+    gaps = [table["gap"].abs() for table in tables]
+    bounds = {"reduce": "median", "at_most": 0.03, "worst": 0.1, "fmt": ".1%"}
     report.check(claim, gaps, what="median gap from theory", expect=expect, **bounds)
 
 
@@ -57,7 +80,9 @@ def check_median(claim, *tables, expect="holds"):
 # to a signal that points at the target, and Gaussian noise. Weight decay then shrinks the sum. That
 # is a problem about the eigenvalues of one random matrix.
 #
-# Each answer needs the other, and asking them to agree gives the equations of *state evolution*.
+# Each answer needs the other, and asking them to agree gives the equations of *state evolution*. The
+# paper {cite:p}`boncoraglio_single_head` carries them over to attention from two-layer quadratic
+# networks {cite:p}`erba_nuclear_route`.
 #
 # (erm_asymptotics-equations)=
 # ## The equations
@@ -67,8 +92,10 @@ def check_median(claim, *tables, expect="holds"):
 # left out, and $z_0$ the target's, noise included. Coordinate by coordinate,
 #
 # $$
-# (z_0, z) \sim \mathcal N\!\left(0, \begin{pmatrix} Q & m \\ m & q \end{pmatrix}\right),
-# \qquad Q = Q_0 + \Delta/2 .
+# \begin{gathered}
+# (z_0, z) \sim \mathcal N\!\left(0, \begin{pmatrix} Q & m \\ m & q \end{pmatrix}\right), \\
+# Q = Q_0 + \Delta/2 .
+# \end{gathered}
 # $$
 #
 # Write $\ell(h)$ for the loss of scores $h$ against the label made from $z_0$. Around its minimum, the
@@ -77,8 +104,10 @@ def check_median(claim, *tables, expect="holds"):
 # settle at
 #
 # $$
-# h^* = \operatorname*{argmin}_h \; \frac{\|h - z\|^2}{2\Sigma} + \ell(h),
-# \qquad g = \frac{h^* - z}{\Sigma} = -\nabla\ell(h^*).
+# \begin{aligned}
+# h^* &= \operatorname*{argmin}_h \; \frac{\|h - z\|^2}{2\Sigma} + \ell(h), \\
+# g &= \frac{h^* - z}{\Sigma} = -\nabla\ell(h^*).
+# \end{aligned}
 # $$ (erm_asymptotics-proximal)
 #
 # This is a *proximal problem*, and $g$ is the force with which the sample pulls.
@@ -99,10 +128,10 @@ def check_median(claim, *tables, expect="holds"):
 #
 # $$
 # \begin{aligned}
-# \hat m &= 2\alpha\, \mathbb E \operatorname{Tr} \frac{\partial g}{\partial z_0}
-#   = 2\alpha\, \frac{\mathbb E\, g \cdot (q z_0 - m z)}{Qq - m^2}, \\
-# \hat\Sigma &= -2\alpha\, \mathbb E \operatorname{Tr} \frac{\partial g}{\partial z}
-#   = -2\alpha\, \frac{\mathbb E\, g \cdot (Q z - m z_0)}{Qq - m^2}, \\
+# \hat m &= 2\alpha\, \mathbb E \operatorname{Tr} \frac{\partial g}{\partial z_0} \\
+#   &= 2\alpha\, \frac{\mathbb E\, g \cdot (q z_0 - m z)}{Qq - m^2}, \\
+# \hat\Sigma &= -2\alpha\, \mathbb E \operatorname{Tr} \frac{\partial g}{\partial z} \\
+#   &= -2\alpha\, \frac{\mathbb E\, g \cdot (Q z - m z_0)}{Qq - m^2}, \\
 # \hat q &= 2\alpha\, \mathbb E \|g\|^2 .
 # \end{aligned}
 # $$ (erm_asymptotics-channel)
@@ -114,10 +143,12 @@ def check_median(claim, *tables, expect="holds"):
 # $2\tilde\lambda\, \mathbb 1$, and no eigenvalue may go below zero. The forces balance at
 #
 # $$
-# \hat S = \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1), \qquad
-# \delta = \frac{\sqrt{\hat q}}{\hat m}, \quad
-# \varepsilon = \frac{2\tilde\lambda}{\hat m}, \quad
+# \begin{gathered}
+# \hat S = \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1), \\[4pt]
+# \delta = \frac{\sqrt{\hat q}}{\hat m}, \;\;
+# \varepsilon = \frac{2\tilde\lambda}{\hat m}, \;\;
 # \eta = \frac{\hat m}{\hat\Sigma},
+# \end{gathered}
 # $$ (erm_asymptotics-map)
 #
 # where the ReLU acts on eigenvalues. This is the central formula of the book: *training returns the
@@ -127,15 +158,21 @@ def check_median(claim, *tables, expect="holds"):
 # {doc}`spectrum_generalization` shows how to compute. With
 #
 # $$
-# I = \int (x - \varepsilon)_+ \,\mu_\delta(dx), \quad
-# J = \int (x - \varepsilon)_+^2 \,\mu_\delta(dx), \quad
-# K = \frac{\partial J}{\partial(\delta^2)},
+# \begin{aligned}
+# I &= \int (x - \varepsilon)_+ \,\mu_\delta(dx), \\
+# J &= \int (x - \varepsilon)_+^2 \,\mu_\delta(dx), \\
+# K &= \partial J/\partial(\delta^2),
+# \end{aligned}
 # $$
 #
 # taking traces of {eq}`erm_asymptotics-map` returns the three numbers that we began with:
 #
 # $$
-# q = \eta^2 J, \qquad m = \eta\,(J - \delta^2 K + \varepsilon I), \qquad \Sigma = K/\hat\Sigma .
+# \begin{aligned}
+# q &= \eta^2 J, \\
+# m &= \eta\,(J - \delta^2 K + \varepsilon I), \\
+# \Sigma &= K/\hat\Sigma .
+# \end{aligned}
 # $$ (erm_asymptotics-prior)
 #
 # (Exercise 1 derives the second. It also shows that $\delta K$ is the correlation of the ReLU's
@@ -144,8 +181,10 @@ def check_median(claim, *tables, expect="holds"):
 # {eq}`erm_asymptotics-prior`,
 #
 # $$
-# \text{test error} = \mathbb E\, \ell(z), \qquad
-# \text{train loss} = \alpha\, \mathbb E\, \ell(h^*) + \tilde\lambda \eta I .
+# \begin{aligned}
+# \text{test error} &= \mathbb E\, \ell(z), \\
+# \text{train loss} &= \alpha\, \mathbb E\, \ell(h^*) + \tilde\lambda \eta I .
+# \end{aligned}
 # $$
 #
 # None of this is a proof. It assumes Gaussian measurements and a single bowl, and the objective is not
@@ -153,10 +192,11 @@ def check_median(claim, *tables, expect="holds"):
 # share nothing but the description of the problem.
 
 # %%
-problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=0.01, noise=noise)
-solution = hd.solve(problem)
-run = hd.simulate(problem, d=d, seed=0)
+problem = hd.Problem(target, alpha=0.5, weight_decay=0.01, noise=noise)
+solution = hd.solve(problem, store=store)
+run = hd.simulate(problem, d=d, seed=0, store=store)
 
+# %% tags=["hide-input"]
 names = ["test_error", "train_loss", "m", "q", "rank"]
 pair = {"theory": solution.row(), "one run": run.row()}
 report.table(pd.DataFrame(pair).loc[names].rename_axis("quantity"), formats=".4f")
@@ -169,32 +209,20 @@ report.table(pd.DataFrame(pair).loc[names].rename_axis("quantity"), formats=".4f
 
 # %%
 interpolation = hd.thresholds(problem).interpolation
-theory = hd.learning_curve(
-    problem, weight_decay=[*weight_decays, 0], alpha=line([*alphas, interpolation]), store=store
-)
-runs = pd.concat(
-    hd.sweep(
-        problem.replace(weight_decay=decay),
-        d=d,
-        seeds=main_seeds if decay >= 1e-3 else seeds,
-        alpha=alphas,
-        tol=0.01
-        if decay >= 1e-3
-        else 0.03,  # at small λ the last digits are slow, and change little
-        store=store,
-    )
-    for decay in weight_decays
-)
+dense = line([*alphas, interpolation])
+decays = [*weight_decays, 0]
+theory = hd.learning_curve(problem, weight_decay=decays, alpha=dense, store=store)
 
 # %% tags=["hide-input"]
+runs = curve_runs()
 fig, axes = plotting.panels(2, height=4.3)
 for ax, y, title in zip(axes, ["test_error", "train_loss"], ["(a)", "(b)"], strict=True):
-    plotting.theory(ax, theory[theory[y] > 0], "alpha", y, by="weight_decay")
+    plotting.theory(ax, theory[theory[y] != 0], "alpha", y, by="weight_decay")
     plotting.runs(ax, runs, "alpha", y, by="weight_decay")
     ax.set_title(f"{title} {y.replace('_', ' ')}")
-plotting.threshold(axes[0], interpolation)
+plotting.threshold(axes[0], interpolation, "_interpolation")
 plotting.threshold(axes[1], interpolation, "interpolation")
-axes[1].set(yscale="log", ylim=(2e-6, 1))
+axes[1].set(yscale="log", ylim=runs["train_loss"].agg(["min", "max"]) * [0.4, 40])
 plotting.legend(fig)
 report.figure(
     "learning_curves",
@@ -207,8 +235,7 @@ report.figure(
     The test error falls smoothly at large weight decay and has a tall peak at small weight decay.""",
 )
 
-keys = ["weight_decay", "alpha"]
-errors, losses = (compare(runs, theory, keys, y) for y in ("test_error", "train_loss"))
+errors, losses = gaps_in(theory)
 regular = errors["weight_decay"] >= 1e-3
 check_median(
     "For $\\lambda \\ge 10^{-3}$ the theory predicts the test error and the train loss.",
@@ -217,7 +244,8 @@ check_median(
 )
 report.check(
     "For $\\lambda \\ge 10^{-3}$ no point of the learning curves strays from the theory.",
-    (errors["gap"].abs() - 2 * errors["sem"] / errors["theory"])[regular].clip(lower=0).max(),
+    (errors["gap"].abs() - 2 * errors["sem"] / errors["theory"])[regular].clip(lower=0),
+    reduce="max",
     what="largest gap in test error beyond two standard errors",
     at_most=0.05,
     fmt=".1%",
@@ -225,8 +253,8 @@ report.check(
 report.glue(
     d=d,
     interpolation=interpolation,
-    gap=errors["gap"][regular].abs().median(),
-    peak_gap=errors["gap"][~regular].abs().max(),
+    gap=errors["gap"][regular].abs().median(skipna=False),
+    peak_gap=errors["gap"][~regular].abs().max(skipna=False),
 )
 
 # %% [markdown]
@@ -241,10 +269,19 @@ report.glue(
 # $\bar\alpha = \alpha\,(T^2+T-2)/2$, the equations become $\eta = \beta_0/\beta$ and
 #
 # $$
-# K = 2\bar\alpha, \qquad \delta^2 K = E_w + \Delta/2 ,
+# K = 2\bar\alpha, \quad \delta^2 K = E_w + \Delta/2 ,
 # $$ (erm_asymptotics-ridgeless)
 #
-# where $E_w = \|\hat S/\eta - S_0\|_F^2/d = Q_0 - J + 2\delta^2 K - 2\varepsilon I$ is the *weight error*. The first
+# where $E_w$ is the *weight error*,
+#
+# $$
+# \begin{aligned}
+# E_w &= \|\hat S/\eta - S_0\|_F^2/d \\
+# &= Q_0 - J + 2\delta^2 K - 2\varepsilon I .
+# \end{aligned}
+# $$
+#
+# The first of {eq}`erm_asymptotics-ridgeless`
 # says that the degrees of freedom in use match the constraints. The second says that the blur is all that the
 # student gets wrong about a label, its own error and the noise, shared among the constraints. The cut $\varepsilon$ falls as
 # $\bar\alpha$ grows, and the threshold is where it reaches zero.
@@ -263,13 +300,12 @@ report.glue(
 clean = problem.replace(noise=0, weight_decay=noiseless_weight_decay)
 recovery = hd.thresholds(clean).perfect_recovery
 around = (recovery * np.array([0.2, 0.4, 0.6, 0.8, 0.9, 1.0, 1.1, 1.3])).round(3)
-
 clean_runs = hd.sweep(clean, d=d, seeds=seeds, alpha=around, tol=0.03, store=store)
+
+# %% tags=["hide-input"]
 clean_theory = hd.learning_curve(
     clean, weight_decay=[0, clean.weight_decay], alpha=line(around), store=store
 )
-
-# %% tags=["hide-input"]
 fig, axes = plotting.panels(2)
 for ax, title in zip(axes, ["(a) linear scale", "(b) logarithmic scale"], strict=True):
     limit, small = (part for _, part in clean_theory.groupby("weight_decay"))
@@ -277,9 +313,9 @@ for ax, title in zip(axes, ["(a) linear scale", "(b) logarithmic scale"], strict
     label = rf"$\lambda$ = {clean.weight_decay:g}"
     plotting.theory(ax, small, "alpha", "test_error", label=label, linewidth=1.3)
     plotting.runs(ax, clean_runs, "alpha", "test_error", label=label)
-    plotting.threshold(ax, recovery, "perfect recovery" if ax is axes[0] else "")
+    plotting.threshold(ax, recovery, "perfect recovery" if ax is axes[0] else "_perfect recovery")
     ax.set_title(title)
-axes[1].set(yscale="log", ylim=(clean_runs["test_error"].min() / 10, 1))
+axes[1].set(yscale="log", ylim=clean_runs["test_error"].agg(["min", "max"]) * [0.1, 3])
 plotting.legend(axes[1], loc="lower left")
 report.figure(
     "perfect_recovery",
@@ -290,7 +326,7 @@ report.figure(
     alt="""Test error falling to zero at a marked threshold. On a logarithmic scale, training points
     drop by three orders of magnitude around it, along the predicted line.""",
 )
-means = clean_runs.groupby("alpha")["test_error"].mean()
+means = summarize(clean_runs, "alpha")["mean"]
 report.check(
     "Without noise the test error collapses at the predicted recovery threshold.",
     means.iloc[3] / means.iloc[-1],
@@ -313,32 +349,31 @@ report.glue(recovery=recovery)
 # attention matrix (seq2lab), because $x x^\top/d \to \mathbb 1$.
 
 # %%
-grid = {"d": d, "alpha": small_alphas, "store": store}
-both = hd.sweep(problem, seeds=seeds, optimizer=["lbfgs", "adam"], **grid)
-tasks = hd.sweep(problem, seeds=seeds, task=["seq2lab", "seq2seq"], **grid)
-narrow = hd.sweep(problem, seeds=seeds, width=0.75, **grid)
-widths = hd.learning_curve(problem, width=[0.75, 1], alpha=line(small_alphas), store=store)
-usual = widths[widths["width"] == 1]
-
-example = problem.replace(alpha=small_alphas[len(small_alphas) // 2])
-paths = {
-    name: hd.simulate(example, d=d, optimizer=name, record=every).history
-    for name, every in [("lbfgs", 2), ("adam", 10)]
-}
+grid = {"d": d, "seeds": seeds, "alpha": small_alphas, "store": store}
+both = hd.sweep(problem, optimizer=["lbfgs", "adam"], **grid)
+changed = [problem.replace(width=0.75), problem.replace(task="seq2seq")]
+others = hd.sweep(changed, **grid)
 
 # %% tags=["hide-input"]
+lbfgs = both.query("optimizer == 'lbfgs'")
+narrow, seq2seq = others.query("width < 1"), others.query("task == 'seq2seq'")
+widths = hd.learning_curve(problem, width=[0.75, 1], alpha=line(small_alphas), store=store)
+usual = widths[widths["width"] == 1]
+example = problem.replace(alpha=small_alphas[len(small_alphas) // 2])
+
 fig, axes = plotting.panels(4)
-for name, path in paths.items():
-    steps = pd.DataFrame({"step": path.step, "train_loss": path.train_loss}).iloc[1:]
-    plotting.theory(axes[0], steps, "step", "train_loss", like=name)
-plotting.threshold(axes[0], hd.solve(example).train_loss, horizontal=True)
+for name, label, every in [("lbfgs", "L-BFGS", 2), ("adam", "Adam", 10)]:
+    path = hd.simulate(example, d=d, optimizer=name, record=every, store=store).history
+    look = {"color": plotting.color(name), "label": label, "gid": "one run"}
+    axes[0].plot(path.step[1:], path.train_loss[1:], **look)
+least = hd.solve(example, store=store).train_loss
+plotting.threshold(axes[0], least, "_predicted train loss", horizontal=True)
 axes[0].set(title=rf"(a) one data set, $\alpha$ = {example.alpha}", xscale="log")
+axes[0].set(xlabel="step", ylabel="train loss")
 
 inner = {"markersize": 4}
 plotting.theory(axes[1], usual, "alpha", "test_error", like="theory")
-plotting.runs(
-    axes[1], both.query("optimizer == 'lbfgs'"), "alpha", "test_error", like="lbfgs", markersize=8
-)
+plotting.runs(axes[1], lbfgs, "alpha", "test_error", like="lbfgs", markersize=8)
 plotting.runs(
     axes[1], both.query("optimizer == 'adam'"), "alpha", "test_error", like="adam", **inner
 )
@@ -350,12 +385,8 @@ plotting.runs(axes[2], narrow, "alpha", "train_loss", label=r"$\kappa$ = 0.75")
 axes[2].set_title("(c) width")
 
 plotting.theory(axes[3], usual, "alpha", "test_error", like="theory")
-plotting.runs(
-    axes[3], tasks.query("task == 'seq2lab'"), "alpha", "test_error", like="seq2lab", markersize=8
-)
-plotting.runs(
-    axes[3], tasks.query("task == 'seq2seq'"), "alpha", "test_error", like="seq2seq", **inner
-)
+plotting.runs(axes[3], lbfgs, "alpha", "test_error", like="seq2lab", markersize=8)
+plotting.runs(axes[3], seq2seq, "alpha", "test_error", like="seq2seq", **inner)
 axes[3].set_title("(d) task")
 for ax in axes:
     plotting.legend(ax)
@@ -370,10 +401,11 @@ report.figure(
     the points of different optimisers, widths and tasks lie.""",
 )
 
-ends = both.pivot_table("train_loss", ["alpha", "seed"], "optimizer")
+ends = both.pivot(index=["alpha", "seed"], columns="optimizer", values="train_loss")
 report.check(
     "Adam and L-BFGS reach the same minimum.",
-    (ends["adam"] / ends["lbfgs"] - 1).abs().max(),
+    (ends["adam"] / ends["lbfgs"] - 1).abs(),
+    reduce="max",
     what="largest gap in train loss on the same data",
     at_most=1e-3,
     fmt=".0e",
@@ -384,7 +416,7 @@ check_median(
 )
 check_median(
     "The seq2seq task has the learning curve of seq2lab.",
-    compare(tasks.query("task == 'seq2seq'"), usual, "alpha"),
+    compare(seq2seq, usual, "alpha"),
 )
 
 # %% [markdown]
@@ -399,24 +431,23 @@ heated = [problem.replace(beta=beta, target_beta=beta) for beta in betas]
 heated_runs = hd.sweep(heated, d=d, seeds=seeds, alpha=alphas, store=store)
 heated_theory = hd.learning_curve(heated, alpha=line(alphas), store=store)
 
-
+# %% tags=["hide-input"]
 longer = [problem.replace(tokens=T) for T in token_counts]
 longer = [p.replace(alpha=2 * alpha / p.constraints) for p in longer for alpha in alphas]
 long_runs = hd.sweep(longer, d=d, seeds=seeds, store=store)
 long_theory = hd.learning_curve(longer, store=store)
-
-# %% tags=["hide-input"]
 for table in (long_runs, long_theory):
     table["constraints"] = table.eval("alpha * (tokens**2 + tokens - 2) / 2")
 
 fig, axes = plotting.panels(2, height=4.1)
 plotting.theory(axes[0], heated_theory, "alpha", "test_error", by="beta")
 plotting.runs(axes[0], heated_runs, "alpha", "test_error", by="beta")
-axes[0].set(title=r"(a) temperature, $\beta = \beta_0$", ylim=(0, 1.05))
-axes[1].set(title="(b) sequence length", xlabel=r"scores revealed $\bar\alpha$", ylim=(0, 1.4))
+axes[0].set(title=r"(a) temperature, $\beta = \beta_0$")
+axes[1].set(title="(b) sequence length", xlabel=r"scores revealed $\bar\alpha$")
 plotting.theory(axes[1], long_theory, "constraints", "test_error", by="tokens")
 plotting.runs(axes[1], long_runs, "constraints", "test_error", by="tokens")
 for ax in axes:
+    ax.set_ylim(0, 1.4 * ax.get_ylim()[1])  # room for the legend
     plotting.legend(ax, loc="upper right")
 report.figure(
     "temperature_and_length",
@@ -448,14 +479,19 @@ check_median(
 # caveat above 1%:
 
 # %%
-on_the_peak = hd.solve(problem.replace(alpha=0.22, weight_decay=min(weight_decays)))
-print(*on_the_peak.caveats or ["No caveat."], sep="\n")
+on_the_peak = problem.replace(alpha=0.22, weight_decay=min(weight_decays))
+print(*hd.solve(on_the_peak, store=store).caveats or ["No caveat."], sep="\n")
 
 # %% tags=["hide-input"]
+dense = line([*alphas, hd.thresholds(problem).interpolation])
+theory = hd.learning_curve(problem, weight_decay=weight_decays, alpha=dense, store=store)
+errors, losses = gaps_in(theory)
 sizes = pd.DataFrame({"test error": errors["gap"].abs(), "train loss": losses["gap"].abs()})
 groups = sizes.groupby(np.where(errors["caveats"] == "", "no caveat", "a caveat"))
 report.table(
-    groups.median().assign(points=groups.size()).rename_axis("theory has"),
+    groups.agg(lambda gaps: gaps.median(skipna=False))
+    .assign(points=groups.size())
+    .rename_axis("theory has"),
     "The median gap between training and theory on the first figure's curves.",
     formats={"test error": ".1%", "train loss": ".1%"},
 )
@@ -496,7 +532,7 @@ check_median(
 # :::
 
 # %% tags=["hide-cell"]
-plenty = hd.solve(problem.replace(alpha=1000))
+plenty = hd.solve(problem.replace(alpha=1000), store=store)
 print(f"eta = {plenty.eta:.3f}, delta = {plenty.delta:.3f}, mse = {plenty.mse:.3f}")
 
 # %% [markdown]
@@ -515,7 +551,9 @@ from scipy.optimize import bisect
 
 
 def learns(decay):
-    return 1 if hd.solve(problem.replace(alpha=0.1, weight_decay=decay)).rank > 0 else -1
+    solution = hd.solve(problem.replace(alpha=0.1, weight_decay=decay), store=store)
+    return 1 if solution.rank > 0 else -1
 
 
-print(f"nothing is learned above a weight decay of {bisect(learns, 0.01, 10, xtol=1e-3):.2f}")
+edge = bisect(learns, 0.01, 10, xtol=1e-3)
+print(f"nothing is learned above a weight decay of {edge:.2f}")

@@ -25,10 +25,32 @@ import pandas as pd
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare
+from hdattention.report import Report, compare, summarize
 
-report = Report("factorization_bias")
+report = Report("factorization_bias", lead="tied_against_direct", store=store)
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), example_alpha, weight_decay=0.01, noise=noise)
 models = ["tied", "direct"]
+
+
+def at_their_best():
+    """Each student's solution at the weight decay with the least test error."""
+    return {name: hd.best_weight_decay(problem.replace(model=name), store=store) for name in models}
+
+
+@report.stored
+def limits(kappa0s):
+    """The four noiseless thresholds, for each width of the target."""
+    for k in kappa0s:
+        clean = problem.replace(target=hd.MarchenkoPastur(k), noise=0)
+        tied, direct = (hd.thresholds(clean.replace(model=name)) for name in models)
+        yield {
+            "kappa0": k,
+            "direct": direct.perfect_recovery,
+            "interpolation": tied.interpolation,
+            "tied": tied.perfect_recovery,
+            "bayes": tied.bayes_recovery,
+        }
+
 
 # %% [markdown]
 # ## Weight decay on the factors is a nuclear norm
@@ -39,8 +61,10 @@ models = ["tied", "direct"]
 # For the tied student there is no choice. Since $S = W W^\top/\sqrt{pd}$,
 #
 # $$
-# \lambda \|W\|_F^2 = \lambda \sqrt{pd}\, \operatorname{Tr} S = d \tilde\lambda \|S\|_*,
-# \qquad \tilde\lambda = \lambda\sqrt\kappa ,
+# \begin{gathered}
+# \lambda \|W\|_F^2 = \lambda \sqrt{pd}\, \operatorname{Tr} S = d \tilde\lambda \|S\|_*, \\
+# \tilde\lambda = \lambda\sqrt\kappa ,
+# \end{gathered}
 # $$
 #
 # where the *nuclear norm* $\|S\|_*$ is the sum of the singular values. For separate queries and keys,
@@ -48,26 +72,27 @@ models = ["tied", "direct"]
 #
 # $$
 # \begin{aligned}
-# \sqrt{pd}\, \|S\|_* &= \sum_i (U^\top a_i) \cdot (V^\top b_i) \\
-# &\le \sum_i \frac{\|U^\top a_i\|^2 + \|V^\top b_i\|^2}{2}
-# = \frac{\|U\|_F^2 + \|V\|_F^2}{2},
+# &\sqrt{pd}\, \|S\|_* \\
+# &= \sum_i (U^\top a_i) \cdot (V^\top b_i) \\
+# &\le \sum_i \frac{\|U^\top a_i\|^2 + \|V^\top b_i\|^2}{2} \\
+# &= \frac{\|U\|_F^2 + \|V\|_F^2}{2},
 # \end{aligned}
 # $$ (factorization_bias-bound)
 #
 # with equality when $U^\top a_i = V^\top b_i$ for every $i$, which makes the factors *balanced*:
-# $U^\top U = V^\top V$. So at a minimum the untied penalty is the same nuclear norm. Nobody asked for
+# $U^\top U = V^\top V$. So at a minimum the untied penalty is the same nuclear norm, which is how
+# weight decay lowers the rank of real attention layers {cite:p}`kobayashi_weight_decay`. Nobody asked for
 # balance. Let us see whether training, from two independent random factors, finds it.
 
 # %%
-problem = hd.Problem(hd.MarchenkoPastur(kappa0), example_alpha, weight_decay=0.01, noise=noise)
-layers = hd.sweep(
-    problem, d=d, seeds=seeds, model=["tied", "untied"], tol=1e-3, keep="factors", store=store
-)
+options = {"d": d, "seeds": seeds, "tol": 1e-3, "keep": "factors", "store": store}
+layers = hd.sweep(problem, model=["tied", "untied"], **options)
+
+# %% tags=["hide-input"]
 penalty = [np.mean([np.sum(W**2) for W in factors]) / d for factors in layers["factors"]]
 layers["penalty / nuclear norm"] = penalty / layers["eigenvalues"].map(np.sum)
 report.table(layers.groupby("model")[["penalty / nuclear norm"]].mean(), formats=".6f")
 
-# %% tags=["hide-input"]
 U, V = layers.query("model == 'untied'")["factors"].iloc[0] / np.sqrt(d)
 start = np.random.default_rng(0).standard_normal((2, d, d)) / (2 * np.sqrt(d))
 fig, axes = plotting.panels(2)
@@ -88,7 +113,8 @@ report.figure(
 )
 report.check(
     "In a trained untied layer, weight decay equals a nuclear norm on $S$.",
-    (layers.query("model == 'untied'")["penalty / nuclear norm"] - 1).abs().max(),
+    (layers.query("model == 'untied'")["penalty / nuclear norm"] - 1).abs(),
+    reduce="max",
     what="largest relative difference",
     at_most=1e-3,
     fmt=".0e",
@@ -96,7 +122,8 @@ report.check(
 untied = layers.query("model == 'untied'")["factors"]
 report.check(
     "Training balances the query and key factors.",
-    max(np.linalg.norm(U.T @ U - V.T @ V) / np.linalg.norm(U.T @ U) for U, V in untied),
+    [np.linalg.norm(U.T @ U - V.T @ V) / np.linalg.norm(U.T @ U) for U, V in untied],
+    reduce="max",
     what="largest relative distance between $U^\\top U$ and $V^\\top V$",
     at_most=0.01,
     fmt=".0e",
@@ -111,12 +138,12 @@ report.check(
 #
 # $$
 # \begin{aligned}
-# \text{tied:} \quad \hat S &= \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1), \\
-# \text{direct:} \quad \hat S &= \eta\, (S_0 + \delta Z), \qquad \eta = \hat m/(\hat\Sigma + 4\lambda).
+# \hat S_\text{tied} &= \eta \operatorname{ReLU}(S_0 + \delta Z - \varepsilon \mathbb 1), \\
+# \hat S_\text{direct} &= \eta\, (S_0 + \delta Z).
 # \end{aligned}
 # $$ (factorization_bias-filters)
 #
-# For the direct student the loop closes with no integrals: $m = \eta Q_0$, $q = \eta^2 (Q_0 + \delta^2)$
+# The direct student has $\eta = \hat m/(\hat\Sigma + 4\lambda)$, and its loop closes with no integrals: $m = \eta Q_0$, $q = \eta^2 (Q_0 + \delta^2)$
 # and $\Sigma = 1/(\hat\Sigma + 4\lambda)$.
 #
 # Both students see the target through noise, and they filter it differently. One shrinks signal and
@@ -132,8 +159,10 @@ report.check(
 # $S_0 + \delta_B Z$, at a blur of its own, with the best function of the eigenvalues, and its mean squared error $e$ solves
 #
 # $$
-# 2\bar\alpha\, \delta_B^2 = e + \frac\Delta2, \qquad
+# \begin{gathered}
+# 2\bar\alpha\, \delta_B^2 = e + \frac\Delta2, \\
 # e = \delta_B^2 - \frac{4\pi^2}{3} \delta_B^4 \int \mu_{\delta_B}(x)^3\, dx .
+# \end{gathered}
 # $$
 #
 # Its prediction is the mean of the labels that are plausible given the data. Two such labels are twice as far
@@ -141,14 +170,22 @@ report.check(
 # $m = Q_0 - e$ and $q = Q$.
 
 # %%
-line = np.union1d(np.geomspace(min(alphas) / 2, max(alphas), line_points).round(4), alphas)
-theory = hd.learning_curve(problem, model=models, weight_decay="best", alpha=line, store=store)
-floor = pd.DataFrame({"alpha": a} | vars(hd.bayes_optimal(problem.replace(alpha=a))) for a in line)
+line = np.geomspace(min(alphas) / 2, max(alphas), line_points).round(4)
+grid = {"model": ["tied", "direct"], "alpha": np.union1d(line, alphas)}
+theory = hd.learning_curve(problem, weight_decay="best", store=store, **grid)
 
+
+# %% tags=["hide-input"]
+@report.stored
+def bayes_floor(alphas):
+    return [{"alpha": a} | vars(hd.bayes_optimal(problem.replace(alpha=a))) for a in alphas]
+
+
+floor = bayes_floor(grid["alpha"])
 chosen = theory[theory["alpha"].isin(alphas)][["model", "alpha", "weight_decay"]]
 chosen = chosen.assign(weight_decay=chosen["weight_decay"].clip(lower=least_weight_decay))
 students = [problem.replace(**row) for row in chosen.to_dict("records")]
-runs = hd.sweep(students, d=d, seeds=seeds, store=store)
+runs = hd.sweep(students, d=d, seeds=seeds, keep="target", store=store)
 
 # %% [markdown]
 # Where the best $\lambda$ is zero, training uses a very small one in its place.
@@ -157,19 +194,19 @@ runs = hd.sweep(students, d=d, seeds=seeds, store=store)
 # values, and let a validation set as large as the training set choose.
 
 # %%
-best = {name: hd.best_weight_decay(problem.replace(model=name)) for name in models}
-rows = []
-for name, solution in best.items():
-    for factor in 2.0 ** np.arange(-3, 5):
-        student = solution.problem.replace(weight_decay=factor * solution.problem.weight_decay)
-        for seed in range(seeds):
-            run = hd.simulate(student, d=d, seed=seed)
-            point = {"model": name, "weight_decay": student.weight_decay, "factor": factor}
-            rows.append(point | run.row() | {"validation": run.validation_error(run.n)})
-ladder = pd.DataFrame(rows)
-picked = ladder.loc[ladder.groupby(["model", "seed"])["validation"].idxmin()]
+best = at_their_best()
+doublings = np.arange(-3, 5)
+rungs = [
+    solution.problem.replace(weight_decay=2.0**k * solution.problem.weight_decay)
+    for solution in best.values()
+    for k in doublings
+]
+ladder = hd.sweep(rungs, d, seeds, validation=round(problem.alpha * d**2), store=store)
 
 # %% tags=["hide-input"]
+scores = ladder["validation_error"].to_numpy().reshape(len(best), len(doublings), seeds)
+picked = np.where(np.isnan(scores).any(axis=1), np.nan, doublings[scores.argmin(axis=1)])
+
 fig, axes = plotting.panels(2, height=3.9)
 plotting.theory(axes[0], theory, "alpha", "test_error", by="model")
 plotting.runs(axes[0], runs, "alpha", "test_error", by="model")
@@ -183,8 +220,10 @@ for name, solution in best.items():
     decays = solution.problem.weight_decay * np.geomspace(1 / 8, 16, line_points)
     curve = hd.learning_curve(solution.problem, weight_decay=decays, store=store)
     plotting.theory(axes[1], curve, "weight_decay", "test_error", like=name)
-    plotting.threshold(axes[1], solution.problem.weight_decay, color=plotting.color(name))
-plotting.runs(axes[1], ladder, "weight_decay", "validation", by="model")
+    plotting.threshold(
+        axes[1], solution.problem.weight_decay, f"_best, {name}", color=plotting.color(name)
+    )
+plotting.runs(axes[1], ladder, "weight_decay", "validation_error", by="model")
 axes[1].set(xscale="log", yscale="log")
 plotting.legend(fig)
 report.figure(
@@ -198,33 +237,37 @@ report.figure(
 )
 
 gaps = compare(runs, theory, ["model", "alpha"])
-measured = gaps.pivot_table("mean", "alpha", "model")
+measured = gaps.pivot(index="alpha", columns="model", values="mean")
 ratio = measured["direct"] / measured["tied"]
 report.check(
     "On a low-rank target, training the factors beats training their product.",
     ratio,
-    what="direct over tied test error, at each $\\alpha$",
+    reduce="min",
+    what="least ratio of direct to tied test error",
     at_least=1,
     fmt=".2f",
 )
 report.check(
     "The theory predicts the error of both students on a low-rank target.",
-    gaps["gap"].abs().groupby(gaps["model"]).median(),
+    gaps["gap"].abs().groupby(gaps["model"]),
+    reduce="median",
     what="median gap from theory",
     at_most=0.05,
-    partly=0.15,
+    worst=0.15,
     fmt=".1%",
     expect="in part",
 )
 report.check(
     "A validation set chooses the theory's weight decay, to within one doubling.",
-    2 ** np.log2(picked["factor"]).abs().max(),
+    2.0 ** np.abs(picked),
+    reduce="max",
     what="largest factor between the two choices",
     at_most=2,
     fmt=".0f",
 )
 above_floor = theory.query("model == 'tied'")["test_error"].to_numpy() / floor["test_error"]
-report.glue(ratio=ratio.max(), above_floor=above_floor.max(), modes=round(kappa0 * d))
+modes = max(round(kappa0 * d), 1)
+report.glue(ratio=ratio.max(skipna=False), above_floor=above_floor.max(skipna=False), modes=modes)
 
 # %% [markdown]
 # On the same data, the direct student's error is up to {glue}`ratio:.1f` times the tied student's. The
@@ -235,14 +278,12 @@ report.glue(ratio=ratio.max(), above_floor=above_floor.max(), modes=round(kappa0
 # curve is steep. This target has only {glue}`modes` nonzero eigenvalues, which is far from the limit.
 # If that is the reason, the gap must close as $d$ grows, and it does.
 
-# %%
-steep = hd.best_weight_decay(problem.replace(alpha=alphas[len(alphas) // 4]))
+# %% tags=["hide-input"]
+steep = hd.best_weight_decay(problem.replace(alpha=alphas[len(alphas) // 4]), store=store)
 student = steep.problem.replace(weight_decay=max(steep.problem.weight_decay, least_weight_decay))
 sizes = hd.sweep(student, d=[3 * d // 5, d, 2 * d], seeds=2 * seeds, store=store)
 sizes["gap"] = sizes["test_error"] / steep.test_error - 1
-
-# %% tags=["hide-input"]
-closing = sizes.groupby("d")["gap"].agg(["mean", "sem"])
+closing = summarize(sizes, "d", "gap").set_index("d")[["mean", "sem"]]
 report.table(
     closing.set_axis(["gap from theory", "standard error"], axis=1),
     f"The tied student's test error at $\\alpha = {student.alpha}$, over {2 * seeds} seeds.",
@@ -255,31 +296,30 @@ report.table(
 # The reason can be seen in the eigenvalues.
 
 # %%
-spectra = {name: hd.learned_spectrum(solution) for name, solution in best.items()}
-trained = hd.sweep([s.problem for s in best.values()], d=d, seeds=seeds, keep="target", store=store)
+best = at_their_best()
+students = [solution.problem for solution in best.values()]
+trained = hd.sweep(students, d=d, seeds=seeds, keep="target", store=store)
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(4)
 targets = np.linalg.eigvalsh(np.stack(trained["target_matrix"][:seeds])).ravel()
-edges = np.linspace(-0.15, 1.05, 49) * problem.target.bulk[1]
-y = np.linspace(edges[0], edges[-1], 600)
-near = np.linspace(-2.5, 2.5, 301) * best["direct"].eta * best["direct"].delta
-recovered = hd.solve(problem.replace(noise=0, weight_decay=0, alpha=1))
-laws = {"target": hd.learned_spectrum(recovered)} | spectra
+recovered = hd.solve(problem.replace(noise=0, weight_decay=0, alpha=1), store=store)
+laws = {name: hd.learned_spectrum(s) for name, s in ({"target": recovered} | best).items()}
+everything = np.concatenate(
+    [targets, *trained["eigenvalues"], *(np.ravel(law.support) for law in laws.values())]
+)
+edges = np.histogram_bin_edges(everything, 48)
+near = np.linspace(-2.5, 2.5, 31) * best["direct"].eta * best["direct"].delta
+rows = {name: trained[trained["model"] == name] for name in models}
+rows["target"] = pd.DataFrame({"eigenvalues": [np.where(np.abs(targets) < 1e-8, 0, targets)]})
+one_value = 1 / (len(targets) * np.diff(edges)[0])  # the height of a bar that holds one
 for ax, letter, (name, law) in zip(axes, "abc", laws.items(), strict=False):
-    if name == "target":
-        plotting.histogram(ax, targets, edges, zero=1e-8, like=name)
-    else:
-        part = trained[trained["model"] == name]
-        values = [
-            np.where(np.arange(d) < round(r.rank * d), r.eigenvalues, 0) for r in part.itertuples()
-        ]
-        plotting.histogram(ax, values, edges, zero=0, like=name)
-        plotting.histogram(axes[3], values, near[::10], zero=0, like=name)
-        plotting.law(axes[3], near, law.pdf(near), law.atom)
-    plotting.law(ax, y, law.pdf(y), law.atom)
-    ax.set(title=f"({letter}) {name}", xlabel="eigenvalue", yscale="log", ylim=(3e-3, 3))
-axes[3].set(title="(d) both, near zero", xlabel="eigenvalue", ylim=(0, 1.5 * axes[3].get_ylim()[1]))
+    plotting.spectrum(ax, rows[name], law, edges, like=name, label=name)
+    top = max(ax.dataLim.ymax, len(targets) * one_value)
+    ax.set(title=f"({letter}) {name}", yscale="log", ylim=(one_value / 5, 2 * top))
+for name in models:
+    plotting.spectrum(axes[3], rows[name], laws[name], near, label=name)
+axes[3].set_title("(d) both, near zero")
 report.figure(
     "spectra",
     fig,
@@ -290,11 +330,12 @@ report.figure(
     alt="""Four histograms. The target has a stem at zero and a far bulk. The tied student has a stem, a
     small bulk beside it and the far bulk. The direct student has a large bulk around zero.""",
 )
-ranks = trained.groupby("model")["rank"].mean()
+ranks = summarize(trained, "model", "rank").set_index("model")["mean"]
 report.check(
     "The tied student has the predicted share of zero eigenvalues, and the direct one has none.",
     [abs(ranks[name] - solution.rank) for name, solution in best.items()],
-    what="gap in rank, as a share of $d$",
+    reduce="max",
+    what="largest gap in rank, as a share of $d$",
     at_most=0.03,
     fmt=".3f",
 )
@@ -321,34 +362,23 @@ report.check(
 # best cut,
 #
 # $$
-# \bar\alpha = \frac12 \min_{t \ge 0} \Big[ \kappa_0 (2 - \kappa_0) + \kappa_0 t^2
-# + (1 - \kappa_0)\, \mathbb E \big(\sqrt{1 - \kappa_0}\, x - t\big)_+^2 \Big],
+# \begin{aligned}
+# & 2\bar\alpha = \min_{t \ge 0} \Big[ \kappa_0 (2 - \kappa_0) + \kappa_0 t^2 \\
+# & + (1 - \kappa_0)\, \mathbb E \big(\sqrt{1 - \kappa_0}\, x - t\big)_+^2 \Big],
+# \end{aligned}
 # $$ (factorization_bias-recovery)
 #
 # where $x$ follows the semicircle law on $[-2, 2]$. For a narrow target this tends to $3\kappa_0$. So the
 # tied student needs $n \sim d\, p_0$ samples, in proportion to the target's parameters, and the direct
 # student needs $n \sim d^2$. We train each on both sides of its threshold.
 
-
-# %%
-def limits(kappa0):
-    clean = problem.replace(target=hd.MarchenkoPastur(kappa0), noise=0)
-    tied, direct = (hd.thresholds(clean.replace(model=name)) for name in models)
-    return {
-        "kappa0": kappa0,
-        "direct": direct.perfect_recovery,
-        "interpolation": tied.interpolation,
-        "tied": tied.perfect_recovery,
-        "bayes": tied.bayes_recovery,
-    }
-
-
-curves = pd.DataFrame(map(limits, np.geomspace(0.01, 1, 40)))
+# %% tags=["hide-input"]
+curves = limits(np.geomspace(0.01, 1, 40))
 sides = [0.6, 0.7, 0.8, 0.9, 1.1, 1.2, 1.3, 1.4]
 small = {"tied": 10 * least_weight_decay, "direct": least_weight_decay}
 attempts = [
-    hd.Problem(hd.MarchenkoPastur(k), side * limits(k)[name], small[name], model=name)
-    for k in recovery_kappa0s
+    hd.Problem(hd.MarchenkoPastur(row["kappa0"]), side * row[name], small[name], model=name)
+    for row in limits(recovery_kappa0s).to_dict("records")
     for name in models
     for side in sides
 ]
@@ -356,15 +386,14 @@ trials = hd.sweep(attempts, d=recovery_d, seeds=seeds, tol=0.03, store=store)
 trials["side"] = np.resize(np.repeat(sides, seeds), len(trials))
 trials["missed"] = trials["mse"] / (1 + trials["kappa0"])
 
-# %% tags=["hide-input"]
-outcomes = trials.groupby(["model", "kappa0", "side"], as_index=False)[["alpha", "missed"]].mean()
+outcomes = summarize(trials, ["model", "kappa0", "side", "alpha"], "missed")
 fig, axes = plotting.panels(2, height=4.3)
 plotting.theory(axes[0], curves, "kappa0", "direct", like="direct")
 plotting.theory(axes[0], curves, "kappa0", "interpolation", like="null", label="interpolation")
 plotting.theory(axes[0], curves, "kappa0", "tied", like="tied")
 plotting.theory(axes[0], curves, "kappa0", "bayes", like="bayes")
 shown = outcomes[outcomes["side"].isin([0.8, 1.2])]
-for (name, found), part in shown.groupby(["model", shown["missed"] < 0.01]):
+for (name, found), part in shown.groupby(["model", shown["mean"] < 0.01]):
     look = {"marker": "*", "markersize": 9} if found else {"marker": "x"}
     label = f"_{name}, {'recovered' if found else 'not recovered'}"
     axes[0].plot(
@@ -379,7 +408,7 @@ for (name, k), part in trials.groupby(["model", "kappa0"]):
     plotting.runs(axes[1], part, "side", "missed", like=name, marker=marker, label=label)
 for i, k in enumerate(recovery_kappa0s):
     axes[1].plot([], [], "os^Dv"[i % 5], color="0.4", label=rf"$\kappa_0$ = {k}")
-plotting.threshold(axes[1], 1)
+plotting.threshold(axes[1], 1, "_predicted threshold")
 axes[1].set_yscale("log")
 plotting.legend(axes[0], loc="lower right")
 plotting.legend(axes[1], loc="lower left")
@@ -396,12 +425,13 @@ report.figure(
 for side, words, bound in [(0.8, "fails at 0.8", "at_least"), (1.2, "succeeds at 1.2", "at_most")]:
     report.check(
         f"Noiseless recovery {words} times the predicted threshold, for both students.",
-        outcomes["missed"][outcomes["side"] == side],
-        what="mse over $Q_0$",
+        outcomes["mean"][outcomes["side"] == side],
+        reduce="min" if bound == "at_least" else "max",
+        what=f"{'least' if bound == 'at_least' else 'largest'} mse over $Q_0$",
         fmt=".0e",
         **{bound: 0.01},
     )
-report.glue(saving=limits(kappa0)["direct"] / limits(kappa0)["tied"], kappa0=kappa0)
+report.glue(saving=limits([kappa0]).eval("direct / tied")[0], kappa0=kappa0)
 
 # %% [markdown]
 # At $\kappa_0$ = {glue}`kappa0` the direct student needs {glue}`saving:.1f` times as many samples, and
@@ -413,19 +443,17 @@ report.glue(saving=limits(kappa0)["direct"] / limits(kappa0)["tied"], kappa0=kap
 # $\lambda$, for wider targets and other amounts of data.
 
 # %%
-widths = [hd.MarchenkoPastur(k) for k in np.geomspace(0.02, 2, map_size)]
-plane = hd.learning_curve(
-    problem,
-    target=widths,
-    model=models,
-    weight_decay="best",
-    alpha=np.geomspace(0.005, 5, map_size),
-    store=store,
-)
-advantage = plane.pivot_table("test_error", ["kappa0", "alpha"], "model").reset_index()
-advantage["ratio"] = advantage["direct"] / advantage["tied"]
+grid = {
+    "target": [hd.MarchenkoPastur(k) for k in np.geomspace(0.02, 2, map_size)],
+    "model": ["tied", "direct"],
+    "alpha": np.geomspace(0.005, 5, map_size),
+}
+plane = hd.learning_curve(problem, weight_decay="best", store=store, **grid)
 
 # %% tags=["hide-input"]
+advantage = plane.pivot(index=["kappa0", "alpha"], columns="model", values="test_error")
+advantage = advantage.assign(ratio=advantage["direct"] / advantage["tied"]).reset_index()
+curves = limits(np.geomspace(0.01, 1, 40))
 fig, ax = plotting.panels(height=4.8)
 plotting.heatmap(
     ax, advantage, "kappa0", "alpha", "ratio", label="direct error / tied error", vmin=1
@@ -447,15 +475,16 @@ report.figure(
 )
 report.check(
     "The advantage fades for a target of full rank.",
-    advantage.query("kappa0 >= 1")["ratio"].max(),
+    advantage.query("kappa0 >= 1")["ratio"],
+    reduce="max",
     what="largest ratio of direct to tied error at $\\kappa_0 \\ge 1$",
     at_most=2,
     fmt=".2f",
 )
 report.glue(
-    most=advantage["ratio"].max(),
-    least=advantage["ratio"].min(),
-    full_rank=advantage.query("kappa0 >= 1")["ratio"].max(),
+    most=advantage["ratio"].max(skipna=False),
+    least=advantage["ratio"].min(skipna=False),
+    full_rank=advantage.query("kappa0 >= 1")["ratio"].max(skipna=False),
 )
 
 # %% [markdown]

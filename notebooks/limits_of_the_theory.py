@@ -3,7 +3,7 @@
 #
 # State evolution assumes Gaussian data, a large dimension and a single minimum. We test the algorithm
 # behind it and then break each assumption in turn: the theory forgives a small $d$, knows roughly where
-# minima multiply, and loses its numbers when the tokens or the layer change.
+# minima multiply, and needs new equations when the tokens or the layer change.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -26,6 +26,7 @@ line_points = 10  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
+import contextlib
 import warnings
 
 import numpy as np
@@ -35,10 +36,17 @@ import hdattention as hd
 from hdattention import plotting, scaling
 from hdattention.report import Report, compare
 
-report = Report("limits_of_the_theory")
+report = Report("limits_of_the_theory", lead="broken_assumptions", store=store)
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=weight_decay, noise=noise)
-# Failure is this chapter's subject. It is shown in the figures and tables, in place of warnings.
-warnings.filterwarnings("ignore", ".*(did not converge|points failed)")
+
+
+@contextlib.contextmanager
+def stopping_short():
+    """For runs that are expected not to converge. The text says how many did not."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*did not converge")
+        yield
+
 
 # %% [markdown]
 # ## The algorithm behind the equations
@@ -62,14 +70,17 @@ warnings.filterwarnings("ignore", ".*(did not converge|points failed)")
 # %%
 evolution = hd.state_evolution(problem, steps=8)
 undamped = {"optimizer": "amp", "learning_rate": 1, "max_steps": 8, "record": True}
-histories = [hd.simulate(problem, amp_d, seed, **undamped).history for seed in range(seeds)]
-
-amp, lbfgs = (hd.simulate(problem, d, optimizer=name, tol=1e-4) for name in ("amp", "lbfgs"))
-distance = np.linalg.norm(amp.query_key - lbfgs.query_key) / np.linalg.norm(lbfgs.query_key)
+with stopping_short():  # all of them: we stop after eight steps
+    runs = hd.sweep(problem, d=amp_d, seeds=seeds, store=store, **undamped)
 
 # %% tags=["hide-input"]
+with stopping_short():  # then the check below says "not measured"
+    both = hd.sweep(problem, d, optimizer=["amp", "lbfgs"], tol=1e-4, keep="query_key", store=store)
+amp, lbfgs = both["query_key"]
+distance = np.linalg.norm(amp - lbfgs) / np.linalg.norm(lbfgs)
+
 names = ["m", "q", "sigma"]
-iterates = pd.concat(pd.DataFrame({k: getattr(h, k) for k in ["step", *names]}) for h in histories)
+iterates = pd.DataFrame({k: np.hstack([*runs[f"history_{k}"]]) for k in ["step", *names]})
 fig, axes = plotting.panels(2)
 for ax, y, symbol, marker in zip(
     axes[[0, 0, 1]], names, ["$m$", "$q$", r"$\Sigma$"], "os^", strict=True
@@ -91,14 +102,16 @@ report.figure(
 )
 report.check(
     "The iterates of message passing follow state evolution.",
-    [compare(iterates.query("step > 0"), evolution, "step", y)["gap"].abs().max() for y in names],
+    [compare(iterates.query("step > 0"), evolution, "step", y)["gap"].abs() for y in names],
+    reduce="max",
     what="largest gap in each of $m$, $q$ and $\\Sigma$",
     at_most=0.05,
+    worst=0.15,
     fmt=".1%",
 )
 report.check(
     "Message passing ends at the minimiser that L-BFGS finds.",
-    distance,
+    distance if both["converged"].all() else np.nan,
     what="relative distance between the two matrices",
     at_most=1e-3,
     fmt=".0e",
@@ -109,7 +122,9 @@ report.check(
 # converge at all, and says so:
 
 # %%
-stuck = hd.simulate(problem.replace(alpha=0.22, weight_decay=1e-5), map_d, optimizer="amp")
+on_the_peak = problem.replace(alpha=0.22, weight_decay=1e-5)
+with stopping_short():
+    stuck = hd.simulate(on_the_peak, d=map_d, optimizer="amp", store=store)
 print(f"converged: {stuck.converged}, status: {stuck.status}")
 
 # %% [markdown]
@@ -119,11 +134,13 @@ print(f"converged: {stuck.converged}, status: {stuck.status}")
 # points, and each step multiplies their squared distance by
 #
 # $$
-# \text{replicon} = \frac{2\alpha}{\hat\Sigma^2}\; \mathbb E \Big\| \frac{\partial g}{\partial z} \Big\|_F^2
-# \iint \Big( \frac{(x - \varepsilon)_+ - (y - \varepsilon)_+}{x - y} \Big)^2 \mu_\delta(dx)\, \mu_\delta(dy).
+# \begin{aligned}
+# & \text{replicon} = \frac{2\alpha}{\hat\Sigma^2}\; \mathbb E \Big\| \frac{\partial g}{\partial z} \Big\|_F^2 \\
+# & \quad \times \mathbb E \Big( \frac{(x - \varepsilon)_+ - (y - \varepsilon)_+}{x - y} \Big)^2 ,
+# \end{aligned}
 # $$
 #
-# The paper's prediction needs this to be below 1. But it is built from derivatives, and does not see a
+# where $x$ and $y$ are drawn independently from $\mu_\delta$. The paper's prediction needs this to be below 1. But it is built from derivatives, and does not see a
 # sample whose $h^*$ *jumps* between two minima. So this book adds the *jump share*, the relative
 # difference between the two forms of $\hat\Sigma$ in {ref}`erm_asymptotics-equations`: one counts the jumps,
 # and the other, taken only where $g$ is smooth, does not.
@@ -137,9 +154,12 @@ grid = {
     "alpha": np.geomspace(0.07, 0.7, map_size),
 }
 alarms = hd.learning_curve(problem, store=store, **grid)
-ends = hd.sweep(problem, d=map_d, init_seed=range(starts), keep="query_key", store=store, **grid)
+options = {"init_seed": range(starts), "keep": "query_key", "store": store}
+with stopping_short():
+    ends = hd.sweep(problem, d=map_d, **options, **grid)
 
 
+# %% tags=["hide-input"]
 def spread(matrices):
     """The root-mean-square distance from the mean matrix, relative to its norm."""
     S = np.stack(matrices)
@@ -148,7 +168,6 @@ def spread(matrices):
 
 alarms["spread"] = ends.groupby(list(grid))["query_key"].apply(spread).to_numpy()
 
-# %% tags=["hide-input"]
 fig, axes = plotting.panels(4, height=3.7)
 maps = {
     "replicon": {"label": "(a) replicon", "vmax": 1},
@@ -160,8 +179,8 @@ for ax, (value, style) in zip(axes, maps.items(), strict=False):
     ax.set_xticks([0.1, 0.2, 0.4], labels=[0.1, 0.2, 0.4])
     ax.tick_params(which="minor", labelbottom=False)
 axes[3].plot(alarms["jump_share"], alarms["spread"], "o", alpha=0.6, label="one cell")
-plotting.threshold(axes[3], 0.01)
-plotting.threshold(axes[3], 0.05, horizontal=True)
+plotting.threshold(axes[3], 0.01, "_caveat")
+plotting.threshold(axes[3], 0.05, "_different minima", horizontal=True)
 axes[3].set(title="(d) alarm and outcome", xlabel="jump share", ylabel="spread", yscale="log")
 report.figure(
     "landscape",
@@ -172,26 +191,29 @@ report.figure(
     alt="""Three heat maps over samples and weight decay, all brightest at small weight decay just past the
     interpolation threshold, and a scatter plot of spread against jump share.""",
 )
+solved = alarms["error"].isna()
 many, warned = alarms["spread"] > 0.05, alarms["jump_share"] > 0.01
 report.check(
     "Where runs end in different minima, the replicon is at least 1.",
-    (alarms["replicon"][many] >= 1).mean(),
+    (alarms["replicon"] >= 1).where(solved)[many],
+    reduce="mean",
     what="share of such cells",
     at_least=2 / 3,
-    partly=1 / 3,
+    worst=1 / 3,
     fmt=".0%",
     expect="fails",
 )
 report.check(
     "Where runs end in different minima, the jump share gives a caveat.",
-    warned[many].mean(),
+    warned.where(solved)[many],
+    reduce="mean",
     what="share of such cells",
     at_least=2 / 3,
-    partly=1 / 3,
+    worst=1 / 3,
     fmt=".0%",
 )
 report.glue(
-    replicon=alarms["replicon"].max(),
+    replicon=alarms["replicon"].max(skipna=False),
     many=int(many.sum()),
     caught=int((many & warned).sum()),
     false_alarms=int((warned & ~many).sum()),
@@ -215,7 +237,9 @@ report.glue(
 
 # %%
 edge = hd.thresholds(problem).interpolation
-top = hd.solve(problem.replace(alpha=edge, weight_decay=0))
+top = hd.solve(problem.replace(alpha=edge, weight_decay=0), store=store)
+
+# %% tags=["hide-input"]
 line = np.linspace(min(peak_alphas), max(peak_alphas), line_points).round(4)
 line = np.union1d(line, [*peak_alphas, 0.98 * edge, edge])
 peak = hd.learning_curve(problem, weight_decay=[0, *peak_weight_decays], alpha=line, store=store)
@@ -223,21 +247,21 @@ peak_runs = hd.sweep(
     problem, d=peak_d, seeds=seeds, weight_decay=peak_weight_decays, alpha=peak_alphas, store=store
 )
 
-# %% tags=["hide-input"]
 fig, axes = plotting.panels(2, height=4.1)
 for ax, y, title in zip(axes, ["test_error", "q"], ["(a) test error", "(b) norm"], strict=True):
     plotting.theory(ax, peak, "alpha", y, by="weight_decay")
     plotting.runs(ax, peak_runs, "alpha", y, by="weight_decay")
-    plotting.threshold(ax, edge)
+    plotting.threshold(ax, edge, "_interpolation")
     ax.set_title(title)
 plotting.legend(fig)
 report.figure(
     "peak",
     fig,
     caption=f"""As $\\lambda \\to 0$ the test error has a cusp of finite height at the threshold (dotted).
-    Beyond it the predicted error falls while the predicted norm still grows. $d = {peak_d}$, {seeds} seeds.""",
+    Beyond it the predicted error falls, while the predicted norm (b) grows further before it turns.
+    The trained norm turns at once, and stays below it. $d = {peak_d}$, {seeds} seeds.""",
     alt="""Test error and squared norm against samples. The limit rises steeply to a corner. Training points
-    make a rounder and lower peak.""",
+    make a rounder and lower peak, and beyond it their norm lies well below the line.""",
 )
 least = peak_runs[peak_runs["weight_decay"] == min(peak_weight_decays)]
 beyond = {
@@ -245,26 +269,32 @@ beyond = {
     for y in ("q", "test_error")
 }
 report.check(
-    "Just above the interpolation threshold, a nearly ridgeless student has the finite norm predicted.",
-    beyond["q"]["gap"].abs().iloc[:1],
+    "Above the interpolation threshold, a nearly ridgeless student has the norm predicted.",
+    beyond["q"]["gap"].abs(),
     what="gap in $q$",
     at_most=0.1,
-    partly=0.2,
+    worst=0.2,
     fmt=".1%",
+    expect="fails",
 )
 report.glue(
     height=top.test_error,
     top_q=top.q,
-    highest=beyond["test_error"]["mean"].max(),
-    shortfall=-beyond["test_error"]["gap"].min(),
+    highest=beyond["test_error"]["mean"].max(skipna=False),
+    shortfall=-beyond["test_error"]["gap"].min(skipna=False),
+    most_q=beyond["q"]["mean"].max(skipna=False),
+    last_q=beyond["q"]["mean"].iloc[-1],
+    most_theory_q=beyond["q"]["theory"].max(skipna=False),
+    norm_shortfall=-beyond["q"]["gap"].min(skipna=False),
 )
 
 # %% [markdown]
 # At the threshold the theory has $q$ = {glue}`top_q:.2f` and a test error of {glue}`height:.3f`. Training
 # reaches {glue}`highest:.3f`: a finite $d$ and a positive $\lambda$ both round the cusp. Just above the
-# threshold the jumps begin. The theory's student gives up on single samples, and its norm goes on growing.
-# Training does not follow: its norm levels off, and its test error falls up to {glue}`shortfall:.0%` below the
-# line. As in {doc}`erm_asymptotics`, these runs start on a convex loss, which picks one minimum among many.
+# threshold the jumps begin. The theory's student gives up on single samples, and its norm goes on growing, to
+# {glue}`most_theory_q:.1f`. Training does not follow. Its norm is finite, and near the line at first, but it falls from
+# {glue}`most_q:.1f` to {glue}`last_q:.1f`. It is up to {glue}`norm_shortfall:.0%` below the line, and its test error up to
+# {glue}`shortfall:.0%`. As in {doc}`erm_asymptotics`, these runs start on a convex loss, which picks one minimum among many.
 #
 # Among the jumps the equations can have a second solution with a much larger $q$, a larger train loss and
 # a replicon above 1, which `solve` looks out for and discards. For a narrow target or strong noise, $q$
@@ -278,16 +308,17 @@ report.glue(
 
 # %%
 middle = problem.replace(alpha=0.2)
-limit = hd.solve(middle, accuracy=1e-4)
-sized = pd.concat(
-    hd.sweep(middle, d=size, seeds=size_seeds * (4 if size <= 70 else 1), store=store)
-    for size in dimensions
-)
-sized["gap"] = sized["test_error"] / limit.test_error - 1
-typical = sized.groupby("d")["gap"].agg(lambda gaps: np.sqrt(np.mean(gaps**2)))
-rate = scaling.fit_slope(typical.index, typical)
+limit = hd.solve(middle, accuracy=1e-4, store=store)
+sized = hd.sweep(middle, d=dimensions, seeds=size_seeds, store=store)
 
 # %% tags=["hide-input"]
+if small := [size for size in dimensions if size <= 70]:
+    more = hd.sweep(middle, d=small, seeds=range(size_seeds, 4 * size_seeds), store=store)
+    sized = pd.concat([sized, more], ignore_index=True)
+sized["gap"] = sized["test_error"] / limit.test_error - 1
+typical = sized.groupby("d")["gap"].agg(lambda gaps: (gaps**2).mean(skipna=False) ** 0.5)
+rate = scaling.fit_slope(typical.index, typical)
+
 fig, ax = plotting.panels()
 fitted = rate.prefactor * typical.index**rate.exponent
 ax.plot(
@@ -325,7 +356,8 @@ report.glue(rate=rate.exponent, rate_error=rate.standard_error)
 #
 # ## Broken assumptions
 #
-# Now we change one thing at a time in training, and leave the theory's line as it is.
+# Now we change one thing at a time in training. First we ask whether the paper's line survives.
+# Where it does not, `solve` has equations of this book's own for four of the five changes, and we test those.
 #
 # | change | how |
 # |---|---|
@@ -344,46 +376,56 @@ changes = {
     "narrow student": {"width": 0.25, "weight_decay": 2 * weight_decay},
     "untied weights": {"model": "untied"},
 }
-broken = pd.concat(
-    hd.sweep(problem, d=d, seeds=seeds, alpha=alphas, store=store, **change).assign(change=name)
-    for name, change in changes.items()
-)
-line = np.union1d(np.linspace(min(alphas), max(alphas), line_points).round(3), alphas)
-unchanged = hd.learning_curve(problem, alpha=line, store=store)
+changed = {name: problem.replace(**change) for name, change in changes.items()}
+broken = hd.sweep([*changed.values()], d=d, seeds=seeds, alpha=alphas, store=store)
 
 # %% tags=["hide-input"]
+broken["change"] = np.repeat([*changes], len(alphas) * seeds)
+line = np.union1d(np.linspace(min(alphas), max(alphas), line_points).round(3), alphas)
+unchanged = hd.learning_curve(problem, alpha=line, store=store)
+covered = [name for name in changes if name not in ("nothing", "correlated tokens")]
+extended = hd.learning_curve([changed[name] for name in covered], alpha=alphas, store=store)
+extended["change"] = np.repeat(covered, len(alphas))
+
 fig, axes = plotting.panels(6, height=2.5, sharex=True, sharey=True)
 for ax, letter, name in zip(axes, "abcdef", changes, strict=True):
-    plotting.theory(ax, unchanged, "alpha", "test_error", like="theory", label="unchanged theory")
-    like = "untied" if name == "untied weights" else "tied"
-    plotting.runs(
-        ax, broken[broken["change"] == name], "alpha", "test_error", like=like, label="training"
-    )
+    plotting.theory(ax, unchanged, "alpha", "test_error", like="paper")
+    if name in covered:
+        own = extended[extended["change"] == name]
+        plotting.theory(ax, own, "alpha", "test_error", like="theory", label="extended theory")
+    plotting.runs(ax, broken[broken["change"] == name], "alpha", "test_error", label="training")
     ax.set_title(f"({letter}) {'nothing changed' if name == 'nothing' else name}")
     ax.label_outer()
 plotting.legend(fig)
 report.figure(
     "broken_assumptions",
     fig,
-    caption=f"""One assumption broken in each panel, against the same line. The narrow student's points are
-    hollow although they are stationary in $W$: the test of convergence asks whether any wider student could improve.
-    $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Six learning curves. In the first the points lie on the line. In the others they lie below or
-    above it, the furthest for correlated tokens.""",
+    caption=f"""One assumption is broken in each of (b) to (f), and training leaves the paper's line (grey).
+    It follows the equations made for that change (black). Correlated tokens (d) have none.
+    $\\lambda = {weight_decay}$, doubled in (e); $d = {d}$, {seeds} seeds.""",
+    alt="""Six learning curves. In the first the points lie on the paper's line. In the others they lie below
+    or above it, and in four of those a second line runs through them.""",
 )
 gaps = compare(broken, unchanged, "alpha", by="change")
-sizes = gaps["gap"].abs().groupby(gaps["change"]).median()
+bounds = {"reduce": "median", "worst": 0.1, "fmt": ".1%"}
 texts = {"heavy-tailed tokens": "in part"}
 for name in list(changes)[1:]:
     report.check(
         f"The learning curve is unchanged with {'a ' * (name == 'narrow student')}{name}.",
-        sizes[name],
-        what="median gap from the unchanged theory",
+        gaps["gap"][gaps["change"] == name].abs(),
+        what="median gap from the paper's theory",
         at_most=0.03,
-        partly=0.1,
-        fmt=".1%",
         expect=texts.get(name, "fails"),
+        **bounds,
     )
+left = compare(broken[broken["change"].isin(covered)], extended, ["change", "alpha"])
+report.check(
+    "Extended equations predict the learning curve for other laws of the tokens, for a narrow student and for untied weights.",
+    left["gap"].abs().groupby(left["change"]),
+    what="median gap from theory, for each change",
+    at_most=0.04,
+    **bounds,
+)
 
 # %% [markdown]
 # One might have expected the central limit theorem to make the law of the tokens irrelevant. It does make
@@ -401,33 +443,51 @@ for name in list(changes)[1:]:
 #
 # Correlated tokens give the score between two tokens a mean of $0.3 \operatorname{Tr} S/\sqrt d$. That grows
 # with $d$ and saturates the softmax, so the error is lower only because the task has become easier. The
-# narrow student follows the theory until the predicted rank passes its width, as `solve` warns. The untied
+# narrow student follows the paper's line until the predicted rank passes its width. The untied
 # student has twice as many entries to learn, and does not know that $S_0$ is symmetric or that its eigenvalues
 # are not negative.
 
 # %% tags=["hide-input"]
 ranks = compare(broken, unchanged, "alpha", "rank", by="change")
+
+
+def median_gap(table):
+    return table.groupby("change")["gap"].median(skipna=False)
+
+
 survival = pd.DataFrame(
     {
-        "test error": gaps.groupby("change")["gap"].median(),
-        "rank": ranks.groupby("change")["gap"].median(),
-        "error within 3%": sizes <= 0.03,
+        "error, paper": median_gap(gaps),
+        "error, extended": median_gap(left),
+        "rank, paper": median_gap(ranks),
         "more data helps": gaps.groupby("change")["mean"].agg(
             lambda e: e.iloc[-1] < 0.6 * e.iloc[0]
         ),
-        "rank below $d$": (broken.query("width == 1").groupby("change")["rank"].max() < 1),
+        "rank below $d$": broken.groupby("change")["rank"].max(skipna=False) < 1,
     }
 )
 report.table(
     survival.loc[list(changes)],
-    """What survives. The numbers are median gaps from the unchanged theory. *More data helps* means that the
+    """What survives. The numbers are training's median gaps from each theory. *More data helps* means that the
     error falls by at least 40% along the curve.""",
-    formats={"test error": "+.1%", "rank": "+.1%"},
+    formats="+.1%",
 )
 
 # %% [markdown]
-# The broad picture survives: the error falls with data, and weight decay collapses the rank. The numbers do
-# not, and the untied curve even changes shape, with a plateau where the tied one goes on falling.
+# The broad picture survives: the error falls with data, and weight decay collapses the rank. The paper's numbers
+# do not, and the untied curve even changes shape, with a plateau where the tied one goes on falling. But its
+# *method* does. Each black line is the same leave-one-out argument with one part replaced: the covariance of a
+# token's score with itself, a second cut that keeps only $\kappa d$ eigenvalues, as in narrow quadratic networks
+# {cite:p}`girardin_width`, or a second, antisymmetric half of $S$.
+#
+# ## What still has no theory
+#
+# - **Tokens that depend on each other** within a sample, as words in a sentence do. `solve` refuses them.
+# - **The top of the interpolation peak.** Where samples jump between minima the equations have a solution, but
+#   training does not follow its norm. A theory there must describe many minima, and which of them an
+#   optimiser finds.
+# - **The rest of a transformer:** values and a feed-forward layer that are learned too, positions, depth, and
+#   sequences whose length grows with $d$.
 #
 # ## Exercises
 #
@@ -444,7 +504,8 @@ slim = problem.replace(target=hd.MarchenkoPastur(0.05))
 grid = {"weight_decay": [0.01, 0.03, 0.1], "inputs": ["gaussian", "rademacher"]}
 laws = hd.sweep(slim, d=d, seeds=seeds, store=store, **grid)
 laws["trace"] = laws["eigenvalues"].map(np.mean) - slim.target.mean
-means = laws.pivot_table(["test_error", "trace"], "weight_decay", "inputs")
+means = laws.groupby(["weight_decay", "inputs"])[["test_error", "trace"]].mean(skipna=False)
+means = means.unstack()
 effect = {
     "excess trace over $d$": means["trace", "gaussian"],
     "change in test error": means["test_error", "rademacher"] / means["test_error", "gaussian"] - 1,

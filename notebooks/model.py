@@ -18,18 +18,27 @@ store = "results"
 
 # %% tags=["hide-input"]
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare
+from hdattention.report import Report, compare, summarize
 
-report = Report("model")
-rng = np.random.default_rng(0)
+report = Report("model", lead="first_curve", store=store)
+target = hd.MarchenkoPastur(kappa0)
+problem = hd.Problem(target, alpha=0.5, weight_decay=weight_decay, noise=noise)
+
+
+def students():
+    """A trained student for each α and seed, with its matrices."""
+    keep = ("query_key", "target")
+    return hd.sweep(problem, d=d, seeds=seeds, alpha=alphas, keep=keep, store=store)
+
 
 # %% [markdown]
-# ## The task
+# ## From a task to two numbers
+#
+# ### The task
 #
 # Attention decides which tokens of a sequence look at which others. A head does so through one
 # $d \times d$ matrix, the product of its query and key weights. We call it $S$, and ask how well it
@@ -46,7 +55,8 @@ rng = np.random.default_rng(0)
 # Here $\mathbb{1}_{ab}$ is 1 if $a = b$, and otherwise 0. Subtracting the trace removes the mean of a token's score with itself. That mean would grow like
 # $\sqrt d$, and every token would attend only to itself.
 #
-# The labels come from a fixed head, the *target*, whose matrix $S_0$ is hidden from the learner:
+# The labels come from a fixed head, the *target* {cite:p}`boncoraglio_bayes`, whose matrix $S_0$ is
+# hidden from the learner:
 #
 # $$
 # A_0 = \operatorname{softmax}\big(\beta_0\, (H(S_0) + \xi)\big).
@@ -68,17 +78,17 @@ def scores(x, S):
     return (np.tensordot(x, S, 1) @ x.mT - np.trace(S) * np.eye(T)) / np.sqrt(d)
 
 
-def label(H):
+def label(H, rng):
     """The target's attention, for its scores H of shape (..., T, T)."""
     xi = rng.standard_normal(H.shape)
     return softmax(H + np.sqrt(noise) * (xi + xi.mT) / 2, axis=-1)
 
 
-target = hd.MarchenkoPastur(kappa0)
-S0 = target.sample(24, rng)
+rng = np.random.default_rng(0)
+S0 = hd.MarchenkoPastur(kappa0).sample(24, rng)
 x = rng.standard_normal((6, 24))
 H0 = scores(x, S0)
-A0 = label(H0)
+A0 = label(H0, rng)
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(4, height=2.7)
@@ -103,13 +113,16 @@ report.figure(
 )
 
 # %% [markdown]
-# ## The layer
+# ### The layer
 #
 # The learner, or *student*, is a head of the same form. Its queries and keys share one weight
 # matrix $W$ with $p = \kappa d$ columns, so we call it *tied*:
 #
 # $$
-# A = \operatorname{softmax}\big(\beta H(S)\big), \qquad S = \frac{W W^\top}{\sqrt{p d}}.
+# \begin{gathered}
+# A = \operatorname{softmax}\big(\beta H(S)\big), \\
+# S = W W^\top/\sqrt{p d}.
+# \end{gathered}
 # $$
 #
 # It is trained as a network usually is, on the squared error with weight decay $\lambda$:
@@ -134,12 +147,12 @@ report.figure(
 # A `Problem` holds all these choices. By default $T = 2$ and $\kappa = \beta = \beta_0 = 1$.
 
 # %%
-problem = hd.Problem(target=target, alpha=0.5, weight_decay=weight_decay, noise=noise)
-run = hd.simulate(problem, d=d, seed=0)
+problem = hd.Problem(target, alpha=0.5, weight_decay=weight_decay, noise=noise)
+run = hd.simulate(problem, d=d, seed=0, store=store)
 print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 
 # %% [markdown]
-# ## The limit
+# ### The limit
 #
 # The matrix $S_0$ has of the order of $d^2$ unknown entries, and a sample reveals a few numbers.
 # With far fewer than $d^2$ samples a target like ours cannot be learned, and with far more it is
@@ -147,8 +160,10 @@ print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 # together:
 #
 # $$
-# d \to \infty \quad \text{with} \quad \alpha = \frac{n}{d^2}, \;\; \kappa = \frac{p}{d}, \;\; T
-# \;\; \text{fixed}.
+# \begin{gathered}
+# d \to \infty \quad \text{with} \\
+# \alpha = \frac{n}{d^2}, \;\; \kappa = \frac{p}{d}, \;\; T \;\; \text{fixed}.
+# \end{gathered}
 # $$
 #
 # The limit makes the problem simpler, for the reason that an average of many terms is simpler than
@@ -157,13 +172,15 @@ print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 # and tends to a value that can be computed. Physicists call this *self-averaging*.
 #
 # (model-sensing)=
-# ## Attention is matrix sensing
+# ### Attention is matrix sensing
 #
 # The student is not linear in $W$, but its scores {eq}`model-scores` are linear in $S$:
 #
 # $$
-# H_{ab}(S) = \operatorname{Tr}(X_{ab}\, S), \qquad
+# \begin{gathered}
+# H_{ab}(S) = \operatorname{Tr}(X_{ab}\, S), \\
 # X_{ab} = \frac{x_a x_b^\top + x_b x_a^\top - 2\, \mathbb{1}_{ab}\, \mathbb{1}}{2\sqrt d}.
+# \end{gathered}
 # $$
 #
 # So each sample measures $S_0$ along a few random directions $X_{ab}$, and reports the results
@@ -198,29 +215,36 @@ print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 
 
 # %%
-def error(H0, H):
-    return np.mean(np.sum((label(H0) - softmax(H, axis=-1)) ** 2, axis=(-2, -1)))
-
-
-def gaussian_scores(S0, S):
+def gaussian_scores(S0, S, rng):
     flat = np.stack([S0.ravel(), S.ravel()])
     covariance = flat @ flat.T / len(S)  # [[Q0, m], [m, q]]
     z = np.moveaxis(rng.multivariate_normal([0, 0], covariance, (samples, 2, 2)), -1, 0)
     return (z + z.mT) / np.sqrt(2)
 
 
-runs = hd.sweep(
-    problem, d=d, seeds=range(seeds), alpha=alphas, keep=("query_key", "target"), store=store
-)
-fresh = rng.standard_normal((samples, 2, d))
-students = list(zip(runs["target_matrix"], runs["query_key"], strict=True))
-runs["on_tokens"] = [error(scores(fresh, S0), scores(fresh, S)) for S0, S in students]
-runs["on_gaussians"] = [error(*gaussian_scores(S0, S)) for S0, S in students]
-
 # %% tags=["hide-input"]
+@report.stored
+def both_errors():
+    rng = np.random.default_rng(0)
+    fresh = rng.standard_normal((samples, 2, d))
+
+    def error(H0, H):
+        return np.mean(np.sum((label(H0, rng) - softmax(H, axis=-1)) ** 2, axis=(-2, -1)))
+
+    return [
+        {
+            "on_tokens": error(scores(fresh, S0), scores(fresh, S)),
+            "on_gaussians": error(*gaussian_scores(S0, S, rng)),
+        }
+        for S0, S in students()[["target_matrix", "query_key"]].to_numpy()
+    ]
+
+
+runs = both_errors()
 fig, (left, right) = plotting.panels(2)
 pair = [run.target, run.query_key]
-cloud = [scores(fresh[:1000], S)[:, 0, 1] for S in pair]
+fresh = np.random.default_rng(0).standard_normal((1000, 2, d))
+cloud = [scores(fresh, S)[:, 0, 1] for S in pair]
 left.plot(
     *cloud, ".", color=plotting.color("tied"), markersize=3, alpha=0.5, label="one pair of tokens"
 )
@@ -248,7 +272,8 @@ report.figure(
 )
 report.check(
     "A student's test error depends on its weights only through $m$ and $q$.",
-    (runs["on_tokens"] / runs["on_gaussians"] - 1).abs().median(),
+    (runs["on_tokens"] / runs["on_gaussians"] - 1).abs(),
+    reduce="median",
     what="median gap between real tokens and Gaussian scores",
     at_most=0.03,
     fmt=".1%",
@@ -260,17 +285,18 @@ report.check(
 # What remains is to find the $m$ and $q$ at which training ends. That is harder, because the
 # trained $S$ depends on the very samples that measure it. The paper
 # {cite:p}`boncoraglio_single_head` does it by treating the $X_{ab}$ as Gaussian matrices, which
-# leads to a few equations in a few unknowns. They are derived by approximate message passing, and
+# leads to a few equations in a few unknowns. It extends the same analysis of two-layer quadratic
+# networks {cite:p}`erba_nuclear_route`. The equations are derived by approximate message passing, and
 # are claims, not theorems: hence this book, which tests them. The chapters that follow set them out. Here is
 # what they give, with no training and nothing fitted.
 
 # %%
-theory = hd.learning_curve(
-    problem, alpha=np.union1d(np.linspace(0.01, 1, 34).round(2), alphas), store=store
-)
-gaps = compare(runs, theory, on="alpha")
+line = np.linspace(min(alphas) / 5, max(alphas), 34).round(6)
+theory = hd.learning_curve(problem, alpha=np.union1d(line, alphas), store=store)
 
 # %% tags=["hide-input"]
+runs = students()
+gaps = compare(runs, theory, on="alpha")
 fig, ax = plotting.panels()
 plotting.theory(ax, theory, "alpha", "test_error", like="theory", label=r"theory, $d \to \infty$")
 plotting.runs(ax, runs, "alpha", "test_error", label=f"training, $d = {d}$")
@@ -283,7 +309,7 @@ report.figure(
     standard error.""",
     alt="A falling curve of test error against samples, with points from training close to it.",
 )
-report.glue(d=d, gap=gaps["gap"].abs().median())
+report.glue(d=d, gap=gaps["gap"].abs().median(skipna=False))
 
 # %% [markdown]
 # At $d$ = {glue}`d` the median gap between training and theory in
@@ -296,26 +322,29 @@ report.glue(d=d, gap=gaps["gap"].abs().median())
 # for a Marchenko–Pastur target. For a power law, $s_i \propto i^{-\gamma}$ with $\gamma > 1/2$, the
 # first few eigenvalues carry a fixed share of the sum, however large $d$ is.
 
-# %%
-rows = []
-for size in dimensions:
-    products = rng.standard_normal((samples, size)) * rng.standard_normal((samples, size))
-    spectra = {
-        "Marchenko–Pastur": np.linalg.eigvalsh(target.sample(size, rng)),
-        "power law, $\\gamma = 1$": hd.PowerLaw(1.0, size).values,
-    }
-    for name, s in spectra.items():
-        exact = 6 * np.sum(s**4) / np.sum(s**2) ** 2
-        for batch in np.array_split(products @ s, 4):
-            measured = np.mean(batch**4) / np.mean(batch**2) ** 2 - 3
-            rows.append({"target": name, "d": size, "exact": exact, "measured": measured})
-kurtosis = pd.DataFrame(rows)
 
 # %% tags=["hide-input"]
+@report.stored
+def kurtoses():
+    rng = np.random.default_rng(0)
+    for size in dimensions:
+        products = rng.standard_normal((samples, size)) * rng.standard_normal((samples, size))
+        spectra = {
+            "Marchenko–Pastur": np.linalg.eigvalsh(target.sample(size, rng)),
+            "power law, $\\gamma = 1$": hd.PowerLaw(1.0, size).values,
+        }
+        for name, s in spectra.items():
+            exact = 6 * np.sum(s**4) / np.sum(s**2) ** 2
+            for batch in np.array_split(products @ s, 4):
+                measured = np.mean(batch**4) / np.mean(batch**2) ** 2 - 3
+                yield {"target": name, "d": size, "exact": exact, "measured": measured}
+
+
+kurtosis = kurtoses()
 fig, ax = plotting.panels()
 plotting.theory(ax, kurtosis.drop_duplicates(["target", "d"]), "d", "exact", by="target")
 plotting.runs(ax, kurtosis, "d", "measured", by="target")
-plotting.threshold(ax, 0, horizontal=True)
+plotting.threshold(ax, 0, "_Gaussian", horizontal=True)
 ax.set(xscale="log", ylabel="excess kurtosis of a score")
 ax.set_xticks(dimensions, labels=map(str, dimensions))
 ax.minorticks_off()
@@ -328,7 +357,7 @@ report.figure(
     alt="""Excess kurtosis against dimension. It falls towards zero for the Marchenko–Pastur target and
     stays level for the power law.""",
 )
-spread, spiked = kurtosis[kurtosis["d"] == max(dimensions)].groupby("target")["measured"].mean()
+spread, spiked = summarize(kurtosis[kurtosis["d"] == max(dimensions)], "target", "measured")["mean"]
 report.check(
     "The scores of a Marchenko–Pastur target become Gaussian as $d$ grows.",
     abs(spread),
@@ -340,12 +369,13 @@ report.glue(spiked=spiked, largest=max(dimensions))
 
 # %% [markdown]
 # At $d$ = {glue}`largest` the power law's scores still have an excess kurtosis of
-# {glue}`spiked:.1f`. So the chapter on emergence and scaling laws, which needs such targets, uses the
-# theory outside its strict limit, and has to check it against training.
+# {glue}`spiked:.1f`. `solve` attaches a caveat when it is above 1. So
+# {doc}`emergence_scaling`, which needs such targets, uses the theory outside its strict limit: it checks
+# the theory against training, and then corrects it.
 #
 # The model also leaves much out. There is one head and one layer, no value matrix to learn, no
-# positions and no mask. The tokens are independent and the sequences are short. The last two chapters
-# ask what survives when some of this changes.
+# positions and no mask. The tokens are independent and the sequences are short. The second part of
+# the book, from {doc}`limits_of_the_theory` on, asks what survives when some of this changes.
 #
 # ## Exercises
 #
@@ -355,7 +385,7 @@ report.glue(spiked=spiked, largest=max(dimensions))
 # :class: dropdown
 # The softmax of a row is blind to a constant added to that row. The scores are symmetric, so the
 # constants of all rows must be equal, and only one number is lost. That leaves
-# $T(T+1)/2 - 1 = (T^2 + T - 2)/2$, which is 2 for $T = 2$. Later chapters count data by
+# $(T^2 + T - 2)/2$ scores, which is 2 for $T = 2$. Later chapters count data by
 # $\bar\alpha = \alpha\,(T^2 + T - 2)/2$.
 # :::
 #

@@ -25,7 +25,7 @@ line_points = 30  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
-import functools
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,40 @@ from scipy.optimize import bisect
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare
+from hdattention.report import Report, compare, summarize
 
-report = Report("spectrum_generalization")
+if len(histogram_alphas) != len(histogram_ds):
+    raise hd.InputError(
+        "histogram_alphas and histogram_ds must be equally long, with a d for each α, "
+        f"not of lengths {len(histogram_alphas)} and {len(histogram_ds)}"
+    )
+if len(strengths) + 3 > modes_d:
+    raise hd.InputError(
+        f"modes_d must be at least 3 more than the {len(strengths)} values of strengths, not {modes_d}"
+    )
+
+report = Report("spectrum_generalization", lead="histograms", store=store)
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=4, weight_decay=weight_decay, noise=noise)
+spiked = hd.Eigenvalues(np.pad(strengths, (0, modes_d - len(strengths))))
+few = hd.Problem(spiked, alpha=modes_alpha, weight_decay=modes_weight_decay, noise=noise)
+
+
+def students(problems):
+    """Runs on the target with a few strong modes, with their matrices."""
+    return hd.sweep(problems, seeds=seeds, keep=("query_key", "target"), store=store)
+
+
+@report.stored
+def predicted_terms(x, points):
+    """The four terms of the error, along the field `x` of that problem."""
+    for value in np.union1d(np.geomspace(min(points), max(points), line_points), points):
+        solution = hd.solve(few.replace(**{x: value}))
+        row = {x: value, "n": solution.problem.alpha * modes_d**2, "excess": solution.excess_error}
+        row |= {name: getattr(solution, name) for name in ("eta", "delta", "epsilon")}
+        yield row | hd.decompose(solution).row()
+
+
+paths = {"alpha": modes_alphas, "weight_decay": modes_weight_decays}
 
 # %% [markdown]
 # ## From the learned map to a histogram
@@ -56,41 +87,44 @@ report = Report("spectrum_generalization")
 # $$ (spectrum_generalization-subordination)
 #
 # where $G_0$ belongs to the target. Solving this one equation gives the law $\mu_\delta$, the *free
-# convolution* of $\mu_0$ with a semicircle. With $F$ its distribution function, $\hat S$ has
+# convolution* of $\mu_0$ with a semicircle. A share of the eigenvalues of $\hat S$ is exactly zero: an
+# *atom* of its law. With $F$ the distribution function of $\mu_\delta$, that law has
 #
 # $$
-# \text{an atom } F(\varepsilon) \text{ at zero}, \qquad
-# \text{and density } \frac1\eta\, \mu_\delta\!\Big(\frac y\eta + \varepsilon\Big) \text{ for } y > 0 .
+# \begin{gathered}
+# \text{an atom } F(\varepsilon) \text{ at zero, and} \\
+# \text{density } \frac1\eta\, \mu_\delta\!\Big(\frac y\eta + \varepsilon\Big) \text{ for } y > 0 .
+# \end{gathered}
 # $$
 
 # %%
-problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=4, weight_decay=weight_decay, noise=noise)
-spectrum = hd.learned_spectrum(hd.solve(problem))
+target = hd.MarchenkoPastur(kappa0)
+problem = hd.Problem(target, alpha=4, weight_decay=weight_decay, noise=noise)
+spectrum = hd.learned_spectrum(hd.solve(problem, store=store))
 print(f"atom {spectrum.atom:.3f}, support {np.round(spectrum.support, 3).tolist()}")
 
 # %% [markdown]
 # As the authors do, we plot the singular values $\sqrt y$ of the weights $W/(pd)^{1/4}$.
 
-# %%
-laws, samples = {}, {}
-for alpha, d in zip(histogram_alphas, histogram_ds, strict=True):
-    laws[alpha] = hd.learned_spectrum(hd.solve(problem.replace(alpha=alpha)))
-    runs = hd.sweep(problem, d=d, seeds=seeds, alpha=alpha, tol=3e-3, store=store)
-    used = np.arange(d) < (d * runs[["rank"]].to_numpy()).round()
-    samples[alpha] = np.sqrt(np.stack(runs["eigenvalues"]) * used).ravel()
-
 # %% tags=["hide-input"]
+stages = [problem.replace(alpha=alpha) for alpha in histogram_alphas]
+laws = [hd.learned_spectrum(hd.solve(stage, store=store)) for stage in stages]
+trained = [
+    hd.sweep(stage, d=d, seeds=seeds, tol=3e-3, store=store)
+    for stage, d in zip(stages, histogram_ds, strict=True)
+]
+pooled = [np.sort(np.concatenate([*runs["eigenvalues"]])) for runs in trained]
+top = max(np.concatenate([*pooled, *(np.ravel(law.support) for law in laws)])) ** 0.5 or 1
+edges, y = np.linspace(0, 1.001 * top, 33), np.linspace(1e-3, top, 500) ** 2
+
 fig, axes = plotting.panels(len(laws))
-edges, s = np.linspace(0, 2.2, 34), np.linspace(1e-3, 2.2, 500)
 distances = []
-for ax, letter, alpha, d in zip(np.ravel(axes), "abcdefgh", laws, histogram_ds, strict=False):
-    law, values = laws[alpha], np.sort(samples[alpha])
-    plotting.histogram(ax, values, edges, zero=0, label="training")
-    plotting.law(ax, s, 2 * s * law.pdf(s**2), law.atom, label="theory")
-    ax.set(title=rf"({letter}) $\alpha$ = {alpha:g}, $d$ = {d}", xlabel="singular value")
-    ax.set_ylim(0, 1.3 * ax.get_ylim()[1])
-    measured = np.searchsorted(values, s, side="right") / len(values)
-    distances.append(np.abs(measured - law.cdf(s**2)).max())
+for i, ax in enumerate(np.ravel(axes)):
+    plotting.spectrum(ax, trained[i], laws[i], edges, root=True)
+    alpha, d = histogram_alphas[i], histogram_ds[i]
+    ax.set_title(rf"({ascii_lowercase[i]}) $\alpha$ = {alpha:g}, $d$ = {d}")
+    measured = np.searchsorted(pooled[i], y, side="right") / len(pooled[i])
+    distances.append(np.abs(measured - laws[i].cdf(y)))
 plotting.legend(fig)
 report.figure(
     "histograms",
@@ -104,7 +138,8 @@ report.figure(
 report.check(
     "The theory predicts the whole distribution of the trained singular values.",
     distances,
-    what="largest gap between the distribution functions, at each $\\alpha$",
+    reduce="max",
+    what="largest gap between the distribution functions",
     at_most=0.03,
     fmt=".3f",
 )
@@ -128,6 +163,8 @@ report.check(
 targets = [hd.MarchenkoPastur(k) for k in rank_kappa0s]
 line = np.union1d(np.geomspace(0.01, 1e5, line_points), rank_alphas)
 rank_theory = hd.learning_curve(problem, target=targets, alpha=line, store=store)
+
+# %% tags=["hide-input"]
 rank_runs = hd.sweep(problem, d=rank_d, seeds=seeds, target=targets, alpha=rank_alphas, store=store)
 
 
@@ -140,13 +177,16 @@ def split(target):
     return at(bisect(lambda x: len(hd.learned_spectrum(at(x)).support) - 1.5, -2, 9, xtol=0.01))
 
 
-splits = [split(target) for target in targets if target.kappa0 < 1]
+@report.stored
+def splits():
+    found = [split(target) for target in targets if target.kappa0 < 1]
+    return {"alpha": [s.problem.alpha for s in found], "rank": [s.rank for s in found]}
 
-# %% tags=["hide-input"]
+
 fig, ax = plotting.panels()
 plotting.theory(ax, rank_theory, "alpha", "rank", by="kappa0")
 plotting.runs(ax, rank_runs, "alpha", "rank", by="kappa0")
-places = [[s.problem.alpha for s in splits], [s.rank for s in splits]]
+places = splits().to_numpy().T
 ax.plot(*places, "*", color=plotting.color("theory"), markersize=12, zorder=4, label="bulk splits")
 ax.set(xscale="log", ylabel="rank / $d$", ylim=(0, 1))
 plotting.legend(ax, loc="lower right")
@@ -161,7 +201,8 @@ report.figure(
 ranks = compare(rank_runs, rank_theory, ["kappa0", "alpha"], "rank")
 report.check(
     "The theory predicts the rank of the trained weights.",
-    (ranks["mean"] - ranks["theory"]).abs().max(),
+    (ranks["mean"] - ranks["theory"]).abs(),
+    reduce="max",
     what="largest gap, as a share of $d$",
     at_most=0.03,
     fmt=".3f",
@@ -181,8 +222,10 @@ report.check(
 # $s > \delta$, and its residue gives the alignment of the eigenvector with the target's:
 #
 # $$
-# y = \eta \Big(s + \frac{\delta^2}{s} - \varepsilon\Big), \qquad
+# \begin{gathered}
+# y = \eta \Big(s + \frac{\delta^2}{s} - \varepsilon\Big), \\
 # \text{squared overlap} = 1 - \frac{\delta^2}{s^2} .
+# \end{gathered}
 # $$ (spectrum_generalization-outlier)
 #
 # We call a mode *learned* if $s > \delta$ and $y > 0$. A weaker one is hidden, in the bulk or under the
@@ -190,15 +233,14 @@ report.check(
 
 # %%
 spiked = hd.Eigenvalues(np.pad(strengths, (0, modes_d - len(strengths))))
-few = hd.Problem(spiked, alpha=modes_alpha, weight_decay=modes_weight_decay, noise=noise)
-solution = hd.solve(few)
+few = hd.Problem(spiked, modes_alpha, modes_weight_decay, noise)
+solution = hd.solve(few, store=store)
 modes = hd.learned_spectrum(solution).modes[: len(strengths)]
-students = [hd.simulate(few, seed=seed) for seed in range(seeds)]
 
 # %% tags=["hide-input"]
 found = pd.concat(
     modes.assign(eigenvalue=run.eigenvalues[: len(modes)], overlap=run.overlaps[: len(modes)])
-    for run in students
+    for run in students(few).itertuples()
 )
 delta, epsilon, eta = solution.delta, solution.epsilon, solution.eta
 s = np.linspace(0, 1.05 * max(strengths), 200)
@@ -212,7 +254,7 @@ for ax, y, title in zip(
     ax.set(title=title, xlabel="strength $s$ of the target's mode")
     plotting.theory(ax, formulas, "strength", y, like="theory")
     plotting.runs(ax, found, "strength", y, label="training")
-    plotting.threshold(ax, delta)
+    plotting.threshold(ax, delta, "_the blur")
 axes[1].set_ylabel("squared overlap")
 plotting.legend(axes[1], loc="lower right")
 report.figure(
@@ -225,17 +267,21 @@ report.figure(
     rise, and the points from training follow the curves.""",
 )
 learned = modes[modes["learned"]]
-means = found[found["learned"]].groupby("mode")[["eigenvalue", "overlap"]].mean().to_numpy()
+means = (
+    found[found["learned"]].groupby("mode")[["eigenvalue", "overlap"]].mean(skipna=False).to_numpy()
+)
 report.check(
     "The theory predicts where each outlier lies.",
-    np.abs(means[:, 0] / learned["eigenvalue"] - 1).mean(),
+    np.abs(means[:, 0] / learned["eigenvalue"] - 1),
+    reduce="mean",
     what="mean relative gap",
     at_most=0.1,
     fmt=".1%",
 )
 report.check(
     "The theory predicts how well each outlier's eigenvector is aligned with the target.",
-    np.abs(means[:, 1] - learned["overlap"]).mean(),
+    np.abs(means[:, 1] - learned["overlap"]),
+    reduce="mean",
     what="mean gap in squared overlap",
     at_most=0.05,
     fmt=".3f",
@@ -250,14 +296,16 @@ report.check(
 #
 # $$
 # \begin{aligned}
-# E_\text{over} &= \int (x - \varepsilon)_+^2 \;\text{semicircle}_\delta(dx), \\
+# E_\text{over} &= \int (x - \varepsilon)_+^2 \;\sigma_\delta(dx), \\
 # E_\text{under} &= \frac1d \sum_\text{hidden} s_i^2, \\
 # E_\text{approx} &= \frac1d \sum_\text{learned}
-#   \Big[ \Big(\frac{y_i}{\eta} - s_i\Big)^2 + 2\, \frac{y_i}{\eta}\, \frac{\delta^2}{s_i} \Big].
+#   \Big[ \Big(\frac{y_i}{\eta} - s_i\Big)^2 \\
+#   &\qquad\qquad + 2\, \frac{y_i}{\eta}\, \frac{\delta^2}{s_i} \Big].
 # \end{aligned}
 # $$ (spectrum_generalization-terms)
 #
-# *Overfitting* is the noise that survives the cut. *Underfitting* is the modes not yet learned.
+# *Overfitting* is the noise that survives the cut; $\sigma_\delta$ is the semicircle of radius $2\delta$.
+# *Underfitting* is the modes not yet learned.
 # *Approximation* is the error of the outliers, in size and in direction.
 #
 # Second, the test error is a smooth function of $m$ and $q$. It has a floor $e_0$ at the best multiple
@@ -265,46 +313,40 @@ report.check(
 # what it costs to use $\eta S_0$ in place of $\eta^* S_0$. So
 #
 # $$
-# \text{test error} - e_0 \approx c\,(E_\text{over} + E_\text{under} + E_\text{approx})
-# + E_\text{mismatch}.
+# \begin{aligned}
+# & \text{test error} - e_0 \approx E_\text{mismatch} \\
+# & \quad + c\,(E_\text{over} + E_\text{under} + E_\text{approx}).
+# \end{aligned}
 # $$
 #
-# `decompose` computes each term from its own formula, and returns the remainder too. `measure_terms`
+# `decompose` computes each term from its own formula, and returns the remainder too. It is good for
+# $\varepsilon$ above $1.4\,\delta$, where the cut removes most of the noise bulk. `measure_terms`
 # measures the first three on a trained matrix, from its own eigenvalues and eigenvectors.
 
 
-# %%
-solve = functools.cache(hd.solve)
-
-
-def predicted(**change):
-    solution = solve(few.replace(**change))
-    clear = solution.epsilon / solution.delta
-    return change | hd.decompose(solution).row() | {"excess": solution.excess_error, "clear": clear}
-
-
-def measured(run):
-    solution = solve(few.replace(alpha=run.alpha, weight_decay=run.weight_decay))
-    # The largest noise eigenvalue fluctuates about the edge by d^(-2/3).
-    edge = solution.eta * (2 * solution.delta * (1 + modes_d ** (-2 / 3)) - solution.epsilon)
-    outliers = min(np.sum(run.eigenvalues > edge), round(run.rank * modes_d))
-    terms = hd.measure_terms(run.query_key, run.target_matrix, outliers=outliers, eta=solution.eta)
-    return pd.Series(terms.row()) * hd.decompose(solution).sensitivity
-
-
-terms, trained = {}, {}
-for x, points in {"alpha": modes_alphas, "weight_decay": modes_weight_decays}.items():
-    line = np.union1d(np.geomspace(min(points), max(points), line_points), points)
-    terms[x] = pd.DataFrame(predicted(**{x: value}) for value in line)
-    runs = hd.sweep(few, seeds=seeds, keep=("query_key", "target"), store=store, **{x: points})
-    trained[x] = runs.join(pd.DataFrame(map(measured, runs.itertuples())))
-
 # %% tags=["hide-input"]
+@report.stored
+def measured_terms(x, points):
+    theory = predicted_terms(x, points).set_index(x)
+    for run in students([few.replace(**{x: value}) for value in points]).to_dict("records"):
+        at = theory.loc[run[x]]
+        # The largest noise eigenvalue fluctuates about the edge by d^(-2/3).
+        edge = at.eta * (2 * at.delta * (1 + modes_d ** (-2 / 3)) - at.epsilon)
+        outliers = np.sum(run["eigenvalues"] > max(edge, 0))
+        parts = hd.measure_terms(
+            run["query_key"], run["target_matrix"], outliers=outliers, eta=at.eta
+        )
+        row = {x: run[x], "n": at.n, "converged": run["converged"]}
+        yield row | {name: at.sensitivity * value for name, value in parts.row().items()}
+
+
+terms = {x: predicted_terms(x, points) for x, points in paths.items()}
+trained = {x: measured_terms(x, points) for x, points in paths.items()}
+
 spectral = ["overfitting", "underfitting", "approximation"]
 fig, axes = plotting.panels(4, sharey="row")
 for i, (x, table) in enumerate(terms.items()):
     across = "n" if x == "alpha" else x
-    table["n"] = table.get("alpha", modes_alpha) * modes_d**2
     names = [*spectral, "mismatch"]
     shades = [plotting.color(name) for name in names]
     axes[i].stackplot(table[across], table[names].T, labels=names, colors=shades, alpha=0.75)
@@ -334,12 +376,13 @@ report.figure(
     decay, and overfitting with weak weight decay. Measured points roughly follow the predicted terms.""",
 )
 
-everywhere = pd.concat(terms.values())
+everywhere = pd.concat(terms.values(), ignore_index=True)
 unexplained = (everywhere["remainder"] / everywhere["excess"]).abs()
-cleared = everywhere["clear"] > 1.4
+cleared = everywhere["epsilon"] > 1.4 * everywhere["delta"]
 report.check(
     "Where the cut removes most of the noise bulk, the four terms add up to the excess error.",
-    unexplained[cleared].max(),
+    unexplained[cleared],
+    reduce="max",
     what="largest remainder for $\\varepsilon > 1.4\\,\\delta$, as a share of the excess error",
     at_most=0.2,
     fmt=".0%",
@@ -351,7 +394,8 @@ for x, table in terms.items():
     misses += list(missed / sum(gap["theory"] for gap in gaps))
 report.check(
     "The spectral terms measured on trained weights are those predicted.",
-    np.median(misses),
+    misses,
+    reduce="median",
     what="median of the summed gaps, as a share of the summed terms",
     at_most=0.2,
     fmt=".0%",
@@ -369,21 +413,29 @@ report.check(
 # matrix, keep only its top $k$ eigen-directions, and measure the test error again. We do so for the
 # students above, and for others with less weight decay and so a larger bulk.
 
-# %%
-looser = few.replace(weight_decay=min(modes_weight_decays))
-rows = []
-for run in [*students, *(hd.simulate(looser, seed=seed) for seed in range(seeds))]:
-    values, vectors = (part[..., ::-1] for part in np.linalg.eigh(run.query_key))
-    for k in sorted({*range(len(strengths) + 3), *np.geomspace(12, modes_d, 9).astype(int)}):
-        kept = (vectors[:, :k] * values[:k]) @ vectors[:, :k].T
-        rows.append((run.problem.weight_decay, k, run.evaluate(kept)))
-truncated = pd.DataFrame(rows, columns=["weight_decay", "k", "test_error"])
 
 # %% tags=["hide-input"]
+@report.stored
+def truncations():
+    counts = sorted({*range(len(strengths) + 3), *np.geomspace(12, modes_d, 9).astype(int)})
+    for decay in sorted({few.weight_decay, min(modes_weight_decays)}):
+        student = few.replace(weight_decay=decay)
+        for run in students(student).itertuples():
+            values, vectors = (part[..., ::-1] for part in np.linalg.eigh(run.query_key))
+            for k in counts:
+                kept = (vectors[:, :k] * values[:k]) @ vectors[:, :k].T
+                error = hd.evaluate(student, kept, seed=run.seed)
+                yield {"weight_decay": decay, "k": k, "test_error": error}
+
+
+truncated = truncations()
+learned = hd.learned_spectrum(hd.solve(few, store=store)).modes.query("learned")
+
 fig, ax = plotting.panels()
 ax.set(xlabel="eigen-directions kept, $k$", xlim=(-0.2, 1.2 * modes_d))
 ax.set_xscale("symlog", linthresh=10, linscale=1.2)
-ax.set_xticks([0, 2, 4, 6, 8, 10, 30, 100], labels=[0, 2, 4, 6, 8, 10, 30, 100])
+ticks = [k for k in (0, 2, 4, 6, 8, 10, 30, 100, 300, 1000) if k <= modes_d]
+ax.set_xticks(ticks, labels=ticks)
 plotting.runs(ax, truncated, "k", "test_error", by="weight_decay", linestyle="-", linewidth=1)
 plotting.threshold(ax, len(learned), "predicted outliers")
 plotting.legend(ax)
@@ -395,18 +447,20 @@ report.figure(
     alt="""Test error against the number of directions kept, for two weight decays. It falls through the
     first few, is least at the predicted number of outliers, and then rises.""",
 )
-error = truncated.pivot_table("test_error", "k", "weight_decay")
+error = summarize(truncated, ["k", "weight_decay"]).pivot(index="k", columns="weight_decay")["mean"]
 gain = error.loc[0] - error.loc[len(learned)]
 report.check(
     "Each outlier lowers the test error.",
-    -error.loc[: len(learned)].diff().max() / gain,
+    -error.loc[: len(learned)].diff().iloc[1:] / gain,
+    reduce="min",
     what="smallest drop, as a share of their total",
     at_least=0,
     fmt=".1%",
 )
 report.check(
     "The bulk does not lower the test error.",
-    (error.loc[len(learned)] - error.loc[len(learned) + 1 :].min()) / gain,
+    (error.loc[len(learned)] - error.loc[len(learned) + 1 :]) / gain,
+    reduce="max",
     what="largest further drop, as a share of the outliers' total",
     at_most=0.02,
     fmt=".1%",
@@ -414,7 +468,6 @@ report.check(
 report.glue(
     bulk_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).max(),
     small_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).min(),
-    overshoot=unexplained.max(),
     outliers=len(learned),
 )
 
@@ -423,18 +476,25 @@ report.glue(
 # raises it by {glue}`bulk_cost:.0%` for the larger bulk, and {glue}`small_cost:.0%` for the smaller.
 #
 # ## Where it stops holding
-#
+
+# %% tags=["hide-input"]
+everywhere = pd.concat(predicted_terms(x, points) for x, points in paths.items())
+report.glue(overshoot=(everywhere["remainder"] / everywhere["excess"]).abs().max(skipna=False))
+
+# %% [markdown]
 # The four terms assume that the bulk is pure noise. It is not quite: the part of each mode that its
-# outlier misses is spread over the bulk's eigenvectors. When the cut is shallow that signal counts, and
+# outlier misses is spread over the bulk's eigenvectors. When the cut is below $1.4\,\delta$ that signal counts, and
 # the terms overshoot. In {numref}`spectrum_generalization-error_terms` the remainder reaches
 # {glue}`overshoot:.0%` of the excess error.
 #
 # The reading also needs a target with few modes. A Marchenko–Pastur target has no outliers at all, its
 # signal *is* a bulk, and `decompose` refuses it. Trained transformers seem closer to that case:
-# {doc}`real_transformers` repeats the causal test on one, with the opposite result.
+# {doc}`real_transformers` repeats the causal test on one, where the small singular values matter too,
+# as others have found {cite:p}`staats_small_singular_values`.
 #
 # Finally, a few strong modes do not give Gaussian scores ({doc}`model`), so the second half of this
 # chapter uses the theory outside its strict limit. That is why its tolerances are wider.
+# {ref}`emergence_scaling-strong` corrects the theory for such modes.
 #
 # ## Exercises
 #
@@ -452,8 +512,15 @@ report.glue(
 # :::{admonition} Solution
 # :class: dropdown
 # With unit vectors $u$ and $v$, and $a = y/\eta$,
-# $\|a\, u u^\top - s\, v v^\top\|_F^2 = (a - s)^2 + 2 a s\,(1 - (u \cdot v)^2)$. By
-# {eq}`spectrum_generalization-outlier` the last bracket is $\delta^2/s^2$.
+#
+# $$
+# \begin{aligned}
+# & \|a\, u u^\top - s\, v v^\top\|_F^2 \\
+# & = (a - s)^2 + 2 a s\,\big(1 - (u \cdot v)^2\big).
+# \end{aligned}
+# $$
+#
+# By {eq}`spectrum_generalization-outlier` the last bracket is $\delta^2/s^2$.
 # :::
 #
 # **3.** Can weight decay remove the whole noise bulk without hiding any mode that stands outside it?

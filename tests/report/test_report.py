@@ -59,6 +59,12 @@ def test_verdicts(records, measured, tolerance, verdict):
     assert records[0]["verdict"] == verdict
 
 
+def test_a_verdict_that_rests_on_one_good_value_is_marked(records):
+    for values in ([0.09, 50, 50], [0.09, 0.01], [50, 50]):
+        Report("c").check("A claim.", values, what="gap", at_most=0.03, partly=0.1)
+    assert [record["unbounded"] for record in records] == [True, False, False]
+
+
 def test_a_check_that_could_not_fail_is_refused():
     with pytest.raises(InputError, match="needs a tolerance"):
         Report("c").check("A claim.", 1, what="gap")

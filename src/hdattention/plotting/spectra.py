@@ -37,7 +37,8 @@ def spectrum(
         bins: a number of bins, or their edges.
         root: draw the square roots, which are the singular values of the weights.
         like: the recurring thing whose colour the bars take. The default is the student's.
-        style: matplotlib's patch properties for the bars, such as `color` or `label`.
+        style: matplotlib's patch properties for the bars, such as `color`. With a `label`, the
+            law takes its name from it and stays out of the legend.
     """
     values, model = _pooled(runs)
     if predicted is not None and not hasattr(predicted, "pdf"):
@@ -54,7 +55,8 @@ def spectrum(
     if predicted is not None:
         x = _points_on(support, edges[0], edges[-1])
         density = 2 * x * predicted.pdf(x**2) if root else predicted.pdf(x)
-        law(ax, x, density, predicted.atom, label="theory")
+        name = f"_{style['label'].removeprefix('_')}, predicted" if "label" in style else "theory"
+        law(ax, x, density, predicted.atom, label=name)
     name = "singular value" if root or model == "untied" else "eigenvalue"
     ax.set_xlabel(ax.get_xlabel() or name)
     ax.set_ymargin(0.3)  # room for the shares at zero

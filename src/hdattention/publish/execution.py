@@ -84,6 +84,8 @@ class Execution:
                     f'the text says "{check.expected}" but the run says "{check.verdict}": '
                     f"{check.claim} ({check.what}: {check.measured}; {check.tolerance})"
                 )
+            elif check.unbounded:
+                lines.append(f'"in part" must bound every value, with worst=: {check.claim}')
         return [f"{self.chapter.name}: {line}" for line in lines]
 
     def raise_bad_input(self) -> None:

@@ -24,6 +24,7 @@ class Check:
     tolerance: str
     verdict: str
     expected: str
+    unbounded: bool = False  # "in part" was granted with some values beyond every bound
 
     @property
     def agrees(self) -> bool:
@@ -89,9 +90,9 @@ def judge(
     shown = " to ".join(ends)
     if values.size > 1:
         shown += f", {passed.sum()} of {values.size} within tolerance"
-    in_part = near.any() if worst is None else near.all()
+    in_part = bool(near.any() if worst is None else near.all())
     verdict = "holds" if passed.all() else "in part" if in_part else "fails"
-    return Check(claim, what, shown, tolerance, verdict, expect)
+    return Check(claim, what, shown, tolerance, verdict, expect, in_part and not near.all())
 
 
 def _samples(measured: Any, reduce: str | None) -> list[np.ndarray]:
