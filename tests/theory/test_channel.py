@@ -6,7 +6,7 @@ from scipy.special import softmax
 import hdattention as hd
 from hdattention.model.losses import LOSSES, Square
 from hdattention.support.compiled import exp
-from hdattention.theory.channel import newton, proximal
+from hdattention.theory.channel import kernels, proximal
 from hdattention.theory.channel.averages import Scores
 from hdattention.theory.channel.patterns import patterns
 from hdattention.theory.channel.readout import Readout, make_readout
@@ -69,8 +69,8 @@ def test_the_compiled_factorization_is_a_linear_solve():
     root, right = np.random.default_rng(0).standard_normal((2, 6, 6, 9))
     hessian, right = np.einsum("ikn,jkn->ijn", root, root, order="C"), right[0].copy()
     expected = np.linalg.solve(np.eye(6) + 0.7 * hessian.T, right.T[..., None])[..., 0].T
-    newton.factor(hessian, 0.7)
-    newton.substitute(hessian, right)
+    kernels.factor(hessian, 0.7)
+    kernels.substitute(hessian, right)
     assert right == pytest.approx(expected)
 
 

@@ -50,6 +50,11 @@ def inlined(function: Kernel) -> Kernel:
     return cast(Kernel, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
+def pasted(function: Kernel) -> Kernel:
+    """A piece that takes a kernel as an argument. Pasted into its caller, it can be cached."""
+    return cast(Kernel, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 @inlined
 def exp(x: float) -> float:
     """e^x to 1e-14, for x clipped to ±300. It has no branch or call, so loops over it vectorise."""

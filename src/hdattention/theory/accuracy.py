@@ -1,15 +1,16 @@
 """How far a solution is from that with exact averages: the errors of its nodes and its samples."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory.caveats import JUMP_LIMIT
-from hdattention.theory.channel.averages import Channel
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.equations import Equations, OutOfBudget, Trial
-from hdattention.theory.priors.base import Learned, Prior
+from hdattention.theory.priors.base import Prior
 from hdattention.theory.roots import newton_step
 
 ROUNDING = 1e-28  # a squared error below this is that of float64 itself
@@ -32,7 +33,7 @@ def of_nodes(
     trial: Trial,
     used: Equations,
     level: int,
-    coarser: tuple[Trial, Equations] | None,
+    coarser: Trial | None,
 ) -> float:
     """The change of the results on other nodes: the next finer ones, where those are affordable.
 
@@ -40,12 +41,8 @@ def of_nodes(
     given. A large Sobol rule is judged by a twin, at a quarter of the cost.
     """
     learned = trial.learned
-    if (
-        coarser
-        and learned.sigma
-        and used.channel.stability(learned.scores, learned.sigma)[1] > JUMP_LIMIT
-    ):
-        return distance(_results(*coarser), _results(trial, used))
+    if coarser and trial.stability[1] > JUMP_LIMIT:
+        return distance(_results(coarser), _results(trial))
     twin = not used.prior.gaussian_rule and level > 2
     other = tracker.equations(used.prior.problem, learned.scores, level + (not twin), twin)
     return _shift(tracker, trial, used, other)
@@ -67,9 +64,11 @@ def of_sampling(tracker: Tracker, trial: Trial, used: Equations) -> float:
 
 def _shift(tracker: Tracker, trial: Trial, used: Equations, other: Equations) -> float:
     """How far one Newton step towards the solution of the `other` equations moves the results."""
-    before = _results(trial, used)
+    before = _results(trial)
     if not trial.learned.sigma:
-        return distance(before, _results(other.zero_phase() or trial, other))
+        return distance(
+            before, _results(other.zero_phase() or replace(trial, channel=other.channel))
+        )
     probe = other.at(trial.x)
     if tracker.jacobian is None:
         tracker.jacobian = used.jacobian(trial)
@@ -79,22 +78,16 @@ def _shift(tracker: Tracker, trial: Trial, used: Equations, other: Equations) ->
     stepped = used.at(trial.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
     if stepped is None:
         return 1.0
-    return distance(before, _results(probe, other) + _results(stepped, used) - before)
+    return distance(before, _results(probe) + _results(stepped) - before)
 
 
-def _results(trial: Trial, equations: Equations) -> Array:
-    learned, channel = trial.learned, equations.channel
+def _results(trial: Trial) -> Array:
+    learned = trial.learned
     m = np.sum(learned.m) if learned.prior.problem.target.second_moment else 0.0
-    test_error = channel.test_error(learned.scores)
-    return np.array([m, np.sum(learned.q), learned.sigma, test_error, train_loss(learned, channel)])
+    return np.array([m, np.sum(learned.q), learned.sigma, trial.test_error, trial.train_loss])
 
 
 def distance(first: ArrayLike, second: ArrayLike) -> float:
     """The largest relative difference, beyond rounding."""
     gap = np.maximum(np.abs(np.subtract(first, second)) - ROUNDING, 0)
     return float(np.max(gap / np.maximum(np.abs(second), ROUNDING)))
-
-
-def train_loss(learned: Learned, channel: Channel) -> float:
-    fit = channel.fit(learned.scores, learned.sigma)
-    return float(learned.prior.problem.alpha * fit + learned.decay_cost)

@@ -6,6 +6,7 @@ stiff equation for Σ exactly, comes close from anywhere; the root finder then f
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,23 @@ class Trial:
     learned: Learned
     miss: Array  # what one undamped iteration changes, scaled like x
     residual: float  # the largest relative change
+    channel: Any
+
+    @cached_property
+    def test_error(self) -> float:
+        return self.channel.test_error(self.learned.scores)
+
+    @cached_property
+    def train_loss(self) -> float:
+        learned = self.learned
+        fit = self.channel.fit(learned.scores, learned.sigma)
+        return float(learned.prior.problem.alpha * fit + learned.decay_cost)
+
+    @cached_property
+    def stability(self) -> tuple[float, float]:
+        """The channel's factor in the replicon, and the jump share."""
+        scores, sigma = self.learned.scores, self.learned.sigma
+        return self.channel.stability(scores, sigma) if sigma else (0.0, 0.0)
 
 
 class Equations:
@@ -55,7 +73,7 @@ class Equations:
         learned = self._respond(self.prior.zero, 0.0)
         if learned is None or learned.rank > 0:
             return None
-        return Trial(np.empty(0), learned, np.empty(0), 0.0)
+        return Trial(np.empty(0), learned, np.empty(0), 0.0, self.channel)
 
     def at(self, x: Array) -> Trial | None:
         """Evaluate the equations, or give None where they make no sense."""
@@ -64,7 +82,7 @@ class Equations:
         if learned is None or not 0 < learned.sigma < 1e30:
             return None
         change = self.prior.change(learned, self._conjugates(learned.scores, learned.sigma))
-        return None if change is None else Trial(x, learned, *change)
+        return None if change is None else Trial(x, learned, *change, self.channel)
 
     def relax(self, scores: Scores, sigma: float) -> tuple[Learned, float]:
         """Hold the scores, and find the Σ that the prior gives back. Returns Ŝ and that Σ."""

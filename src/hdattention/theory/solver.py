@@ -85,7 +85,7 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
     best = None
     try:
         while True:
-            coarser = best[:2] if best and level == last and not accuracy else None
+            coarser = best[0] if best and level == last and not accuracy else None
             error = errors.of_nodes(tracker, trial, equations, level, coarser)
             if trial.residual <= JUMP_RESIDUAL:
                 tracker.remember(trial)
@@ -116,19 +116,16 @@ def _first(tracker: Tracker, problem: Problem, precision: float) -> tuple[Trial,
 
 
 def _diagnose(tracker: Tracker, trial: Trial, equations: Equations, error: float) -> Solution:
-    learned, channel = trial.learned, equations.channel
-    replicon: float | None = 0.0
-    jump_share = 0.0
-    if learned.sigma:
-        norm, jump_share = channel.stability(learned.scores, learned.sigma)
-        factor = learned.sensitivity()
-        replicon = None if factor is None else 2 * learned.prior.problem.alpha * norm * factor
+    learned, (norm, jump_share) = trial.learned, trial.stability
+    factor = learned.sensitivity() if learned.sigma else 0.0
+    replicon = None if factor is None else 2 * learned.prior.problem.alpha * norm * factor
     return _report(
         learned,
         equations.rule,
-        channel,
+        equations.channel,
         error,
-        train_loss=errors.train_loss(learned, channel),
+        trial.test_error,
+        train_loss=trial.train_loss,
         sigma=learned.sigma,
         residual=trial.residual,
         replicon=replicon,
@@ -155,6 +152,7 @@ def _exact_fit(
         rule,
         channel,
         error,
+        channel.test_error(learned.scores),
         train_loss=0.0,
         sigma=None,
         residual=residual,
@@ -165,11 +163,15 @@ def _exact_fit(
 
 
 def _report(
-    learned: Learned, rule: tuple[int, ...], channel: Any, error: float, **found: Any
+    learned: Learned,
+    rule: tuple[int, ...],
+    channel: Any,
+    error: float,
+    test_error: float,
+    **found: Any,
 ) -> Solution:
     test_error, floor = (
-        value if value > errors.ROUNDING else 0.0
-        for value in (channel.test_error(learned.scores), channel.floor[1])
+        value if value > errors.ROUNDING else 0.0 for value in (test_error, channel.floor[1])
     )
     doubts = [
         *learned.caveats(),

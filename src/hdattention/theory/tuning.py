@@ -54,7 +54,7 @@ class _Landscape:
         tracker, problem, tolerance = self._tracker, self.at(position), self._tolerance
         tracker.grant(problem, 0.2)
         solved = tracker.warm(problem, 1, tolerance)
-        trial, equations = solved or tracker.polish(tracker.rough(problem), 1, tolerance)
+        trial = (solved or tracker.polish(tracker.rough(problem), 1, tolerance))[0]
         if trial.residual > 100 * tolerance:
             return
         tracker.remember(trial)
@@ -62,7 +62,7 @@ class _Landscape:
         self.errors[position] = self._judge.test_error(scores)
         if not sigma:
             self.zero.add(position)
-        if not sigma or equations.channel.stability(scores, sigma)[1] <= JUMP_LIMIT:
+        if trial.stability[1] <= JUMP_LIMIT:
             self.doubtful.remove(position)
 
     def scan(self, direction: int, reach: int, done: Callable[[int], bool]) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from hdattention.support.arrays import Array
+from hdattention.support.compiled import compiled
 from hdattention.theory.channel import proximal
 from hdattention.theory.channel.nodes import Rule
-from hdattention.theory.channel.readout import Readout, squared_norm
+from hdattention.theory.channel.readout import Readout
 
 # Known minima are followed, not searched for again, while the inputs stay this close (relative).
 _TRUST = 0.1
@@ -78,6 +79,15 @@ class Pulled:
     owner: Array | slice
     weights: Array
 
+    @cached_property
+    def h(self) -> Array:
+        return of(self.z, self.owner) + self.shift
+
+
+def of(nodes: Array, owner: Array | slice) -> Array:
+    """nodes[..., owner], several times faster."""
+    return nodes if isinstance(owner, slice) else nodes.take(owner, axis=-1)
+
 
 class Channel:
     """Averages over one rule. It remembers the last proximal points, to start from them."""
@@ -87,6 +97,7 @@ class Channel:
         self.work = 0  # Newton steps so far, summed over nodes
         self._z0 = np.sqrt(law.variance) * rule.label
         self._blocks = np.array([np.ones(readout.size), law.shares]).T
+        self._least_variance = np.full(law.noise.shape, 1e-12 * law.variance.max())
         self._minima: proximal.Minima | None = None
         self._searched_at = (math.inf,) * 3
         self._last: tuple[Scores, float, Pulled] | None = None
@@ -136,9 +147,9 @@ class Channel:
         if sigma == 0:
             hats[2] = 2 * alpha * self._curvature_at_zero
         else:
-            hats[2] = -np.vecdot(force, self.rule.zeta[:, owner]) / self._deviation(scores)[:, 0]
+            hats[2] = -np.vecdot(force, of(self.rule.zeta, owner)) / self._deviation(scores)[:, 0]
         Q = self.law.variance[:, 0]
-        hats[1] = np.vecdot(force, self._z0[:, owner]) / np.maximum(Q, 1e-300)
+        hats[1] = np.vecdot(force, of(self._z0, owner)) / np.maximum(Q, 1e-300)
         # Where the labels do not vary, m̂ multiplies nothing. Any positive value will do.
         hats[1] += np.where(Q > 0, np.ravel(scores.slope), self.law.gain) * hats[2]
         total, part = (hats @ self._blocks).T.tolist()
@@ -157,22 +168,23 @@ class Channel:
         if sigma == 0:
             return self.test_error(scores)
         pulled = self._pull(scores, sigma)
-        h, labels = pulled.z[:, pulled.owner] + pulled.shift, self.labels[:, pulled.owner]
+        h, labels = pulled.h, of(self.labels, pulled.owner)
         return float(pulled.weights @ pulled.readout.value(h, labels))
 
     def stability(self, scores: Scores, sigma: float) -> tuple[float, float]:
         """E‖∂g/∂z‖²_F, and the jump share 1 − Σ̂/Σ̂_smooth (zero if no node has two minima)."""
         pulled = self._pull(scores, sigma)
-        owner, weights = pulled.owner, pulled.weights
-        h = pulled.z[:, owner] + pulled.shift
-        trace, norm = proximal.response(pulled.readout, h, self.labels[:, owner], sigma)
+        h, owner, weights = pulled.h, pulled.owner, pulled.weights
+        trace, norm = proximal.response(pulled.readout, h, of(self.labels, owner), sigma)
         # ∂g/∂z has integrable poles where a jump begins. A node that lands on one must not stand
         # for its whole cell, so none may carry more than a thousandth of the average's scale.
         cap = np.maximum(4, 1e-3 / np.maximum(weights, 1e-30)) * len(h) / sigma**2
         mean_norm = float(weights @ np.minimum(norm, cap))
         if isinstance(owner, slice):
             return mean_norm, 0.0
-        sigma_hat = -np.vdot(pulled.shift * weights, self._whitened_noise(scores)[:, owner]) / sigma
+        sigma_hat = (
+            -np.vdot(pulled.shift * weights, of(self._whitened_noise(scores), owner)) / sigma
+        )
         return mean_norm, max(float(1 + sigma_hat / (weights @ trace)), 0.0)
 
     @cached_property
@@ -186,8 +198,8 @@ class Channel:
 
     def _deviation(self, scores: Scores) -> Array:
         """√variance, but not so small against the scores' error that rounding swamps Σ̂."""
-        least = 1e-12 * (scores.slope - self.law.gain) ** 2 * self.law.variance.max()
-        return np.sqrt(np.maximum(scores.variance, np.broadcast_to(least, self.law.noise.shape)))
+        least = (scores.slope - self.law.gain) ** 2 * self._least_variance
+        return np.sqrt(np.maximum(scores.variance, least))
 
     def _whitened_noise(self, scores: Scores) -> Array:
         """The v with E[g·v] = E Tr ∂g/∂z, in the coordinates of `Pulled`."""
@@ -224,15 +236,31 @@ def _shared(
     minima: proximal.Minima, weights: Array, deviation: float
 ) -> tuple[Array, Array | slice, Array]:
     """Shifts, their nodes and their weights, with a node near a jump split between its minima."""
-    index = minima.contested
-    if not index.size:
+    if not minima.contested.size:
         return minima.shift, slice(None), weights
-    # The gap in cost grows with z at the rate ‖gap in shift‖, which locates the jump.
-    distance = (minima.rival_cost - minima.cost[index]) / np.sqrt(
-        squared_norm(minima.rival_shift - minima.shift[:, index])
-    )
-    shared = weights[index] * np.maximum(1 - distance / (_JUMP_WIDTH * deviation), 0) / 2
-    owner = np.append(np.arange(len(weights)), index)
-    weights = np.append(weights, shared)
-    weights[index] -= shared
-    return np.hstack([minima.shift, minima.rival_shift]), owner, weights
+    advantage = minima.rival_cost - minima.cost[minima.contested]
+    width = _JUMP_WIDTH * deviation
+    return _split(minima.shift, weights, minima.contested, minima.rival_shift, advantage, width)
+
+
+@compiled
+def _split(
+    best: Array, whole: Array, index: Array, rival: Array, advantage: Array, width: float
+) -> tuple[Array, Array, Array]:
+    size, count = best.shape
+    total = count + len(index)
+    shift, owner, weights = np.empty((size, total)), np.empty(total, np.int64), np.empty(total)
+    for n in range(count):
+        owner[n], weights[n] = n, whole[n]
+    for i in range(size):
+        for n in range(count):
+            shift[i, n] = best[i, n]
+    for j, n in enumerate(index):
+        gap = 0.0
+        for i in range(size):
+            shift[i, count + j] = rival[i, j]
+            gap += (rival[i, j] - best[i, n]) ** 2
+        # The gap in cost grows with z at the rate ‖gap in shift‖, which locates the jump.
+        share = whole[n] * max(1 - advantage[j] / (math.sqrt(gap) * width), 0) / 2
+        owner[count + j], weights[count + j], weights[n] = n, share, whole[n] - share
+    return shift, owner, weights

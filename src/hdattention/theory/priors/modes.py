@@ -16,7 +16,7 @@ from hdattention.model.targets import Eigenvalues
 from hdattention.support.arrays import Array
 from hdattention.theory.caveats import Caveat, overcorrection
 from hdattention.theory.channel import nodes
-from hdattention.theory.channel.averages import Channel, Conjugates, Labels, Scores
+from hdattention.theory.channel.averages import Channel, Conjugates, Labels, Scores, of
 from hdattention.theory.channel.readout import Readout
 from hdattention.theory.priors.spectral import SpectralMap
 from hdattention.theory.priors.tied import Thresholding, TiedMap
@@ -53,7 +53,7 @@ class ModeChannel(Channel):
             super().conjugates(alpha, scores, sigma),
             self.forces(scores, sigma),
         )
-        field = 2 * alpha * np.tensordot(self._F[..., owner], g * weights)
+        field = 2 * alpha * np.tensordot(of(self._F, owner), g * weights)
         own = 0.0 if scores.modes is None else hats.sigma_hat * scores.modes
         return dataclasses.replace(hats, modes=field + own)
 

@@ -99,10 +99,7 @@ def squared_slope(law: Convolution, epsilon: float, rank: float) -> float:
 
     x, above = path(2 * (law.top - epsilon))
     y, below = path(2 * (bottom - epsilon))
-    # A path and its mirror image close a loop. Run outwards, the one below ε turns the other way.
-    y, below = np.append(y, y.conj()), np.append(below, -below.conj()) / (2j * np.pi)
-    inner = (x[:, None] / (x[:, None] - y)) ** 2 @ below
-    return float(rank**2 - 2 * (above @ inner).imag / np.pi)
+    return rank**2 + kernels.pairs_across(x, above, y, below)
 
 
 @cache

@@ -199,3 +199,17 @@ def contour(
                 yGG += (y * G * G * dx).imag
             outer = inner
     return G_sum, yG, yyG, yGG, nodes[:filled], weights[:filled]
+
+
+@compiled
+def pairs_across(x: Array, above: Array, y: Array, below: Array) -> float:
+    """2 ∬ (x/(x − y))² dμ dμ over x > 0 > y, from nodes and weights G dx on paths out from 0."""
+    total = 0j
+    for i in range(len(x)):
+        inner = 0j
+        # A path and its mirror image close a loop. Run outwards, the one below turns the other way.
+        for j in range(len(y)):
+            first, second = _inverse(x[i] - y[j]), _inverse(x[i] - y[j].conjugate())
+            inner += below[j] * first * first - below[j].conjugate() * second * second
+        total += above[i] * x[i] * x[i] * inner
+    return total.real / math.pi**2
