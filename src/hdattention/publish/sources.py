@@ -122,6 +122,4 @@ class Chapter:
                 tokens = MarkdownIt().disable("inline").parse(cell.source)
                 section += any(token.tag == "h2" and token.level == 0 for token in tokens)
         last = self.figures[figure]
-        if not any("lead=" in cell.source for cell in self.code):  # its sections share results
-            return list(range(last + 1))
         return [i for i in range(last + 1) if sections[i] in (0, sections[last])]
