@@ -22,11 +22,9 @@ def test_the_package_loads_nothing_until_a_name_is_used():
 
 
 def test_solve_loads_only_what_solving_needs(tmp_path):
-    line = [
-        *["solve", "--alpha", "1", "--weight-decay", "0.1", "--out"],
-        str(tmp_path / "point.csv"),
-    ]
-    assert not loaded_by(f"from hdattention.cli import main; assert main({line}) == 0") & HEAVY
+    line = ["solve", "--alpha=1", "--weight-decay=0.1", f"--out={tmp_path / 'point.csv'}"]
+    loaded = loaded_by(f"from hdattention.cli import main; assert main({line}) == 0")
+    assert not loaded & {*HEAVY, "hdattention.training"}
 
 
 def test_code_edited_between_the_import_and_its_use_is_given_neither_name(tmp_path):

@@ -1,14 +1,16 @@
+import io
 import json
 import shlex
 
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 
 import hdattention as hd
-from hdattention.cli import main
+from hdattention.cli import build_app, main
 from hdattention.cli.values import parse
-from hdattention.experiments import jobs
+from hdattention.experiments import curves, runs
 
 POINT = "--alpha 0.5 --weight-decay 0.05 --noise 0.5"
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
@@ -115,17 +117,28 @@ def test_lists_and_ranges(texts, values):
         (f"curve {POINT} --out .", "--out folder"),
         (f"simulate {POINT}", "--d"),
         (f"simulate {POINT} --d 9 --seed -1", "--seed -1"),
-        (f"simulate {POINT} --d 9 --optimizer sgd", "--optimizer lbfgs 'sgd'"),
+        (f"simulate {POINT} --d 9 --optimizer lion", "--optimizer lbfgs 'lion'"),
         ("simulate --alpha 1 --weight-decay 0 --d 9", "--weight-decay above 0"),
         (f"sweep {POINT} --d 9 --seeds 5..2", "--seeds '5..2'"),
         (f"sweep {POINT} --d 9 --seeds 0", "--seeds count 0"),
         (f"sweep {POINT} --d 9 --workers many", "--workers 'many'"),
+        (f"solve {POINT} --loss hinge", "--loss cross_entropy 'hinge'"),
+        (f"solve {POINT} --causal --no-causal", "--causal one"),
+        (f"solve {POINT} --inputs cube", "--inputs sphere 'cube'"),
+        (f"solve {POINT} --product 0", "--product 0"),
+        (f"solve {POINT} --product 1", "--model untied"),
+        (f"solve {POINT} --product 1 --matrix-file s.npy", "--product --matrix-file one"),
+        (f"solve {POINT} --covariance-file absent", "--covariance-file absent"),
+        (f"solve {POINT} --tokens-file x.npy --inputs sphere", "--tokens-file --inputs one"),
+        (f"solve {POINT} --target-heads 0", "--target-heads 0"),
+        (f"curve {POINT} --kappa0 1,2 --name mine", "--name one 2"),
+        (f"sweep {POINT} --d 9 --validation 0", "--validation 0"),
         ("solv", "'solv'"),
     ],
 )
 def test_bad_input_gets_one_line_and_exit_2_before_any_work(run, monkeypatch, line, words):
-    for name in ("train", "trace"):
-        monkeypatch.setattr(jobs, name, lambda *_, **__: pytest.fail("work was started"))
+    for module, name in ((runs, "train"), (curves, "trace")):
+        monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("work was started"))
     code, out, err = run(line)
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert all(word in err for word in words.split()), err
@@ -145,12 +158,89 @@ def test_equations_that_were_not_solved_exit_1(run, monkeypatch):
 
 
 def test_a_failed_point_is_null_in_json_and_exits_1(run, monkeypatch):
-    monkeypatch.setattr(jobs, "trace", raising(MemoryError()))
+    monkeypatch.setattr(curves, "trace", raising(MemoryError()))
     code, out, _ = run(f"curve {POINT} --json")
     (row,) = json.loads(out)
     assert (code, row["test_error"], row["error"]) == (1, None, "MemoryError")
 
 
 def test_ctrl_c_exits_quietly(run, monkeypatch):
-    monkeypatch.setattr(jobs, "train", raising(KeyboardInterrupt()))
+    monkeypatch.setattr(runs, "train", raising(KeyboardInterrupt()))
     assert run(f"sweep {POINT} --d 10") == (130, "", "interrupted\n")
+
+
+@pytest.fixture
+def arrays(tmp_path):
+    rng = np.random.default_rng(0)
+    found = {"S": rng.normal(size=(8, 8)), "x": rng.normal(size=(99, 8)), "C": np.eye(8) + 0.1}
+    for name, array in found.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    (tmp_path / "v.csv").write_text("variance\n" + "0,5;\n2;\n" * 4)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("options", "changes"),
+    [
+        ("--loss cross_entropy --causal", lambda: {"loss": "cross_entropy", "causal": True}),
+        ("--covariance-file v.csv", lambda: {"inputs": hd.Tokens(covariance=[0.5, 2] * 4)}),
+        (
+            "--inputs sphere --covariance-file C.npy",
+            lambda: {"inputs": hd.Tokens("sphere", np.load("C.npy"))},
+        ),
+        ("--tokens-file x.npy", lambda: {"inputs": hd.Tokens.from_array(np.load("x.npy"))}),
+        ("--product 0.5 --model untied", lambda: {"target": hd.Product(0.5), "model": "untied"}),
+        (
+            "--matrix-file S.npy --model untied --name 'a, b'",
+            lambda: {"target": hd.Matrix(np.load("S.npy"), name="a, b"), "model": "untied"},
+        ),
+    ],
+)
+def test_each_part_can_be_typed(run, arrays, options, changes):
+    problem = PROBLEM.replace(**changes())
+    expected = problem.columns() | {"test_error": hd.simulate(problem, d=8).test_error}
+    one = json.loads(run(f"simulate {POINT} --d 8 {options} --json")[1])
+    (other,) = json.loads(run(f"sweep {POINT} --d 8 {options} --json")[1])
+    for row in (one, other):
+        assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_grid_takes_both_masks_and_a_validation_set(run):
+    table = run(f"sweep {POINT} --d 8 --causal --no-causal --validation 50")[1].split("\n\n")[1]
+    lines = [line.split() for line in table.splitlines()]
+    assert [line[0] for line in lines] == ["causal", "False", "True"]
+    assert "validation_error" in lines[0]
+
+
+@pytest.mark.parametrize("command", ["simulate", "sweep"])
+def test_matrices_over_heads_are_printed_and_exported(run, command):
+    line = f"{command} {POINT} --d 8 --heads 2 --target-heads 3"
+    assert run(f"{line} --out heads.csv")[0] == 0
+    m = json.loads(pd.read_csv("heads.csv").m[0])
+    assert np.shape(m) == (2, 3)
+    assert f"[[{m[0][0]:.5g}, {m[0][1]:.5g}, " in run(line)[1]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_terminal_without_greek_gets_the_letters_spelled(run, monkeypatch, encoding):
+    def shown(line):
+        stream = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+        monkeypatch.setattr("sys.stdout", stream)
+        monkeypatch.setattr("sys.stderr", stream)
+        main(shlex.split(line))
+        return stream.buffer.getvalue().decode(encoding)
+
+    for command in typer.main.get_command(build_app()).commands:
+        assert "\\" not in shown(f"{command} --help")
+    assert "Delta, the variance" in shown("solve --help")
+    assert "target lambda\\u56fa," in shown(f"solve {POINT} --name λ固")
+    assert "d -> inf" in shown(f"solve {POINT} --d 9")
+
+
+def test_control_characters_in_a_name_reach_the_file_and_not_the_terminal(run, tmp_path):
+    name = "a\x1b[2J\tb.csv"
+    assert run(f"solve {POINT} --out '{name}'") == (0, "wrote 1 row(s) to a\\x1b[2J\\tb.csv\n", "")
+    assert (tmp_path / name).exists()
+    for option in ("--out", "--target-file", "--store"):
+        code, _, err = run(f"curve {POINT} {option} 'a\0b'")
+        assert (code, err[:-1].isprintable()) == (2, True)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
-from hdattention.cli import book
+from hdattention.cli import book, terminal
 from hdattention.support.errors import ConvergenceError, InputError
 
 
@@ -34,6 +34,7 @@ def build_app(command: str = "") -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    terminal.spell_what_cannot_be_shown()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -57,4 +58,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    print(f"{kind}: {terminal.one_line(message)}", file=sys.stderr)

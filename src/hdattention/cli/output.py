@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hdattention.cli.terminal import one_line
 from hdattention.support.atomic import check_writable
 from hdattention.support.tables import plain, write_rows
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
+_ONLY_EXPORTED = ("eigenvalues", "overlaps", "history_", "caveat_kinds")
+_IN_THE_NAME = ("kappa0", "gamma", "target_id", "loss_id")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Output:
         row = setting | results
         if not self._export([row], row):
             print(_sentence(setting), end="\n\n")
-            shown = {name: value for name, value in plain(results).items() if _fits(value)}
+            shown = {name: value for name, value in plain(results).items() if _fits(name, value)}
             caveats = shown.pop("caveats", "")
             width = max(map(len, shown))
             for name, value in shown.items():
@@ -46,7 +49,7 @@ class Output:
         notes = [plain(row.get("error")) or plain(row.get("caveats")) for row in rows]
         numbers = {note: i for i, note in enumerate(dict.fromkeys(filter(None, notes)), 1)}
         if not self._export(rows, rows):
-            present = [name for name in settings if name in frame]
+            present = [name for name in dict.fromkeys(settings) if name in frame]
             varying = [name for name in present if frame[name].nunique(dropna=False) > 1]
             print(_sentence({k: rows[0][k] for k in present if k not in varying}), end="\n\n")
             names = [*varying, *(name for name in results if name in frame)]
@@ -66,17 +69,16 @@ class Output:
         if self.as_json:
             print(json.dumps(plain(data), indent=2))
         elif self.out is not None:
-            print(f"wrote {len(rows)} row(s) to {self.out}")
+            print(f"wrote {len(rows)} row(s) to {one_line(self.out)}")
         return self.as_json or self.out is not None
 
 
-def _fits(value: object) -> bool:
-    return value is not None and not isinstance(value, list)
+def _fits(name: str, value: object) -> bool:
+    return value is not None and not name.startswith(_ONLY_EXPORTED)
 
 
 def _sentence(setting: Row) -> str:
-    hidden = ("kappa0", "gamma")  # the target's name holds them
-    shown = {k: v for k, v in plain(setting).items() if _fits(v) and k not in hidden}
+    shown = {k: v for k, v in plain(setting).items() if v is not None and k not in _IN_THE_NAME}
     return ", ".join(f"{name} {_text(value)}" for name, value in shown.items())
 
 
@@ -84,4 +86,6 @@ def _text(value: object) -> str:
     value = plain(value)
     if value is None:
         return "-"
+    if isinstance(value, list):  # a matrix over heads
+        return f"[{', '.join(map(_text, value))}]"
     return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hdattention.experiments.running import grid
-from hdattention.model.targets import Eigenvalues, MarchenkoPastur, PowerLaw, Target
 from hdattention.support.errors import InputError, check_integer
 
 Given = dict[str, list[Any]]
@@ -58,25 +57,6 @@ def _spaced(name: str, text: str) -> list[float]:
     count = check_integer(f"{name} COUNT in {text!r}", count, 2, grid.MAX_POINTS)
     spaced = (np.geomspace if log else np.linspace)(float(start), float(stop), count)
     return [float(f"{x:.12g}") for x in spaced]  # so that 0.3 here is the 0.3 of a stored list
-
-
-def take_targets(given: Given, file: str | None) -> list[Target]:
-    """Take the options that choose targets out of `given`. A power law takes `d` with it."""
-    chosen = [flag(name) for name in ("kappa0", "gamma") if name in given]
-    chosen += ["--target-file"] * (file is not None)
-    if len(chosen) > 1:
-        raise InputError(f"{' and '.join(chosen)} each choose a target: give only one of them")
-    if file is not None:
-        try:
-            return [Eigenvalues.from_file(file)]
-        except InputError as error:
-            raise InputError(f"--target-file {error}") from None
-    if "gamma" not in given:
-        return [MarchenkoPastur(kappa0) for kappa0 in given.pop("kappa0", [0.5])]
-    if "d" not in given:
-        raise InputError("--gamma needs --d, the number of eigenvalues of the power law")
-    pairs = grid.product({"gamma": given.pop("gamma"), "d": given.pop("d")})
-    return [PowerLaw(**pair) for pair in pairs]
 
 
 @contextmanager
