@@ -39,13 +39,9 @@ site-test: $(VENV)
 bench: $(VENV)
 	"$(BIN)/python" benchmarks/run.py
 
-# torch goes first, so that nothing else chooses a build of it.
 $(VENV): requirements.lock
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --quiet --constraint requirements.lock torch
-	"$(BIN)/python" -m pip install --quiet --requirement requirements.lock
-	"$(BIN)/python" -m pip install --quiet --no-deps --no-build-isolation --editable .
-	touch $@
+	@"$(or $(wildcard .venv/bin/python),$(PYTHON))" scripts/install.py
+	@touch $@
 
 lock:
 	{ echo "# Written by 'make lock' after pip install '.[dev]', on Python 3.11."; \

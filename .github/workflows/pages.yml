@@ -1,3 +1,4 @@
+# Publishing needs "Source: GitHub Actions" under the repository's Settings → Pages.
 name: Test and publish the book
 
 on:
