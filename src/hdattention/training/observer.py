@@ -53,7 +53,7 @@ class Observer:
             "m": flat @ self._white.reshape(-1, d * d).T / d,
             "q": flat @ flat.T / d,
             "eigenvalues": values,
-            "overlaps": overlaps * flat.any(axis=1)[:, None, None],
+            "overlaps": overlaps * np.reshape(flat.any(axis=1), (-1, 1, 1)),
         }
 
     def finish(self, point: Iterate, steps: int, status: str) -> Run:
