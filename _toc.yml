@@ -6,7 +6,7 @@ parts:
       - file: chapters/model
       - file: notation
       - file: explorer
-  - caption: The claims
+  - caption: The paper's four claims
     chapters:
       - file: chapters/erm_asymptotics
       - file: chapters/factorization_bias
@@ -26,6 +26,7 @@ parts:
       - file: store
   - caption: Reference
     chapters:
+      - file: glossary
       - file: methods
       - file: benchmarks
       - file: api

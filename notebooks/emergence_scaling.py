@@ -32,7 +32,7 @@ import numpy as np
 import pandas as pd
 
 import hdattention as hd
-from hdattention import plotting, scaling
+from hdattention import live, plotting, scaling
 from hdattention.report import Report, compare, summarize
 
 if max(modes, modes_apart) > d:
@@ -118,6 +118,7 @@ def curves_along(size, decay, scaled, along, **options):
 # training where training can go, and {ref}`correct it <emergence_scaling-strong>` for the strongest modes. Everything at larger $d$ is the solver's word alone.
 # :::
 #
+# (emergence_scaling-onsets)=
 # ## Modes emerge one at a time
 #
 # The target now has eigenvalues $s_i \propto i^{-\gamma}$, scaled to $Q_0 = 1$, so that $s_1$ is of order
@@ -200,7 +201,23 @@ report.glue(
 # The order is right, and the onsets are right to within a small factor. The outliers miss their places by
 # {glue}`weak_gap:.1%` on average at the weaker weight decay and by {glue}`strong_gap:.1%` at the stronger. Most
 # of that is the first mode, which is always too low, at worst by {glue}`worst_gap:.0%` among those counted. {ref}`emergence_scaling-strong` finds out why, and mends it.
-#
+# {numref}`emergence_scaling-rising_modes` shows the tide itself.
+
+# %% tags=["hide-input"]
+stops = cleared(target, np.geomspace(line[0], line[-1], 6 * per_decade))
+solved = [hd.solve(stop, store=store) for stop in stops]
+fig, moving = live.emergence(solved, trained(decay_scale), alpha=0.06)
+report.figure(
+    "rising_modes",
+    fig,
+    live=moving,
+    caption=f"""(a) The top of the blurred target's spectrum, with the first learned modes marked. All below
+    the cut becomes zero. (b) The test error there, in the paper's theory. On the book's page a slider moves $n$.
+    $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$, {seeds} seeds.""",
+    alt="A bulk of eigenvalues with islands beyond a cut, beside a learning curve with one point ringed.",
+)
+
+# %% [markdown]
 # ## The spectrum grows a heavy tail
 #
 # As the modes come in, the learned spectrum copies the target's from the top down. Plotting each
@@ -251,6 +268,7 @@ report.glue(predicted_ranks=ranks)
 # cut lies just inside the noise bulk, whose tip survives as a few small eigenvalues that belong to no mode. With
 # them the predicted ranks are {glue}`predicted_ranks`.
 #
+# (emergence_scaling-steps)=
 # ## From steps to a power law
 #
 # With the bulk cleared, a hidden mode costs $s_i^2/d$ and a learned one about $\varepsilon^2/d$, the
@@ -331,6 +349,7 @@ for name, claim, bound in [
 # mismatch in scale adds more. A plateau needs a whole group of modes waiting under the cut. So in this model
 # emergence is sharp in the *spectrum*, and much gentler in the *loss*.
 #
+# (emergence_scaling-phases)=
 # ## The phases
 #
 # Put {eq}`emergence_scaling-scales` into {eq}`emergence_scaling-law`, and ask which of $\delta$,

@@ -202,6 +202,7 @@ pair = {"theory": solution.row(), "one run": run.row()}
 report.table(pd.DataFrame(pair).loc[names].rename_axis("quantity"), formats=".4f")
 
 # %% [markdown]
+# (erm_asymptotics-peak)=
 # ## Learning curves and the interpolation peak
 #
 # Now vary the number of samples and the weight decay. A weight decay of zero asks `solve` for the
@@ -290,6 +291,7 @@ report.glue(
 # them, by up to {glue}`peak_gap:.0%`. We return to this at the end. The objective has many minima there, and for
 # $\lambda \le 10^{-4}$ the trainer takes its first steps on a convex loss to find a low one ({doc}`../methods`).
 #
+# (erm_asymptotics-noiseless)=
 # ## Without noise: perfect recovery
 #
 # With $\Delta = 0$ the target itself fits the data. Once there are enough samples it is also the fit

@@ -53,6 +53,7 @@ def limits(kappa0s):
 
 
 # %% [markdown]
+# (factorization_bias-nuclear)=
 # ## Weight decay on the factors is a nuclear norm
 #
 # The loss sees only $S$. Many factors give the same $S$, and training is free to choose the one that
@@ -151,6 +152,7 @@ report.check(
 # eigenvalues among many zeros, most of what lies below is noise. This is the difference between ridge
 # regression and the LASSO, moved from coefficients to eigenvalues.
 #
+# (factorization_bias-comparison)=
 # ## A fair comparison
 #
 # The two $\lambda$ mean different things, so we give each student the one with the least predicted

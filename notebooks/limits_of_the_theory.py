@@ -49,6 +49,7 @@ def stopping_short():
 
 
 # %% [markdown]
+# (limits_of_the_theory-algorithm)=
 # ## The algorithm behind the equations
 #
 # The leave-one-out argument of {ref}`erm_asymptotics-equations` can be run as an algorithm on one data
@@ -128,6 +129,7 @@ with stopping_short():
 print(f"converged: {stuck.converged}, status: {stuck.status}")
 
 # %% [markdown]
+# (limits_of_the_theory-minima)=
 # ## Where minima multiply
 #
 # There are two alarms. The first is the paper's, the *replicon*. Run two copies of AMP from nearby

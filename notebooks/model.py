@@ -38,6 +38,7 @@ def students():
 # %% [markdown]
 # ## From a task to two numbers
 #
+# (model-task)=
 # ### The task
 #
 # Attention decides which tokens of a sequence look at which others. A head does so through one
@@ -113,6 +114,7 @@ report.figure(
 )
 
 # %% [markdown]
+# (model-layer)=
 # ### The layer
 #
 # The learner, or *student*, is a head of the same form. Its queries and keys share one weight
@@ -152,6 +154,7 @@ run = hd.simulate(problem, d=d, seed=0, store=store)
 print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 
 # %% [markdown]
+# (model-limit)=
 # ### The limit
 #
 # The matrix $S_0$ has of the order of $d^2$ unknown entries, and a sample reveals a few numbers.
@@ -315,6 +318,7 @@ report.glue(d=d, gap=gaps["gap"].abs().median(skipna=False))
 # At $d$ = {glue}`d` the median gap between training and theory in
 # {numref}`model-first_curve` is {glue}`gap:.1%`. It closes like $1/d$ ({doc}`limits_of_the_theory`).
 #
+# (model-stops)=
 # ## Where it stops holding
 #
 # The central limit theorem needed many comparable terms in {eq}`model-sum`. A Gaussian has an excess

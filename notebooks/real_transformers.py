@@ -104,6 +104,7 @@ count = sum(model.layers * model.heads for model in models.values())
 report.glue(gpt=gpt_name, heads=count, p=gpt.p, d=gpt.d)
 
 # %% [markdown]
+# (real_transformers-null)=
 # ## A head and its null
 #
 # Biases aside, a real head scores a pair of tokens by $x^\top M y / \sqrt p$, where

@@ -32,7 +32,7 @@ import pandas as pd
 from scipy.optimize import bisect
 
 import hdattention as hd
-from hdattention import plotting
+from hdattention import live, plotting
 from hdattention.report import Report, compare, summarize
 
 if len(histogram_alphas) != len(histogram_ds):
@@ -69,6 +69,7 @@ def predicted_terms(x, points):
 paths = {"alpha": modes_alphas, "weight_decay": modes_weight_decays}
 
 # %% [markdown]
+# (spectrum_generalization-law)=
 # ## From the learned map to a histogram
 #
 # {doc}`erm_asymptotics` found that training returns
@@ -155,6 +156,22 @@ report.check(
 #   the target. The near one is noise in the directions that the target does not use, and it shrinks
 #   towards zero.
 #
+# {numref}`spectrum_generalization-moving_law` has the stages in between.
+
+# %% tags=["hide-input"]
+between = [problem.replace(alpha=alpha) for alpha in rank_alphas if alpha not in histogram_alphas]
+runs = pd.concat([*trained, *(hd.sweep(p, d=rank_d, seeds=seeds, store=store) for p in between)])
+fig, moving = live.histograms([hd.solve(p, store=store) for p in stages + between], runs, alpha=0.5)
+report.figure(
+    "moving_law",
+    fig,
+    live=moving,
+    caption=f"""The predicted law over trained singular values (a), and the test error there (b). On the
+    book's page a slider moves $\\alpha$. Each of its stops has {seeds} runs of its own.""",
+    alt="A histogram under a curve, beside a falling learning curve with one point ringed.",
+)
+
+# %% [markdown]
 # ## The rank
 #
 # One might expect the rank to settle on the target's, $\kappa_0$. Let us follow it.
@@ -213,6 +230,7 @@ report.check(
 # faster than the blur $\delta \propto 1/\sqrt\alpha$, so it ends in the middle of the noise bulk and
 # leaves half of it. Those eigenvalues are tiny, but a count of the rank does not care.
 #
+# (spectrum_generalization-modes)=
 # ## Outliers
 #
 # Now take a target with a few strong modes $s_i$ and zeros elsewhere. The zeros become a semicircle of
@@ -288,6 +306,7 @@ report.check(
 )
 
 # %% [markdown]
+# (spectrum_generalization-errors)=
 # ## Four kinds of error
 #
 # The paper splits the excess test error into four parts, and calls the split qualitative away from small

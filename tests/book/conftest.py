@@ -11,6 +11,15 @@ from pathlib import Path
 import pytest
 
 
+def pytest_generate_tests(metafunc):
+    """A test that takes `page_name` runs for each page of the site."""
+    if "page_name" in metafunc.fixturenames:
+        site = Path(os.environ.get("HDATTENTION_SITE") or "no site")
+        pages = [*site.glob("*.html"), *site.glob("chapters/*.html")]
+        names = sorted(path.relative_to(site).as_posix() for path in pages)
+        metafunc.parametrize("page_name", names or ["index.html"])
+
+
 def _unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
@@ -54,10 +63,10 @@ def browser(site):
             yield launched
 
 
-@pytest.fixture
-def phone(browser, address):
-    """A page 390 px wide. An error, or a request that fails or leaves the site, fails the test."""
-    context = browser.new_context(viewport={"width": 390, "height": 844}, base_url=address)
+@contextlib.contextmanager
+def _page(browser, address, **device):
+    """An error, or a request that fails or leaves the site, fails the test."""
+    context = browser.new_context(base_url=address, reduced_motion="reduce", **device)
     page, faults = context.new_page(), []
 
     def stop(route):
@@ -71,3 +80,18 @@ def phone(browser, address):
     yield page
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def phone(browser, address):
+    """A touch screen 390 px wide, in dark mode."""
+    device = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "color_scheme": "dark"}
+    with _page(browser, address, **device) as page:
+        yield page
+
+
+@pytest.fixture
+def desk(browser, site):
+    """A window 1280 px wide, which opens the site from its files."""
+    with _page(browser, f"{site.as_uri()}/", viewport={"width": 1280, "height": 800}) as page:
+        yield page

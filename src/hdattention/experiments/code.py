@@ -10,6 +10,7 @@ _CHANGES_NO_NUMBER = (
     "_book/",
     "cli/",
     "experiments/running/",
+    "live/",
     "model/reader/",
     "plotting/",
     "pretrained/",

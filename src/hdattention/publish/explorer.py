@@ -1,6 +1,5 @@
-"""The data behind the explorer's sliders, which `book/_static/explorer.js` draws."""
+"""The live figures of the prose pages: the explorer, and the learned map on the first page."""
 
-import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,72 +7,98 @@ from typing import Any
 import numpy as np
 
 from hdattention.experiments.curves import learning_curve
+from hdattention.live import data
+from hdattention.live.data import Data
 from hdattention.model.problem import Problem
 from hdattention.model.targets import MarchenkoPastur, PowerLaw, Target
+from hdattention.publish.page import live_block
 from hdattention.publish.sources import root
-from hdattention.support.arrays import Array
-from hdattention.theory.spectra.convolution import Convolution
 
-_TARGETS: dict[str, Target] = {
-    "half rank: Marchenko–Pastur, κ₀ = 0.5": MarchenkoPastur(0.5),
-    "low rank: Marchenko–Pastur, κ₀ = 0.1": MarchenkoPastur(0.1),
-    "power law: γ = 1, d = 100": PowerLaw(1, 100),
+# By its name in an address: a label, the target, and the eigenvalues that the axis spans.
+TARGETS: dict[str, tuple[str, Target, tuple[float, float]]] = {
+    "half_rank": ("half rank, κ₀ = 0.5", MarchenkoPastur(0.5), (-1.5, 6)),
+    "low_rank": ("low rank, κ₀ = 0.1", MarchenkoPastur(0.1), (-1.5, 7)),
+    "power_law": ("power law, γ = 1", PowerLaw(1, 100), (-1.5, 9)),
 }
-_EDGES = np.linspace(0, 3, 61)  # of the bins, in singular values
-_SHARP = 1e-7  # a δ that leaves the target's own law
+STUDENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "tied": ("tied, κ = 1", {}),
+    "direct": ("direct: S itself", {"model": "direct"}),
+    "narrow": ("narrow: tied, κ = 0.25", {"width": 0.25}),
+}
 
 
 def fragments(profile: str, store: Path, scheduler: str | None) -> dict[str, str]:
-    """The data as part of the page, since a page opened from a file may not fetch another."""
+    """Each figure's text, by its path relative to `book/`."""
     if not (root() / "book" / "explorer.md").is_file():
         return {}
-    text = json.dumps(compute(profile, store, scheduler), separators=(",", ":"), allow_nan=False)
-    script = f'<script type="application/json" id="explorer-data">{text}</script>'
-    return {"generated/explorer.md": f"```{{raw}} html\n{script}\n```"}
-
-
-def compute(profile: str, store: Path | None, scheduler: str | None) -> dict[str, Any]:
-    """The sliders' values, and for each target its `points`, indexed by [noise][λ][α]."""
-    alphas = [float(f"{alpha:.2g}") for alpha in np.geomspace(0.02, 20, 19)]
-    axes = {
-        "noise": [0, 0.1, 0.5],
-        "weight_decay": [1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3],
-        "alpha": alphas,
+    return {
+        "generated/explorer.md": live_block("explorer", explorer(profile, store, scheduler)),
+        "generated/learned_map.md": live_block("learned_map", learned_map()),
     }
+
+
+def learned_map() -> Data:
+    """δ, ε and η, free of any problem, acting on one target."""
+    steps = np.arange(51) / 50
+    axes = {"kind": "law", "density": {"range": [0, 0.5]}}
+    return {
+        "controls": [
+            data.slider("delta", "blur δ", steps, 0.3),
+            data.slider("epsilon", "cut ε", 2.5 * steps, 0.3),
+            data.slider("eta", "scale η", 0.3 + steps, 0.8),
+        ],
+        "targets": [data.law(MarchenkoPastur(0.3)) | {"range": [-2, 6]}],
+        "panels": [
+            axes
+            | {"title": "(a) blur the target, and place the cut", "blurred": True}
+            | {"key": {"target": "target S₀", "learned": "S₀ + δZ"}},
+            axes
+            | {"title": "(b) keep what is above it, and scale"}
+            | {"key": {"target": "target S₀", "learned": "trained Ŝ"}},
+        ],
+        "reading": {},
+    }
+
+
+def explorer(profile: str, store: Path | None, scheduler: str | None) -> Data:
+    """Every target and student on a grid of Δ, λ and α."""
+    alphas = data.rounded(np.geomspace(0.02, 20, 13), 2)
+    axes = {"noise": [0, 0.5], "weight_decay": [1e-4, 1e-3, 0.01, 0.1, 0.3], "alpha": alphas}
     if profile == "quick":
-        axes = {"noise": [0.1, 0.5], "weight_decay": [0.01, 0.1], "alpha": alphas[::9]}
-    targets = []
-    for name, target in _TARGETS.items():
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* points failed")  # the page says so at that point
-            table = learning_curve(
-                Problem(target, 1, 1),
-                store=store,
-                scheduler=scheduler,
-                workers=None,
-                accuracy=None,
-                **axes,
-            )
-        points = np.array([_point(target, row) for row in table.itertuples()], dtype=object)
-        targets.append(
-            {
-                "name": name,
-                "shares": _shares(target, _SHARP, 3 * _SHARP, 1),
-                "points": points.reshape([len(values) for values in axes.values()]).tolist(),
-            }
-        )
-    return {"axes": axes, "top": _EDGES[-1], "targets": targets}
-
-
-def _point(target: Target, row: Any) -> dict[str, Any] | None:
-    if row.error:
-        return None
-    numbers = {name: float(f"{getattr(row, name):.4g}") for name in ("test_error", "rank")}
-    shares = _shares(target, row.delta, row.epsilon, row.eta)
-    return numbers | {"caveats": row.caveats, "shares": shares}
-
-
-def _shares(target: Target, delta: float, epsilon: float, eta: float) -> list[int]:
-    """The share of singular values in each bin, in parts of 100,000. The atom is in none."""
-    below: Array = Convolution(target, delta).cdf(_EDGES**2 / eta + epsilon)
-    return np.rint(1e5 * np.diff(below)).astype(int).tolist()
+        axes = {"noise": [0, 0.5], "weight_decay": [0.01, 0.1], "alpha": alphas[::6]}
+    problems = [
+        Problem(target, 1, 1, **student)
+        for _, target, _ in TARGETS.values()
+        for _, student in STUDENTS.values()
+    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* points failed")  # the page says so at that point
+        table = learning_curve(problems, store=store, scheduler=scheduler, **axes)  # type: ignore[arg-type]
+    controls = [
+        data.menu("target", {name: entry[0] for name, entry in TARGETS.items()}),
+        data.menu("student", {name: entry[0] for name, entry in STUDENTS.items()}),
+        data.slider("noise", "label noise Δ", axes["noise"], 0.5),
+        data.slider("weight_decay", "weight decay λ", axes["weight_decay"], 0.01),
+        data.slider("alpha", "samples α", axes["alpha"], 0.63),
+    ]
+    spectrum = {
+        "kind": "law",
+        "title": "(a) the trained spectrum",
+        "density": {"range": [0.003, 10], "log": True},
+        "key": {"target": "target", "learned": "student"},
+    }
+    curve = {
+        "kind": "curve",
+        "title": "(b) the learning curve",
+        "along": "alpha",
+        "compare": ["weight_decay", "student"],
+        "key": {f"student-{i}": name for i, name in enumerate(STUDENTS)},
+    }
+    symbols = {"delta": "δ =", "epsilon": "ε =", "eta": "η ="}
+    return {
+        "controls": [control | {"in_address": True} for control in controls],
+        "rows": [None if row["error"] else data.row(row) for row in table.to_dict("records")],
+        "targets": [data.law(target) | {"range": span} for _, target, span in TARGETS.values()],
+        "panels": [spectrum, curve],
+        "reading": {"test_error": "test error", "rank": "rank/d"} | symbols,
+    }

@@ -18,7 +18,8 @@ def chapter_page(run: Execution, repository: Repository | None, problems: list[s
     """The notebook that Jupyter Book renders."""
     name, top = run.chapter.name, new_markdown_cell(_top(run, repository))
     if run.not_run:
-        targets = "".join(f"({label})=\n" for label in markup.labels(run.chapter.prose))
+        labels = markup.labels(run.chapter.prose) + [f"{name}-{f}" for f in run.chapter.figures]
+        targets = "".join(f"({label})=\n" for label in labels)
         return assemble([new_markdown_cell(f"{targets}# {run.chapter.title}"), top])
 
     cells: list[NotebookNode] = []
@@ -74,7 +75,17 @@ def figure_block(chapter: str, record: dict[str, Any], origin: str = "") -> str:
     else:
         options["name"] = f"{chapter}-{record['name']}"
     head = "".join(f":{key}: {value}\n" for key, value in options.items())
-    return f":::{{figure}} {stem}.png\n{head}\n{record['caption']}\n\n{' · '.join(links)}\n:::"
+    legend = " · ".join(links)
+    if "live" in record:
+        legend += "\n\n" + live_block(record["name"], record["live"])
+    return f":::{{figure}} {stem}.png\n{head}\n{record['caption']}\n\n{legend}\n:::"
+
+
+def live_block(name: str, live: dict[str, Any]) -> str:
+    """A live figure's data, inside the page: one opened from a file may not fetch another."""
+    text = json.dumps(live, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
+    script = f'<script type="application/json" class="live-data" data-name="{name}">{text}</script>'
+    return f"```{{raw}} html\n{script}\n```"
 
 
 def css_class(verdict: str) -> str:

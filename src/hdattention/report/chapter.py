@@ -56,7 +56,9 @@ class Report:
         self._lead = None if lead is None else _checked_name("lead", lead)
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
-    def figure(self, name: str, figure: Figure, *, caption: str, alt: str) -> None:
+    def figure(
+        self, name: str, figure: Figure, *, caption: str, alt: str, live: Any = None
+    ) -> None:
         """Show a figure, and save it as PDF and PNG with a CSV of what it plots.
 
         Anything drawn without a `label` has no name in the CSV, and gives a warning.
@@ -65,6 +67,7 @@ class Report:
             name: the files' name. Write it as a literal, so that it can be listed without a run.
             caption: Markdown that says what to see.
             alt: plain text for a reader who cannot see the figure.
+            live: data from `hdattention.live`, which the book's page draws in the picture's place.
         """
         stem = self._folder / _checked_name("a figure's name", name)
         caption, alt = _checked_text("caption", caption), _checked_text("alt", alt)
@@ -97,6 +100,7 @@ class Report:
         kinds = [kind for kind in ("pdf", "png", "svg") if kind in files] + ["csv"]
         links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in kinds)
         record = {"name": name, "stem": stem.as_posix(), "caption": caption, "alt": alt}
+        record |= {"live": live} if live else {}
         number = self._numbers.setdefault(name, len(self._numbers) + 1)
         text = f"**Figure {number}.** {caption} {links}"
         _show(

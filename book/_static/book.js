@@ -1,0 +1,36 @@
+// What the theme leaves undone on a phone and on paper. book.css has the other half of each.
+document.addEventListener("DOMContentLoaded", () => {
+  const PAPER = 520; // pixels for an equation inside a box, on A4 with margins of an inch
+
+  // Whatever has to scroll sideways says so, and takes the keyboard's focus.
+  const boxes = document.querySelectorAll("article :is(div.math, .pst-scrollable-table-container, div.highlight)");
+  function mark(box) {
+    const inner = box.querySelector(":scope > :is(mjx-container, pre)") ?? box;
+    const scrolls = inner.scrollWidth > inner.clientWidth + 1;
+    box.classList.toggle("scrolls", scrolls);
+    if (scrolls) inner.tabIndex = 0;
+    const width = box.querySelector(":scope > mjx-container > mjx-math")?.scrollWidth;
+    if (width) box.style.setProperty("--on-paper", Math.min(1, PAPER / width));
+  }
+  const resized = new ResizeObserver((changes) => changes.forEach(({ target }) => mark(target)));
+  boxes.forEach((box) => resized.observe(box));
+  window.addEventListener("load", async () => {
+    await window.MathJax?.startup?.promise;
+    boxes.forEach(mark);
+  });
+
+  // A link to a section loads no page, so nothing else would close the drawer that it is in.
+  document.addEventListener("click", ({ target }) => target.closest("dialog a[href]")?.closest("dialog").close());
+
+  // Paper is white, whatever the screen was.
+  const page = document.documentElement.dataset;
+  let onScreen;
+  function printing(starts) {
+    if (starts) onScreen ??= page.theme;
+    page.theme = starts ? "light" : (onScreen ?? page.theme);
+    if (!starts) onScreen = undefined;
+  }
+  window.addEventListener("beforeprint", () => printing(true));
+  window.addEventListener("afterprint", () => printing(false));
+  matchMedia("print").addEventListener("change", ({ matches }) => printing(matches));
+});

@@ -1,0 +1,213 @@
+"""The live figures, as drawn: each is read back from its SVG through the ticks of its axes."""
+
+import itertools
+import json
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import hdattention as hd
+from hdattention.theory.spectra.convolution import Convolution
+
+pytestmark = pytest.mark.site
+
+FIGURES = {
+    "learned_map": "index.html",
+    "explorer": "explorer.html",
+    "moving_law": "chapters/spectrum_generalization.html",
+    "rising_modes": "chapters/emergence_scaling.html",
+}
+
+
+def data_of(page, name):
+    return json.loads(page.locator(f"script[data-name={name}]").text_content())
+
+
+def panel(page, name, index):
+    return page.locator(f"#{name}-panel svg").nth(index)
+
+
+def axis(svg, which, log=False):
+    """The map from the drawing's coordinate to the value there."""
+    script = f"all => all.map(e => [e.getAttribute('{which}'), e.dataset.{which}])"
+    places, values = np.array(svg.locator(f"[data-{which}]").evaluate_all(script), float).T
+    line = np.poly1d(np.polyfit(places, np.log(values) if log else values, 1))
+    return (lambda at: np.exp(line(at))) if log else line
+
+
+def steps(svg, look):
+    """The coordinates of a histogram's edges, and of its heights."""
+    path = svg.locator(f"path.{look}").get_attribute("d")
+    heights, ends = np.array(re.findall(r"V([\d.]+)H([\d.]+)", path), float).T
+    return np.append(2 * ends[0] - ends[1], ends), heights
+
+
+def assert_drawn(svg, look, options, span, cdf):
+    """A histogram is the law `cdf` to 1%, or to the rounding of the drawing."""
+    log, limits = options["density"].get("log", False), options["density"]["range"]
+    places, heights = steps(svg, look)
+    edges = (np.geomspace if "log" in options else np.linspace)(*span, len(places))
+    assert axis(svg, "x", "log" in options)(places) == pytest.approx(edges, abs=1e-3 * span[1])
+    density = np.clip(np.diff(cdf(edges)) / np.diff(edges), *limits)
+    slack = 0 if log else 1e-4 * limits[1]
+    assert axis(svg, "y", log)(heights) == pytest.approx(density, rel=0.01, abs=slack)
+
+
+def target_of(law):
+    return hd.MarchenkoPastur(law["kappa0"]) if "kappa0" in law else hd.Eigenvalues(law["values"])
+
+
+def number(page, name, label):
+    text = page.locator(f"#{name}-reading").inner_text().replace("\xa0", " ")
+    return float(re.search(rf"{label} (\S+)", text)[1])
+
+
+def test_the_pages_law_is_the_librarys(desk):
+    desk.goto("explorer.html")
+    edges = np.linspace(-3.01, 9, 60)
+    laws = [{"kappa0": k} for k in (0.05, 0.5, 1, 3)]
+    laws += [{"values": hd.PowerLaw(1, 100).values.tolist()}, {"values": [4, 4, 1, 0, 0]}]
+    for law, delta in itertools.product(laws, [1e-4, 0.01, 0.3, 2, 30]):
+        shares = desk.evaluate("a => LiveLaw.shares(...a)", [law, {"delta": delta}, edges.tolist()])
+        found = np.cumsum([shares["below"], *shares["bins"]])
+        assert found == pytest.approx(Convolution(target_of(law), delta).cdf(edges), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("address", "target", "student"),
+    [
+        ("target=half_rank&student=tied", hd.MarchenkoPastur(0.5), {}),
+        ("target=low_rank&student=direct", hd.MarchenkoPastur(0.1), {"model": "direct"}),
+        ("target=half_rank&student=narrow", hd.MarchenkoPastur(0.5), {"width": 0.25}),
+        ("target=power_law&student=tied", hd.PowerLaw(1, 100), {}),
+    ],
+)
+def test_the_explorer_shows_what_the_solver_gives(desk, address, target, student):
+    desk.goto(f"explorer.html?{address}&noise=0.5&weight_decay=0.1&alpha=0.63")
+    solution = hd.solve(hd.Problem(target, 0.63, 0.1, 0.5, **student))
+    law, data = hd.learned_spectrum(solution), data_of(desk, "explorer")
+    assert number(desk, "explorer", "test error") == pytest.approx(solution.test_error, rel=2e-3)
+
+    span = data["targets"][desk.locator("#explorer-target").evaluate("e => e.selectedIndex")]
+    spectrum, curve = (panel(desk, "explorer", i) for i in (0, 1))
+    assert_drawn(
+        spectrum,
+        "law",
+        data["panels"][0],
+        span["range"],
+        lambda y: law.cdf(y) - law.atom * (y >= 0),
+    )
+    atom = re.search(r"at zero: ([\d.]+)%", spectrum.text_content())[1]
+    assert float(atom) == pytest.approx(100 * law.atom, abs=0.1)
+    x, y = (float(curve.locator(".here").get_attribute(name)) for name in ("cx", "cy"))
+    assert axis(curve, "x", log=True)(x) == pytest.approx(0.63, rel=0.01)
+    assert axis(curve, "y", log=True)(y) == pytest.approx(solution.test_error, rel=0.01)
+
+
+def test_the_least_and_the_greatest_error_are_drawn_where_they_are(desk):
+    desk.goto("explorer.html")
+    data = data_of(desk, "explorer")
+    errors = [row["test_error"] if row else np.nan for row in data["rows"]]
+    states = list(itertools.product(*(control["values"] for control in data["controls"])))
+    assert np.nanmax(errors) > 1000 * np.nanmin(errors)
+    for i in (np.nanargmin(errors), np.nanargmax(errors)):
+        pairs = zip(data["controls"], states[i], strict=True)
+        desk.goto("explorer.html?" + "&".join(f"{c['name']}={value}" for c, value in pairs))
+        curve = panel(desk, "explorer", 1)
+        drawn = axis(curve, "y", log=True)(float(curve.locator(".here").get_attribute("cy")))
+        assert drawn == pytest.approx(errors[i], rel=0.01)
+
+
+def test_the_explorer_keeps_its_state_in_its_address_and_on_going_back(desk):
+    def state():
+        controls = desk.locator("#explorer-panel :is(input, select)")
+        values = controls.evaluate_all("all => all.map(e => e.value)")
+        return values, desk.locator("#explorer-panel").inner_html()
+
+    desk.goto("explorer.html")
+    first = state()
+    desk.locator("#explorer-target").select_option(index=1)
+    desk.locator("#explorer-alpha").press("End")
+    chosen, address = state(), desk.url
+    assert chosen != first
+    assert "target=low_rank" in address
+    desk.locator("article a[href*=glossary]").first.click()
+    desk.go_back()
+    assert state() == chosen
+    desk.goto("explorer.html?target=<b>&alpha=many&noise=&weight_decay=Infinity")
+    assert state() == first
+    desk.goto(address)
+    assert state() == chosen
+
+
+def test_the_first_page_blurs_cuts_and_scales(desk):
+    desk.goto("index.html")
+    data = data_of(desk, "learned_map")
+    for name, stop in {"delta": 30, "epsilon": 20, "eta": 10}.items():
+        desk.locator(f"#learned_map-{name}").fill(str(stop))
+    delta, epsilon, eta = map(float, desk.locator("#learned_map-panel .value").all_inner_texts())
+    target = data["targets"][0]
+    blurred = Convolution(target_of(target), delta).cdf
+    laws = [blurred, lambda y: blurred(np.maximum(y, 0) / eta + epsilon)]
+    for i, cdf in enumerate(laws):
+        assert_drawn(panel(desk, "learned_map", i), "law", data["panels"][i], target["range"], cdf)
+
+    assert panel(desk, "learned_map", 0).locator(".beyond").count() == 0
+    desk.locator("#learned_map-delta").fill("1")  # the target's zeros become a tall, thin peak
+    assert panel(desk, "learned_map", 0).locator(".beyond").count() == 1
+
+
+def test_alpha_moves_the_law_over_the_trained_histograms(desk):
+    desk.goto(FIGURES["moving_law"])
+    desk.locator("#moving_law-alpha").press("End")
+    data, svg = data_of(desk, "moving_law"), panel(desk, "moving_law", 0)
+    row, options = data["rows"][-1], data["panels"][0]
+    blurred = Convolution(target_of(data["targets"][0]), row["delta"]).cdf
+    laws = {
+        "law": lambda s: blurred(s**2 / row["eta"] + row["epsilon"]),
+        "learned.trained": lambda _: np.cumsum([0, *row["bars"]]),
+    }
+    for look, cdf in laws.items():
+        assert_drawn(svg, look, options, options["range"], cdf)
+
+
+def test_n_brings_the_modes_out_of_the_bulk(desk):
+    desk.goto(FIGURES["rising_modes"])
+    data, svg = data_of(desk, "rising_modes"), panel(desk, "rising_modes", 0)
+    options, counts = data["panels"][0], []
+    for key, row in {"Home": data["rows"][0], "End": data["rows"][-1]}.items():
+        desk.locator("#rising_modes-n").press(key)
+        blurred = Convolution(target_of(data["targets"][0]), row["delta"]).cdf
+        assert_drawn(svg, "law", options, options["range"], blurred)
+        marks = svg.locator(".mode").evaluate_all("all => all.map(e => e.cx.baseVal.value)")
+        assert axis(svg, "x", log=True)(marks) == pytest.approx(row["modes"], rel=0.01)
+        counts.append(number(desk, "rising_modes", "modes learned"))
+    assert counts[0] < counts[1]
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_keys_and_fingers_move_a_figure_and_paper_gets_a_picture(phone, name):
+    phone.goto(FIGURES[name])
+    figure = phone.locator(f"#{name}-panel")
+    plots = figure.locator(".plots")
+    for control in figure.locator("input, select").all():
+        control.press("Home")
+        before = plots.inner_html()
+        control.press("ArrowDown" if control.get_attribute("type") is None else "ArrowRight")
+        assert plots.inner_html() != before
+
+    slider = figure.locator("input").last
+    box = slider.bounding_box()
+    assert box["height"] >= 40
+    slider.tap(position={"x": 2, "y": 20})
+    before = plots.inner_html()
+    slider.tap(position={"x": box["width"] - 2, "y": 20})
+    expect(slider).to_have_value(slider.get_attribute("max"))
+    assert plots.inner_html() != before
+
+    phone.emulate_media(media="print")
+    expect(slider).to_be_hidden()
+    for shown in [*figure.locator("svg").all(), *figure.locator(".value").all()]:
+        expect(shown).to_be_visible()
