@@ -414,7 +414,7 @@ report.glue(
 # Why do these heads look so little like the theory's? Two of its assumptions are far off: its
 # tokens are isotropic, and its heads are wide. The next sections put each to the test.
 #
-# (real_transformers-metric)=
+# (real_transformers-inputs)=
 # ## In the metric of the inputs
 #
 # If tokens vary equally in every direction, a singular value of $M$ measures its mode's effect on
