@@ -95,6 +95,7 @@ def test_targets_that_print_alike_do_not_share_a_record(tmp_path):
         ("model/problem.py", {"theory", "training", "amp"}),
         ("brand_new.py", {"theory", "training", "amp"}),
         ("model/reader/text.py", set()),
+        ("model/reader/values.py", {"theory", "training", "amp"}),
         ("plotting/curves.py", set()),
     ],
 )

@@ -30,8 +30,8 @@ def raising(error):
 
 
 def test_solve_prints_the_solution_and_its_caveats(run):
-    code, out, err = run(f"solve {POINT} --width 0.1")
-    expected = hd.solve(PROBLEM.replace(width=0.1))
+    code, out, err = run(f"solve {POINT} --gamma 1 --d 30")
+    expected = hd.solve(PROBLEM.replace(target=hd.PowerLaw(1, 30)))
     assert (code, err) == (0, "")
     assert ["test_error", f"{expected.test_error:.5g}"] in map(str.split, out.splitlines())
     assert f"caveat: {expected.caveats[0]}" in out
@@ -59,13 +59,17 @@ def test_solve_and_curve_find_the_same_best_weight_decay(run):
 
 
 def test_a_curve_is_a_table_of_what_varies_with_numbered_caveats(run):
-    code, out, _ = run(f"curve {POINT} --width 0.1,1")
+    code, out, _ = run(f"curve {POINT} --gamma 1,0.6 --d 30")
     setting, table, notes = out.split("\n\n")
     assert code == 0
     assert "alpha 0.5" in setting
-    assert [line.split()[0] for line in table.splitlines()] == ["width", "0.1", "1"]
+    assert [line.split()[0] for line in table.splitlines()] == [
+        "target",
+        "PowerLaw(1,",
+        "PowerLaw(0.6,",
+    ]
     assert table.splitlines()[1].endswith("[1]")
-    assert notes.startswith("[1] The width")
+    assert notes.startswith("[1] The target has a dominant mode")
 
 
 def test_a_sweep_written_as_csv_holds_the_runs_of_simulate(run):
@@ -101,7 +105,8 @@ def test_lists_and_ranges(texts, values):
         (f"solve {POINT} --tokens 1", "--tokens 2 1"),
         (f"solve {POINT} --target-beta inf", "--target-beta inf"),
         (f"solve {POINT} --model tide", "--model tied 'tide'"),
-        (f"solve {POINT} --model untied", "--model direct 'untied'"),
+        (f"solve {POINT} --modes -1", "--modes -1"),
+        ("solve --alpha 1 --weight-decay best --width best", "--width 'best'"),
         (f"solve {POINT} --lambda 1", "--lambda"),
         (f"solve {POINT} --kappa0 0", "--kappa0 0"),
         (f"solve {POINT} --gamma 1", "--gamma --d"),
@@ -203,6 +208,14 @@ def test_each_part_can_be_typed(run, arrays, options, changes):
     (other,) = json.loads(run(f"sweep {POINT} --d 8 {options} --json")[1])
     for row in (one, other):
         assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+def test_the_theory_takes_modes_and_a_store(run):
+    expected = hd.solve(PROBLEM.replace(target=hd.PowerLaw(1, 30)), modes=1).test_error
+    line = f"{POINT} --gamma 1 --d 30 --modes 1 --store kept --json"
+    one, (other,) = (json.loads(run(f"{name} {line}")[1]) for name in ("solve", "curve"))
+    assert [one["test_error"], other["test_error"]] == pytest.approx([expected] * 2)
+    assert len(hd.read_store("kept")) == 2
 
 
 def test_a_grid_takes_both_masks_and_a_validation_set(run):

@@ -94,8 +94,11 @@ def test_a_result_that_cannot_be_stored_is_still_returned(square, tmp_path):
         np.array(2),
         np.array([True]),
         np.array(["λ"]),
+        np.ones(2, [("x", float), ("name", "U3")]),
+        np.ones(2, [("λ", float)]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
 def test_any_array_comes_back_as_it_was(tmp_path, array):
     task = Task("arrays", {}, lambda: [{"array": array}], str)
     run_tasks([task], store=tmp_path)

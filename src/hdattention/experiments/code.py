@@ -11,7 +11,7 @@ _CHANGES_NO_NUMBER = (
     "cli/",
     "experiments/running/",
     "live/",
-    "model/reader/",
+    *(f"model/reader/{name}.py" for name in ("cells", "files", "table", "text")),
     "plotting/",
     "pretrained/",
     "publish/",

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from hdattention.experiments.running.store import Store
-from hdattention.experiments.running.task import Outcome, Row, Task
+from hdattention.experiments.running.task import Outcome, Row, Task, one_thread
 from hdattention.support.notices import warn
 
 
@@ -16,7 +14,7 @@ def stored_rows(task: Task, store: str | Path) -> list[Row]:
         return found.rows
     records.report_damage("will be computed again")
     records.prepare()
-    with threadpool_limits(1):  # as in a sweep, whose records must be the same
+    with one_thread():  # as in a sweep, whose records must be the same
         rows = task.compute()
     try:
         records.save(task, Outcome(rows))

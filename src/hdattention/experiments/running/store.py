@@ -140,6 +140,8 @@ def _read_arrays(archive: zipfile.ZipFile, row: Row) -> Row:
 
 def _array(npy: bytes) -> Array:
     """As `numpy.load`, most of whose time goes to a header that thousands of records share."""
+    if npy[: np.lib.format.MAGIC_LEN] != np.lib.format.magic(1, 0):  # as for a field named λ
+        return np.asarray(np.load(io.BytesIO(npy), allow_pickle=False))
     start = npy.index(b"\n", 10) + 1
     shape, fortran, dtype = _header(npy[:start])
     flat = np.frombuffer(npy, dtype, math.prod(shape), start)  # refuses objects
