@@ -20,6 +20,7 @@ parts:
     chapters:
       - file: reproduce
       - file: library
+      - file: theories
       - file: own_loop
       - file: your_spectrum
       - file: inspect

@@ -12,19 +12,36 @@ import hdattention as hd
 NOISES = (0, 0.05, 0.5, 2)
 
 
-def grid(tokens):
-    """α × λ × Δ × model in full. κ0 and β = β0 are drawn for each point, corners included."""
-    alphas, decays = (19, 15) if tokens == 2 else (5, 3) if tokens == 3 else (3, 2)
+# What each further grid changes. A list is drawn from, for each point.
+_VARIANCES = np.arange(1, 61) ** -0.5
+EXTENSIONS = {
+    "losses": {"loss": ["cross_entropy", "linear", "square"], "causal": [False, True]},
+    "narrow": {"width": [0.02, 0.05, 0.1, 0.25, 0.5]},
+    "length": {"inputs": ["sphere", "student"]},
+    "covariance": {
+        "inputs": [hd.Tokens(law, _VARIANCES / _VARIANCES.mean()) for law in ("gaussian", "sphere")]
+    },
+    "untied": {"model": ["untied"], "width": [1, 1, 0.25]},
+}
+# The numbers of values of α and of λ. A grid that is named by a number has that many tokens.
+SIZES = {"2": (19, 15), "3": (5, 3), "5": (3, 2)} | dict.fromkeys(EXTENSIONS, (7, 5))
+SIZES["untied"] = (4, 3)
+
+
+def grid(name):
+    """α × λ × Δ in full, and both models if they are the paper's. κ0, β and β0 are drawn."""
+    (alphas, decays), changes = SIZES[name], EXTENSIONS.get(name, {})
+    tokens, models = (2, ["tied"]) if changes else (int(name), ["tied", "direct"])
     rng = np.random.default_rng(tokens)
     problems = []
     for alpha, decay, noise, model in itertools.product(
-        np.geomspace(1e-3, 1e3, alphas), np.geomspace(1e-6, 10, decays), NOISES, ("tied", "direct")
+        np.geomspace(1e-3, 1e3, alphas), np.geomspace(1e-6, 10, decays), NOISES, models
     ):
         target = hd.MarchenkoPastur(rng.choice([0.02, 0.05, 0.2, 0.5, 1, 2, 5]))
         beta, target_beta = rng.choice([0.5, 1, 2], size=2)
-        problems.append(
-            hd.Problem(target, alpha, decay, noise, tokens, beta, target_beta, model=model)
-        )
+        problem = hd.Problem(target, alpha, decay, noise, tokens, beta, target_beta, model=model)
+        drawn = {field: values[rng.integers(len(values))] for field, values in changes.items()}
+        problems.append(problem.replace(**drawn))
     return problems
 
 
@@ -34,9 +51,7 @@ def attempt(problem):
         result = hd.solve(problem).row() | {"error": None}
     except hd.ConvergenceError as error:
         result = {"error": str(error)}
-    fields = {name: value for name, value in vars(problem).items() if name != "target"}
-    seconds = time.process_time() - start
-    return fields | {"kappa0": problem.target.kappa0, "seconds": seconds} | result
+    return problem.columns() | {"seconds": time.process_time() - start} | result
 
 
 def run(problems, workers=-1):
@@ -58,13 +73,13 @@ def is_among_jumps(problem):
     return share > 0.01
 
 
-def summarize(tokens):
-    problems = grid(tokens)
+def summarize(name):
+    problems = grid(name)
     table = run(problems)
     failed, jumps = table["error"].notna(), table["jump_share"] > 0.01
     solved = table[~failed]
     return {
-        "tokens": tokens,
+        "grid": name if name in EXTENSIONS else f"T = {name}",
         "points": len(table),
         "regular": int((~failed & ~jumps).sum()),
         "regular_residual": float(table["residual"][~failed & ~jumps].max()),
@@ -72,17 +87,19 @@ def summarize(tokens):
         "jumps_residual": float(table["residual"][jumps].max()) if jumps.any() else None,
         "jumps_with_caveat": int((table["caveats"][jumps] != "").sum()),
         "raised": int(failed.sum()),
-        "raised_among_jumps": sum(is_among_jumps(problems[i]) for i in np.flatnonzero(failed)),
+        "raised_among_jumps": None
+        if name in EXTENSIONS
+        else sum(is_among_jumps(problems[i]) for i in np.flatnonzero(failed)),
         "not_finite": int(
             (~np.isfinite(solved[["m", "q", "test_error", "train_loss"]])).sum().sum()
         ),
         "median_seconds": float(table["seconds"].median()),
         "slowest_seconds": float(table["seconds"].max()),
         "median_error": float(solved["quadrature_error"].median()),
-        "error_above_1_percent": int((solved["quadrature_error"] > 0.01).sum()),
+        "inaccurate": int(solved["caveat_kinds"].str.contains("quadrature|sampling").sum()),
     }
 
 
 def measure():
     """Every figure of this file."""
-    return [summarize(tokens) for tokens in (2, 3, 5)]
+    return [summarize(name) for name in SIZES]

@@ -8,22 +8,42 @@ import solver_speed
 import hdattention as hd
 
 
-def sample(tokens, count):
-    problems = convergence.grid(tokens)
+def sample(name, count):
+    problems = convergence.grid(name)
     return [problems[i] for i in np.random.default_rng(0).choice(len(problems), count, False)]
 
 
-@pytest.mark.parametrize("problem", [*sample(2, 80), *sample(3, 6), *sample(5, 1)])
-def test_a_point_converges_or_says_why_not(problem):
-    row = convergence.attempt(problem)
+def check(row):
     if row["error"]:
-        assert convergence.is_among_jumps(problem)
+        assert row["error"].startswith("state evolution did not converge at alpha")
         return
     assert all(np.isfinite(value) for value in row.values() if isinstance(value, float))
-    if row["jump_share"] > 0.01:
-        assert row["residual"] <= 1e-4 and "jump share" in row["caveats"]
-    else:
-        assert row["residual"] <= 1e-6
+    among_jumps = row["jump_share"] > 0.01
+    assert among_jumps == ("jumps" in row["caveat_kinds"])
+    assert row["residual"] <= (1e-4 if among_jumps or row["model"] == "untied" else 1e-6)
+
+
+@pytest.mark.parametrize(("name", "count"), {"2": 80, "3": 6, "5": 1}.items())
+def test_the_papers_problems_converge(name, count):
+    """Five of the 2,448 raise, so a sample of this size should have none."""
+    rows = [convergence.attempt(problem) for problem in sample(name, count)]
+    assert [row["error"] for row in rows] == [None] * count
+    for row in rows:
+        check(row)
+
+
+@pytest.mark.parametrize("name", convergence.EXTENSIONS)
+def test_an_extension_converges_or_says_why_not(name):
+    rows = [convergence.attempt(problem) for problem in sample(name, 2 if name == "untied" else 8)]
+    assert not all(row["error"] for row in rows)
+    for row in rows:
+        check(row)
+
+
+def test_a_branch_that_ends_before_any_jump_raises():
+    """Not every failure lies in the jump region."""
+    problem = hd.Problem(hd.MarchenkoPastur(0.2), 1.0, 10**-4.5, 2, beta=0.5, target_beta=2)
+    assert convergence.attempt(problem)["error"] and not convergence.is_among_jumps(problem)
 
 
 def test_the_monte_carlo_baseline_agrees_with_the_solver():

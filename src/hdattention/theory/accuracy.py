@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.caveats import JUMP_LIMIT
+from hdattention.theory.caveats import ERROR_LIMIT, JUMP_LIMIT
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.equations import Equations, OutOfBudget, Trial
 from hdattention.theory.priors.base import Prior
@@ -21,11 +21,16 @@ def finest_level(prior: Prior) -> int:
     return 6 if prior.gaussian_rule else 5 if prior.problem.tokens <= 5 and not prior.modes else 4
 
 
-def effort(prior: Prior, accuracy: float | None) -> tuple[float, int]:
-    """The error to aim at, and the last level to solve on."""
+def last_level(prior: Prior, accuracy: float | None) -> int:
+    """The finest level to solve on."""
     if accuracy:
-        return accuracy, finest_level(prior) - prior.gaussian_rule
-    return (1e-3, 3) if prior.gaussian_rule else (3e-3, 2)
+        return finest_level(prior) - prior.gaussian_rule
+    return 3 if prior.problem.tokens == 2 and prior.readout.size <= 3 and not prior.modes else 2
+
+
+def aim(prior: Prior, level: int) -> float:
+    """The error to settle for by default. A large Sobol rule is only worth it to spare a caveat."""
+    return 1e-3 if prior.gaussian_rule else 3e-3 if level == 1 else ERROR_LIMIT
 
 
 def of_nodes(

@@ -1,5 +1,6 @@
 """Which problems have a theory. One table drives the refusals, the tests and the manual."""
 
+import math
 from dataclasses import dataclass
 
 from hdattention.model.losses import Loss
@@ -18,6 +19,7 @@ MAX_TOKENS = 12
 MAX_MODE_COORDINATES = 60
 MAX_COVARIANCE = 1024
 ALPHA_RANGE = (1e-9, 1e12)
+_LEAST_ERROR = 1e-10
 
 # What can set a problem apart from the paper's, in the words of a refusal.
 FEATURES = {
@@ -106,6 +108,7 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
     check_number("weight_decay", problem.weight_decay, 0, 1e12)
     check_number("the target's mean square", problem.target.second_moment, 0, 1e8)
     target, prior = problem.target, prior_for(problem, modes)
+    _check_resolvable(problem)
     if not isinstance(prior, Tied | Direct):
         check_number("the target's mean square, for this theory,", target.second_moment, 1e-8)
     if problem.token_law.d:
@@ -120,6 +123,18 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
         most = min(MAX_MODE_COORDINATES // len(prior.shares), target.d - 2)
         check_integer(f"modes, at d = {target.d} and T = {problem.tokens},", modes, 0, most)
     return modes
+
+
+def _check_resolvable(problem: Problem) -> None:
+    """With plenty of clean data the scores err by about λ̃/(αββ0), and float64 must resolve that."""
+    error = problem.penalty / (problem.alpha * problem.beta * problem.target_beta)
+    error += math.sqrt(problem.noise)
+    if problem.weight_decay and problem.alpha > 1 and error < _LEAST_ERROR:
+        raise InputError(
+            f"weight_decay = {problem.weight_decay:g} at alpha = {problem.alpha:g} and next to no "
+            f"noise leaves a relative error below {_LEAST_ERROR:g}, which is lost to rounding; "
+            "weight_decay=0 gives the limit"
+        )
 
 
 def check_accuracy(accuracy: float | None) -> float | None:

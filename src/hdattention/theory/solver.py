@@ -76,7 +76,7 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
 def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
     """Solve on finer and finer nodes, until the next finer ones would change little."""
     prior = tracker.prior(problem)
-    aim, last = errors.effort(prior, accuracy)
+    last = errors.last_level(prior, accuracy)
     level, precision = 1, _AIM * prior.tolerance
     tracker.grant(problem, 30 if accuracy else 1)
     trial, equations = tracker.warm(problem, level, precision) or _first(
@@ -91,6 +91,7 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
                 tracker.remember(trial)
             if best is None or trial.residual <= max(prior.tolerance, best[0].residual):
                 best = trial, equations, error
+            aim = accuracy or errors.aim(prior, level)
             if level >= last or (error <= aim and trial.residual <= prior.tolerance):
                 break
             level += 1
