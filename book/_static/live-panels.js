@@ -104,7 +104,7 @@ const LivePanels = (() => {
       path(svg, "cut", `M${cut},${TOP}V${BOTTOM}`);
       write(svg, cut, TOP - 4, "middle", "ε");
       (row.modes ?? []).forEach((place, i) => {
-        const at = { cx: x(place), cy: BOTTOM - 10, r: 8 };
+        const at = { cx: x(place), cy: BOTTOM - 10 - 17 * (i % 2), r: 8 }; // in two rows, for they crowd
         add(svg, "circle", { ...at, class: "mode" });
         write(svg, at.cx, at.cy + 4, "middle", i + 1, { class: "mode-number" });
       });

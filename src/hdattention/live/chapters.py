@@ -140,7 +140,7 @@ def _beside_curve(
     x, at = control["name"], control["start"]
     theory = pd.DataFrame(rows).assign(**{x: control["values"]})
     plotting.theory(ax, theory, x, "test_error", like="theory")
-    plotting.runs(ax, runs, x, "test_error", like="tied", label="_training")
+    plotting.runs(ax, runs, x, "test_error", like="tied", label="training")
     ring: dict[str, Any] = {"color": plotting.color("tied"), "fillstyle": "none", "markersize": 14}
     ax.plot(control["values"][at], rows[at]["test_error"], "o", label="_(a)", gid="theory", **ring)
     ax.set(title="(b) its place on the learning curve", xscale="log")

@@ -43,8 +43,8 @@ def learned_map() -> Data:
     axes = {"kind": "law", "density": {"range": [0, 0.5]}}
     return {
         "controls": [
-            data.slider("delta", "blur δ", steps, 0.3),
-            data.slider("epsilon", "cut ε", 2.5 * steps, 0.3),
+            data.slider("delta", "blur δ", steps, 0.56),
+            data.slider("epsilon", "cut ε", 2.5 * steps, 0.6),
             data.slider("eta", "scale η", 0.3 + steps, 0.8),
         ],
         "targets": [data.law(MarchenkoPastur(0.3)) | {"range": [-2, 6]}],
