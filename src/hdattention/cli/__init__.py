@@ -4,6 +4,8 @@ Exit codes: 0 for success, 1 for a result that is missing or did not converge, 2
 130 after Ctrl-C.
 """
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -33,6 +35,8 @@ def build_app(command: str = "") -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    if arguments is None:
+        _spare_the_collector()
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     terminal.spell_what_cannot_be_shown()
     try:
@@ -55,6 +59,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if code == 130:
         print("interrupted", file=sys.stderr)
     return code if isinstance(code, int) else 0
+
+
+def _spare_the_collector() -> None:
+    """Imports leave many objects and no garbage. Searching them takes a quarter of a short run."""
+    atexit.register(gc.freeze)
+    if sys.argv[1:2] == ["solve"]:
+        gc.set_threshold(200_000)
 
 
 def _say(kind: str, message: object) -> None:

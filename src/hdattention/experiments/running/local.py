@@ -4,6 +4,8 @@ Each worker is a loky pool of one process. A shared pool breaks as a whole when 
 and cannot say which task killed it.
 """
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -107,6 +109,7 @@ def _interrupts_blocked() -> Iterator[None]:
 def _follow(parent: int) -> None:
     """In a worker: leave Ctrl-C to the parent, and end when it does, even by SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # the parent waits for this exit, which need collect nothing
 
     def watch() -> None:
         while os.getppid() == parent and psutil.pid_exists(parent):
