@@ -35,7 +35,7 @@ def test_other_bad_fields_are_refused(change):
         PROBLEM.replace(**change)
 
 
-@pytest.mark.parametrize("name", ["alpha", "tokens", "model"])
+@pytest.mark.parametrize("name", ["alpha", "tokens", "model", "causal"])
 @pytest.mark.parametrize("digits", [400, 5000])
 def test_a_number_too_large_for_a_float_is_refused_by_name(name, digits):
     for value in (10**digits, -Fraction(10**digits, 3), [10**digits]):

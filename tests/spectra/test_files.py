@@ -184,6 +184,7 @@ def test_doubtful_text_is_refused_with_its_line_and_cause(read, text, cause):
         ("mode eigenvalue\n1 400.5\n2 200.5", [400.5, 200.5]),
         ("mode,s\n1,400\n2,200", [400, 200]),
         (pd.Series([4, 2, 1]).to_csv(), [4, 2, 1]),
+        (str(pd.DataFrame({"s": [400, 200]})), [400, 200]),
     ],
 )
 def test_large_and_whole_numbers(read, text, values):

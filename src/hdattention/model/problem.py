@@ -10,7 +10,7 @@ from hdattention.model.losses import LOSSES, Loss, SampleLoss
 from hdattention.model.losses.custom import Custom
 from hdattention.model.targets import Matrix, Target
 from hdattention.model.tokens import Tokens
-from hdattention.support.errors import InputError, check_choice, check_integer, check_number
+from hdattention.support.errors import InputError, check_choice, check_integer, check_number, shown
 
 MODELS = ("tied", "direct", "untied")
 TASKS = ("seq2lab", "seq2seq")
@@ -64,7 +64,7 @@ class Problem:
                 f"not a {type(self.target).__name__}"
             )
         if not isinstance(self.causal, bool | np.bool_):
-            raise InputError(f"causal must be true or false, not {self.causal!r:.60}")
+            raise InputError(f"causal must be true or false, not {shown(self.causal)}")
         if callable(self.loss):
             raise InputError("loss must be a name or a Loss: wrap the function as Loss(function)")
         law = self.token_law

@@ -30,7 +30,7 @@ def fit_slope(x: ArrayLike, y: ArrayLike) -> Slope:
     """Fit a power law to at least three points with distinct x. All values must be positive."""
     try:
         points = np.array([x, y], dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         points = np.empty(0)
     if points.ndim != 2 or not 3 <= len(set(points[0])) == points.shape[1]:
         raise InputError("x and y must be equally long lists of 3 or more numbers, with distinct x")

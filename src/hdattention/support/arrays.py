@@ -26,4 +26,4 @@ def frozen(array: Array) -> Array:
 
 def digest(array: Array) -> str:
     """Sixteen hex digits that stand for the entries of `array`."""
-    return hashlib.sha256(np.ascontiguousarray(array, "<f8")).hexdigest()[:16]
+    return hashlib.sha256(np.ascontiguousarray(array, "<f8").data).hexdigest()[:16]

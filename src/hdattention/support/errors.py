@@ -4,7 +4,8 @@ import importlib
 import math
 import os
 from collections.abc import Collection
-from numbers import Integral, Rational, Real
+from fractions import Fraction
+from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
 
@@ -27,7 +28,7 @@ def check_number(
     allowed = f"above {low:g}" if above else f"of at least {low:g}"
     if high < math.inf:
         allowed += f" and at most {high:g}"
-    raise InputError(f"{name} must be a finite number {allowed}, not {_shown(value)}")
+    raise InputError(f"{name} must be a finite number {allowed}, not {shown(value)}")
 
 
 def check_integer(name: str, value: object, low: int, high: int) -> int:
@@ -36,21 +37,21 @@ def check_integer(name: str, value: object, low: int, high: int) -> int:
         whole = int(value) if isinstance(value, Integral) else int(number)
         if whole == value and low <= whole <= high:
             return whole
-    raise InputError(f"{name} must be a whole number from {low} to {high}, not {_shown(value)}")
+    raise InputError(f"{name} must be a whole number from {low} to {high}, not {shown(value)}")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     """Return `value` if it is one of `choices`."""
     if isinstance(value, str) and value in choices:
         return str(value)
-    raise InputError(f"{name} must be one of {', '.join(choices)}, not {_shown(value)}")
+    raise InputError(f"{name} must be one of {', '.join(choices)}, not {shown(value)}")
 
 
 def check_name(name: object) -> str | None:
     """Return `name` if it is None or one line of text."""
     if name is None or (isinstance(name, str) and name.strip() and name.isprintable()):
         return name
-    raise InputError(f"name must be one line of text, not {_shown(name)}")
+    raise InputError(f"name must be one line of text, not {shown(name)}")
 
 
 def check_path(name: str, path: object, what: str) -> Path:
@@ -62,8 +63,8 @@ def check_path(name: str, path: object, what: str) -> Path:
                 return Path(expanded)
     except (ValueError, TypeError):  # the name cannot be encoded
         pass
-    shown = _shown(str(path) if isinstance(path, Path) else path)
-    raise InputError(f"{name} must be {what}, not {shown}")
+    text = shown(str(path) if isinstance(path, Path) else path)
+    raise InputError(f"{name} must be {what}, not {text}")
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -85,10 +86,10 @@ def _as_float(value: object) -> float:
         return math.nan
 
 
-def _shown(value: object) -> str:
-    if isinstance(value, Rational) and max(abs(int(value.numerator)), value.denominator) > 10**40:
-        exponent = math.log10(abs(value.numerator)) - math.log10(value.denominator)
-        return f"about {'-' * (value.numerator < 0)}1e{exponent:+.0f}"
+def shown(value: object) -> str:
+    """`value` for a message: short, and on one line."""
+    if isinstance(value, int | Fraction) and abs(value) > 10**40:
+        return f"about {'-' * (value < 0)}1e+{math.log10(abs(int(value))):.0f}"
     try:
         text = str(value) if isinstance(value, Real) else repr(value)
     except ValueError:  # it holds a whole number too long to print

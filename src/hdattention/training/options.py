@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from hdattention.model.tokens import Tokens
-from hdattention.support.errors import InputError, check_choice, check_integer, check_number
+from hdattention.support.errors import InputError, check_choice, check_integer, check_number, shown
 
 OPTIMIZERS = ("lbfgs", "adam", "gd", "sgd", "amp")
 STARTS = ("random", "target")
@@ -66,7 +66,9 @@ class Options:
                     "init_seed, init_scale and start are not for amp, which starts at S = 0"
                 )
         if not (isinstance(self.device, str) and re.fullmatch(r"[a-z]+(:\d+)?", self.device)):
-            raise InputError(f"device must be cpu or a name such as cuda:0, not {self.device!r}")
+            raise InputError(
+                f"device must be cpu or a name such as cuda:0, not {shown(self.device)}"
+            )
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 

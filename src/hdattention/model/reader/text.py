@@ -85,7 +85,7 @@ def _split_heading(lines: _Lines) -> tuple[str, _Lines]:
             table.check_label(line, label[1].strip('" '))
             return "", [(line, content[label.end() :])]
         words = [word for word in _SEPARATORS.split(content) if word]
-        wrapped = numeric[-2:] == [True, True] and re.search(r"\d[.,]\d", content)
+        wrapped = numeric[-2:] == [True, True] and bool(re.search(r"\d[.,]\d", content))
         wrapped = wrapped or (numeric[-3:] == [True] * 3 and not table.counts(words[1:]))
         if wrapped or (above_data and _is_damaged(content)):
             raise InputError(
@@ -122,7 +122,7 @@ def _names(heading: str, separator: str, rows: list[table.Row]) -> list[str]:
     names, widths = _cells(heading, separator), {len(row.cells) for row in rows}
     if heading and len(rows) > 1 and widths == {len(names) + 1}:
         first = [row.cells[0] for row in rows]
-        as_in_r = len(names) > 1 or '"' in heading
+        as_in_r = len(names) > 1 or heading[0] in '" '
         if not any(map(NUMBER.fullmatch, first)) or (as_in_r and table.counts(first)):
             return ["", *names]
     is_title = separator == " " and widths != {len(names)}

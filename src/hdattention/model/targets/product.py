@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError, check_name, check_number
+from hdattention.support.errors import InputError, check_integer, check_name, check_number
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Product:
 
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target, with p0 = κ0 d rounded."""
+        d = check_integer("d", d, 1, 10**6)
         p0 = round(self.kappa0 * d)
         if p0 < 1:
             raise InputError(f"d = {d} leaves no column for a target with kappa0 = {self.kappa0:g}")
