@@ -88,7 +88,7 @@ def _as_float(value: object) -> float:
 
 def shown(value: object) -> str:
     """`value` for a message: short, and on one line."""
-    if isinstance(value, int | Fraction) and abs(value) > 10**40:
+    if isinstance(value, int | Fraction) and abs(int(value)) > 10**40:
         return f"about {'-' * (value < 0)}1e+{math.log10(abs(int(value))):.0f}"
     try:
         text = str(value) if isinstance(value, Real) else repr(value)
