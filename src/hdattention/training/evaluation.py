@@ -31,7 +31,10 @@ class HeldOut:
     def __init__(self, problem: Problem, d: int, seed: int) -> None:
         T, size = problem.tokens, max(GROUP_SIZE, problem.tokens)
         self.law, self.targets = problem.token_law, data.draw_targets(problem, d, seed)
-        self.x = _group_tokens(self.law, size, d, seed)
+        self.x = np.empty((groups(self.law), size, d), np.float32)
+        rng = data.stream(seed, "test")
+        for rows in blocks(len(self.x), _CHUNK):
+            self.law.fill(rng, self.x[rows])
 
         rng = data.stream(seed, "test", 1)
         rounds = -(-_SCORES_PER_GROUP // (T * T * (size // T)))
@@ -57,7 +60,7 @@ class HeldOut:
             self._losses.append(
                 batch_loss(loss, labels, None if gram is None else _samples(gram, part))
             )
-        self.nbytes = self.x.nbytes + 12 * places.size * len(self.x)
+        self.nbytes = self.x.nbytes + (12 if gram is None else 16) * places.size * len(self.x)
 
     def error(self, S: Array, beta: float) -> tuple[float, float]:
         """The mean loss of a sample under S, (heads, d, d), and the standard error of that."""
@@ -130,16 +133,6 @@ def _moment(law: Tokens, A: Array, B: Array) -> float:
 def groups(law: Tokens) -> int:
     """Correlated tokens share a part within a group, so they need more groups."""
     return GROUPS * (4 if law.law == "correlated" else 1)
-
-
-def _group_tokens(law: Tokens, size: int, d: int, seed: int) -> Array:
-    def make() -> Array:
-        x, rng = np.empty((groups(law), size, d), np.float32), data.stream(seed, "test")
-        for rows in blocks(len(x), _CHUNK):
-            law.fill(rng, x[rows])
-        return x
-
-    return shared(("groups", law, size, d, seed), make)
 
 
 def held_out(problem: Problem, d: int, seed: int) -> HeldOut:

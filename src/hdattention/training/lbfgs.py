@@ -57,7 +57,7 @@ def lbfgs(objective: FullBatch, point: Iterate, memory: Memory | None = None) ->
     while True:
         if step == refresh:
             precondition = objective.student.preconditioner(point, before)
-            refresh += _REFRESH + step // 10 if step else _FIRST_REFRESH
+            refresh += _REFRESH + step // 6 if step else _FIRST_REFRESH
         step += 1
         new = _search(objective, point, memory.direction(point, precondition))
         if new is not None:

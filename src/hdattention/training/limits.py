@@ -9,7 +9,7 @@ from hdattention.support.errors import InputError, check_integer, check_number, 
 from hdattention.training import evaluation
 from hdattention.training.data import sample_count
 from hdattention.training.options import Options
-from hdattention.training.shared import SHARED_BYTES
+from hdattention.training.shared import SHARED_BYTES, forget
 from hdattention.training.students import make_student
 
 MAX_D = 4096
@@ -64,7 +64,7 @@ def check_trainable(problem: Problem, d: int, options: Options, *, here: bool = 
         check_fits(needed, f"a run with d = {d}{samples}")
         if options.device != "cpu":
             _check_device(options.device)
-    return needed
+    return needed + SHARED_BYTES
 
 
 def training_count(problem: Problem, d: int) -> int:
@@ -98,6 +98,9 @@ def held_out_bytes(problem: Problem, d: int, heads: int) -> int:
 
 def check_fits(needed: int, what: str) -> None:
     limit = min(memory_limit(), _address_space())
+    if needed + SHARED_BYTES > limit:  # what earlier runs left must not crowd this one out
+        forget()
+        limit = min(memory_limit(), _address_space())
     if needed > limit:
         raise InputError(
             f"{what} would need {needed / 1e9:,.1f} GB of memory; there is {limit / 1e9:,.1f} GB"
@@ -132,7 +135,7 @@ def _address_space() -> float:
 
 def _run_bytes(problem: Problem, d: int, n: int, options: Options) -> int:
     T, (heads, rows, p) = problem.tokens, make_student(problem, d).shape
-    needed = _INTERPRETER + SHARED_BYTES + data_bytes(problem, d, n)
+    needed = _INTERPRETER + data_bytes(problem, d, n)
     needed += 8 * heads * (32 * rows * p + 20 * rows**2 + 4 * p**2)
     needed += held_out_bytes(problem, d, heads)
     if options.record:
