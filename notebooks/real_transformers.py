@@ -13,6 +13,12 @@ untrained = False  # True puts tiny random models in their place, and downloads 
 passages = 12  # how many of the 12 fixed passages to use
 keep = [24, 48]  # numbers of singular values to keep in every head
 seed = 0
+narrow_d = 120  # the dimension of the theory's narrow head, whose width is a twelfth of it
+narrow_alphas = [0.4, 100.0]  # training is run at the first
+narrow_decays = [0.03, 1.0, 2.0]  # the later alphas take only the first
+token_d = 100  # the dimension to which the real tokens are projected
+token_alphas = [0.15, 0.25, 0.4]
+seeds = 3
 store = "results"
 
 # %% tags=["hide-input"]
@@ -24,8 +30,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import hdattention as hd
 from hdattention import plotting, pretrained
-from hdattention.report import Report, summarize
+from hdattention.report import Report, compare, summarize
 
 os.environ.update(HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_VERBOSITY="error")
 warnings.filterwarnings("ignore", "IProgress not found")
@@ -492,15 +499,18 @@ report.table(
     ).set_axis(["model", "matrix", *columns.values()], axis=1),
     "Medians over heads, with the null's in brackets.",
 )
+report.glue(**heads.median(skipna=False)[["gap", "gap_null"]].add_prefix("metric_"))
 
 # %% [markdown]
 # The verdict on the tail turns. The tokens alone account for a part of it, more so in the decoder,
 # and the rest is learned: training has lined the head up with directions in which its tokens vary.
-# The rank, with a few exceptions, still does not collapse.
+# A large ratio is needed for a power law and does not prove one. Here much of it comes from a few
+# modes that now stand apart, with a median gap of {glue}`metric_gap:.2f` against the null's
+# {glue}`metric_gap_null:.2f`. In most heads the rank still does not collapse.
 #
 # Do the modes of $\tilde M$ also rank what the model needs? We repeat the edits with them, on
 # passages that had no part in $C$. A covariance does not see $\bar x$, so each edit also changes the
-# bias to leave the queries of that mean token as they were.
+# bias to leave the queries of that mean token as they were, which the edits by weights did not.
 
 # %%
 held_out = texts[:6]
@@ -556,13 +566,203 @@ report.glue(k=keep[0], cost_metric=new["mean"][tops[0]], cost_weights=old["mean"
 # {glue}`cost_weights:.2f` by the weights. So anisotropy explains the missing tail, and much of why
 # the spectrum was a poor guide. It does not turn the bulk into noise.
 #
+# (real_transformers-narrow)=
+# ## What a narrow head should show
+#
+# The paper's head is wide enough to have whatever rank training asks for. These heads have
+# $p$ = {glue}`p` and $d$ = {glue}`d`. So we ask the theory what to expect of
+# an untied head of width $\kappa = 1/12$. It keeps the $p$ largest singular values of a blurred
+# target, each lowered by weight decay.
+#
+# A real head's target is unknown, so we try one with more modes than the head can hold, a power law,
+# and one with fewer. We also try very much data, since a model that has read billions of tokens has
+# an $\alpha = n/d^2$ far above 1.
+
+# %%
+targets = {"many modes": hd.PowerLaw(0.6, narrow_d), "few modes": hd.Product(1 / 40)}
+narrow = hd.Problem(
+    targets["many modes"],
+    alpha=narrow_alphas[0],
+    weight_decay=narrow_decays[0],
+    noise=0.5,
+    model="untied",
+    width=1 / 12,
+)
+hd.learned_spectrum(hd.solve(narrow, store=store)).sample[:12].round(2)
+
+# %% tags=["hide-input"]
+cases = [(narrow_alphas[0], decay) for decay in narrow_decays]
+cases += [(alpha, narrow_decays[0]) for alpha in narrow_alphas[1:]]
+index = np.arange(1, round(narrow_d / 12) + 3)
+fig, axes = plotting.panels(2, sharey=True)
+found = []
+for ax, letter, (name, target) in zip(axes, "ab", targets.items(), strict=True):
+    problem = narrow.replace(target=target)
+    runs = hd.sweep(problem, narrow_d, seeds, weight_decay=narrow_decays, store=store)
+    wanted = np.linalg.svdvals(target.sample(narrow_d, np.random.default_rng(0)))[: len(index)]
+    ax.plot(index, wanted, "x", color=plotting.color("target"), label="target", zorder=4)
+    for (alpha, decay), shade in plotting.ramp(cases).items():
+        solution = hd.solve(problem.replace(alpha=alpha, weight_decay=decay), store=store)
+        sample = hd.learned_spectrum(solution).sample
+        predicted = sample[((index - 0.5) * len(sample) / narrow_d).astype(int)]
+        look = {"color": shade, "label": rf"$\alpha$ = {alpha:g}, $\lambda$ = {decay:g}"}
+        line = pd.DataFrame({"index": index, "s": predicted, "caveats": " ".join(solution.caveats)})
+        plotting.theory(ax, line, "index", "s", **look)
+        row = {"target": name, "alpha": alpha, "decay": decay, "rank": 12 * solution.rank}
+        row["error"] = solution.test_error
+        row["tail"] = predicted[0] / (np.median(predicted[:-2]) or np.nan)
+        row["shape"] = predicted[:-2] / predicted[0] / (wanted[:-2] / wanted[0] + 1e-300)
+        own = runs[(runs["alpha"] == alpha) & (runs["weight_decay"] == decay)]
+        if len(own):
+            values = np.stack(own["eigenvalues"])[:, : len(index)]
+            points = own.assign(index=[index] * len(own), s=list(values)).explode(["index", "s"])
+            plotting.runs(ax, points, "index", "s", **look)
+            row["trained"] = 12 * own["rank"].mean(skipna=False)
+            row["gap"] = np.linalg.norm(values.mean(0) - predicted) / np.linalg.norm(predicted)
+        found.append(row)
+    ax.set(title=f"({letter}) {name}", xlabel="index $i$", ylabel="singular value $s_i$")
+    ax.set_xticks(index[1::2])
+    ax.label_outer()
+plotting.legend(fig)
+report.figure(
+    "narrow",
+    fig,
+    caption=f"""An untied head with $d$ = {narrow_d} and $p$ = {len(index) - 2}: the theory's singular
+    values as lines, and training as points (means of {seeds} seeds). (a) A target with more modes
+    than the head fills it. (b) A target with few leaves room for a flat bulk of noise, which much
+    data makes small and strong weight decay removes.""",
+    alt="""Two plots of singular value against index. In the first, the curves fall smoothly and
+    reach zero only beyond the width, except for the strongest weight decay. In the second, three large values stand above a flat shelf,
+    which is low for much data and absent for the strongest weight decay.""",
+)
+found = pd.DataFrame(found)
+many, few = (found[found["target"] == name] for name in targets)
+columns = {"target": "target", "alpha": r"$\alpha$", "decay": r"$\lambda$", "rank": "rank / $p$"}
+columns |= {"trained": "in training", "tail": "largest / median", "error": "test error"}
+report.table(
+    found[list(columns)].rename(columns=columns),
+    "The predicted rank, tail and test error of the narrow head, and its rank in training.",
+    formats={
+        "rank / $p$": ".2f",
+        "in training": ".2f",
+        "largest / median": ".1f",
+        "test error": ".3f",
+    },
+)
+report.check(
+    "The theory gives the singular values of a trained untied head as narrow as a real one.",
+    found.loc[found["alpha"] == narrow_alphas[0], "gap"],
+    what="relative distance between the mean trained and the predicted values",
+    at_most=0.1,
+    worst=0.25,
+    fmt=".1%",
+)
+report.check(
+    "In theory, a well regularised narrow head keeps its rank if its target has more modes than it.",
+    many.loc[many.groupby("alpha")["error"].idxmin(), "rank"],
+    reduce="min",
+    what=r"least predicted rank over $p$, at the best $\lambda$ tried for each $\alpha$",
+    at_least=0.9,
+    fmt=".0%",
+)
+report.check(
+    "In theory, with much data such a head holds its target's strongest modes and no bulk of noise.",
+    np.abs(many["shape"].iloc[-1] - 1),
+    what="relative gap between $s_i/s_1$ in the head and in the target",
+    at_most=0.1,
+    worst=0.25,
+    fmt=".1%",
+)
+report.glue(narrow_tail=many["tail"].iloc[-1], few_tail=few["tail"].iloc[-1])
+
+# %% [markdown]
+# So one should not expect a collapse of rank, nor a bulk of noise, unless data are scarce or the task
+# asks a head for fewer modes than it has. If it asks for more, the narrow head loses rank only under
+# more weight decay than is good for it. With much data all $p$ modes are signal, and deleting the
+# lower ones must cost, as it did in {glue}`gpt`. If it asks for fewer, there is a bulk of noise, but
+# much data pushes it far below the outliers: the ratio of largest to median is then
+# {glue}`few_tail:.0f`, against {glue}`narrow_tail:.1f` for the power law.
+#
+# Full rank and a bulk that is needed are therefore what the theory predicts for a narrow head with a
+# rich task. They count against carrying the wide head's picture over, and not against the theory. We
+# chose these targets, so this shows that the explanation can work, and not that it is the cause.
+#
+# (real_transformers-tokens)=
+# ## Training on real tokens
+#
+# Can the theory cope with real tokens at all? We take the embedding table of {glue}`gpt`, centre it,
+# and project it on random directions. A sample is now two rows drawn independently, and the target
+# and student are the paper's. The theory is told only the rows' covariance and the spread of their
+# length.
+
+# %%
+table = gpt.embeddings()
+rng = np.random.default_rng(seed)
+directions, _ = np.linalg.qr(rng.standard_normal((gpt.d, token_d), np.float32))
+rows = (table - table.mean(axis=0)) @ directions
+real = hd.Tokens.from_array(rows / rows.std())
+
+# %% tags=["hide-input"]
+normalised = hd.Tokens.from_array(rows / np.sqrt(np.mean(rows**2, axis=1, keepdims=True)))
+gaussian = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.01, noise=0.5)
+alphas = np.union1d(token_alphas, np.linspace(min(token_alphas), max(token_alphas), 6).round(4))
+paper = hd.learning_curve(gaussian, alpha=alphas, store=store)
+fig, axes = plotting.panels(2, sharey=True)
+gaps, paper_gaps = [], []
+for ax, title, tokens in zip(
+    axes, ["(a) as they are", "(b) of one length"], [real, normalised], strict=True
+):
+    problem = gaussian.replace(inputs=tokens)
+    theory = hd.learning_curve(problem, alpha=alphas, store=store)
+    runs = hd.sweep(problem, token_d, seeds, alpha=token_alphas, store=store)
+    plotting.theory(ax, paper, "alpha", "test_error", like="paper", label="Gaussian tokens")
+    plotting.theory(ax, theory, "alpha", "test_error", label="real tokens")
+    plotting.runs(ax, runs, "alpha", "test_error", label="real tokens")
+    ax.set_title(title)
+    ax.label_outer()
+    gaps.append(compare(runs, theory, on="alpha")["gap"].to_numpy())
+    paper_gaps.append(compare(runs, paper, on="alpha")["gap"].to_numpy())
+plotting.legend(fig)
+report.figure(
+    "real_tokens",
+    fig,
+    caption=f"""Training on {len(rows):,} token embeddings projected to $d$ = {token_d} (points, means of
+    {seeds} seeds), with the theory for their covariance and spread of length, and the paper's for
+    Gaussian tokens. In (b) each row is first scaled to the same length, as a norm layer does.""",
+    alt="""Two plots of test error against samples. In each, points lie a little above the line for
+    real tokens. The grey line for Gaussian tokens is too high in the first and too low in the second.""",
+)
+report.check(
+    "The covariance of real tokens and the spread of their length predict training on them.",
+    np.abs(gaps).ravel(),
+    reduce="median",
+    what="median gap in test error",
+    at_most=0.04,
+    worst=0.1,
+    fmt=".1%",
+    expect="in part",
+)
+report.glue(
+    spread=real.spread,
+    spread_normalised=normalised.spread,
+    gap_low=np.min(gaps),
+    gap_high=np.max(gaps),
+    paper_low=np.min(paper_gaps),
+    paper_high=np.max(paper_gaps),
+)
+
+# %% [markdown]
+# The spread of length, which is 0 for Gaussian tokens, is {glue}`spread:.1f` for these rows and
+# {glue}`spread_normalised:.1f` once they are scaled. Training lies {glue}`gap_low:+.0%` to
+# {glue}`gap_high:+.0%` from the theory that knows this and the covariance, and {glue}`paper_low:+.0%`
+# to {glue}`paper_high:+.0%` from the one for Gaussian tokens. So the two properties remove most of the
+# discrepancy for the rows as they are, and less of it for the scaled ones. What is left is always on
+# one side. We have not separated the effect of a finite $d$ from that of the rows' higher moments.
+#
 # ## Where the comparison stops
 #
-# **Real heads are narrow.** The theory assumes that the width is at least the rank that training
-# would choose. Here $p$ = {glue}`p` and $d$ = {glue}`d`. A head that could use more than $p$
-# directions would fill all of them with signal, and show neither zeros nor a bulk of noise. That
-# fits what we found, but we have not tested it. Even in the theory, the bulk is pure noise only when
-# the target has few strong modes.
+# **A real head has no target.** It shares its task with other heads and layers, and what it should
+# compute changes as they learn. The theory has one head and a fixed teacher.
 #
 # **The metric is only a second moment.** It is estimated on little text, and treats a query and a
 # key as independent. Real tokens are correlated with their neighbours and carry their positions.

@@ -238,3 +238,13 @@ def test_outliers_against_a_sampled_matrix():
         spectrum = hd.learned_spectrum(s)
         assert spectrum.outliers == pytest.approx(s.eta * (x[:-4:-1] - s.epsilon), rel=0.04)
     assert len(hd.learned_spectrum(hd.solve(BASE)).outliers) == 0
+
+
+def test_only_a_sampled_law_has_a_sample_and_it_has_the_laws_rank_and_second_moment():
+    problem = hd.Problem(hd.Product(0.25), alpha=1, weight_decay=1, model="untied", width=0.1)
+    solution = hd.solve(problem)
+    sample = hd.learned_spectrum(solution).sample
+    assert np.all(np.diff(sample) <= 0)
+    assert [np.mean(sample > 0), np.mean(sample**2)] == pytest.approx([0.1, solution.q])
+    tied = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.1)
+    assert hd.learned_spectrum(hd.solve(tied)).sample is None

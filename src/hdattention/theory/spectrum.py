@@ -46,6 +46,12 @@ class LearnedSpectrum:
         """The share of eigenvalues that are exactly zero."""
         return 1 - self._solution.rank
 
+    @property
+    def sample(self) -> Array | None:
+        """The values of the sampled matrix, largest first, if the law was smoothed from one."""
+        values = self._solution._arrays.get("sample")
+        return None if values is None else np.sort(values)[..., ::-1]
+
     def pdf(self, y: ArrayLike) -> Array | float:
         """The density at y, without the atom: it integrates to 1 − atom."""
         return self._evaluate(self._pdf, y)
