@@ -8,12 +8,12 @@
 
 # %% tags=["parameters"]
 decoder = "distilbert/distilgpt2"  # a GPT-2, as a Hugging Face name or a folder
-encoder = "google-bert/bert-base-uncased"  # any model of text that `inspect` reads
+encoder = "google-bert/bert-base-uncased"  # any text model that `inspect` reads
 untrained = False  # True puts tiny random models in their place, and downloads nothing
 passages = 12  # how many of the 12 fixed passages to use
 keep = [24, 48]  # numbers of singular values to keep in every head
 seed = 0
-narrow_d = 120  # the dimension of the theory's narrow head, whose width is a twelfth of it
+narrow_d = 120  # the dimension of the narrow head; its width is a twelfth of it
 narrow_alphas = [0.4, 100.0]  # training is run at the first
 narrow_decays = [0.03, 1.0, 2.0]  # the later alphas take only the first
 token_d = 100  # the dimension to which the real tokens are projected
@@ -111,7 +111,6 @@ count = sum(model.layers * model.heads for model in models.values())
 report.glue(gpt=gpt_name, heads=count, p=gpt.p, d=gpt.d)
 
 # %% [markdown]
-# (real_transformers-null)=
 # ## A head and its null
 #
 # Biases aside, a real head scores a pair of tokens by $x^\top M y / \sqrt p$, where
@@ -121,8 +120,8 @@ report.glue(gpt=gpt_name, heads=count, p=gpt.p, d=gpt.d)
 # $$
 #
 # and both factors are $d \times p$.
-# Most of our questions concern $M$ and not its factors, since $W_Q \to W_Q A$, $W_K \to W_K A^{-\top}$ changes them and
-# leaves $M$ alone. It need not be symmetric, so singular values $s_1 \ge \dots \ge s_p$ take the place
+# Most of our questions concern $M$ and not its factors, since $W_Q \to W_Q A$,
+# $W_K \to W_K A^{-\top}$ changes them and leaves $M$ alone. It need not be symmetric, so singular values $s_1 \ge \dots \ge s_p$ take the place
 # of eigenvalues. The other $d - p$ are zero by construction.
 
 # %%
@@ -421,7 +420,6 @@ report.glue(
 # Why do these heads look so little like the theory's? Two of its assumptions are far off: its
 # tokens are isotropic, and its heads are wide. The next sections put each to the test.
 #
-# (real_transformers-inputs)=
 # ## In the metric of the inputs
 #
 # If tokens vary equally in every direction, a singular value of $M$ measures its mode's effect on
@@ -456,7 +454,7 @@ for above, below, (name, model) in zip(axes[:2], axes[2:], in_metric.items(), st
     pretrained.plot_statistic(below, heads.loc[name], "tail")
 name_panels(axes)
 plotting.legend(axes[0], loc="lower left")
-plotting.legend(axes[3], loc="upper right", ncols=2)
+plotting.legend(axes[3], loc="upper right", ncols=2, columnspacing=0.5)
 report.figure(
     "metric",
     fig,
@@ -503,7 +501,7 @@ report.glue(**heads.median(skipna=False)[["gap", "gap_null"]].add_prefix("metric
 
 # %% [markdown]
 # The verdict on the tail turns. The tokens alone account for a part of it, more so in the decoder,
-# and the rest is learned: training has lined the head up with directions in which its tokens vary.
+# and the rest is learned.
 # A large ratio is needed for a power law and does not prove one. Here much of it comes from a few
 # modes that now stand apart, with a median gap of {glue}`metric_gap:.2f` against the null's
 # {glue}`metric_gap_null:.2f`. In most heads the rank still does not collapse.
@@ -566,7 +564,6 @@ report.glue(k=keep[0], cost_metric=new["mean"][tops[0]], cost_weights=old["mean"
 # {glue}`cost_weights:.2f` by the weights. So anisotropy explains the missing tail, and much of why
 # the spectrum was a poor guide. It does not turn the bulk into noise.
 #
-# (real_transformers-narrow)=
 # ## What a narrow head should show
 #
 # The paper's head is wide enough to have whatever rank training asks for. These heads have
@@ -632,7 +629,7 @@ report.figure(
     than the head fills it. (b) A target with few leaves room for a flat bulk of noise, which much
     data makes small and strong weight decay removes.""",
     alt="""Two plots of singular value against index. In the first, the curves fall smoothly and
-    reach zero only beyond the width, except for the strongest weight decay. In the second, three large values stand above a flat shelf,
+    reach zero only beyond the width. In the second, three large values stand above a flat shelf,
     which is low for much data and absent for the strongest weight decay.""",
 )
 found = pd.DataFrame(found)
@@ -656,6 +653,7 @@ report.check(
     at_most=0.1,
     worst=0.25,
     fmt=".1%",
+    expect="in part",
 )
 report.check(
     "In theory, a well regularised narrow head keeps its rank if its target has more modes than it.",
@@ -676,18 +674,21 @@ report.check(
 report.glue(narrow_tail=many["tail"].iloc[-1], few_tail=few["tail"].iloc[-1])
 
 # %% [markdown]
+# Training has the predicted shapes and ranks. Under the strongest weight decay its largest values fall
+# short, as the strong modes do in {doc}`emergence_scaling`. A line is dashed where it depends
+# noticeably on the random matrices that this theory samples.
+#
 # So one should not expect a collapse of rank, nor a bulk of noise, unless data are scarce or the task
-# asks a head for fewer modes than it has. If it asks for more, the narrow head loses rank only under
-# more weight decay than is good for it. With much data all $p$ modes are signal, and deleting the
-# lower ones must cost, as it did in {glue}`gpt`. If it asks for fewer, there is a bulk of noise, but
-# much data pushes it far below the outliers: the ratio of largest to median is then
+# asks a head for fewer modes than it has. If it asks for more, the narrow head keeps its rank even
+# under more weight decay than is good for it. With much data all $p$ modes are signal, and deleting
+# the lower ones must cost, as it did in {glue}`gpt`. If it asks for fewer, there is a bulk of noise,
+# but much data pushes it far below the outliers: the ratio of largest to median is then
 # {glue}`few_tail:.0f`, against {glue}`narrow_tail:.1f` for the power law.
 #
 # Full rank and a bulk that is needed are therefore what the theory predicts for a narrow head with a
 # rich task. They count against carrying the wide head's picture over, and not against the theory. We
 # chose these targets, so this shows that the explanation can work, and not that it is the cause.
 #
-# (real_transformers-tokens)=
 # ## Training on real tokens
 #
 # Can the theory cope with real tokens at all? We take the embedding table of {glue}`gpt`, centre it,
@@ -757,7 +758,9 @@ report.glue(
 # {glue}`gap_high:+.0%` from the theory that knows this and the covariance, and {glue}`paper_low:+.0%`
 # to {glue}`paper_high:+.0%` from the one for Gaussian tokens. So the two properties remove most of the
 # discrepancy for the rows as they are, and less of it for the scaled ones. What is left is always on
-# one side. We have not separated the effect of a finite $d$ from that of the rows' higher moments.
+# one side. Its possible causes, which we have not separated, are the finite $d$, the rows' higher
+# moments, and the one sampled target on which a theory with a covariance is solved. That sampling is
+# the caveat on the dashed lines.
 #
 # ## Where the comparison stops
 #

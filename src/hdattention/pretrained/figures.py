@@ -22,6 +22,7 @@ LABELS = {
     "tying": "tying",
     "balance": "balance",
 }
+NULL = "Gaussian null"  # pandas would read a bare "null" in a figure's CSV as missing
 COUNTS = ("outliers", "outliers_by_median", "rank")
 
 
@@ -39,7 +40,7 @@ def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
         ax.plot(rows["index"], rows["singular_value"], label=f"_layer {layer} head {head}", **look)
     band = scaled.groupby("index")[["null_low", "null_high"]].median()
     look = {"color": theme.INK, "linewidth": 0.8, "alpha": 0.8, "zorder": 3}
-    ax.fill_between(band.index, band["null_low"], band["null_high"], label="null", **look)
+    ax.fill_between(band.index, band["null_low"], band["null_high"], label=NULL, **look)
     ax.set(xscale="log", xlabel="index $i$", ylabel="$s_i$ / null's median")
     ax.xaxis.set_major_formatter("{x:g}")
     _log_y(ax, scaled["singular_value"])
@@ -65,7 +66,7 @@ def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
         ax.plot(rows["layer"], rows[name], transform=aside, label=f"_head {head}", **point)
         ax.plot(rows["layer"], rows[null], transform=aside, label=f"_null of head {head}", **dash)
     ax.plot([], [], label="head", **point)
-    ax.plot([], [], label="null", **dash)
+    ax.plot([], [], label=NULL, **dash)
     ax.set(xlabel="layer", ylabel=LABELS[name])
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if name in COUNTS:
