@@ -1,5 +1,6 @@
 # The public names. `__init__.py` imports each at its first use.
 from .experiments.curves import learning_curve as learning_curve
+from .experiments.flow import gradient_flow as gradient_flow
 from .experiments.own_loop import Dataset as Dataset
 from .experiments.own_loop import dataset as dataset
 from .experiments.own_loop import evaluate as evaluate

@@ -23,6 +23,7 @@ _UNUSED_BY = {
         "theory/",
         "experiments/amp.py",
         "experiments/curves.py",
+        "experiments/flow.py",
         "experiments/solutions.py",
         "scaling/",
     ),

@@ -53,11 +53,12 @@ def jumps(share: float) -> list[Caveat]:
     )
 
 
-def inaccurate(nodes: float, sampling: float) -> list[Caveat]:
+def inaccurate(nodes: float, sampling: float, remedy: bool = True) -> list[Caveat]:
     return when(
         nodes > ERROR_LIMIT,
         "quadrature",
-        f"The quadrature error is about {nodes:.1%}; ask for a tighter accuracy to reduce it.",
+        f"The quadrature error is about {nodes:.1%}"
+        + ("; ask for a tighter accuracy to reduce it." if remedy else "."),
     ) + when(
         sampling > SAMPLING_LIMIT,
         "sampling",
@@ -65,13 +66,14 @@ def inaccurate(nodes: float, sampling: float) -> list[Caveat]:
     )
 
 
-def dominant_mode(kurtosis: float) -> list[Caveat]:
+def dominant_mode(kurtosis: float, remedy: bool = True) -> list[Caveat]:
+    advice = " For a tied student on Gaussian tokens, modes=K keeps the K strongest modes apart."
     return when(
         kurtosis > KURTOSIS_LIMIT,
         "dominant_mode",
         f"The target has a dominant mode: its scores have an excess kurtosis of {kurtosis:.3g}, "
-        "where the theory takes them to be Gaussian, so expect gaps of a tenth or more. For a tied "
-        "student on Gaussian tokens, modes=K keeps the K strongest modes apart.",
+        "where the theory takes them to be Gaussian, so expect gaps of a tenth or more."
+        + advice * remedy,
     )
 
 

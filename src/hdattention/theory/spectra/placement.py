@@ -7,6 +7,7 @@ from hdattention.support.arrays import Array
 from hdattention.theory.spectra.convolution import Convolution
 
 _FINE = 8  # quantiles to each eigenvalue
+_MOST = 2048  # and in all
 
 
 def placed(target: Target, d: int, rng: np.random.Generator) -> Array:
@@ -29,7 +30,7 @@ def quantiles(target: Spectrum, d: int) -> Array:
     """d eigenvalues, largest first: the root mean square of each d-th of the law."""
     if isinstance(target, MarchenkoPastur):
         low, high = target.bulk
-        edges = low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, _FINE * d))) / 2
+        edges = low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, min(_FINE * d, _MOST)))) / 2
         shares = 1 - Convolution(target, 1e-7).cdf(edges)
         shares[0], shares[-1] = 0, target.rank
         values = (edges[1:] + edges[:-1]) / 2
