@@ -48,7 +48,8 @@ def check_the_chapter():
     assert line.select_one("div.live[data-kind=line] script").text == "move()"
     lead, numbered = line.select("figure.result")
     assert lead.find_next(class_="verdict") and not lead.find_previous(class_="cell")
-    assert lead.find("a", href=f"#{numbered['id']}") and numbered.select(".caption-number")
+    assert lead.find("a", href=f"#{numbered['id']}") and "A line." in lead.figcaption.text
+    assert [number.text.strip() for number in line.select(".caption-number")] == ["Fig. 1"]
     assert lead.img["alt"] == 'It rises: "fast".'
     for tag, address in ((lead.img, "src"), (lead.source, "srcset")):
         with Image.open(Path("_build/html/chapters", tag[address])) as picture:

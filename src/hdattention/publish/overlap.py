@@ -36,11 +36,15 @@ def running(
     free, busy, over = threading.Semaphore(slots), dict[str, Kernel](), threading.Event()
     threads = {name: os.environ.get(name, str(max(cores() // slots, 1))) for name in _THREADS}
 
+    def note() -> str:
+        return ", ".join(list(busy))
+
     def execute(kernel: Kernel) -> None:
         name = kernel.run.chapter.name
         try:
             with _sharing(sharers, name):
-                kernel.execute(advance=lambda: advance(note=", ".join(list(busy))))
+                advance(0, note())
+                kernel.execute(advance=lambda: advance(1, note()))
             if not over.is_set():
                 ended(kernel.run)
         finally:

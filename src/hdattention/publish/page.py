@@ -52,7 +52,7 @@ def chapter_page(run: Execution, repository: Repository | None, problems: list[s
                 text = f"::::{{admonition}} Result\n:class: dropdown\n\n{text}\n::::"
             cells.append(new_markdown_cell(text))
     lead = [
-        new_markdown_cell(figure_block(name, record, f"{{numref}}`{name}-{record['name']}`, below"))
+        new_markdown_cell(figure_block(name, record, f"see {{numref}}`{name}-{record['name']}`"))
         for record in run.records("figure")
         if record.get("lead")
     ]
@@ -70,15 +70,17 @@ def figure_block(chapter: str, record: dict[str, Any], origin: str = "") -> str:
     links = [f"{{download}}`{kind.upper()} <{stem}.{kind}>`" for kind in FORMATS]
     options = {"alt": json.dumps(record["alt"], ensure_ascii=False), "figclass": "result"}
     options["figwidth"] = f"{record['width']}px"
+    caption = record["caption"]
     if origin:
         links.append(origin)
+        caption = f"%\n\n{caption}"  # an empty comment in its place: Sphinx numbers every caption
     else:
         options["name"] = f"{chapter}-{record['name']}"
     head = "".join(f":{key}: {value}\n" for key, value in options.items())
     legend = " · ".join(links)
     if "live" in record:
         legend += "\n\n" + live_block(record["name"], record["live"])
-    return f":::{{figure}} {stem}.png\n{head}\n{record['caption']}\n\n{legend}\n:::"
+    return f":::{{figure}} {stem}.png\n{head}\n{caption}\n\n{legend}\n:::"
 
 
 def live_block(name: str, live: dict[str, Any]) -> str:
