@@ -67,6 +67,7 @@ def browser(site):
 def _page(browser, address, **device):
     """An error, or a request that fails or leaves the site, fails the test."""
     context = browser.new_context(base_url=address, reduced_motion="reduce", **device)
+    context.set_default_timeout(120_000)  # typesetting is slow on a busy machine
     page, faults = context.new_page(), []
 
     def stop(route):

@@ -83,6 +83,7 @@ def test_a_page_is_whole_on_a_phone_at_a_desk_and_on_paper(phone, page_name):
     look(
         {
             "cut off on paper": ("article :is(table, pre, img, svg, mjx-math)", OUTSIDE),
+            "taller than a sheet": ("article img", f"e.clientHeight > {PAPER['height']}"),
             "scrolls on paper": (
                 "article :is(pre, div.math > mjx-container, .pst-scrollable-table-container)",
                 SCROLLS,

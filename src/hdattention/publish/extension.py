@@ -10,7 +10,7 @@ from sphinx.application import Sphinx
 from sphinx.util.images import get_image_size
 from sphinx.writers.html5 import HTML5Translator
 
-PHONE = "(max-width: 560px)"
+PHONE = "screen and (max-width: 560px)"
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
