@@ -111,6 +111,7 @@ count = sum(model.layers * model.heads for model in models.values())
 report.glue(gpt=gpt_name, heads=count, p=gpt.p, d=gpt.d)
 
 # %% [markdown]
+# (real_transformers-null)=
 # ## A head and its null
 #
 # Biases aside, a real head scores a pair of tokens by $x^\top M y / \sqrt p$, where
@@ -420,6 +421,7 @@ report.glue(
 # Why do these heads look so little like the theory's? Two of its assumptions are far off: its
 # tokens are isotropic, and its heads are wide. The next sections put each to the test.
 #
+# (real_transformers-inputs)=
 # ## In the metric of the inputs
 #
 # If tokens vary equally in every direction, a singular value of $M$ measures its mode's effect on
@@ -564,6 +566,7 @@ report.glue(k=keep[0], cost_metric=new["mean"][tops[0]], cost_weights=old["mean"
 # {glue}`cost_weights:.2f` by the weights. So anisotropy explains the missing tail, and much of why
 # the spectrum was a poor guide. It does not turn the bulk into noise.
 #
+# (real_transformers-width)=
 # ## What a narrow head should show
 #
 # The paper's head is wide enough to have whatever rank training asks for. These heads have
@@ -689,6 +692,7 @@ report.glue(narrow_tail=many["tail"].iloc[-1], few_tail=few["tail"].iloc[-1])
 # rich task. They count against carrying the wide head's picture over, and not against the theory. We
 # chose these targets, so this shows that the explanation can work, and not that it is the cause.
 #
+# (real_transformers-tokens)=
 # ## Training on real tokens
 #
 # Can the theory cope with real tokens at all? We take the embedding table of {glue}`gpt`, centre it,

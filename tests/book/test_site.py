@@ -1,11 +1,13 @@
 """The built site's files, without a browser."""
 
 import functools
+import subprocess
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
+import yaml
 from bs4 import BeautifulSoup
 
 pytestmark = pytest.mark.site
@@ -43,3 +45,14 @@ def test_downloaded_notebooks_are_plain_and_name_no_local_path(site):
         prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
         assert [mark for mark in ("}`", ":::", "```{") if mark in prose] == [], path.name
         assert f"{Path.cwd()}/" not in path.read_text(encoding="utf-8")
+
+
+def test_the_workflow_publishes_only_if_the_real_transformers_were_run(site, tmp_path):
+    workflow = Path(__file__).parents[2] / ".github/workflows/pages.yml"
+    *_, guard, upload = yaml.safe_load(workflow.read_text())["jobs"]["build"]["steps"]
+    assert "upload-pages" in upload["uses"]
+    page = tmp_path / "_build/html/chapters/real_transformers.html"
+    page.parent.mkdir(parents=True)
+    for content, code in [((site / "chapters" / page.name).read_bytes(), 0), (b"Not run.", 1)]:
+        page.write_bytes(content)
+        assert subprocess.run(["bash", "-ec", guard["run"]], cwd=tmp_path).returncode == code

@@ -2,15 +2,12 @@ import hashlib
 import json
 import pickle
 import shutil
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import yaml
 from huggingface_hub import constants
 from safetensors.numpy import load_file, save_file
 
@@ -330,15 +327,3 @@ def test_a_hub_that_stays_busy_is_named_as_the_cause(hub, name):
     hub.refusals[name] = [(429, {})] * 20
     refusal("owner/model", r"too busy \(HTTP 429\)", pretrained.UnavailableError)
     assert 20 < sum(hub.waited) < 60
-
-
-def test_the_workflow_does_not_publish_a_book_without_this_chapter(tmp_path):
-    workflow = Path(__file__).parents[2] / ".github/workflows/pages.yml"
-    steps = yaml.safe_load(workflow.read_text())["jobs"]["build"]["steps"]
-    *_, guard, upload = steps
-    assert "upload-pages" in upload["uses"]
-    figures = tmp_path / "_build/html/chapters/figures/real_transformers"
-    figures.mkdir(parents=True)
-    assert subprocess.run(["bash", "-ec", guard["run"]], cwd=tmp_path).returncode == 1
-    (figures / "truncation.csv").touch()
-    assert subprocess.run(["bash", "-ec", guard["run"]], cwd=tmp_path).returncode == 0
