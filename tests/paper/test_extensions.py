@@ -25,7 +25,7 @@ def tokens_of(row):
     return hd.Tokens(row.inputs, covariance=variances / variances.mean())
 
 
-@pytest.mark.parametrize("index", range(13))
+@pytest.mark.parametrize("index", range(14))
 def test_a_separate_implementation(reference, index):
     row = reference("extension_values.csv").iloc[index]
     fields = [

@@ -16,7 +16,7 @@ from hdattention.model.problem import FIELDS, Problem
 from hdattention.support.errors import ConvergenceError, InputError, check_choice
 from hdattention.theory.continuation import Tracker, family
 from hdattention.theory.scope import check_accuracy, check_solvable
-from hdattention.theory.solution import RESULTS
+from hdattention.theory.solution import result_names
 from hdattention.theory.tuning import SEARCHES
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def trace(
             found = {best: getattr(solution.problem, best)} if best else {}
             rows.append(solution.row() | found | {"error": None})
         except ConvergenceError as error:
-            rows.append(dict.fromkeys(RESULTS) | {"error": str(error)})
+            rows.append(dict.fromkeys(result_names(problem)) | {"error": str(error)})
     return rows
 
 

@@ -76,6 +76,10 @@ def searchable(problem: Problem, best: str | None) -> Problem:
     """`problem` with a fixed value in the field that is searched, which plays no part."""
     if best == "width" and check_problem(problem).model == "direct":
         raise InputError("model must be tied or untied to have a best width, not 'direct'")
+    if best == "width" and problem.several_heads:
+        raise InputError(
+            "a best width is for one head; the theory of several takes them to be wide"
+        )
     return check_problem(problem).replace(**{best: 1.0}) if best else problem
 
 

@@ -8,6 +8,7 @@ SAMPLING_LIMIT = 0.03
 KURTOSIS_LIMIT = 1.0
 NARROW_FIT_LIMIT = 0.8
 OVERCORRECTION_LIMIT = 0.5
+CURVATURE_LIMIT = 0.02
 
 
 class Caveat(str):
@@ -73,7 +74,8 @@ def dominant_mode(kurtosis: float, remedy: bool = True) -> list[Caveat]:
         "dominant_mode",
         f"The target has a dominant mode: its scores have an excess kurtosis of {kurtosis:.3g}, "
         "where the theory takes them to be Gaussian, so expect gaps of a tenth or more."
-        + advice * remedy,
+        + advice
+        * remedy,
     )
 
 
@@ -93,6 +95,30 @@ def narrow_fit(fitted: float) -> list[Caveat]:
         f"This narrow student fits {fitted:.0%} of the revealed scores with all of its columns. So "
         "near its interpolation peak the theory overstates the error.",
     )
+
+
+def heads(problem: Problem, curvature: float | None, rank: float) -> list[Caveat]:
+    """`curvature` is the least eigenvalue of Σ̂ over its largest, and `rank` the highest head's."""
+    return [
+        *when(
+            curvature is not None and curvature < CURVATURE_LIMIT,
+            "curvature",
+            f"The least eigenvalue of Σ̂ is only {curvature or 0:.2%} of its largest, so the heads "
+            "are barely held apart, and training may not find this solution.",
+        ),
+        *when(
+            problem.target_heads == 1 and rank > 0,
+            "curvature",
+            "The heads share one target and are taken to be equal. Σ̂ is close to zero for their "
+            "differences, so training may split them.",
+        ),
+        *when(
+            rank > problem.width,
+            "width",
+            f"A head has the rank {rank:.3g}, above the width, and the theory of several heads is "
+            "for students that are wide enough.",
+        ),
+    ]
 
 
 def tokens(problem: Problem, uneven_diagonal: float) -> list[Caveat]:

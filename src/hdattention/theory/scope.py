@@ -8,6 +8,7 @@ from hdattention.model.problem import Problem, check_problem
 from hdattention.model.targets import Matrix
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.errors import InputError, check_integer, check_number
+from hdattention.theory.priors import heads
 from hdattention.theory.priors.base import Prior
 from hdattention.theory.priors.direct import Direct
 from hdattention.theory.priors.modes import Modes
@@ -56,6 +57,7 @@ THEORIES = (
     _theory("tied", Lengths, "length", "loss", "own loss", "mask", "seq2seq"),
     _theory("tied", Covariance, "covariance", "length", "loss", "own loss", "mask"),
     _theory("tied", Modes, "modes", "loss", "own loss", "mask", "seq2seq"),
+    _theory("tied", heads.Heads, "heads", "mask", "seq2seq"),
     _theory("direct", Direct, "loss", "mask", "seq2seq", "ridgeless"),
     _theory("direct", Direct, "own loss", "mask"),
     _theory("untied", Untied, "loss", "own loss", "mask", "seq2seq"),
@@ -117,6 +119,10 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
         check_integer("tokens, for an untied student,", problem.tokens, 2, MAX_TOKENS // 2)
         if isinstance(target, Matrix) and not target.semidefinite:
             check_integer("the side of a Matrix, for an untied student,", target.d, 2, 2 * MAX_SIDE)
+    if problem.several_heads:
+        for name in ("heads", "target_heads"):
+            check_integer(f"{name}, for the theory,", getattr(problem, name), 1, heads.MAX_HEADS)
+        check_integer("tokens, for several heads,", problem.tokens, 2, heads.MAX_TOKENS)
     if modes:
         if not isinstance(target, Discrete):
             raise InputError(f"modes needs a target with a list of eigenvalues, not {target}")

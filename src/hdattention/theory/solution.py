@@ -16,6 +16,10 @@ class Solution:
     A field that does not apply is None: an untied student has no single η, δ or ε. If the tokens
     have a covariance C, then S stands for C^½ S C^½ throughout.
 
+    With several heads, `m` is (heads, target_heads) and `q` is (heads, heads), matched as in a
+    `Run`: head h learns target h, and heads or targets left over are shared evenly. `mse`, `sigma`
+    and `rank` are means over heads.
+
     Attributes:
         problem: the problem that was solved.
         modes: how many of the target's strongest modes were kept non-Gaussian.
@@ -44,6 +48,10 @@ class Solution:
             narrow, whose spectrum then has the gap η·(cut − ε).
         sampling_error: the change on another sample of the random matrices, for the theories
             that draw some; otherwise 0.
+        own_overlap: with several heads, the mean of `m` over the matched pairs; otherwise None.
+        cross_overlap: its mean over all other pairs.
+        curvature: with several heads, the least eigenvalue of the matrix Σ̂ over its largest. The
+            solution ends where this reaches 0.
     """
 
     problem: Problem
@@ -67,12 +75,15 @@ class Solution:
     caveats: tuple[Caveat, ...]
     cut: float | None = None
     sampling_error: float
+    own_overlap: float | None = None
+    cross_overlap: float | None = None
+    curvature: float | None = None
     # The nodes that were used, and whatever else the learned spectrum needs.
     _arrays: dict[str, Array] = field(repr=False, compare=False)
 
     def row(self) -> dict[str, Any]:
         """The results as plain values. The caveats are one string, and their kinds another."""
-        return {name: getattr(self, name) for name in _FIELDS} | columns(self.caveats)
+        return {name: getattr(self, name) for name in _fields(self.problem)} | columns(self.caveats)
 
     def record(self) -> dict[str, Any]:
         """A row from which `restore` makes the solution again."""
@@ -83,9 +94,18 @@ class Solution:
     def restore(cls, problem: Problem, modes: int, record: dict[str, Any]) -> "Solution":
         hidden = {name[1:]: value for name, value in record.items() if name.startswith("_")}
         caveats = tuple(Caveat(*pair) for pair in hidden.pop("caveats"))
-        results = {name: record[name] for name in _FIELDS} | {"caveats": caveats}
+        results = {name: record[name] for name in _fields(problem)} | {"caveats": caveats}
         return cls(problem=problem, modes=modes, _arrays=hidden, **results)
 
 
 _FIELDS = tuple(item.name for item in dataclasses.fields(Solution))[2:-1]
-RESULTS = (*_FIELDS, "caveat_kinds")
+
+
+def _fields(problem: Problem) -> tuple[str, ...]:
+    """The last three are columns only where there are several heads."""
+    return _FIELDS if problem.several_heads else _FIELDS[:-3]
+
+
+def result_names(problem: Problem) -> tuple[str, ...]:
+    """The names in the `row` of its solution."""
+    return (*_fields(problem), "caveat_kinds")

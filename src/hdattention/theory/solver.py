@@ -23,6 +23,8 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
     """Solve a problem that has been checked, starting from what `tracker` has seen."""
     try:
         prior = tracker.prior(problem)
+        if not prior.follows:
+            tracker.forget()
         # With nothing to learn and no noise to fit, Ŝ = 0 fits exactly whatever λ is.
         empty = problem.target.second_moment == problem.noise == 0
         exact = prior.exact_fit() if problem.weight_decay == 0 or empty else None
@@ -41,7 +43,7 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
     except (ConvergenceError, OutOfBudget) as error:
         raise ConvergenceError(
             f"state evolution did not converge at alpha = {problem.alpha:g}, "
-            f"weight_decay = {problem.weight_decay:g}: {error}"
+            f"weight_decay = {problem.weight_decay:g}: {error}{tracker.prior(problem).failure}"
         ) from None
     return solution
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array, real_array
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, check_integer
 from hdattention.theory.solution import Solution
 from hdattention.theory.spectra.convolution import Atoms, Convolution
 
@@ -27,7 +28,7 @@ class LearnedSpectrum:
 
     The singular values of W/(pd)^¼ are √y. The direct model has no atom, and y can be negative. A
     narrow student has a gap above its atom. For an untied one y are the singular values of Ŝ, and
-    the law is smoothed from one sampled matrix.
+    the law is smoothed from one sampled matrix, as it is for several heads.
     """
 
     def __init__(self, solution: Solution) -> None:
@@ -179,8 +180,14 @@ class SampledSpectrum(LearnedSpectrum):
         return np.where(y < 0, 0.0, below)
 
 
-def learned_spectrum(solution: Solution) -> LearnedSpectrum:
-    """The predicted spectrum of Ŝ at a solution."""
+def learned_spectrum(solution: Solution, head: int | None = None) -> LearnedSpectrum:
+    """The predicted spectrum of Ŝ: that of one `head`, counted from 0, or of all of them pooled."""
     if not isinstance(solution, Solution):
         raise InputError(f"this takes the result of solve, not a {type(solution).__name__}")
+    if head is not None:
+        head = check_integer("head", head, 0, solution.problem.heads - 1)
+        if solution.problem.several_heads:
+            values = solution._arrays["sample"][head]
+            rank = np.count_nonzero(values) / len(values)
+            solution = replace(solution, rank=rank, _arrays={"sample": values})
     return (SampledSpectrum if "sample" in solution._arrays else LearnedSpectrum)(solution)

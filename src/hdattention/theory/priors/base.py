@@ -53,6 +53,8 @@ class Prior:
 
     symmetric: ClassVar[bool] = True
     tolerance: ClassVar[float] = 1e-6  # on the residual
+    follows: ClassVar[bool] = True  # whether to start from the solution of a neighbouring problem
+    failure: ClassVar[str] = ""  # what to add to the message if there is no solution
 
     def __init__(self, problem: Problem, modes: int = 0, twin: bool = False) -> None:
         self.problem, self.modes, self.twin = problem, modes, twin

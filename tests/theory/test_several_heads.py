@@ -1,0 +1,135 @@
+"""The theory of several heads, against finite differences, one head, and training."""
+
+import numpy as np
+import pytest
+
+import hdattention as hd
+from hdattention.model.losses import Square
+from hdattention.theory import caveats
+from hdattention.theory.channel.heads import MeanOfHeads
+from hdattention.theory.channel.patterns import patterns
+from hdattention.theory.priors import heads
+from hdattention.theory.scope import prior_for
+
+ONE = hd.Problem(hd.MarchenkoPastur(0.25), alpha=1, weight_decay=0.005, noise=0.1)
+TWO = ONE.replace(heads=2, target_heads=2)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_and_rough():
+    """Small matrices and the first level of nodes: the reference row tests the full size."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(heads, "SIDE", 40)
+        patch.setattr("hdattention.theory.accuracy.last_level", lambda prior, accuracy: 1)
+        yield
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.mark.parametrize(("tokens", "causal", "count"), [(2, False, 2), (3, True, 3)])
+def test_the_readout_has_the_derivatives_of_its_value(tokens, causal, count):
+    rng, loss = np.random.default_rng(0), Square(causal)
+    mixing = np.eye(count) + 0.3 * rng.standard_normal((count, count))
+    readout = MeanOfHeads(loss, 1.3, patterns(loss, tokens, True)[0], mixing)
+    h, exact, step = rng.standard_normal((3, readout.size, 5))
+    labels = readout.labels(exact)
+    value, gradient, hessian = readout.derivatives(h, labels, 5)
+    up, down = (readout.derivatives(h + e * step, labels, 5) for e in (1e-5, -1e-5))
+    assert value == pytest.approx(readout.value(h, labels))
+    assert (up[0] - down[0]) / 2e-5 == pytest.approx((gradient * step).sum(axis=0), abs=1e-7)
+    assert (up[1] - down[1]) / 2e-5 == pytest.approx((hessian * step).sum(axis=1), abs=1e-7)
+
+
+def test_the_prior_meets_the_conditions_for_a_minimum():
+    prior = prior_for(TWO)
+    learned = prior.learned(np.array([-3, 0.3, -1, 0.4, -1.2, 0.1]))
+    slack = np.tensordot(learned.hats.sigma_hat, learned.S, 1) - prior._field(learned.hats)
+    assert np.linalg.eigvalsh(slack).min() > -1e-4
+    assert np.abs(slack @ learned.S).max() < 1e-3
+    assert prior.unknowns(learned) == pytest.approx([-3, 0.3, -1, 0.4, -1.2, 0.1])
+
+
+def test_equal_heads_on_one_target_are_one_head_with_all_their_weight_decay():
+    several, one = hd.solve(ONE.replace(heads=3)), hd.solve(ONE.replace(weight_decay=0.015))
+    assert several.m == pytest.approx(np.full((3, 1), one.m), rel=0.01)
+    assert several.q == pytest.approx(np.full((3, 3), one.q), rel=0.01)
+    for name in ("test_error", "train_loss", "sigma"):
+        assert getattr(several, name) == pytest.approx(getattr(one, name), rel=0.04), name
+    assert "curvature" in [caveat.kind for caveat in several.caveats]
+    assert one.own_overlap is None
+    assert "own_overlap" not in one.row()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_training_agrees(count, store):
+    problem = TWO.replace(heads=count)
+    solution = hd.solve(problem, store=store)
+    runs = hd.sweep(problem, d=48, seeds=3, start="target", workers=1)
+    assert solution.m.shape == (count, 2)
+    assert solution.residual <= 1e-4
+    assert 0 < solution.sampling_error < 0.15
+    assert runs["test_error"].mean() == pytest.approx(solution.test_error, rel=0.2)  # d is small
+    assert np.mean(list(runs["m"])) == pytest.approx(solution.m.mean(), rel=0.1)
+
+
+def test_the_store_and_the_spectrum(store):
+    hd.solve(TWO, store=store)
+    solution = hd.solve(TWO, store=store)
+    assert solution.row()["own_overlap"] == pytest.approx(solution.m[1, 1])
+    assert solution.row()["cross_overlap"] == pytest.approx(solution.m[0, 1])
+    y = np.linspace(0, 6, 2000)
+    for head in (None, 1):
+        second_moment = np.trapezoid(y**2 * hd.learned_spectrum(solution, head).pdf(y), y)
+        assert second_moment == pytest.approx(solution.q[1, 1], rel=0.2)
+    with pytest.raises(hd.InputError, match="head must be"):
+        hd.learned_spectrum(solution, 2)
+    with pytest.raises(hd.InputError, match="one head"):
+        hd.decompose(solution)
+
+
+def test_enough_weight_decay_leaves_every_head_at_zero():
+    table = hd.learning_curve(TWO, weight_decay=[3.0])
+    assert table.loc[0, ["rank", "own_overlap", "cross_overlap"]].tolist() == [0, 0, 0]
+
+
+def test_heads_that_merge_are_no_quiet_result(monkeypatch):
+    monkeypatch.setattr(heads, "_WORK", 10 * heads._WORK)  # give up sooner
+    with pytest.raises(hd.ConvergenceError, match="positive definite"):
+        hd.solve(TWO.replace(weight_decay=0.15))
+
+
+def test_a_curve_does_not_stay_with_unspecialised_heads():
+    table = hd.learning_curve(TWO, alpha=[0.1, 0.3], workers=1)
+    lead = table["own_overlap"] - table["cross_overlap"]
+    assert 0 <= lead[0] < 0.1
+    assert lead[1] == pytest.approx(np.diff(hd.solve(TWO.replace(alpha=0.3)).m[1])[0], abs=0.01)
+    assert lead[1] > 0.3
+
+
+def test_flat_curvature_and_narrow_heads_are_caveats():
+    assert not caveats.heads(TWO, 0.05, 0.5)
+    found = caveats.heads(TWO.replace(width=0.4), 0.01, 0.5)
+    assert [caveat.kind for caveat in found] == ["curvature", "width"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: hd.solve(TWO.replace(heads=4)),
+        lambda: hd.solve(TWO.replace(tokens=4)),
+        lambda: hd.solve(TWO.replace(model="untied")),
+        lambda: hd.solve(TWO.replace(weight_decay=0)),
+        lambda: hd.solve(TWO.replace(inputs="sphere")),
+        lambda: hd.solve(TWO.replace(target=hd.PowerLaw(1, 20)), modes=1),
+        lambda: hd.best_width(TWO),
+        lambda: hd.thresholds(TWO),
+        lambda: hd.bayes_optimal(TWO),
+        lambda: hd.state_evolution(TWO),
+    ],
+)
+def test_what_does_not_apply_is_refused(call):
+    with pytest.raises(hd.InputError, match="head"):
+        call()
