@@ -15,6 +15,7 @@ parts:
   - caption: Beyond the paper
     chapters:
       - file: chapters/limits_of_the_theory
+      - file: chapters/losses_and_masks
       - file: chapters/real_transformers
   - caption: Use it
     chapters:
