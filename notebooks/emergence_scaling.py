@@ -3,7 +3,7 @@
 #
 # For a target whose eigenvalues fall as a power law, the paper claims that training recovers the modes
 # one at a time, and that these small steps add up to power-law learning curves. Training shows the
-# first, and the solver confirms most of the exponents; those of an interpolating student are lost in
+# first, closely once the strongest modes get a correction, and the solver confirms most of the exponents; those of an interpolating student are lost in
 # crossovers even at a million dimensions.
 
 # %% tags=["parameters"]
@@ -50,6 +50,15 @@ exponents = {
     "worst": 0.15,
     "fmt": ".3f",
 }
+
+paths = [  # regime, d, λ or λ/√α, whether it is λ/√α, range of α
+    ("emerging", large_d, 0.0, False, (1 / large_d, 0.1)),
+    ("overfitting", large_d, 0.0, False, (1 / large_d, 0.1)),
+    ("classical", large_d, 0.01, False, (1, 1e5)),
+    ("thresholded", large_d, 1e3, False, (1, 1e6)),
+    ("shrunk", 10, 1e6, False, (1e6, 1e12)),
+    ("thresholded", large_d, decay_scale, True, (1 / large_d, 1e4)),
+]
 
 
 def decades(low, high):
@@ -168,7 +177,7 @@ report.figure(
     fig,
     caption=f"""The {modes} largest eigenvalues (a, c) and their eigenvectors' overlaps with the target's
     (b, d), at two weight decays. Dotted lines are the predicted onsets. In (d) a predicted overlap jumps, because the
-    direction is already partly known when the cut lets it through. Training rounds the jump, and starts earlier. $\\gamma = {gamma}$, $d = {d}$,
+    direction is already partly known when the cut lets it through. Training rounds the jump, and starts earlier. Lines are the paper's theory. $\\gamma = {gamma}$, $d = {d}$,
     {seeds} seeds.""",
     alt="""Curves of eigenvalue against samples that leave zero one after another, and overlaps that rise to
     one in the same order, with points from training near them.""",
@@ -240,7 +249,8 @@ for alpha in shown:
     for draw, table in [(plotting.runs, points), (draw_theory, outliers)]:
         if len(table):
             draw(ax, table.assign(n=round(alpha * d**2)), "mode", "eigenvalue", **look)
-    counts.append((count, len(outliers), solution.rank * d))
+    corrected = hd.solve(problem, modes=modes_apart, store=store)
+    counts.append((count, len(outliers), solution.rank * d, corrected.rank * d))
 last = min(3 * max(np.max(counts), 1), d)
 ax.plot(
     index[: round(last)],
@@ -250,7 +260,9 @@ ax.plot(
 )
 ax.set(xscale="log", yscale="log", xlabel="index $i$")
 plotting.legend(ax, loc="upper right")
-kept, separate, ranks = (", ".join(f"{k:.0f}" for k in each) for each in np.transpose(counts))
+kept, separate, ranks, better = (
+    ", ".join(f"{k:.0f}" for k in each) for each in np.transpose(counts)
+)
 report.figure(
     "heavy_tail",
     fig,
@@ -261,12 +273,12 @@ report.figure(
     alt="""Eigenvalue against index on logarithmic axes. The target is a straight line. Three learned
     spectra follow it and then drop, each further along than the last, and each a little later than its line.""",
 )
-report.glue(predicted_ranks=ranks)
+report.glue(predicted_ranks=ranks, corrected_ranks=better)
 
 # %% [markdown]
-# Training keeps more directions than there are outliers, and so does the theory. At this weight decay the
-# cut lies just inside the noise bulk, whose tip survives as a few small eigenvalues that belong to no mode. With
-# them the predicted ranks are {glue}`predicted_ranks`.
+# Training keeps more directions than the paper's theory has outliers. A few are the tip of the noise bulk, which
+# the cut just spares: with them the predicted ranks are {glue}`predicted_ranks`. Most of the rest are owed to the
+# dominant mode, since the {ref}`theory corrected for it <emergence_scaling-strong>` predicts {glue}`corrected_ranks`.
 #
 # (emergence_scaling-steps)=
 # ## From steps to a power law
@@ -471,14 +483,6 @@ report.figure(
 # boundary of their regime.**
 
 # %% tags=["hide-input"]
-paths = [  # regime, d, λ or λ/√α, whether it is λ/√α, range of α
-    ("emerging", large_d, 0.0, False, (1 / large_d, 0.1)),
-    ("overfitting", large_d, 0.0, False, (1 / large_d, 0.1)),
-    ("classical", large_d, 0.01, False, (1, 1e5)),
-    ("thresholded", large_d, 1e3, False, (1, 1e6)),
-    ("shrunk", 10, 1e6, False, (1e6, 1e12)),
-    ("thresholded", large_d, decay_scale, True, (1 / large_d, 1e4)),
-]
 curves, fits = [], []
 for name, size, decay, scaled, ends in paths:
     along = decades(*ends)
@@ -709,7 +713,7 @@ report.check(
     at_most=0.03,
     worst=0.1,
     fmt=".1%",
-    expect="in part",
+    expect="fails",
 )
 report.glue(mse_gap=medians[0].iloc[-1], d=d)
 
@@ -841,9 +845,139 @@ for K, theory, expected in [
     )
 
 # %% [markdown]
+# The correction is an approximation too. It gives every sample the same response $\Sigma$, though a sample that lies
+# along a strong mode is more easily fitted than the others. That matters when the student is close to fitting all
+# its labels, and there it *overcorrects*: it predicts too large an error, and `solve` attaches a caveat.
+# Here is a target with five equal modes and little noise, at a small weight decay.
+
+# %% tags=["hide-input"]
+side = max(d // 2, 10)
+flat = hd.Problem(
+    hd.Eigenvalues(np.pad(np.full(5, (side / 5) ** 0.5), (0, side - 5))), 1, 0.02, 0.05
+)
+points = np.array([4, 6, 10, 15, 30]) / side
+runs = hd.sweep(flat, seeds=2 * seeds, alpha=points, store=store)
+both = hd.learning_curve(flat, modes=[0, 5], alpha=points, store=store)
+paper, corrected = (compare(runs, part, "alpha") for _, part in both.groupby("modes"))
+columns = {
+    "$n/d$": (points * side).round().astype(int),
+    "paper's": paper["gap"],
+    "modes apart": corrected["gap"],
+    "standard error": corrected["sem"] / corrected["theory"],
+    "caveat": corrected["caveat_kinds"].str.contains("overcorrection"),
+}
+report.table(
+    pd.DataFrame(columns),
+    f"""Training's test error over each prediction, less one: a negative gap is an overcorrection.
+    $\\lambda = {flat.weight_decay}$, $\\Delta = {flat.noise}$, $d = {side}$, {2 * seeds} seeds.""",
+    formats={"paper's": "+.1%", "modes apart": "+.1%", "standard error": ".1%"},
+)
+
+# %% [markdown]
+# {doc}`factorization_bias` tries the correction on {ref}`its own low-rank target <factorization_bias-apart>`.
+#
+# (emergence_scaling-constants)=
+# ## Does the correction change an exponent?
+#
+# The first mode dominates at every $d$, so the correction does not fade as $d$ grows. We solve both theories
+# at each decade of the paths with $\lambda > 0$ above, and fit their *ratio* in the same windows. Where only a
+# constant has changed, the ratio has no slope.
+
+# %% tags=["hide-input"]
+quantities = {"delta": r"$\delta$", "epsilon": r"$\varepsilon$", "weight_error": "$E_w$"}
+rows = []
+for name, size, decay, scaled, (low, high) in (path for path in paths if path[2] > 0):
+    along = np.geomspace(low, high, round(np.log10(high / low)) + 1)
+    paper, corrected = (curves_along(size, decay, scaled, along, modes=K) for K in (0, modes_apart))
+    ratios = paper.assign(**corrected[[*quantities]] / paper[[*quantities]])
+    where = [
+        scaling.regime(r.n, size, r.weight_decay, r.gamma, scaled_decay=scaled)
+        for r in paper.itertuples()
+    ]
+    for g, window in ratios[[w.name == name and w.margin >= 1 - 1e-6 for w in where]].groupby(
+        "gamma"
+    ):
+        row = {
+            "regime": name,
+            "held fixed": r"$\lambda/\sqrt\alpha$" if scaled else r"$\lambda$",
+            r"$\gamma$": g,
+        }
+        rows.append(
+            row
+            | {
+                symbol: scaling.fit_slope(window["n"], window[y]).exponent
+                for y, symbol in quantities.items()
+            }
+        )
+shifts = pd.DataFrame(rows)
+plenty = hd.solve(hd.Problem(target, 1e8, 1, noise), modes=modes_apart, store=store)
+gains = hd.learned_spectrum(plenty).modes.eval("eigenvalue / strength")
+
+fig, axes = plotting.panels(2)
+for ax, y, title in zip(
+    axes,
+    ["epsilon", "weight_error"],
+    [r"(a) the cut $\varepsilon$", "(b) the weight error $E_w$"],
+    strict=True,
+):
+    ax.set(title=title, ylabel="corrected / paper's", xscale="log")
+    draw_theory(
+        ax,
+        ratios.assign(caveats=corrected["caveats"], caveat_kinds=corrected["caveat_kinds"]),
+        "n",
+        y,
+        by="gamma",
+    )
+    plotting.threshold(ax, 1, "_no change", horizontal=True)
+axes[1].set_yscale("log")
+plotting.legend(fig)
+report.figure(
+    "correction",
+    fig,
+    caption=f"""What keeping {modes_apart} modes apart changes, along $\\lambda = {decay_scale}\\sqrt\\alpha$ at
+    $d$ = {large_d:,}. Once a few modes have emerged, the cut (a) differs by a constant factor. So does the weight error (b), until it
+    nears the floor of the corrected solver.""",
+    alt="""Two ratios against samples, for three exponents. The first settles on constants near one. The second stays
+    near one for several decades and then rises, soonest for the steepest target.""",
+)
+report.table(
+    shifts,
+    "The corrected theory's exponent against $n$, less the paper's.",
+    formats=dict.fromkeys(quantities.values(), "+.3f"),
+    markup=True,
+)
+change = exponents | {"what": "change in the exponent"}
+report.check(
+    "Keeping the strong modes apart leaves the exponents of the blur and of the cut as they are.",
+    shifts[[r"$\delta$", r"$\varepsilon$"]].abs(),
+    **change,
+)
+report.check(
+    "With the strong modes kept apart, the exponents of the weight error can still be read off the solver's curves.",
+    shifts["$E_w$"].abs(),
+    expect="fails",
+    **change,
+)
+report.glue(
+    gain_spread=(gains[:modes_apart] / plenty.eta - 1).abs().max(),
+    nodes_error=plenty.quadrature_error,
+    floor=f"{plenty.weight_error:.0e}",
+)
+
+# %% [markdown]
+# The blur and the cut keep their exponents, as they must. With many samples each pulls with a force whose law no
+# longer changes, Gaussian or not, and that is all that {eq}`emergence_scaling-scales` assumed. So the onsets, the
+# number of modes learned and every term of {eq}`emergence_scaling-sum` change *only in their constants*.
+#
+# The weight error gains one new term. With unlimited data the corrected equations scale each strong mode by a
+# factor of its own, up to {glue}`gain_spread:.1%` from $\eta$, and $E_w$ counts that as error. So it stops at a floor of
+# {glue}`floor`, which bends every curve that comes near it. Regime F lies mostly below it. We do not trust the floor's
+# height: those differences are no larger than the quadrature error, {glue}`nodes_error:.1%`, and the true floor may be
+# far lower.
+#
 # ## A staircase in time
 #
-# The theory describes the end of training and says nothing about the way there. So this section is an
+# The paper's theory describes the end of training and says nothing about the way there. So this section is an
 # *observation*, not a prediction. We fix the data, start plain gradient descent from very small weights,
 # and record it.
 
@@ -918,8 +1052,8 @@ report.check(
 #
 # ## Where it stops holding
 #
-# - **The scores are not Gaussian**, at any $d$, so the solver's constants are off. We have no sign that its
-#   exponents are, but no proof either.
+# - **The scores are not Gaussian**, at any $d$, so the paper's constants are off. The correction that mends them
+#   does not reach $\lambda \to 0$, so regimes B and C have the paper's equations only.
 # - **The exponents are the solver's.** At $d$ = {glue}`d` there is no room for decades inside a regime, so
 #   training cannot test them directly.
 # - **They are exponents of $E_w$.** The excess test error follows $E_w$ only where $\eta \to \eta^*$. An

@@ -293,6 +293,61 @@ report.table(
 )
 
 # %% [markdown]
+# (factorization_bias-apart)=
+# So few eigenvalues also make the scores less than Gaussian. {ref}`emergence_scaling-strong` corrects the
+# theory for that, and we can try it here: give the theory each run's own target, and keep its modes apart.
+
+# %% tags=["hide-input"]
+tied = runs.query("model == 'tied'")
+own = [
+    problem.replace(
+        target=hd.Eigenvalues(np.linalg.eigvalsh(run.target_matrix)),
+        alpha=run.alpha,
+        weight_decay=run.weight_decay,
+    )
+    for run in tied.itertuples()
+]
+corrected = hd.learning_curve(own, modes=min(modes, 10), store=store)
+
+each = pd.DataFrame({"alpha": tied["alpha"].to_numpy()})
+for name, table in {"plain": hd.learning_curve(own, store=store), "apart": corrected}.items():
+    each[name] = tied["test_error"].to_numpy() / table["test_error"] - 1
+each["warned"] = corrected["caveat_kinds"].fillna("").str.contains("overcorrection")
+plain, apart = (summarize(each, "alpha", name).set_index("alpha") for name in ("plain", "apart"))
+warned = each.groupby("alpha")["warned"].any()
+columns = {
+    "Gaussian scores": plain["mean"],
+    "modes apart": apart["mean"],
+    "standard error": apart["sem"],
+    "caveat": warned,
+}
+report.table(
+    pd.DataFrame(columns).rename_axis(r"$\alpha$").reset_index(),
+    f"""The tied student's test error over the prediction for its own target, less one, over {seeds} seeds.
+    *Caveat* says whether `solve` warns that it may overcorrect.""",
+    formats={"Gaussian scores": "+.1%", "modes apart": "+.1%", "standard error": ".1%"},
+)
+report.check(
+    "With a low-rank target's modes kept apart, the theory predicts the tied student's error at every sample size.",
+    apart["mean"].abs(),
+    what="gap from theory, at each $\\alpha$",
+    at_most=0.05,
+    worst=0.15,
+    fmt=".1%",
+    expect="fails",
+)
+report.glue(
+    plain_gap=plain["mean"][~warned].abs().max(skipna=False),
+    apart_gap=apart["mean"][~warned].abs().max(skipna=False),
+    few_gap=apart["mean"].abs().max(skipna=False),
+)
+
+# %% [markdown]
+# Where there is no caveat the correction removes the gap: the largest falls from {glue}`plain_gap:.1%` to
+# {glue}`apart_gap:.1%`. With fewer samples the student fits most of its labels, and the correction is unreliable. It
+# first overshoots a little, and then, with only a few samples for each dimension, leaves up to {glue}`few_gap:.0%`
+# unexplained.
+#
 # ## What each student learned
 #
 # The reason can be seen in the eigenvalues.
