@@ -97,6 +97,17 @@ def test_the_narrow_theory_meets_the_wide_one_at_its_rank():
     assert results(narrow) == pytest.approx(results(wide), rel=2e-3)
 
 
+@pytest.mark.parametrize(
+    ("width", "alpha", "warned"),
+    # Training at d = 100 is 15% and 14% below the first two, and within 2% of the others.
+    [(0.05, 0.06, True), (0.1, 0.1, True), (0.1, 0.03, False), (0.1, 0.3, False)],
+)
+def test_a_narrow_student_warns_on_its_peak_even_without_jumps(width, alpha, warned):
+    changes = {"width": width, "alpha": alpha, "weight_decay": 0.01 / width**0.5}
+    solution = hd.solve(BASE.replace(loss="cross_entropy", **changes))
+    assert kinds(solution) == ["width"] * warned
+
+
 def test_thresholds_know_the_width():
     clean = BASE.replace(noise=0, weight_decay=0)
     limits = {width: hd.thresholds(clean.replace(width=width)) for width in (0.1, 0.5, 0.55, 1)}

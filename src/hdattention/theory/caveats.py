@@ -6,7 +6,7 @@ JUMP_LIMIT = 0.01
 ERROR_LIMIT = 0.01
 SAMPLING_LIMIT = 0.03
 KURTOSIS_LIMIT = 1.0
-NARROW_FIT_LIMIT = 0.8
+CROWDING_LIMIT = 0.25
 OVERCORRECTION_LIMIT = 0.5
 CURVATURE_LIMIT = 0.02
 
@@ -88,12 +88,19 @@ def overcorrection(fitted: float) -> list[Caveat]:
     )
 
 
-def narrow_fit(fitted: float) -> list[Caveat]:
+def crowded_cut(gap: float, density: float, revealed: float) -> list[Caveat]:
+    """For a narrow student: its spectrum's gap, the density just above that, and ᾱ.
+
+    Eigenvalues that swap across the cut make the replicon diverge as a logarithm. Under the linear
+    loss its coefficient is the crowding, (gap · density)²/ᾱ. The limit is set from training runs.
+    """
+    crowding = (gap * density) ** 2 / revealed
     return when(
-        fitted > NARROW_FIT_LIMIT,
+        crowding > CROWDING_LIMIT,
         "width",
-        f"This narrow student fits {fitted:.0%} of the revealed scores with all of its columns. So "
-        "near its interpolation peak the theory overstates the error.",
+        f"The crowding at this narrow student's cut is {crowding:.2f}, above {CROWDING_LIMIT}: "
+        "many directions compete for its last columns, and the theory tends to overstate the "
+        "error.",
     )
 
 

@@ -6,10 +6,11 @@ A narrow one keeps only the top share κ of the eigenvalues, so its spectrum has
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from scipy.special import expit, logit
 
 from hdattention.support.arrays import Array
-from hdattention.theory.caveats import Caveat, narrow_fit
+from hdattention.theory.caveats import Caveat, crowded_cut
 from hdattention.theory.priors import ridgeless
 from hdattention.theory.priors.spectral import NONE, Spectral, SpectralMap
 from hdattention.theory.spectra.convolution import Convolution
@@ -48,7 +49,12 @@ class TiedMap(SpectralMap):
         return self.stats.K / (2 * problem.alpha * problem.constraints)
 
     def caveats(self) -> list[Caveat]:
-        return super().caveats() + (narrow_fit(self.fitted) if self.narrow else [])
+        if not self.narrow:
+            return super().caveats()
+        problem, cut = self.prior.problem, self.stats.cut
+        density = float(self.law.pdf(np.array([cut]))[0])
+        revealed = problem.alpha * problem.constraints
+        return super().caveats() + crowded_cut(cut - self.epsilon, density, revealed)
 
 
 class Thresholding(Spectral):

@@ -15,13 +15,14 @@ import numpy as np
 from hdattention.model.targets import Matrix
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.caveats import Caveat, narrow_fit
+from hdattention.theory.caveats import Caveat, crowded_cut
 from hdattention.theory.channel.averages import Conjugates, Labels, Scores
 from hdattention.theory.priors.base import Learned, Prior
 from hdattention.theory.spectra.placement import placed
 
 SIDE = 120
 MAX_SIDE = 256
+_EDGE = 8  # singular values that give the density at a narrow student's cut
 _STEPS = 400
 _WORK = 15_000  # of one step, in the budget's units
 _PRECISION = 3e-7
@@ -55,10 +56,13 @@ class UntiedMap(Learned):
         return {"sample": self.values}
 
     def caveats(self) -> list[Caveat]:
-        problem = self.prior.problem
-        revealed = problem.sample_loss.revealed(problem.tokens, symmetric=False)
-        fitted = float(self._sigmas @ self.hats[2]) / (2 * problem.alpha * revealed)
-        return super().caveats() + (narrow_fit(fitted) if self.rank == problem.width < 1 else [])
+        problem, d = self.prior.problem, len(self.S)
+        least = self.values[: int(problem.width * d)][-_EDGE:]
+        if not self.rank == problem.width < 1 or len(least) < 2 or least[0] == least[-1]:
+            return super().caveats()
+        density = (len(least) - 1) / (d * float(least[0] - least[-1]))
+        revealed = problem.alpha * problem.sample_loss.revealed(problem.tokens, symmetric=False)
+        return super().caveats() + crowded_cut(float(least[-1]), density, revealed)
 
 
 class Untied(Prior):
