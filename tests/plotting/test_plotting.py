@@ -134,7 +134,7 @@ def test_a_spectrum_shows_all_of_the_runs_and_of_the_law(ax, root):
     measured, curve, predicted = ax.lines
     assert (measured.get_ydata()[1], predicted.get_ydata()[1]) == (3 / 5, 0.5)
     x, density = curve.get_data()
-    assert np.trapezoid(density[1:-1], x[1:-1]) == pytest.approx(0.5)
+    assert np.trapezoid(density, x) == pytest.approx(0.5, rel=1e-4)  # no ramp across the gap
 
 
 def test_a_run_and_its_row_give_the_same_spectrum():

@@ -84,7 +84,8 @@ def _points_on(support: np.ndarray, low: float, high: float) -> np.ndarray:
     count = max(240 // max(len(support), 1), 16)
     shares = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
     inside = support[:, :1] + np.diff(support) * shares
-    return np.unique(np.clip([low, *inside.ravel(), high], low, high))
+    outside = support + np.diff(support) * [-1e-6, 1e-6]  # a density can jump at an edge
+    return np.unique(np.clip([low, *inside.ravel(), *outside.ravel(), high], low, high))
 
 
 def histogram(
