@@ -750,7 +750,7 @@ report.table(
 # So the gap is the price of a Gaussian theory, and we need not pay it. What follows is this book's, not
 # the paper's.
 #
-# **One sample.** A score is a sum over the target's modes, {eq}`model-sum`. The central limit theorem is
+# **One sample.** A score is a sum over the target's modes ({ref}`model-sensing`). The central limit theorem is
 # good for the many small terms, so apply it to those alone, and keep the top $K$ as they are. Let
 # $u_k \in \mathbb R^T$ hold the tokens' components along mode $k$. They are standard Gaussians, and the mode adds
 # to the scores a multiple of $F_k$, the vector that lists $u_k u_k^\top - \mathbb 1$. Let $a_k \sqrt d$ be the
