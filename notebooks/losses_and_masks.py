@@ -413,6 +413,7 @@ report.table(
 # The steps are in the same place at every length, but they are softer for long sequences. A threshold is sharp only
 # as $\lambda \to 0$, and the scores that the loss hardly feels need a smaller $\lambda$ to get there.
 #
+# (losses_and_masks-one_token)=
 # ## One token: a quadratic network
 #
 # Drop the softmax and regress on the scores themselves, with `loss="linear"`. One token is then enough, and its

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from hdattention import plotting
 from hdattention.live import data
 from hdattention.live.data import Data
-from hdattention.model.targets import Target
+from hdattention.model.targets import Eigenvalues, Target
 from hdattention.support.errors import InputError
 from hdattention.theory.solution import Solution
 from hdattention.theory.spectra.convolution import Convolution
@@ -80,7 +80,7 @@ def emergence(
     """
     solved = _ascending(solutions)
     target = solved[0].problem.target
-    rows = []
+    rows: list[Data] = []
     for solution in solved:
         learned = learned_spectrum(solution).modes.query("learned")["eigenvalue"]
         places = data.rounded(learned[:_NUMBERED] / solution.eta + solution.epsilon)
@@ -106,7 +106,8 @@ def emergence(
 
     figure, (ax, right) = plotting.panels(2)
     edges = np.geomspace(*span, 138)
-    density = np.diff(Convolution(target, row["delta"]).cdf(edges)).clip(0) / np.diff(edges)
+    blurred = Convolution(Eigenvalues(strengths), row["delta"])
+    density = np.diff(blurred.cdf(edges)).clip(0) / np.diff(edges)
     tied = plotting.color("tied")
     ax.stairs(density, edges, fill=True, color=tied, alpha=0.45, label="blurred", gid="theory")
     marks = np.full(len(row["modes"]), 1.4 * heights[0])
