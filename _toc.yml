@@ -16,6 +16,7 @@ parts:
     chapters:
       - file: chapters/limits_of_the_theory
       - file: chapters/losses_and_masks
+      - file: chapters/realistic_heads
       - file: chapters/real_transformers
   - caption: Use it
     chapters:

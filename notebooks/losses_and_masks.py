@@ -602,7 +602,8 @@ check_median(
 # ## Where it stops holding
 #
 # - A loss that is not convex can have jumps, as the squared loss does, and `solve` then gives the same caveat. A
-#   convex loss is safe from that only while the student is wide: a limit on the rank is not convex.
+#   convex loss is safe from that only while the student is wide: a limit on the rank is not convex
+#   ({ref}`realistic_heads-map`).
 # - A `Loss` must have two derivatives, and be a function of one sample's scores. It has no theory at
 #   `weight_decay=0`, since nothing says that it is least at an exact fit.
 # - The labels here are whole attention matrices. A language model is told only the next token, through values
