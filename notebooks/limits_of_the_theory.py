@@ -480,7 +480,7 @@ report.table(
 # do not, and the untied curve even changes shape, with a plateau where the tied one goes on falling. But its
 # *method* does. Each black line is the same leave-one-out argument with one part replaced: the covariance of a
 # token's score with itself, a second cut that keeps only $\kappa d$ eigenvalues, as in narrow quadratic networks
-# {cite:p}`girardin_width`, or a second, antisymmetric half of $S$.
+# {cite:p}`girardin_width`, or a second, antisymmetric half of $S$. {doc}`realistic_heads` derives them.
 #
 # ## What still has no theory
 #
