@@ -17,6 +17,8 @@ parts:
       - file: chapters/limits_of_the_theory
       - file: chapters/losses_and_masks
       - file: chapters/realistic_heads
+      - file: chapters/training_time
+      - file: chapters/several_heads
       - file: chapters/real_transformers
   - caption: Use it
     chapters:

@@ -109,6 +109,15 @@ def test_a_curve_does_not_stay_with_unspecialised_heads():
     assert lead[1] > 0.3
 
 
+def test_unspecialised_heads_lose_their_stability_with_more_samples():
+    few, many = (hd.solve(TWO.replace(alpha=alpha), specialised=False) for alpha in (0.1, 1))
+    assert many.m == pytest.approx(np.full((2, 2), many.own_overlap))
+    assert many.q[0, 1] < 0.9 * many.q[0, 0]
+    assert few.growth < 1 < many.growth
+    assert "unstable" in [caveat.kind for caveat in many.caveats]
+    assert "unstable" not in [caveat.kind for caveat in few.caveats]
+
+
 def test_flat_curvature_and_narrow_heads_are_caveats():
     assert not caveats.heads(TWO, 0.05, 0.5)
     found = caveats.heads(TWO.replace(width=0.4), 0.01, 0.5)
@@ -124,6 +133,7 @@ def test_flat_curvature_and_narrow_heads_are_caveats():
         lambda: hd.solve(TWO.replace(weight_decay=0)),
         lambda: hd.solve(TWO.replace(inputs="sphere")),
         lambda: hd.solve(TWO.replace(target=hd.PowerLaw(1, 20)), modes=1),
+        lambda: hd.solve(ONE, specialised=False),
         lambda: hd.best_width(TWO),
         lambda: hd.thresholds(TWO),
         lambda: hd.bayes_optimal(TWO),

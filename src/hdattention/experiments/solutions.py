@@ -9,6 +9,7 @@ from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import Problem, check_problem
 from hdattention.support.errors import InputError
 from hdattention.theory.continuation import Tracker
+from hdattention.theory.priors.unspecialised import Unspecialised
 from hdattention.theory.scope import check_accuracy, check_solvable
 from hdattention.theory.solution import Solution
 from hdattention.theory.solver import solve_from
@@ -20,6 +21,7 @@ def solve(
     *,
     accuracy: float | None = None,
     modes: int = 0,
+    specialised: bool = True,
     store: str | Path | None = None,
 ) -> Solution:
     """Solve state evolution for `problem`. The result is deterministic.
@@ -32,6 +34,8 @@ def solve(
             reached.
         modes: keep the scores of this many of the target's strongest modes non-Gaussian. The
             default is the paper's theory.
+        specialised: for as many heads as target heads, and at least two. False gives the solution
+            in which each head treats all the targets alike, and its `growth`.
         store: a folder that keeps the solution, so that a second call reads it back.
 
     Raises:
@@ -39,7 +43,7 @@ def solve(
             and for untied students or several heads), or if an `accuracy` that was asked for is
             out of reach.
     """
-    return _solution(problem, None, accuracy, modes, store)
+    return _solution(problem, None, accuracy, modes, store, specialised)
 
 
 def best_weight_decay(
@@ -88,19 +92,30 @@ def solver_for(best: str | None) -> Callable[[Tracker, Problem, float | None], S
 
 
 def _solution(
-    problem: Problem, best: str | None, accuracy: Any, modes: int, store: str | Path | None
+    problem: Problem,
+    best: str | None,
+    accuracy: Any,
+    modes: int,
+    store: str | Path | None,
+    specialised: bool = True,
 ) -> Solution:
     problem = searchable(problem, best)
     modes, accuracy = check_solvable(problem, modes), check_accuracy(accuracy)
+    if not isinstance(specialised, bool):
+        raise InputError(f"specialised must be True or False, not {specialised!r:.60}")
+    if not (specialised or problem.heads == problem.target_heads > 1):
+        raise InputError("specialised=False needs as many heads as target_heads, and at least 2")
+    tracker = Tracker(modes, None if specialised else Unspecialised(problem))
     if store is None:
-        return solver_for(best)(Tracker(modes), problem, accuracy)
+        return solver_for(best)(tracker, problem, accuracy)
     from hdattention.experiments.running.single import stored_rows
 
     def compute() -> list[Row]:
-        solution = solver_for(best)(Tracker(modes), problem, accuracy)
+        solution = solver_for(best)(tracker, problem, accuracy)
         return [solution.record() | ({best: getattr(solution.problem, best)} if best else {})]
 
     point = problem.columns() | {"modes": modes, "best": bool(best)}
+    point |= {} if specialised else {"specialised": False}
     request = {"points": [point], "accuracy": accuracy, "searched": best}
     (record,) = stored_rows(
         Task("solutions", request, compute, code_for("theory", [problem])), store

@@ -128,6 +128,15 @@ def heads(problem: Problem, curvature: float | None, rank: float) -> list[Caveat
     ]
 
 
+def growing_lead(growth: float) -> list[Caveat]:
+    return when(
+        growth >= 1,
+        "unstable",
+        f"One iteration multiplies a head's small lead on one target by {growth:.3g}, so "
+        "unspecialised heads are unstable here.",
+    )
+
+
 def tokens(problem: Problem, uneven_diagonal: float) -> list[Caveat]:
     """Independent entries also see the diagonal of S0, and a pool of rows can be too small."""
     law = problem.token_law

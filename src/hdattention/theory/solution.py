@@ -52,6 +52,8 @@ class Solution:
         cross_overlap: its mean over all other pairs.
         curvature: with several heads, the least eigenvalue of the matrix Σ̂ over its largest. The
             solution ends where this reaches 0.
+        growth: for `specialised=False`, the factor by which one iteration multiplies a small
+            difference between own and cross overlap. The solution is unstable from 1 on.
     """
 
     problem: Problem
@@ -78,6 +80,7 @@ class Solution:
     own_overlap: float | None = None
     cross_overlap: float | None = None
     curvature: float | None = None
+    growth: float | None = None
     # The nodes that were used, and whatever else the learned spectrum needs.
     _arrays: dict[str, Array] = field(repr=False, compare=False)
 
@@ -102,8 +105,8 @@ _FIELDS = tuple(item.name for item in dataclasses.fields(Solution))[2:-1]
 
 
 def _fields(problem: Problem) -> tuple[str, ...]:
-    """The last three are columns only where there are several heads."""
-    return _FIELDS if problem.several_heads else _FIELDS[:-3]
+    """The last four are columns only where there are several heads."""
+    return _FIELDS if problem.several_heads else _FIELDS[:-4]
 
 
 def result_names(problem: Problem) -> tuple[str, ...]:

@@ -90,11 +90,11 @@ class HeadsMap(Learned):
 
 
 class Heads(Prior):
+    mapped = HeadsMap
     samples = True
     gaussian_rule = False
     tolerance = 1e-4
-    # Unspecialised heads still solve the equations where they have become unstable, and a warm
-    # start would stay with them.
+    # Unspecialised heads solve the equations at every α, and a warm start would stay with them.
     follows = False
     failure = (
         ". The theory of several heads needs them to differ, and Σ̂ to be positive definite. Heads "
@@ -198,12 +198,12 @@ class Heads(Prior):
         log_noise, log_curvature = flat[: 2 * heads**2].reshape(2, heads, heads)
         sigma_hat, gain = _apply(np.exp, log_curvature), flat[2 * heads**2 :].reshape(heads, -1)
         hats = Hats(_apply(np.exp, 2 * log_noise), self.gain * sigma_hat @ gain, sigma_hat)
-        return HeadsMap(self, hats, *self._minimise(hats))
+        return self.mapped(self, hats, *self._minimise(hats))
 
     def unknowns(self, learned: HeadsMap) -> Array:
         hats = learned.hats
         gain = np.linalg.solve(hats.sigma_hat, hats.m_hat) / self.gain
-        return self._packed(_apply(np.log, hats.q_hat) / 2, _apply(np.log, hats.sigma_hat), gain)
+        return self.packed(_apply(np.log, hats.q_hat) / 2, _apply(np.log, hats.sigma_hat), gain)
 
     def respond(self, hats: Any) -> HeadsMap | None:
         """Far from the solution Σ̂ need not be positive, so here it is made so."""
@@ -212,12 +212,12 @@ class Heads(Prior):
             return None
         q_hat, sigma_hat = (power(M, 1, 0.01 * np.trace(M)) for M in (hats.q_hat, hats.sigma_hat))
         if np.linalg.eigvalsh(self._field(hats)).max() <= 0:
-            return HeadsMap(self, hats, np.zeros(self.Z.shape), np.zeros(self.Z.shape[:2]))
+            return self.mapped(self, hats, np.zeros(self.Z.shape), np.zeros(self.Z.shape[:2]))
         m_hat = hats.m_hat + self.gain * (sigma_hat - hats.sigma_hat) @ self.assignment
         hats = Hats(q_hat, m_hat, sigma_hat)
-        return HeadsMap(self, hats, *self._minimise(hats))
+        return self.mapped(self, hats, *self._minimise(hats))
 
-    def change(self, learned: HeadsMap, hats: Any) -> tuple[Array, float] | None:
+    def change(self, learned: HeadsMap, hats: Any) -> tuple[Array, float]:
         """Each hat's change in the metric of the old one, which needs no new one to be positive."""
         old, new = learned.hats, self._evened(hats)
 
@@ -225,7 +225,7 @@ class Heads(Prior):
             return power(before, -0.5) @ (after - before) @ power(before, -0.5)
 
         force = new.m_hat - new.sigma_hat @ np.linalg.solve(old.sigma_hat, old.m_hat)
-        miss = self._packed(
+        miss = self.packed(
             relative(old.q_hat, new.q_hat) / 2,
             relative(old.sigma_hat, new.sigma_hat),
             np.linalg.solve(old.sigma_hat, force) / self.gain,
@@ -235,7 +235,8 @@ class Heads(Prior):
     def nudge(self, learned: Learned) -> float:
         return 3e-3
 
-    def _packed(self, *matrices: Array) -> Array:
+    def packed(self, *matrices: Array) -> Array:
+        """The unknowns' coordinates of three matrices that stand for q̂, Σ̂ and m̂."""
         return np.concatenate(matrices, axis=None) @ self._basis
 
     def _evened(self, hats: Hats) -> Hats:
