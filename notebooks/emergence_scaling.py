@@ -972,7 +972,7 @@ report.glue(
 # The weight error gains one new term. With unlimited data the corrected equations scale each strong mode by a
 # factor of its own, up to {glue}`gain_spread:.1%` from $\eta$, and $E_w$ counts that as error. So it stops at a floor of
 # {glue}`floor`, which bends every curve that comes near it. Regime F lies mostly below it. We do not trust the floor's
-# height: those differences are no larger than the quadrature error, {glue}`nodes_error:.1%`, and the true floor may be
+# height: those differences are of the order of the quadrature error, {glue}`nodes_error:.1%`, and the true floor may be
 # far lower.
 #
 # ## A staircase in time
@@ -1049,6 +1049,7 @@ report.check(
 # %% [markdown]
 # The mechanism differs from that in $n$. Near $W = 0$ each mode grows exponentially, at a rate
 # proportional to its strength, and so needs a time of order $\log(1/\text{start})/s_i$ to show.
+# {doc}`training_time` predicts the whole curve, for training on fresh samples.
 #
 # ## Where it stops holding
 #

@@ -502,12 +502,12 @@ check_median(
     "On the interpolation peak too, the theory predicts the test error and the train loss.",
     errors[doubted],
     losses[doubted],
-    expect="in part",
+    expect="fails",
 )
 
 # %% [markdown]
-# The gaps are larger where there is a caveat, above all in the train loss, though many such points are
-# fine. {doc}`limits_of_the_theory` maps that region, and measures
+# The gaps are larger where there is a caveat. The test error is still near its line at most such points, and it is the
+# train loss that fails the check. {doc}`limits_of_the_theory` maps that region, and measures
 # how the remaining gap closes as $d$ grows.
 #
 # ## Exercises

@@ -403,10 +403,11 @@ report.figure(
     "broken_assumptions",
     fig,
     caption=f"""One assumption is broken in each of (b) to (f), and training leaves the paper's line (grey).
-    It follows the equations made for that change (black). Correlated tokens (d) have none.
+    It follows the equations made for that change (black), though with heavy tails (c) only half of the
+    way. Correlated tokens (d) have none.
     $\\lambda = {weight_decay}$, doubled in (e); $d = {d}$, {seeds} seeds.""",
     alt="""Six learning curves. In the first the points lie on the paper's line. In the others they lie below
-    or above it, and in four of those a second line runs through them.""",
+    or above it, and in three of those a second line runs through them. For heavy tails they lie between the lines.""",
 )
 gaps = compare(broken, unchanged, "alpha", by="change")
 bounds = {"reduce": "median", "worst": 0.1, "fmt": ".1%"}
@@ -426,8 +427,13 @@ report.check(
     left["gap"].abs().groupby(left["change"]),
     what="median gap from theory, for each change",
     at_most=0.04,
+    expect="in part",
     **bounds,
 )
+entries = np.random.default_rng(0).standard_t(5, (10000, d)) * 0.6**0.5
+lower, upper = np.percentile(np.sum(entries**2, axis=1), [25, 75])
+# A Gaussian's quartiles are 1.349 standard deviations apart, and Var ‖x‖² = d (m4 − 1).
+report.glue(typical_excess=((upper - lower) / 1.349) ** 2 / d - 2, d=d)
 
 # %% [markdown]
 # One might have expected the central limit theorem to make the law of the tokens irrelevant. It does make
@@ -442,6 +448,10 @@ report.check(
 # measure the student's *trace*. Rademacher tokens ($m_4 = 1$) do not see the diagonal at all, and let the noise
 # bulk grow; heavy tails ($m_4 = 9$) see it better, and hold the bulk back. So their curves move in opposite
 # directions. Exercise 1 tests this explanation.
+#
+# With heavy tails, training stops about halfway to the extended line, because the limit is still far away. Much of
+# $m_4$ comes from rare huge entries, which most tokens do not have. At $d$ = {glue}`d` the middle half of the tokens
+# vary in length as if $m_4 - 3$ were {glue}`typical_excess:.1f`, where the equations use 6.
 #
 # Correlated tokens give the score between two tokens a mean of $0.3 \operatorname{Tr} S/\sqrt d$. That grows
 # with $d$ and saturates the softmax, so the error is lower only because the task has become easier. The
