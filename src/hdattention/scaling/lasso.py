@@ -1,8 +1,7 @@
 """The vector problem that shares attention's best exponent: soft-thresholding in Gaussian noise."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import ndtr
+import scipy
 
 from hdattention.model.targets import Eigenvalues, PowerLaw
 from hdattention.support.arrays import Array
@@ -20,18 +19,18 @@ def lasso_error(target: PowerLaw | Eigenvalues, samples: float) -> float:
     samples = check_number("samples", samples, 0, above=True)
     strengths, shares = target.atoms
     means = strengths * np.sqrt(samples / target.d)
-    best = minimize_scalar(lambda t: shares @ _risk(means, t), bounds=(0, 10))
+    best = scipy.optimize.minimize_scalar(lambda t: shares @ _risk(means, t), bounds=(0, 10))
     return float(best.fun) * target.d / samples
 
 
 def _risk(mean: Array, t: float) -> Array:
     """E(soft_t(mean + z) − mean)² for standard Gaussian z."""
-    above, below = ndtr(mean - t), ndtr(-mean - t)
+    above, below = scipy.special.ndtr(mean - t), scipy.special.ndtr(-mean - t)
     edges = (t + mean) * np.exp(-((t - mean) ** 2) / 2) + (t - mean) * np.exp(
         -((t + mean) ** 2) / 2
     )
     return (
         (1 + t**2) * (above + below)
-        + mean**2 * (ndtr(t - mean) - below)
+        + mean**2 * (scipy.special.ndtr(t - mean) - below)
         - edges / np.sqrt(2 * np.pi)
     )

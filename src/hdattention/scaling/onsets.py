@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from hdattention.experiments.rows import code_for
 from hdattention.experiments.running.single import stored_rows
@@ -78,6 +78,8 @@ def _search(problem: Problem, modes: int, scaled_decay: bool) -> Array:
             break
         if weakest_learned(here) < s:
             raise InputError(f"mode {i + 1} is learned at every alpha that the solver can reach")
-        root = brentq(lambda x, s=s: weakest_learned(x) - s, here, here + _STEP, xtol=1e-3)
+        root = scipy.optimize.brentq(
+            lambda x, s=s: weakest_learned(x) - s, here, here + _STEP, xtol=1e-3
+        )
         found[i] = math.exp(root) * target.d**2
     return found

@@ -9,11 +9,10 @@ import math
 import shutil
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from filelock import FileLock
 
@@ -26,15 +25,50 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _Deferred:
+    """A kernel that is made at its first use, so that reading from a store never imports numba."""
+
+    def __init__(self, make: Callable[[Any], Any]) -> None:
+        self._make = make
+
+    @cached_property
+    def _kernel(self) -> Any:
+        import numba
+
+        return self._make(numba)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._kernel(*arguments)
+
+    def __getattr__(self, name: str) -> Any:  # this is how numba calls it from another kernel
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._kernel, name)
+
+
 def compiled(function: Kernel) -> Kernel:
     """`function` as machine code, cached beside its source or else in the user's cache folder."""
-    try:
-        kernel = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither can be written
-        numba.config.CACHE_DIR = _scratch()  # type: ignore[attr-defined]
-        kernel = numba.njit(cache=True, **_OPTIONS)(function)
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    return cast(Kernel, _Deferred(partial(_cached, function)))
+
+
+def inlined(function: Kernel) -> Kernel:
+    """A piece of a kernel, which is compiled into each kernel that calls it."""
+    return cast(Kernel, _Deferred(lambda numba: numba.njit(function, forceinline=True, **_OPTIONS)))
+
+
+def pasted(function: Kernel) -> Kernel:
+    """A piece that takes a kernel as an argument. Pasted into its caller, it can be cached."""
+    return cast(Kernel, _Deferred(lambda numba: numba.njit(function, inline="always", **_OPTIONS)))
+
+
+def _cached(function: Any, numba: Any) -> Any:
+    if numba.config.DISABLE_JIT:
         return function
+    try:
+        kernel = numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # neither folder can be written
+        numba.config.CACHE_DIR = _scratch()
+        kernel = numba.njit(function, cache=True, **_OPTIONS)
     load_or_compile, lock = kernel.compile, _lock(kernel.stats.cache_path)
 
     def in_turn(signature: Any) -> Any:
@@ -42,17 +76,7 @@ def compiled(function: Kernel) -> Kernel:
             return load_or_compile(signature)
 
     kernel.compile = in_turn
-    return cast(Kernel, kernel)
-
-
-def inlined(function: Kernel) -> Kernel:
-    """A piece of a kernel, which is compiled into each kernel that calls it."""
-    return cast(Kernel, numba.njit(forceinline=True, **_OPTIONS)(function))
-
-
-def pasted(function: Kernel) -> Kernel:
-    """A piece that takes a kernel as an argument. Pasted into its caller, it can be cached."""
-    return cast(Kernel, numba.njit(inline="always", **_OPTIONS)(function))
+    return kernel
 
 
 @inlined

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
@@ -106,7 +106,7 @@ class Equations:
         for tolerance in (3e-2, 1e-3, 1e-6):  # K can be very steep in Σ
             below = max((key for key in seen if seen[key][0] >= 0), default=here)
             above = min((key for key in seen if seen[key][0] <= 0), default=here)
-            root = brentq(surplus, below, above, xtol=tolerance)
+            root = scipy.optimize.brentq(surplus, below, above, xtol=tolerance)
             if abs(surplus(root)) < 0.02:
                 break
         return seen[root][1], math.exp(root)

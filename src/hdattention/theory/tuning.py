@@ -7,7 +7,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
-from scipy.optimize import minimize_scalar
+import scipy
 
 from hdattention.model.problem import Problem
 from hdattention.support.errors import ConvergenceError
@@ -83,7 +83,7 @@ class _Landscape:
             walls = [grid[side] for side in sides]
             if value <= min(*walls, 1.1 * least) and max(walls) > value * (1 + 1e-7):
                 bounds = min(here, *sides), max(here, *sides)
-                minimize_scalar(
+                scipy.optimize.minimize_scalar(
                     lambda x: min(self.error(x), 10 * least), bounds=bounds, options={"xatol": 0.02}
                 )
         return min(self.errors, key=self.errors.__getitem__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled
@@ -135,7 +135,7 @@ class Channel:
             return gain, error(gain)
         if error(0.0) == error(gain):  # the target is zero
             return gain, error(gain)
-        best = minimize_scalar(error, bracket=(0.7 * gain, 0.9 * gain), tol=1e-6)
+        best = scipy.optimize.minimize_scalar(error, bracket=(0.7 * gain, 0.9 * gain), tol=1e-6)
         return float(best.x), float(best.fun)
 
     def conjugates(self, alpha: float, scores: Scores, sigma: float) -> Conjugates:

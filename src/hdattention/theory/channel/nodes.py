@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri, roots_hermitenorm
+import scipy
 
 from hdattention.support.arrays import Array
 
@@ -44,7 +44,7 @@ def gauss(size: int, label_order: int, student_order: int, squared_radius: int) 
     """
 
     def grid(order: int, lowest: float) -> tuple[Array, Array]:
-        nodes, weights = roots_hermitenorm(order * (4 if size == 1 else 1))
+        nodes, weights = scipy.special.roots_hermitenorm(order * (4 if size == 1 else 1))
         keep = np.flatnonzero((nodes > lowest) & (nodes**2 < squared_radius))
         index = keep[np.indices([len(keep)] * size).reshape(size, -1)]
         return nodes[index], weights[index].prod(axis=0)
@@ -66,10 +66,8 @@ def sobol(size: int, level: int, twin: bool = False, extra: int = 0) -> Rule:
 
     Each level has four times the nodes of the one before, and `twin` scrambles them anew.
     """
-    from scipy.stats import qmc  # slow to import, and the paper's case never needs it
-
-    sequence = qmc.Sobol(extra + 2 * size, rng=level + 100 * twin, bits=52)
-    points = ndtri(sequence.random_base2(8 + 2 * level)).T
+    sequence = scipy.stats.qmc.Sobol(extra + 2 * size, rng=level + 100 * twin, bits=52)
+    points = scipy.special.ndtri(sequence.random_base2(8 + 2 * level)).T
     label, zeta = whitened(points[extra : extra + size]), whitened(points[extra + size :])
     count = 2 * points.shape[1]
     weights = np.full(count, 1 / count)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from scipy.optimize import brentq, minimize_scalar
+import scipy
 
 from hdattention.model.problem import Problem
 from hdattention.model.targets import Spectrum
@@ -31,7 +31,7 @@ def least_norm_fit(problem: Problem) -> tuple[Convolution, float, float]:
 
         while spare(bottom) < 0:  # a narrow student's K grows without bound as ε falls
             bottom -= law.top - bottom
-        return law, brentq(spare, bottom, law.top, xtol=1e-12 * delta)
+        return law, scipy.optimize.brentq(spare, bottom, law.top, xtol=1e-12 * delta)
 
     def surplus(delta: float) -> float:
         return (moments(*at(delta), width).error + problem.noise / 2) / (revealed * delta**2) - 1
@@ -60,7 +60,7 @@ def root_in_delta(surplus: Callable[[float], float], scale: float) -> float:
     step = 3.0 if side else 1 / 3
     for _ in range(30):
         if (surplus(scale * step) > 0) != side:
-            return brentq(surplus, scale, scale * step, xtol=1e-11 * scale)
+            return scipy.optimize.brentq(surplus, scale, scale * step, xtol=1e-11 * scale)
         scale *= step
     raise ConvergenceError("no δ solves the equations")
 
@@ -98,5 +98,7 @@ def recovery(rank: float, width: float) -> float | None:
     def needed(c: float) -> float:
         return rank * (2 - rank + c**2) + (1 - rank) * moments(null_block, c, spare).J
 
-    least = minimize_scalar(needed, bounds=(0, null_block.top), options={"xatol": 1e-9})
+    least = scipy.optimize.minimize_scalar(
+        needed, bounds=(0, null_block.top), options={"xatol": 1e-9}
+    )
     return float(least.fun) / 2

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.theory.caveats import Caveat, crowded_cut
@@ -78,12 +78,12 @@ class Tied(Thresholding):
     def m_hat_at(self, law: Convolution, second_unknown: float) -> float:
         if not self.has_zero_phase:
             return super().m_hat_at(law, second_unknown)
-        return 2 * self.problem.penalty / (law.top * float(expit(second_unknown)))
+        return 2 * self.problem.penalty / (law.top * float(scipy.special.expit(second_unknown)))
 
     def second_unknown(self, learned: Any) -> float:
         if not self.has_zero_phase:
             return super().second_unknown(learned)
-        return float(logit(min(learned.epsilon / learned.law.top, 1 - 1e-9)))
+        return float(scipy.special.logit(min(learned.epsilon / learned.law.top, 1 - 1e-9)))
 
     def interpolation(self) -> float:
         """ᾱ at the interpolation threshold, which the κ(2 − κ) d²/2 parameters bound."""

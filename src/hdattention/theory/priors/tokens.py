@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from hdattention.model.targets import Matrix
 from hdattention.model.targets.discrete import kurtosis
@@ -101,7 +101,7 @@ class Lengths(Thresholding):
         high = max(surplus(0), 1e-300)
         for _ in range(40):
             if surplus(high) <= 0:
-                return np.array([shift(brentq(surplus, 0, high, rtol=1e-8))])
+                return np.array([shift(scipy.optimize.brentq(surplus, 0, high, rtol=1e-8))])
             high *= 2
         raise ConvergenceError("the trace of the student is not determined")
 

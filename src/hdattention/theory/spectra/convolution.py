@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import roots_legendre
+import scipy
 
 from hdattention.model.targets import Spectrum
 from hdattention.model.targets.discrete import Discrete
@@ -63,7 +62,7 @@ class Convolution:
             return low
         high = self.top + 0.1 * self.delta
         # The slack stops the search at a definite point, the far end, of a gap with this share.
-        return brentq(
+        return scipy.optimize.brentq(
             lambda x: self._share_below(x) - share - 1e-12, low, high, xtol=1e-11 * self.delta
         )
 
@@ -101,7 +100,7 @@ class Convolution:
         """w, G and the weights dx on each piece. x = centre − radius·cos θ absorbs its edges."""
         for low, high in self.support:
             radius = (high - low) / 2
-            nodes, weights = roots_legendre(200 if radius > self.delta / 2 else 24)
+            nodes, weights = scipy.special.roots_legendre(200 if radius > self.delta / 2 else 24)
             theta = np.pi * (nodes + 1) / 2
             w, G = self.transform(low + radius * (1 - np.cos(theta)))
             yield w, G, np.pi / 2 * radius * weights * np.sin(theta)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import roots_legendre
+import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.theory.spectra import kernels
@@ -106,6 +106,6 @@ def squared_slope(law: Convolution, epsilon: float, rank: float) -> float:
 def _graded(panels: int) -> tuple[Array, Array]:
     """Gauss nodes and weights on [0, 1], in panels that shrink threefold towards 0."""
     edges = np.append(0, 3.0 ** np.arange(1 - panels, 1))
-    nodes, weights = roots_legendre(8)
+    nodes, weights = scipy.special.roots_legendre(8)
     half = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()

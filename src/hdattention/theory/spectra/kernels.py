@@ -74,15 +74,15 @@ def _newton(law: Law, delta: float, x: complex, w: complex, steps: int) -> tuple
 def subordinate(law: Law, delta: float, x: complex) -> complex:
     """The w in the upper half plane with x(w) = x, for Im x ≥ 0; NaN if it is not found."""
     x = complex(x.real, max(x.imag, _LIFT * delta))
-    w, found = _newton(law, delta, x, x + 1j * delta, np.int64(16))
+    w, found = _newton(law, delta, x, x + 1j * delta, 16)
     if not found:
         # Far above the axis w ≈ x. Come down from there in steps that Newton can follow.
         height = 2 * delta
         w = x + 1j * height
         while height > _LIFT * delta:
-            w = _newton(law, delta, x + 1j * height, w, np.int64(4))[0]
+            w = _newton(law, delta, x + 1j * height, w, 4)[0]
             height /= 4
-        w, found = _newton(law, delta, x, w, np.int64(60))
+        w, found = _newton(law, delta, x, w, 60)
     return w if found else complex(np.nan, np.nan)
 
 
