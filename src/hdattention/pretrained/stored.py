@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Outcome, Task
-from hdattention.support.notices import warn
 
 KIND = "pretrained"
 
@@ -51,11 +50,8 @@ def stored(
         with threadpool_limits(1):
             for i, table in zip(missing, compute(missing), strict=True):
                 outcomes[i] = Outcome([{"table": np.array(table.to_records(index=False))}])
-                try:
-                    if records:
-                        records.save(tasks[i], outcomes[i])
-                except OSError as error:  # a full disk must not cost the table as well
-                    warn(f"a result is in the table but not in the store: {error.strerror}")
+                if records:
+                    records.keep(tasks[i], outcomes[i])
     return [pd.DataFrame(outcomes[i].rows[0]["table"]) for i in range(len(tasks))]
 
 

@@ -37,11 +37,8 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], store: str | Path 
         with warnings.catch_warnings(record=True) as caught:
             table = _records(function(*args))
         outcome = Outcome([{"table": table}], [str(found.message) for found in caught])
-        try:
-            if not caught:  # a run that failed is to be tried again
-                records.save(task, outcome)
-        except OSError as error:  # a full disk must not cost the table as well
-            warn(f"a result is in the table but not in the store: {error.strerror}")
+        if not caught:  # a run that failed is to be tried again
+            records.keep(task, outcome)
     for message in outcome.warnings:
         warn(message)
     return pd.DataFrame(outcome.rows[0]["table"])

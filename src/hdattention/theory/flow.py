@@ -15,9 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
-from scipy.special import expit, exprel
 
 from hdattention.model.problem import Problem, check_problem
 from hdattention.model.reader.values import MAX_EIGENVALUES
@@ -117,7 +116,7 @@ class _Flow:
     def advance(self, modes: _Modes, x: Array, time: float) -> _Modes:
         """The modes after that time, at a, b = e^x."""
         exponent = 2 * time * (math.exp(x[0]) * self.s - self.decay)
-        brake = x[1] + math.log(2 * time) + np.log(exprel(-np.abs(exponent)))
+        brake = x[1] + math.log(2 * time) + np.log(scipy.special.exprel(-np.abs(exponent)))
         log_size = -np.logaddexp(-modes.log_size - exponent, brake + np.maximum(-exponent, 0))
         ageing = np.logaddexp(0, modes.log_size + brake + np.maximum(exponent, 0))
         return _Modes(log_size, modes.age + ageing)
@@ -126,7 +125,11 @@ class _Flow:
         age, weights = np.maximum(modes.age, 1e-300), self.weights
         log_D = age + np.log(-np.expm1(-age))
         log_free = self._log_free(log_D)
-        y, rest, free = expit(log_D + log_free), expit(-log_D - log_free), math.exp(log_free)
+        y, rest, free = (
+            scipy.special.expit(log_D + log_free),
+            scipy.special.expit(-log_D - log_free),
+            math.exp(log_free),
+        )
         diagonal = np.exp(modes.log_size) * (y + free * rest)
         room = self.width * free + weights @ (y * rest)  # (p − Σ y²)/d, with nothing to cancel
         off_diagonal = (weights @ (diagonal * rest)) ** 2 / max(room, 1e-300)
@@ -199,11 +202,13 @@ class _Flow:
 
     def _log_free(self, log_D: Array) -> float:
         def surplus(log_free: float) -> float:
-            taken = self.weights @ expit(log_D + log_free) / self.width
+            taken = self.weights @ scipy.special.expit(log_D + log_free) / self.width
             return float(math.exp(log_free) + taken - 1)
 
         lowest = -max(log_D.max() - math.log(self.width), 0) - 1  # since y ≤ c D
-        return float(brentq(surplus, lowest * (1 + 1e-12), 0, xtol=1e-10, maxiter=500))
+        return float(
+            scipy.optimize.brentq(surplus, lowest * (1 + 1e-12), 0, xtol=1e-10, maxiter=500)
+        )
 
 
 def integrate(problem: Problem, times: Array, d: int, init_scale: float) -> dict[str, Any]:

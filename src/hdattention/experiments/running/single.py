@@ -4,7 +4,6 @@ from pathlib import Path
 
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Outcome, Row, Task, one_thread
-from hdattention.support.notices import warn
 
 
 def stored_rows(task: Task, store: str | Path) -> list[Row]:
@@ -16,8 +15,5 @@ def stored_rows(task: Task, store: str | Path) -> list[Row]:
     records.prepare()
     with one_thread():  # as in a sweep, whose records must be the same
         rows = task.compute()
-    try:
-        records.save(task, Outcome(rows))
-    except OSError as error:  # a full disk must not cost the result as well
-        warn(f"the result is not in the store: {error}")
+    records.keep(task, Outcome(rows))
     return rows

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from hdattention.model.losses.base import AttentionLoss, through_softmax
 from hdattention.support.arrays import Array
@@ -111,7 +111,9 @@ class HeadsChannel(Channel):
             slope = G @ law.signal @ self._inverse_Q
             return self.test_error(Scores(slope, (G - slope) @ law.signal @ G.T))
 
-        best = minimize(error, 0.9 * start.ravel(), method="SLSQP", tol=1e-5 * error(0 * start))
+        best = scipy.optimize.minimize(
+            error, 0.9 * start.ravel(), method="SLSQP", tol=1e-5 * error(0 * start)
+        )
         return float(best.x.sum()) / len(start), float(best.fun)
 
     def conjugates(self, alpha: float, scores: Scores, sigma: float) -> Hats:  # type: ignore[override]

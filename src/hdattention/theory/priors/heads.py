@@ -13,8 +13,7 @@ from itertools import permutations, product
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, orth
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
@@ -68,7 +67,7 @@ class HeadsMap(Learned):
     def results(self) -> dict[str, Any]:
         m, own = self.m, np.eye(*self.m.shape, dtype=bool)
         if len(m) == m.shape[1]:  # unspecialised heads may lean either way
-            m = m[:, linear_sum_assignment(m, maximize=True)[1]]
+            m = m[:, scipy.optimize.linear_sum_assignment(m, maximize=True)[1]]
         Q0 = self.prior.law.signal[0, 0]
         return {
             "m": m,
@@ -136,8 +135,10 @@ class Heads(Prior):
         for columns in (0, 0, 1):
             shape = len(self.assignment), self.assignment.shape[columns]
             units = np.eye(math.prod(shape)).reshape(-1, *shape)
-            blocks.append(orth([self.even(unit, 0, columns).ravel() for unit in units], 1e-9))
-        return block_diag(*blocks)
+            blocks.append(
+                scipy.linalg.orth([self.even(unit, 0, columns).ravel() for unit in units], 1e-9)
+            )
+        return scipy.linalg.block_diag(*blocks)
 
     @cached_property
     def S0(self) -> Array:
