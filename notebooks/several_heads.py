@@ -54,6 +54,7 @@ def with_lead(table):
 def by_alpha(ax, title, ticks=alphas, **settings):
     """A logarithmic axis of α, with ticks where training was."""
     ax.set(title=title, xscale="log", **settings)
+    ticks = ticks[:: len(ticks) // 7 + 1]
     ax.set_xticks(ticks, [f"{alpha:g}" for alpha in ticks])
     ax.minorticks_off()
 

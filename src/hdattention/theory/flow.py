@@ -97,7 +97,7 @@ class _Stage:
 class _Flow:
     def __init__(self, problem: Problem, d: int, init_scale: float) -> None:
         target: Any = problem.target
-        self.target = target if target.d else Eigenvalues(quantiles(target, d))
+        self.target: Any = target if target.d else Eigenvalues(quantiles(target, d))
         self.s, self.weights = self.target.atoms
         self.width = round(problem.width * d) / d
         self.decay = problem.weight_decay * math.sqrt(self.width) / problem.alpha

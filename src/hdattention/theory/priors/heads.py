@@ -65,7 +65,7 @@ class HeadsMap(Learned):
         return float(sizes[0] / sizes[-1]) if self.rank and self.prior.copies == 1 else None
 
     def results(self) -> dict[str, Any]:
-        m, own = self.m, np.eye(*self.m.shape, dtype=bool)
+        m, own = self.m, np.eye(*self.m.shape) == 1
         if len(m) == m.shape[1]:  # unspecialised heads may lean either way
             m = m[:, scipy.optimize.linear_sum_assignment(m, maximize=True)[1]]
         Q0 = self.prior.law.signal[0, 0]
@@ -117,7 +117,7 @@ class Heads(Prior):
         return shares
 
     @cached_property
-    def _relabellings(self) -> list[tuple[Array, Array]]:
+    def _relabellings(self) -> list[tuple[Array, ...]]:
         """The permutations of the heads and of the targets that leave the assignment as it is."""
         P = self.assignment
         orders = (map(np.array, permutations(range(count))) for count in P.shape)
