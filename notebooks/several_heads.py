@@ -130,6 +130,7 @@ print("m in one run:", run.m.round(2).tolist())
 # overlap and the rest is the *cross* overlap. We call their difference the *lead*. It is zero if the heads
 # treat the targets alike, and close to 1 here if each has learned its own.
 #
+# (several_heads-threshold)=
 # ## When do two heads specialise?
 #
 # The theory describes a minimum, so we first help training to find it, and start each head at its own

@@ -73,6 +73,7 @@ def gap_from_flow(problem, run, d=None):
 
 
 # %% [markdown]
+# (training_time-equations)=
 # ## The flow
 #
 # Give every step a fresh batch, and make the steps small. The noise of the batches then averages
@@ -141,6 +142,7 @@ flow = hd.gradient_flow(problem, [0, 3, 6, 30], init_scale=0.001, store=store)
 report.table(flow[["time", "test_error", "m", "q", "a", "b"]], formats=".3g")
 
 # %% [markdown]
+# (training_time-plateaus)=
 # ## Plateaus
 #
 # A small start should give a staircase: nothing, then the strong level, then the weak one. We train
