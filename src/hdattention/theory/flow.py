@@ -95,6 +95,9 @@ class _Stage:
 
 
 class _Flow:
+    s: Array  # the distinct strengths, ascending
+    weights: Array  # and the share of the modes that has each
+
     def __init__(self, problem: Problem, d: int, init_scale: float) -> None:
         target: Any = problem.target
         self.target: Any = target if target.d else Eigenvalues(quantiles(target, d))
