@@ -56,4 +56,5 @@ def _parse(text: str) -> Export:
     for key, _ in pairs:
         check_choice(f"a key of {VARIABLE}", key, [field.name for field in fields(Export)])
     given = {key: value for key, value in pairs if value is not None}
-    return Export(**given | {k: tuple(v) for k, v in given.items() if isinstance(v, list)})
+    given |= {key: tuple(value) for key, value in given.items() if isinstance(value, list)}
+    return Export(**given)

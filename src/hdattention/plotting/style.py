@@ -91,14 +91,15 @@ def styled(function: F) -> F:
             return function(*args, **options)
         # rc_context would validate all 300 settings twice at each call.
         ours = settings()
-        theirs = {key: dict.__getitem__(mpl.rcParams, key) for key in ours}
-        dict.update(mpl.rcParams, ours)
+        current: Any = mpl.rcParams
+        theirs = {key: dict.__getitem__(current, key) for key in ours}
+        dict.update(current, ours)
         _inside = True
         try:
             return function(*args, **options)
         finally:
             _inside = False
-            dict.update(mpl.rcParams, theirs)
+            dict.update(current, theirs)
 
     return wrapper  # type: ignore[return-value]
 

@@ -51,7 +51,8 @@ def _records(rows: Any) -> np.ndarray:
             raise InputError(f"a stored table needs named columns of numbers or text: see {name}")
     if not columns:
         raise InputError("a stored table needs at least one column")
-    return np.asarray(np.rec.fromarrays(list(columns.values()), names=list(columns)))
+    kinds = [(name, values.dtype) for name, values in columns.items()]
+    return np.asarray(np.rec.fromarrays(list(columns.values()), dtype=kinds))
 
 
 def _describe(thing: Any, home: str, seen: set[Any]) -> Any:
