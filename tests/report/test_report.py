@@ -131,7 +131,7 @@ def test_compare_joins_runs_to_theory():
 def test_a_failed_run_is_not_averaged_away():
     runs = pd.DataFrame({"alpha": 1, "test_error": [4, 4, None]})
     theory = pd.DataFrame({"alpha": [1], "test_error": 4, "caveat_kinds": "jumps"})
-    assert summarize(runs, "alpha")["mean"].isna().all()
+    assert summarize(runs, "alpha")[["mean", "runs", "failed"]].to_numpy().tolist() == [[4, 2, 1]]
     (row,) = compare(runs, theory, "alpha").to_dict("records")
     assert np.isnan(row["gap"]) and (row["failed"], row["caveat_kinds"]) == (1, "jumps")
 

@@ -12,9 +12,8 @@ from hdattention.support.errors import InputError
 def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error") -> pd.DataFrame:
     """A row for each value of the columns `by`: `mean` and `sem` of `y`, and counts.
 
-    `runs` counts those that gave a value, and `failed` those that did not. If any failed, `mean`
-    and `sem` are NaN, since the rest are no fair sample. `converged` is true if none failed or
-    stopped short.
+    `runs` counts those that gave a value, and `failed` those that did not. `converged` is true if
+    none failed or stopped short.
     """
     keys = [by] if isinstance(by, str) else list(by)
     check_columns(runs, y, *keys)
@@ -30,7 +29,6 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error"
         converged=("_good", "all"),
         failed=("_lost", "sum"),
     )
-    table.loc[table["failed"] > 0, ["mean", "sem"]] = np.nan
     return table.reset_index()
 
 
@@ -60,7 +58,8 @@ def compare(
             raise InputError(f"the theory has no row at {', '.join(keys)} = {', '.join(key)}")
     rows = theory.iloc[[position[key] for key in wanted]].reset_index(drop=True)
     table["theory"] = rows[y].astype(float)
-    table["gap"] = table["mean"] / table["theory"].replace(0, np.nan) - 1
+    whole = table["mean"].where(table["failed"] == 0)  # the runs that are left are no fair sample
+    table["gap"] = whole / table["theory"].replace(0, np.nan) - 1
     for name in ("caveats", "caveat_kinds"):
         table[name] = rows[name].fillna("") if name in rows else ""
     return table

@@ -37,7 +37,7 @@ def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None
         if accuracy is not None and solution.quadrature_error > accuracy:
             what = "nodes and sampled matrices" if prior.samples else "nodes"
             raise ConvergenceError(
-                f"the finest {what} reach an accuracy of {solution.quadrature_error:.1e}, "
+                f"the finest {what} reach an accuracy of {solution.quadrature_error:.3g}, "
                 f"not {accuracy:g}"
             )
     except (ConvergenceError, OutOfBudget) as error:
