@@ -572,7 +572,7 @@ report.glue(k=keep[0], cost_metric=new["mean"][tops[0]], cost_weights=old["mean"
 # The paper's head is wide enough to have whatever rank training asks for. These heads have
 # $p$ = {glue}`p` and $d$ = {glue}`d`. So we ask the theory what to expect of
 # an untied head of width $\kappa = 1/12$. It keeps the $p$ largest singular values of a blurred
-# target, each lowered by weight decay.
+# target, each lowered by weight decay ({doc}`realistic_heads`).
 #
 # A real head's target is unknown, so we try one with more modes than the head can hold, a power law,
 # and one with fewer. We also try very much data, since a model that has read billions of tokens has
@@ -698,7 +698,7 @@ report.glue(narrow_tail=many["tail"].iloc[-1], few_tail=few["tail"].iloc[-1])
 # Can the theory cope with real tokens at all? We take the embedding table of {glue}`gpt`, centre it,
 # and project it on random directions. A sample is now two rows drawn independently, and the target
 # and student are the paper's. The theory is told only the rows' covariance and the spread of their
-# length.
+# length, as in {doc}`realistic_heads`.
 
 # %%
 table = gpt.embeddings()
