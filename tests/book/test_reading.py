@@ -139,6 +139,8 @@ def test_each_drawer_opens_on_a_phone_and_closes_at_a_tap(phone):
     phone.locator("button.primary-toggle:visible").first.tap()
     link.tap()
     expect(phone.locator("article h1")).to_contain_text("Notation")
+    phone.wait_for_load_state()  # the heading shows before the theme's buttons are wired
+    settle(phone)
 
     phone.locator("button.secondary-toggle:visible").first.tap()
     phone.locator("dialog[open]").get_by_role("link", name="Thresholds").tap()
