@@ -734,7 +734,7 @@ report.check(
 
 # %% [markdown]
 # The points that stray with no warning are the heavy tails of {numref}`realistic_heads-tokens`a. The theory is about $d \to \infty$, and cannot
-# say how large a $d$ is enough. There are three more limits.
+# say how large a $d$ is enough. There are four more limits.
 #
 # - **An untied head on tokens that are not Gaussian** has no theory here, and `solve` refuses it. A real head is both.
 # - **A narrow untied head is not always solved.** The search can reach its limit of work, and `solve` then raises an error. With
