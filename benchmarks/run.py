@@ -4,15 +4,12 @@ import argparse
 import json
 import platform
 import re
-import subprocess
-import sys
-import tempfile
-import time
 from datetime import date
 from pathlib import Path
 
 import convergence
 import joblib
+import paper
 import solver_speed
 import training_speed
 
@@ -20,25 +17,10 @@ from hdattention.publish.repository import commit
 from hdattention.support.atomic import write_atomically
 
 RESULTS = Path(__file__).with_name("results.json")
-PAPER_CHAPTER = "model"
 
 
 def speed():
     return {"solver": solver_speed.measure(), "training": training_speed.measure()}
-
-
-def paper_profile():
-    """One chapter at the paper profile, from an empty store, by the wall clock."""
-    command = [sys.executable, "-m", "hdattention", "chapter", PAPER_CHAPTER, "--profile", "paper"]
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        subprocess.run([*command, "--out", "run"], cwd=folder, check=True)
-        seconds = time.perf_counter() - start
-        notebook = json.loads(Path(folder, "run", f"{PAPER_CHAPTER}.ipynb").read_bytes())
-    outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
-    texts = ["".join(output.get("data", {}).get("text/markdown", "")) for output in outputs]
-    checks, held = (sum(mark in text for text in texts) for mark in ("Check: ", "Check: holds"))
-    return {"chapter": PAPER_CHAPTER, "seconds": seconds, "checks": checks, "held": held}
 
 
 def machine():
@@ -48,7 +30,12 @@ def machine():
     return f"{processor}, {joblib.cpu_count()} cores, {platform.system()}"
 
 
-PARTS = {"speed": speed, "convergence": convergence.measure, "paper": paper_profile}
+PARTS = {
+    "speed": speed,
+    "convergence": convergence.measure,
+    "paper": paper.timed,
+    "plans": paper.plans,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

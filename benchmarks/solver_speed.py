@@ -65,8 +65,28 @@ def measure():
             "curve_seconds": _seconds(lambda: hd.learning_curve(PROBLEM, alpha=alphas, workers=1)),
             "three_tokens": cold_solves(3, 5e-3),
             "five_tokens": cold_solves(5, 5e-3),
+            "extensions": extensions(),
             "power_law_seconds": {str(d): _power_law(d) for d in (10**2, 10**4, 10**6)},
         }
+
+
+def extensions():
+    """A cold solve of each theory beyond the paper's, and the plain one beside them."""
+    variances = np.arange(1, 201) ** -0.5
+    problem = PROBLEM.replace(alpha=0.4)
+    changes = {
+        "plain": {},
+        "narrow": {"width": 0.25, "weight_decay": 0.02},
+        "sphere": {"inputs": "sphere"},
+        "covariance": {"inputs": hd.Tokens(covariance=variances / variances.mean())},
+        "untied": {"model": "untied"},
+    }
+    seconds = {
+        name: _seconds(lambda change=change: hd.solve(problem.replace(**change)))
+        for name, change in changes.items()
+    }
+    large, times = problem.replace(target=hd.PowerLaw(1, 10**4)), np.geomspace(0.01, 1000, 100)
+    return seconds | {"flow": _seconds(lambda: hd.gradient_flow(large, times))}
 
 
 def _power_law(d):

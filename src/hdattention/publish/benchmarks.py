@@ -20,7 +20,9 @@ def fragments() -> dict[str, str]:
         "profile": ("speed", _profile),
         "memory": ("speed", _memory),
         "convergence": ("convergence", _convergence),
+        "extensions": ("speed", _extensions),
         "paper": ("paper", _paper),
+        "plans": ("plans", lambda plans: _plans(plans, results["paper"]["figures"])),
     }
     files = {}
     for name, (part, table) in tables.items():
@@ -75,6 +77,23 @@ def _speed(figures: Figures) -> str:
     return f"{table}\n\nA cold `solve` on a power law takes {sizes}."
 
 
+def _extensions(figures: Figures) -> str:
+    solver = figures["solver"]
+    seconds = solver["extensions"]
+    rows = []
+    for name, work, limit in [
+        ("narrow", "narrow, $\\kappa = 1/4$", 3),
+        ("sphere", "tokens of one length", 3),
+        ("covariance", "a covariance, $d = 200$", 30),
+        ("untied", "untied", solver["baseline_seconds"] / 2 / seconds["plain"]),
+        ("flow", "`gradient_flow`, $d = 10^4$", 100),
+    ]:
+        ratio = seconds[name] / seconds["plain"]
+        met = "yes" if ratio <= limit else "**no**"
+        rows.append([work, _seconds(seconds[name]), f"{ratio:.3g}", f"{limit:.3g}", met])
+    return markdown_table(["Theory", "Time", "In plain solves", "Limit", "Met"], rows)
+
+
 def _profile(figures: Figures) -> str:
     rows = [
         [
@@ -111,26 +130,46 @@ def _memory(figures: Figures) -> str:
 
 
 def _convergence(grids: list[Figures]) -> str:
-    lines = {
-        "points": ("points", ",d"),
-        "solved, outside the jump region": ("regular", ",d"),
-        "… largest residual": ("regular_residual", ".1e"),
-        "solved, inside it": ("jumps", "d"),
-        "… with a caveat": ("jumps_with_caveat", "d"),
-        "… largest residual there": ("jumps_residual", ".1e"),
-        "raised `ConvergenceError`": ("raised", "d"),
-        "… inside the jump region": ("raised_among_jumps", "d"),
-        "results that are not finite": ("not_finite", "d"),
-        "median time, in seconds": ("median_seconds", ".2g"),
-        "longest time, in seconds": ("slowest_seconds", ".2g"),
-        "median quadrature error": ("median_error", ".2%"),
-        "quadrature error above 1%, with a caveat": ("error_above_1_percent", "d"),
+    columns = {
+        "Points": ("points", ",d"),
+        "Solved": ("regular", ",d"),
+        "… among jumps": ("jumps_with_caveat", "d"),
+        "Raised": ("raised", "d"),
+        "… among jumps ": ("raised_among_jumps", "d"),
+        "Inaccurate": ("inaccurate", "d"),
+        "Median s": ("median_seconds", ".2g"),
+        "Longest s": ("slowest_seconds", ".2g"),
     }
+    rows = []
+    for grid in grids:
+        grid = grid | {"regular": grid["regular"] + grid["jumps"]}
+        cells = (
+            "–" if grid[key] is None else number(grid[key], spec) for key, spec in columns.values()
+        )
+        rows.append([escape(grid["grid"]), *cells])
+    not_finite = sum(grid["not_finite"] for grid in grids)
+    return (
+        f"{markdown_table(['Grid', *columns], rows)}\n\nResults that are not finite: {not_finite}."
+    )
+
+
+def _plans(plans: list[Figures], timed: Figures) -> str:
+    unit = timed["seconds"] / next(p["cost"] for p in plans if p["chapter"] == timed["chapter"])
     rows = [
-        [words, *("–" if grid[key] is None else number(grid[key], spec) for grid in grids)]
-        for words, (key, spec) in lines.items()
+        [
+            f"`{plan['chapter']}`",
+            f"{plan['runs']:,}",
+            f"{plan['largest_bytes'] / 1e9:.1f} GB",
+            f"{plan['refused']}",
+            f"about {_rounded(unit * plan['cost'] / 60)} min",
+        ]
+        for plan in plans
     ]
-    return markdown_table(["Grid", *(f"$T = {grid['tokens']}$" for grid in grids)], rows)
+    return markdown_table(["Chapter", "Runs", "Largest", "Refused", "Estimated time"], rows)
+
+
+def _rounded(value: float) -> str:
+    return number(float(f"{value:.1g}"))
 
 
 def _paper(run: Figures) -> str:
