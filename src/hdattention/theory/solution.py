@@ -97,7 +97,9 @@ class Solution:
     def restore(cls, problem: Problem, modes: int, record: dict[str, Any]) -> "Solution":
         hidden = {name[1:]: value for name, value in record.items() if name.startswith("_")}
         caveats = tuple(Caveat(*pair) for pair in hidden.pop("caveats"))
-        results = {name: record[name] for name in _fields(problem)} | {"caveats": caveats}
+        results: dict[str, Any] = {name: record[name] for name in _fields(problem)} | {
+            "caveats": caveats
+        }
         return cls(problem=problem, modes=modes, _arrays=hidden, **results)
 
 

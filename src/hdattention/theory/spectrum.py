@@ -40,7 +40,8 @@ class LearnedSpectrum:
             delta = _TINY_DELTA * (self._target.second_moment**0.5 or 1)
             self._shift = cut = 2 * delta
         self._cut = -np.inf if cut is None else cut
-        self._law = Convolution(self._target if blurred is None else Atoms(*blurred), delta)
+        seen: Any = self._target if blurred is None else Atoms(*blurred)
+        self._law = Convolution(seen, delta)
 
     @property
     def atom(self) -> float:
@@ -156,7 +157,7 @@ class SampledSpectrum(LearnedSpectrum):
 
         self._solution, self._target = solution, None
         values = np.sort(solution._arrays["sample"].ravel())
-        count = min(round(solution.rank * len(values)), np.count_nonzero(values))
+        count: int = min(round(solution.rank * len(values)), int(np.count_nonzero(values)))
         values = values[len(values) - count :]
         self.support, self._curve = [], None
         if count:

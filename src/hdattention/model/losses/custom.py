@@ -18,7 +18,7 @@ _MASK_DEPTH = 50.0
 _PROBES = 13  # samples; no likely T, so that a sum over the wrong axis shows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Loss:
     """A loss of your own, for the theory and for training.
 
@@ -41,6 +41,8 @@ class Loss:
 
     def __str__(self) -> str:
         return self.name or f"Loss({getattr(self.function, '__name__', 'function')})"
+
+    __repr__ = __str__
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ class Modes(Thresholding):
         return level + 1, twin, self.modes * self.problem.tokens  # F has heavy tails
 
     def channel(self, rule: tuple[int, ...]) -> Channel:
-        points = nodes.sobol(self.readout.size, *rule)  # type: ignore[arg-type]
+        points = nodes.sobol(self.readout.size, *rule)
         return ModeChannel(self.readout, self.law, points, self.strong / math.sqrt(self.d))
 
     def starts(self) -> list[Scores]:
