@@ -1,6 +1,7 @@
 """Newton's method for argmin ‖shift‖²/2 + Σ ℓ(z + shift), and the built-in losses, compiled.
 
 Arrays hold one sample in each column. The samples are the innermost loops, so those vectorise.
+Inner loops index whole arrays: a view of one row costs more than the loop over it.
 """
 
 import math
@@ -28,21 +29,25 @@ def descend(
 
     It runs as it is for a loss in NumPy, and is compiled together with each built-in loss.
     """
-    z, labels, starts, sigma, beta, tolerance, block = descent
+    _, labels, starts, sigma, beta, tolerance, block = descent
     size, total = starts.shape
-    shift, cost, work = np.empty((size, total)), np.empty(total), 0
-    for first in range(0, total, block):
-        count = min(block, total - first)
-        state = _load(z, labels, starts, first, count)
-        for _ in range(_MAX_STEPS):
-            work += count
-            value, gradient, hessian = derivatives(data, state[:size], state[4 * size + 2 :], count)
-            count = _step(state, value, gradient, hessian, sigma, beta, tolerance, shift, cost)
-            if not count:
-                break
-        if count:
-            return shift, cost, -1
-    return shift, cost, work
+    shift, cost = np.empty((size, total)), np.empty(total)
+    count = min(block, total)
+    # Rows for h, the shift, the last step, z, the cost, the sample's place, and its labels.
+    state, lanes = np.empty((4 * size + 2 + len(labels), count)), np.empty(count, np.uint32)
+    for n in range(count):
+        lanes[n] = n
+    loaded, work, patience = _load(state, lanes, descent, 0), 0, _MAX_STEPS
+    while count and patience:
+        work += count
+        value, gradient, hessian = derivatives(data, state[:size], state[4 * size + 2 :], count)
+        done = lanes[: _step(state, value, gradient, hessian, sigma, beta, tolerance, lanes)]
+        # A new sample takes the lane of each that is done, so the slow ones never run alone.
+        _save(state, done, shift, cost)
+        fresh = _load(state, done, descent, loaded)
+        loaded, count = loaded + fresh, _close(state, done[fresh:], count)
+        patience = _MAX_STEPS if len(done) else patience - 1
+    return shift, cost, -1 if count else work
 
 
 _descend = pasted(descend)
@@ -59,20 +64,40 @@ def descend_rows(layout: Layout, descent: Descent) -> tuple[Array, Array, int]:
 
 
 @compiled
-def _load(z: Array, labels: Array, starts: Array, first: int, count: int) -> Array:
-    """Rows for h, the shift, the last step, z, the cost, the sample's place, and its labels."""
-    size, block = len(z), slice(first, first + count)
-    state = np.zeros((4 * size + 2 + len(labels), count))
+def _load(state: Array, lanes: Array, descent: Descent, first: int) -> int:
+    """Put the samples from `first` on into `lanes`, as far as they go. Returns how many."""
+    z, labels, starts = descent[:3]
+    size, count = len(z), min(len(lanes), z.shape[1] - first)
     for i in range(size):
-        _add(state[size + i], 1.0, starts[i, block])
-        _add(state[3 * size + i], 1.0, z[i, block])
-        _add(state[i], 1.0, starts[i, block])
-        _add(state[i], 1.0, z[i, block])
-    for n in range(count):
-        state[4 * size, n], state[4 * size + 1, n] = np.inf, first + n
+        for j in range(count):
+            n, here, start = lanes[j], z[i, np.uint32(first + j)], starts[i, np.uint32(first + j)]
+            state[i, n], state[size + i, n] = here + start, start
+            state[2 * size + i, n], state[3 * size + i, n] = 0.0, here
+    for j in range(count):
+        state[4 * size, lanes[j]], state[4 * size + 1, lanes[j]] = np.inf, first + j
     for i in range(len(labels)):
-        _add(state[4 * size + 2 + i], 1.0, labels[i, block])
-    return state
+        for j in range(count):
+            state[4 * size + 2 + i, lanes[j]] = labels[i, np.uint32(first + j)]
+    return count
+
+
+@compiled
+def _save(state: Array, lanes: Array, shift: Array, cost: Array) -> None:
+    size = len(shift)
+    for n in lanes:
+        place = np.uint32(state[4 * size + 1, n])
+        cost[place] = state[4 * size, n]
+        for i in range(size):
+            shift[i, place] = state[size + i, n] + state[2 * size + i, n]
+
+
+@compiled
+def _close(state: Array, empty: Array, count: int) -> int:
+    """Fill the `empty` lanes, which are in order, with the last ones. Returns how many are left."""
+    for i in range(len(state)):
+        for j in range(len(empty)):
+            state[i, empty[len(empty) - 1 - j]] = state[i, np.uint32(count - 1 - j)]
+    return count - len(empty)
 
 
 @compiled
@@ -84,15 +109,14 @@ def factor(matrix: Array, sigma: float) -> None:
     """
     size, _, count = matrix.shape
     for i in range(size):
-        pivot = matrix[i, i]
         for n in range(count):
-            pivot[n] = 1 / max(abs(1 + sigma * pivot[n]), 1e-3)
+            matrix[i, i, n] = 1 / max(abs(1 + sigma * matrix[i, i, n]), 1e-3)
         for j in range(i + 1, size):
-            ratio = matrix[j, i]  # the lower triangle is free
-            for n in range(count):
-                ratio[n] = sigma * matrix[i, j, n] * pivot[n]
+            for n in range(count):  # the lower triangle is free
+                matrix[j, i, n] = sigma * matrix[i, j, n] * matrix[i, i, n]
             for k in range(j, size):
-                _subtract(matrix[j, k], ratio, matrix[i, k])
+                for n in range(count):
+                    matrix[j, k, n] -= matrix[j, i, n] * matrix[i, k, n]
 
 
 @compiled
@@ -101,18 +125,14 @@ def substitute(factored: Array, right: Array) -> None:
     size, count = right.shape
     for i in range(size):
         for j in range(i + 1, size):
-            _subtract(right[j], factored[j, i], right[i])
+            for n in range(count):
+                right[j, n] -= factored[j, i, n] * right[i, n]
     for i in range(size - 1, -1, -1):
         for n in range(count):
             right[i, n] *= factored[i, i, n]
         for j in range(i + 1, size):
-            _subtract(right[i], factored[j, i], right[j])
-
-
-@compiled
-def _subtract(total: Array, first: Array, second: Array) -> None:
-    for n in range(len(total)):
-        total[n] -= first[n] * second[n]
+            for n in range(count):
+                right[i, n] -= factored[j, i, n] * right[j, n]
 
 
 @compiled
@@ -124,14 +144,12 @@ def _step(
     sigma: float,
     beta: float,
     tolerance: float,
-    final_shift: Array,
-    final_cost: Array,
+    lanes: Array,
 ) -> int:
-    """One step with backtracking. Samples that converge leave `state`; returns how many stay."""
+    """One step with backtracking. Lists in `lanes` the samples that converge, and counts them."""
     size, count = newton.shape
     h, shift, step, z = state, state[size:], state[2 * size :], state[3 * size :]
-    cost, place = state[4 * size], state[4 * size + 1]
-    sums = np.zeros((5, count))
+    cost, sums = state[4 * size], np.zeros((5, count))
     norm, last, length, keep, scale = sums[0], sums[1], sums[2], sums[3], sums[4]
     for i in range(size):
         for n in range(count):
@@ -162,21 +180,11 @@ def _step(
             step[i, n] = scale[n] * newton[i, n] if keep[n] > 0 else step[i, n] / 3
         for n in range(count):
             h[i, n] = z[i, n] + (shift[i, n] + step[i, n])
-    stay, staying = np.empty(count, np.uint32), 0
+    converged = 0
     for n in range(count):
-        if last[n] > 0:
-            at = np.uint32(place[n])
-            final_cost[at] = cost[n]
-            for i in range(size):
-                final_shift[i, at] = shift[i, n] + step[i, n]
-        else:
-            stay[staying] = n
-            staying += 1
-    for i in range(len(state) if staying < count else 0):
-        row = state[i]
-        for n in range(staying):
-            row[n] = row[stay[n]]
-    return staying
+        lanes[np.uint32(converged)] = n
+        converged += int(last[n] > 0)
+    return converged
 
 
 @compiled
@@ -212,12 +220,6 @@ def pair(axes: Array, h: Array, labels: Array, count: int) -> tuple[Array, Array
 
 
 @compiled
-def _add(total: Array, factor: float, row: Array) -> None:
-    for n in range(len(total)):
-        total[n] += factor * row[n]
-
-
-@compiled
 def _softmax(logits: Array, A: Array, top: Array, total: Array) -> None:
     """Fill A, each column's largest logit, and the sum of its weights before they are scaled."""
     keys, count = logits.shape
@@ -229,7 +231,8 @@ def _softmax(logits: Array, A: Array, top: Array, total: Array) -> None:
     for b in range(keys):
         for n in range(count):
             A[b, n] = exp(max(logits[b, n] - top[n], -60.0))
-        _add(total, 1.0, A[b])
+        for n in range(count):
+            total[n] += A[b, n]
     for b in range(keys):
         for n in range(count):
             A[b, n] /= total[n]
@@ -241,17 +244,19 @@ def rows(layout: Layout, h: Array, labels: Array, count: int) -> tuple[Array, Ar
     index, weights, causal, square = layout
     size, (T, _, few) = len(h), index.shape
     value, gradient = np.zeros(count), np.zeros((size, count))
-    hessian, scratch = np.zeros((size, size, count)), np.empty((3, count))
+    hessian, scratch = np.zeros((size, size, count)), np.empty((2, count))
     work = np.empty((5, T, count))
     A, pull, D, E = work[1], work[2], work[3], work[4]
-    first, second, entry = scratch[0], scratch[1], scratch[2]
+    first, second = scratch[0], scratch[1]
     for a in range(1 if causal else 0, T):
         keys = a + 1 if causal else T
         logits, A0 = work[0, :keys], labels[a * T : a * T + keys]
         logits[:] = 0
         for b in range(keys):
             for i in range(few):
-                _add(logits[b], weights[a, b, i], h[index[a, b, i]])
+                p, weight = index[a, b, i], weights[a, b, i]
+                for n in range(count):
+                    logits[b, n] += weight * h[p, n]
         _softmax(logits, A, first, second)
         if square:
             scratch[:] = 0
@@ -273,17 +278,15 @@ def rows(layout: Layout, h: Array, labels: Array, count: int) -> tuple[Array, Ar
                 for n in range(count):
                     value[n] -= A0[b, n] * logits[b, n]
                     pull[b, n], D[b, n], E[b, n] = A[b, n] - A0[b, n], A[b, n], A[b, n] / 2
-        for b in range(keys):
-            for i in range(few):
-                _add(gradient[index[a, b, i]], weights[a, b, i], pull[b])
-            for c in range(keys):
-                own = 1.0 if b == c else 0.0
+        for b, i in np.ndindex(keys, few):
+            p, weight = index[a, b, i], weights[a, b, i]
+            for n in range(count):
+                gradient[p, n] += weight * pull[b, n]
+            for c, j in np.ndindex(keys, few):
+                q, both, own = index[a, c, j], weight * weights[a, c, j], 1.0 if b == c else 0.0
                 for n in range(count):
-                    entry[n] = own * D[b, n] - A[b, n] * E[c, n] - E[b, n] * A[c, n]
-                for i in range(few):
-                    for j in range(few):
-                        factor = weights[a, b, i] * weights[a, c, j]
-                        _add(hessian[index[a, b, i], index[a, c, j]], factor, entry)
+                    entry = own * D[b, n] - A[b, n] * E[c, n] - E[b, n] * A[c, n]
+                    hessian[p, q, n] += both * entry
     return value, gradient, hessian
 
 

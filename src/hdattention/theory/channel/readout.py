@@ -54,8 +54,8 @@ class Readout:
 
     @property
     def block(self) -> int:
-        """Never a power of two, at which all rows of a block would share the same cache lines."""
-        return max(self.entries // self.size**2, 64) // 16 * 16 + 8
+        """Whole vectors, but never a power of two, at which all rows share the same cache lines."""
+        return max(self.entries // self.size**2, 64) // 64 * 64 + 32
 
     def descend(
         self, z: Array, labels: Array, sigma: float, starts: Array, tolerance: float = 1e-9
