@@ -111,18 +111,21 @@ def _attend(logits: Array, causal: bool) -> tuple[Array, Array]:
 @compiled
 def _attention(logits: Array, causal: bool, A: Array, scales: Array) -> None:
     heads, T, _, n = logits.shape
-    tops, sums, inverse = scales[0], scales[1], np.empty(n)
+    tops, sums, scratch = scales[0], scales[1], np.empty(n)
     for h in range(heads):
         for a in range(T):
             seen = a + 1 if causal else T
             if T == seen == 2:  # one exponential is enough
                 for i in range(n):
                     first, second = logits[h, a, 0, i], logits[h, a, 1, i]
-                    weight = exp(max(-abs(first - second), LEAST_LOGIT))
-                    large = 1 / (1 + weight)
-                    tops[h, a, i], sums[h, a, i] = max(first, second), 1 + weight
-                    A[h, a, 0, i] = large if first > second else weight * large
-                    A[h, a, 1, i] = weight * large if first > second else large
+                    tops[h, a, i], scratch[i] = max(first, second), first - second
+                for i in range(n):
+                    A[h, a, 0, i] = exp(max(-abs(scratch[i]), LEAST_LOGIT))
+                for i in range(n):
+                    weight = A[h, a, 0, i]
+                    sums[h, a, i], large = 1 + weight, 1 / (1 + weight)
+                    A[h, a, 0, i] = large if scratch[i] > 0 else weight * large
+                    A[h, a, 1, i] = weight * large if scratch[i] > 0 else large
                 continue
             for i in range(n):
                 tops[h, a, i], sums[h, a, i] = logits[h, a, 0, i], 0.0
@@ -135,10 +138,10 @@ def _attention(logits: Array, causal: bool, A: Array, scales: Array) -> None:
                     A[h, a, b, i] = weight
                     sums[h, a, i] += weight
             for i in range(n):
-                inverse[i] = 1 / sums[h, a, i]
+                scratch[i] = 1 / sums[h, a, i]
             for b in range(T):
                 for i in range(n):
-                    A[h, a, b, i] = A[h, a, b, i] * inverse[i] if b < seen else 0.0
+                    A[h, a, b, i] = A[h, a, b, i] * scratch[i] if b < seen else 0.0
 
 
 @compiled
