@@ -404,7 +404,7 @@ report.figure(
     fig,
     caption=f"""One assumption is broken in each of (b) to (f), and training leaves the paper's line (grey).
     It follows the equations made for that change (black), though with heavy tails (c) only half of the
-    way. Correlated tokens (d) have none.
+    way, as the caveat on that dashed line warns. Correlated tokens (d) have none.
     $\\lambda = {weight_decay}$, doubled in (e); $d = {d}$, {seeds} seeds.""",
     alt="""Six learning curves. In the first the points lie on the paper's line. In the others they lie below
     or above it, and in three of those a second line runs through them. For heavy tails they lie between the lines.""",

@@ -438,7 +438,7 @@ report.glue(
 # %% [markdown]
 # Two kinds of token in (a) have $k = 6$, and so the same prediction. The first has a squared length with a Gamma law, and is given to
 # `Tokens.from_array` as rows. The second has independent Student's $t$ entries with 5 degrees of freedom, and misses the line by
-# {glue}`heavy:.0%`, with no caveat. The theory takes $\|u\|^2$ to be Gaussian, and a sum of squares with such tails gets there very slowly.
+# {glue}`heavy:.0%`, so `solve` gives it a caveat. The theory takes $\|u\|^2$ to be Gaussian, and a sum of squares with such tails gets there very slowly.
 # At this $d$ much of its variance is owed to rare, huge tokens, which only saturate the softmax. A typical token has a smaller spread, so training
 # lies between this line and the Gaussian one.
 #
@@ -722,18 +722,11 @@ report.check(
     at_most=0,
     worst=0.05,
     fmt=".1%",
-    expect="in part",
-)
-report.check(
-    "Only tokens with heavy-tailed entries stray that far from the theory with no caveat.",
-    gaps["unwarned"][gaps["case"] != "student"].sum(skipna=False),
-    what="other such points",
-    at_most=0,
-    fmt=".0f",
 )
 
 # %% [markdown]
-# The points that stray with no warning are the heavy tails of {numref}`realistic_heads-tokens`a. The theory is about $d \to \infty$, and cannot
+# That is less than it seems. Like the limit on the crowding, the caveat for heavy tails was written after we saw the gap in
+# {numref}`realistic_heads-tokens`a. The theory itself is about $d \to \infty$, and cannot
 # say how large a $d$ is enough. There are four more limits.
 #
 # - **An untied head on tokens that are not Gaussian** has no theory here, and `solve` refuses it. A real head is both.

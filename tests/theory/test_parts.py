@@ -214,6 +214,12 @@ def test_a_spectrum_has_mass_one_and_second_moment_q_also_from_the_store(changes
     assert integral(spectrum, 2) == pytest.approx(first.q, rel=1e-3)
 
 
+def test_heavy_tails_have_a_caveat_and_other_lengths_do_not():
+    problem = hd.Problem(hd.MarchenkoPastur(0.5), 0.5, 0.01, 0.5)
+    assert kinds(hd.solve(problem.replace(inputs="student"))) == ["tokens"]
+    assert kinds(hd.solve(problem.replace(inputs="sphere"))) == []
+
+
 def test_a_dominant_mode_is_a_caveat_until_it_is_kept_apart():
     problem = hd.Problem(hd.Eigenvalues([80**0.5] + [0] * 79), 0.1, 0.01, noise=0.1)
     plain, apart = hd.solve(problem), hd.solve(problem, modes=1)

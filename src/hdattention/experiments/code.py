@@ -1,9 +1,10 @@
 """A hash of the source code behind each kind of result, so that a store is never stale."""
 
-import hashlib
 import os
 from functools import cache
 from pathlib import Path
+
+from hdattention.support.sources import hash_of, read_sources
 
 # Every module counts unless it is listed here, so a new one cannot be forgotten.
 _CHANGES_NO_NUMBER = (
@@ -33,15 +34,8 @@ _UNUSED_BY = {
 
 def hash_sources(package: Path) -> dict[str, str]:
     """For each kind of result, a hash of the modules under `package` that can change it."""
-    files = sorted(path.relative_to(package).as_posix() for path in package.rglob("[!.]*.py"))
-    digests = {kind: hashlib.sha256() for kind in _UNUSED_BY}
-    for file in files:
-        if not file.startswith(_CHANGES_NO_NUMBER):
-            source = (package / file).read_bytes().replace(b"\r\n", b"\n")
-            for kind, unused in _UNUSED_BY.items():
-                if not file.startswith(unused):
-                    digests[kind].update(file.encode() + b"\0" + source + b"\0")
-    return {kind: digest.hexdigest()[:16] for kind, digest in digests.items()}
+    sources = read_sources(package, _CHANGES_NO_NUMBER)
+    return {kind: hash_of(sources, unused) for kind, unused in _UNUSED_BY.items()}
 
 
 _PACKAGE = Path(__file__).parents[1]

@@ -23,7 +23,7 @@ THINGS = {
     "untied": (PURPLE, "D", "untied"),
     "bayes": (GREEN, "^", "Bayes"),
     "target": (GREY, "x", "target"),
-    "null": (GREY, "x", "null"),
+    "null": (GREY, "x", "null model"),
     "theory": (INK, "o", "theory"),
     "lbfgs": (BLUE, "o", "L-BFGS"),
     "adam": (ORANGE, "^", "Adam"),

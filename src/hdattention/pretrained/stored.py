@@ -11,17 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Outcome, Task
+from hdattention.support.sources import hash_of, read_sources
 
 KIND = "pretrained"
 
 
 def hash_code(package: Path) -> str:
     """A hash of the modules in `package` that can change a number."""
-    digest = hashlib.sha256()
-    for path in sorted(package.glob("[!.]*.py")):
-        if path.name not in ("figures.py", "hub.py"):
-            digest.update(path.read_bytes().replace(b"\r\n", b"\n") + b"\0")
-    return digest.hexdigest()[:16]
+    return hash_of(read_sources(package, ("figures.py", "hub.py")))
 
 
 # Taken at import, so that it names the code in memory even if the files are edited later.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hdattention.publish.sources import PACKAGE, Chapter
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
+from hdattention.support.sources import hash_of, read_sources
 
 if TYPE_CHECKING:
     from hdattention.report.checks import Check
@@ -130,8 +131,4 @@ def check_of(record: dict[str, Any]) -> "Check":
 
 def library_hash() -> str:
     """A hash of all the code that a chapter can call."""
-    digest = hashlib.sha256()
-    for path in sorted(PACKAGE.rglob("*.py")):
-        if path.relative_to(PACKAGE).parts[0] not in ("publish", "cli", "_book"):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return hash_of(read_sources(PACKAGE, ("publish/", "cli/", "_book/")))

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hdattention.experiments.running.cores import SHARERS, cores
+from hdattention.experiments.running.cores import SHARERS, THREADS, cores
 from hdattention.experiments.running.progress import progress
 from hdattention.publish.execution import Execution
 from hdattention.publish.kernel import Kernel
 from hdattention.training.limits import memory_limit
 
 CHAPTER_BYTES = 2.5e9  # a kernel with its largest run or model, at the standard profile
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def at_once(profile: str) -> int:
@@ -34,7 +33,7 @@ def running(
     """Execute `runs`, `slots` at once. The body runs in the first slot that no chapter needs."""
     slots = max(min(slots, len(runs)), 1)
     free, busy, over = threading.Semaphore(slots), dict[str, Kernel](), threading.Event()
-    threads = {name: os.environ.get(name, str(max(cores() // slots, 1))) for name in _THREADS}
+    threads = {name: os.environ.get(name, str(max(cores() // slots, 1))) for name in THREADS}
 
     def note() -> str:
         return ", ".join(list(busy))

@@ -149,20 +149,26 @@ def check_accuracy(accuracy: float | None) -> float | None:
 
 def support_table() -> str:
     """The table as Markdown, as the manual has it."""
-    lines = ["| model | any width, and any combination of |", "|---|---|"]
-    return "\n".join([*lines, *(f"| {t.model} | {_listed(t.features, '; ')} |" for t in THEORIES)])
+    columns = {"loss": "any built-in loss", "own loss": "your own loss", "mask": "mask"}
+    columns |= {"seq2seq": "seq2seq", "ridgeless": "λ = 0"}
+    rows = [["model", "with", *columns.values()], ["---", "---", *[":-:"] * len(columns)]]
+    for theory in THEORIES:
+        own = [name for name in FEATURES if name in theory.features - set(columns)]
+        ticks = ["✓" if name in theory.features else "–" for name in columns]
+        rows.append([theory.model, ", ".join(own) or "–", *ticks])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _refusal(model: str, wanted: set[str]) -> str:
     own = [theory.features for theory in THEORIES if theory.model == model]
     nearest = min(own, key=lambda covered: len(wanted - covered))
     others = {t.model for t in THEORIES if wanted <= t.features}
-    text = f"model {model!r} with {_listed(wanted, ' and ')} has no theory. It has one without "
-    text += _listed(wanted - nearest, " and ")
+    text = f"model {model!r} with {_listed(wanted)} has no theory. It has one without "
+    text += _listed(wanted - nearest)
     if others:
         text += f", and so has model {' or '.join(map(repr, sorted(others)))} with it"
     return text + ("" if "ridgeless" in wanted else "; simulate can still train it")
 
 
-def _listed(names: frozenset[str] | set[str], joint: str) -> str:
-    return joint.join(words for name, words in FEATURES.items() if name in names)
+def _listed(names: set[str]) -> str:
+    return " and ".join(words for name, words in FEATURES.items() if name in names)

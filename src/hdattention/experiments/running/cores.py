@@ -8,6 +8,7 @@ from hdattention.support.errors import check_integer
 MAX_WORKERS = 1024
 WORKERS = "HDATTENTION_WORKERS"
 SHARERS = "HDATTENTION_SHARERS"  # a folder in which a build keeps a file for each running chapter
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # What a job was given by Slurm, PBS, Grid Engine or LSF, which may not confine it to those cores.
 _ALLOTTED = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
 

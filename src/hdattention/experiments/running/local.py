@@ -19,6 +19,7 @@ from multiprocessing import resource_tracker
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
+from hdattention.experiments.running.cores import THREADS
 from hdattention.experiments.running.task import (
     Finish,
     Outcome,
@@ -30,9 +31,7 @@ from hdattention.experiments.running.task import (
 
 WORKER_BYTES = 150 * 2**20
 _IDLE_SECONDS = 120
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+_ONE_THREAD = dict.fromkeys(THREADS, "1")
 _DIED = "the worker died twice on this point, perhaps for lack of memory"
 
 _idle: list[ProcessPoolExecutor] = []
