@@ -111,6 +111,9 @@ class Modes:
     def __init__(self, head: Head, outliers: int, weights: Head) -> None:
         r_query, r_key = (np.asarray(np.linalg.qr(w, mode="r")) for w in (head.query, head.key))
         u, self.s, vt = np.linalg.svd(r_query @ r_key.T)
+        # The SVD's signs differ between processors, and a redrawn bulk would differ with them.
+        signs = np.sign(vt[range(len(vt)), np.abs(vt).argmax(axis=1)])
+        u, vt = u * signs, vt * signs[:, None]
         self.u = weights.query @ (np.linalg.pinv(r_query) @ u)
         self.ct, self.outliers = vt @ np.linalg.pinv(r_key).T, outliers
 
