@@ -143,3 +143,12 @@ def test_flat_curvature_and_narrow_heads_are_caveats():
 def test_what_does_not_apply_is_refused(call):
     with pytest.raises(hd.InputError, match="head"):
         call()
+
+
+def test_the_sampled_noise_does_not_depend_on_rounding():
+    """A target of low rank has no one basis of eigenvectors, and rounding would pick among them."""
+    first, second = (
+        heads.Heads(TWO.replace(target=hd.MarchenkoPastur(kappa0))).Z
+        for kappa0 in (0.2, 0.2 + 1e-13)
+    )
+    np.testing.assert_allclose(first, second, atol=1e-6)

@@ -141,19 +141,27 @@ class Heads(Prior):
         return scipy.linalg.block_diag(*blocks)
 
     @cached_property
-    def S0(self) -> Array:
-        """The targets. Of a few rotations, each takes that whose overlaps are nearest mean(μ0)²."""
+    def _targets(self) -> tuple[Array, Array]:
+        """The targets, and their eigenvectors, which `eigh` would choose anew on each processor.
+
+        Of a few rotations, each takes that whose overlaps are nearest mean(μ0)².
+        """
         target: Any = self.problem.target
         own = target.d and target.d <= MAX_SIDE
         d = target.d * math.ceil(0.8 * SIDE / target.d) if own else SIDE
         values, rng = quantiles(target, d), np.random.default_rng([0, self.twin])
-        S0 = np.diag(values)[None]
+        S0, chosen = np.diag(values)[None], [np.eye(d)]
         while len(S0) < self.problem.target_heads:
             bases = np.linalg.qr(rng.standard_normal((_ROTATIONS, d, d)))[0]
             turned = (bases * values) @ bases.mT
-            misses = np.abs(_gram(turned, S0) - target.mean**2).max(axis=1)
-            S0 = np.concatenate([S0, turned[[misses.argmin()]]])
-        return S0
+            best = np.abs(_gram(turned, S0) - target.mean**2).max(axis=1).argmin()
+            S0 = np.concatenate([S0, turned[[best]]])
+            chosen.append(bases[best])
+        return S0, np.array(chosen)
+
+    @property
+    def S0(self) -> Array:
+        return self._targets[0]
 
     @cached_property
     def Z(self) -> Array:
@@ -164,7 +172,7 @@ class Heads(Prior):
         """
         heads, d = len(self.assignment), self.S0.shape[1]
         signs = np.triu(np.random.default_rng([1, self.twin]).choice([-1, 1], (heads, d, d)), 1)
-        bases = np.linalg.eigh(self.S0)[1][np.arange(heads) % len(self.S0)]
+        bases = self._targets[1][np.arange(heads) % len(self.S0)]
         Z = bases @ signs @ bases.mT
         columns = np.concatenate([[np.eye(d)], self.S0, Z + Z.mT]).reshape(-1, d * d).T
         Z = np.linalg.qr(columns)[0].T[-heads:].reshape(Z.shape)
