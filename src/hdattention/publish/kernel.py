@@ -20,6 +20,8 @@ from hdattention.publish.execution import KERNELSPEC, Execution, library_hash
 
 # Before the first cell, so that no cell is blamed for what matplotlib says of its font cache.
 _DEFAULT_STYLE = "import matplotlib.pyplot; matplotlib.rcdefaults(); del matplotlib"
+# Importing, compiling and drawing make objects by the million, and few of them are garbage.
+_RARE_COLLECTION = "import gc; gc.set_threshold(50_000); del gc"
 _DIED = "The kernel died in code cell {}, perhaps for lack of memory."
 
 logging.getLogger("papermill").addHandler(logging.NullHandler())  # a run reports its own failure
@@ -105,7 +107,8 @@ class Kernel:
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                options["extra_arguments"] += [f"--IPKernelApp.exec_lines={_DEFAULT_STYLE}"]
+                first = f"{_RARE_COLLECTION}; {_DEFAULT_STYLE}"
+                options["extra_arguments"] += [f"--IPKernelApp.exec_lines={first}"]
                 # A cell's own errors and warnings are in its outputs.
                 quiet = {"stdout": subprocess.DEVNULL, "stderr": log}
                 await super().start_kernel(**options, **quiet, env=environment, cwd=owner._folder)
