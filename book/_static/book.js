@@ -2,6 +2,19 @@
 document.addEventListener("DOMContentLoaded", () => {
   const PAPER = 520; // pixels for an equation inside a box, on A4 with margins of an inch
 
+  // Three columns of sentences leave a phone one word to a line, so their rows become cards.
+  const SENTENCE = 50; // characters
+  for (const table of document.querySelectorAll("article table.table:not(.claims, .paper-claims)")) {
+    const names = [...table.querySelectorAll("thead th")].map((cell) => cell.textContent.trim());
+    const cells = [...table.querySelectorAll("tbody td")];
+    if (names.length > 2 && cells.some((cell) => cell.textContent.length > SENTENCE)) table.classList.add("cards");
+    if (!table.matches(".cards")) continue;
+    for (const cell of cells) {
+      if (!cell.textContent.trim()) cell.replaceChildren();
+      else if (cell.cellIndex) cell.querySelector("p")?.setAttribute("data-column", names[cell.cellIndex]);
+    }
+  }
+
   // Whatever has to scroll sideways says so, and takes the keyboard's focus.
   const boxes = document.querySelectorAll("article :is(div.math, .pst-scrollable-table-container, div.highlight)");
   function mark(box) {

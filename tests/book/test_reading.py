@@ -64,6 +64,11 @@ def test_a_page_is_whole_on_a_phone_at_a_desk_and_on_paper(phone, page_name):
             "page too wide at 390 px": ("html, article, .bd-article-container", SCROLLS),
             "inline formula clipped at 390 px": ("span.math:not(table *) mjx-math > *", OUTSIDE),
             "equation to break into lines for 390 px": ("div.math > mjx-container", SCROLLS),
+            "caption clipped at 390 px": ("article caption", "e.clientWidth > innerWidth"),
+            "sentences in a narrow column": (
+                "article td",
+                "e.textContent.length > 80 && e.clientWidth && e.clientWidth < 90",
+            ),
             "scrolls with no cue": (
                 "div.math > mjx-container, .highlight > pre, .pst-scrollable-table-container",
                 f"{SCROLLS} && !e.closest('.scrolls')",
