@@ -102,8 +102,7 @@ pictures = [
 for ax, (matrix, title, across, down) in zip(axes, pictures, strict=True):
     top = np.abs(matrix).max()
     shades = {"cmap": "Blues", "vmin": 0} if matrix is A0 else {"cmap": "RdBu", "vmin": -top}
-    image = ax.imshow(matrix, vmax=top, aspect="auto", label=title[4:], **shades)
-    fig.colorbar(image, ax=ax, ticks=[-top, 0, top], format="{x:.1f}")
+    fig.colorbar(ax.imshow(matrix, vmax=top, aspect="auto", label=title[4:], **shades), ax=ax)
     ax.set(title=title, xlabel=across, ylabel=down, xticks=[], yticks=[])
 report.figure(
     "sample",

@@ -93,6 +93,17 @@ def test_a_heat_map_finds_its_scales_and_leaves_missing_cells_out(ax):
     assert mesh.get_array().tolist() == [[1, 2, 3], [100, 200, 300], [10000, 20000, None]]
 
 
+def test_stacked_colour_bars_keep_their_labels_inside_the_figure():
+    figure, axes = plotting.panels(4, height=2.7)
+    for ax in axes:
+        figure.colorbar(ax.imshow([[-1, 1]], aspect="auto"), ax=ax)
+    figure.draw_without_rendering()
+    assert stack(figure)
+    figure.get_layout_engine().execute(figure)
+    assert max(ax.get_tightbbox().x1 for ax in figure.axes) <= figure.bbox.x1
+    plt.close("all")
+
+
 def test_stacked_panels_get_back_their_shared_labels():
     figure, (first, second) = plotting.panels(2, sharey=True)
     first.set_ylabel("error")

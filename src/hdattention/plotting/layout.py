@@ -44,6 +44,8 @@ def stack(figure: Figure) -> bool:
         title = figure.legends[0].get_title().get_text()
         figure.legends.clear()
         legend(figure, title=title)
+    if bars:  # a bar's width follows its new height, which one layout does not settle
+        figure.draw_without_rendering()
     return True
 
 
