@@ -15,7 +15,7 @@ from hdattention.experiments.running.runner import run_tasks
 
 # A plain script with no main guard. Points from `held` on wait for the file "go".
 SCRIPT = """
-import pathlib, sys, time
+import pathlib, signal, sys, time
 from hdattention.experiments.running.runner import run_tasks
 from hdattention.experiments.running.task import Task
 
@@ -25,6 +25,8 @@ def compute(x, name, held):
         time.sleep(0.02)
     return [{"square": x * x}]
 
+# A shell starts a background job, such as these tests may be, with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 name, held, workers = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 tasks = [Task("squares", {"x": x}, lambda x=x: compute(x, name, held), str) for x in range(6)]
 try:
