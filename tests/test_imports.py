@@ -27,6 +27,15 @@ def test_solve_loads_only_what_solving_needs(tmp_path):
     assert not loaded & {*HEAVY, "hdattention.training"}
 
 
+def test_reading_runs_from_a_store_does_not_load_the_compiler(tmp_path):
+    program = (
+        "import hdattention as hd\n"
+        "problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.1)\n"
+        f"hd.sweep(problem, 8, 1, store={str(tmp_path)!r})"
+    )
+    assert ["numba" in loaded_by(program) for _ in range(2)] == [True, False]
+
+
 def test_code_edited_between_the_import_and_its_use_is_given_neither_name(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(hd.__file__).parent, tmp_path / "hdattention", ignore=ignored)

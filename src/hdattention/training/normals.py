@@ -5,17 +5,16 @@ and branches on each sign. This is the same generator (SFC64) and the same ziggu
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.np.random._constants import fi_float, ki_float, wi_float
 
 from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled, inlined
 
 _TAIL = np.float32(3.6541528853610088)  # where the lowest of the ziggurat's 256 layers ends
 _INVERSE_TAIL = np.float32(1 / 3.6541528853610088)
-_SIGNED_WIDTHS = np.concatenate([wi_float, -wi_float])
 
 
 class Stream(np.random.Generator):
@@ -28,22 +27,30 @@ class Stream(np.random.Generator):
         saved: Any = self.bit_generator.state
         spare = np.array([saved["has_uint32"], saved["uinteger"]], np.uint64)
         state = np.concatenate([saved["state"]["state"], spare])
-        _fill(state, np.frombuffer(out, np.float32))
+        _fill(state, np.frombuffer(out, np.float32), *_layers())
         saved["state"]["state"] = state[:4]
         saved["has_uint32"], saved["uinteger"] = state[4:].tolist()
         self.bit_generator.state = saved
         return out
 
 
+@cache
+def _layers() -> tuple[Array, Array, Array]:
+    """Each layer's signed widths, its height, and the position up to which a draw is accepted."""
+    from numba.np.random._constants import fi_float, ki_float, wi_float
+
+    return np.concatenate([wi_float, -wi_float]), fi_float, ki_float
+
+
 @compiled
-def _fill(state: Array, out: Array) -> None:
+def _fill(state: Array, out: Array, widths: Array, heights: Array, inner: Array) -> None:
     s = (state[0], state[1], state[2], state[3], state[4], state[5])
     for i in range(len(out)):
         while True:
             bits, s = _next(s)
             layer, position = bits & 255, bits >> 9
-            x = np.float32(position) * _SIGNED_WIDTHS[bits & 511]
-            if position < ki_float[layer]:
+            x = np.float32(position) * widths[bits & 511]
+            if position < inner[layer]:
                 break
             # Here `abs` only keeps a product and a sum from being fused, and so rounded otherwise.
             if layer == 0:
@@ -51,7 +58,7 @@ def _fill(state: Array, out: Array) -> None:
                 x = -(_TAIL + abs(beyond)) if position & 256 else _TAIL + abs(beyond)
                 break
             u, s = _uniform(s)
-            height = abs((fi_float[layer - 1] - fi_float[layer]) * u) + fi_float[layer]
+            height = abs((heights[layer - 1] - heights[layer]) * u) + heights[layer]
             if height < math.exp(-0.5 * x * x):
                 break
         out[i] = x
