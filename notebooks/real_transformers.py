@@ -29,6 +29,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import hdattention as hd
 from hdattention import plotting, pretrained
@@ -703,8 +704,10 @@ report.glue(narrow_tail=many["tail"].iloc[-1], few_tail=few["tail"].iloc[-1])
 # %%
 table = gpt.embeddings()
 rng = np.random.default_rng(seed)
-directions, _ = np.linalg.qr(rng.standard_normal((gpt.d, token_d), np.float32))
-rows = (table - table.mean(axis=0)) @ directions
+with threadpool_limits(1):  # threads change the rounding, and the store's key
+    gaussians = rng.standard_normal((gpt.d, token_d), np.float32)
+    directions, _ = np.linalg.qr(gaussians)
+    rows = (table - table.mean(axis=0)) @ directions
 real = hd.Tokens.from_array(rows / rows.std())
 
 # %% tags=["hide-input"]
