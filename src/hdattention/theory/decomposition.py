@@ -24,7 +24,7 @@ class Decomposition:
         approximation: c·E_approx, from the error along the outliers.
         mismatch: the cost of a scale η other than the best.
         remainder: what the four terms, each computed from its own formula, leave unexplained.
-        sensitivity: c. Divide a spectral term by it to get its part of the weight error E_w.
+        sensitivity: c, by which to divide a spectral term for its part of the weight error E_w.
         best_scale: η*, the multiple of S0 that reaches the floor.
     """
 
