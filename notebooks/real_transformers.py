@@ -763,8 +763,8 @@ report.glue(
 # The spread of length, which is 0 for Gaussian tokens, is {glue}`spread:.1f` for these rows and
 # {glue}`spread_normalised:.1f` once they are scaled. Training lies {glue}`gap_low:+.0%` to
 # {glue}`gap_high:+.0%` from the theory that knows this and the covariance, and {glue}`paper_low:+.0%`
-# to {glue}`paper_high:+.0%` from the one for Gaussian tokens. So the two properties remove most of the
-# discrepancy for the rows as they are, and less of it for the scaled ones. What is left is always on
+# to {glue}`paper_high:+.0%` from the one for Gaussian tokens. So the two properties roughly halve the
+# gap for the rows as they are, and do less for the scaled ones. What is left is always on
 # one side. Its possible causes, which we have not separated, are the finite $d$, the rows' higher
 # moments, and the one sampled target on which a theory with a covariance is solved. That sampling is
 # the caveat on the dashed lines.
