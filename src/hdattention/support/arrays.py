@@ -1,21 +1,92 @@
-"""Arrays, and the one check on those that a caller hands in."""
+"""Arrays, and the one way in for those that a caller hands over."""
 
 import hashlib
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from hdattention.support.errors import InputError
 
 Array = NDArray[Any]
 
+_EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23}
 
-def real_array(values: ArrayLike) -> Array | None:
-    """A float64 copy of `values`, or None if they are ragged or not real numbers."""
+
+def real_array(values: Any, name: str = "the array", *, compact: bool = False) -> Array | None:
+    """A float64 copy of `values`, or None if they are ragged or not real numbers.
+
+    It takes NumPy, pandas and sparse arrays, torch tensors (with a gradient, on a device, of any
+    precision), and lists of these. Masked or missing entries are refused under `name`.
+
+    With `compact`, floats of 32 bits or fewer come back as float32, and nothing is copied that
+    need not be: the result may be the caller's own memory, so do not write to it or keep it.
+    """
     try:
-        array = np.asarray(values)
-    except ValueError:
+        array = np.asarray(_unwrapped(values, name))
+        if array.dtype == object:  # as from pandas' nullable columns
+            kinds = set(map(type, array.flat))
+            if any(kind.__name__ == "NAType" for kind in kinds):
+                raise InputError(f"{name} has missing entries; drop them or fill them in first")
+            if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
+                array = array.astype(float)
+    except InputError:
+        raise
+    except (ValueError, TypeError, RuntimeError, OverflowError):
         return None
-    return array.astype(float) if array.dtype.kind in "iuf" else None
+    if array.dtype == bool or not np.can_cast(array.dtype, float, "same_kind"):
+        return None
+    single = compact and array.dtype.name in _EPSILONS
+    return array.astype(np.float32 if single else float, copy=not compact)
+
+
+def _unwrapped(values: Any, name: str) -> Any:
+    if isinstance(values, list | tuple) and not set(map(type, values)) <= {float, int}:
+        return [_unwrapped(part, name) for part in values]
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; drop them or fill them in first")
+    if callable(getattr(values, "detach", None)):
+        tensor = values.detach().cpu().to_dense()
+        short = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if short else tensor).numpy(force=True)
+    return values.toarray() if hasattr(values, "toarray") else values
+
+
+def precision(values: Any) -> float:
+    """The machine epsilon of the type that `values` are held in, before `real_array` widens it."""
+    while isinstance(values, list | tuple) and values:
+        values = values[0]
+    kinds = [values.dtype] if hasattr(values, "dtype") else getattr(values, "dtypes", [])
+    names = [str(getattr(kind, "name", kind)).removeprefix("torch.").lower() for kind in kinds]
+    return max((_EPSILONS.get(name, 0) for name in names), default=0) or 2.0**-52
+
+
+def check_finite(name: str, array: Array, largest: float = 1e30) -> Array:
+    """Return `array` if all of its entries are below `largest` in size."""
+    if not -largest < float(array.min(initial=0)) <= float(array.max(initial=0)) < largest:
+        bad = np.argwhere(~(np.abs(array, dtype=float) < largest))[0]
+        raise InputError(
+            f"{name} must be finite and below {largest:g} in size, but entry {bad.tolist()} is "
+            f"{array[tuple(bad)]:g}"
+        )
+    return array
+
+
+def is_symmetric(matrix: Array, epsilon: float = 0.0) -> bool:
+    """Whether `matrix` is, up to the round-off of float32 or of a coarser `epsilon`."""
+    return bool(np.abs(matrix - matrix.T).max() <= max(1e-6, 8 * epsilon) * np.abs(matrix).max())
+
+
+def check_symmetric(name: str, matrix: Array, epsilon: float = 0.0, advice: str = "") -> Array:
+    """Return the symmetric part of `matrix`, if the rest is round-off."""
+    if not is_symmetric(matrix, epsilon):
+        i, j = np.unravel_index(np.abs(matrix - matrix.T).argmax(), matrix.shape)
+        raise InputError(
+            f"{name} must be symmetric, but entry [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is "
+            f"{matrix[j, i]:g}{advice}"
+        )
+    return matrix / 2 + matrix.T / 2
 
 
 def frozen(array: Array) -> Array:

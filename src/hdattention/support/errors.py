@@ -8,6 +8,9 @@ from fractions import Fraction
 from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
+
+Kind = TypeVar("Kind")
 
 
 class InputError(ValueError):
@@ -45,6 +48,25 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return str(value)
     raise InputError(f"{name} must be one of {', '.join(choices)}, not {shown(value)}")
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return `value` as a bool, if it is Python's or NumPy's."""
+    if type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
+    raise InputError(f"{name} must be true or false, not {shown(value)}")
+
+
+def check_type(name: str, value: object, kind: type[Kind]) -> Kind:
+    """Return `value` if it is a `kind`."""
+    if isinstance(value, kind):
+        return value
+    raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
+
+
+def settle(instance: object, **checked: object) -> None:
+    """Give a frozen dataclass its checked values, in `__post_init__`."""
+    vars(instance).update(checked)
 
 
 def check_name(name: object) -> str | None:
