@@ -42,6 +42,14 @@ def test_minibatches_estimate_the_objective_and_the_splits_are_apart():
     assert all(np.array_equal(split.target, data.target) for split in others)
 
 
+def test_a_data_loader_gives_every_sample_in_batches():
+    data = hd.dataset(PROBLEM, D)
+    x, labels = zip(*torch.utils.data.DataLoader(data, batch_size=50), strict=True)
+    assert [len(batch) for batch in x] == [50, 50, 28]
+    np.testing.assert_array_equal(torch.cat(x), data.x)
+    np.testing.assert_array_equal(torch.cat(labels), data.labels)
+
+
 def test_torchs_defaults_and_random_state_are_left_alone():
     before, state = hd.simulate(PROBLEM, D, optimizer="adam"), torch.get_rng_state()
     torch.set_default_dtype(torch.float64)

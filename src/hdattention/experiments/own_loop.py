@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Labelled samples, as NumPy arrays.
+    """Labelled samples, as NumPy arrays. `data[i]` is (x, labels), so a `DataLoader` takes it.
 
     Attributes:
         x: the tokens, (n, T, d) float32.
@@ -39,6 +39,9 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def __getitem__(self, rows: Any) -> tuple[Array, Array]:
+        return self.x[rows], self.labels[rows]
 
 
 def dataset(

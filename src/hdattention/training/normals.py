@@ -1,4 +1,4 @@
-"""NumPy's float32 Gaussians, bit for bit, several times faster.
+"""NumPy's float32 Gaussians, bit for bit, but faster.
 
 Drawing tokens is a fifth of a run, and most of "sgd". NumPy calls its generator through a pointer
 and branches on each sign. This is the same generator (SFC64) and the same ziggurat in one loop.
@@ -13,8 +13,8 @@ import numpy as np
 from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled, inlined
 
-_TAIL = np.float32(3.6541528853610088)  # where the lowest of the ziggurat's 256 layers ends
-_INVERSE_TAIL = np.float32(1 / 3.6541528853610088)
+_EDGE = 3.6541528853610088  # where the lowest of the ziggurat's 256 layers ends
+_TAIL, _INVERSE_TAIL = np.float32(_EDGE), np.float32(1 / _EDGE)
 
 
 class Stream(np.random.Generator):
@@ -36,10 +36,23 @@ class Stream(np.random.Generator):
 
 @cache
 def _layers() -> tuple[Array, Array, Array]:
-    """Each layer's signed widths, its height, and the position up to which a draw is accepted."""
-    from numba.np.random._constants import fi_float, ki_float, wi_float
+    """Each layer's signed widths, its height, and the position up to which a draw is accepted.
 
-    return np.concatenate([wi_float, -wi_float]), fi_float, ki_float
+    All layers have one area, and each edge follows from the one below (Marsaglia and Tsang, 2000).
+    """
+    edges = [_EDGE]
+    area = _EDGE * _density(_EDGE) + math.sqrt(math.pi / 2) * math.erfc(_EDGE / math.sqrt(2))
+    for _ in range(254):
+        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + _density(edges[-1]))))
+    edges.reverse()
+    widths = np.array([area / _density(_EDGE), *edges]) / 2**23
+    inner = np.rint([_EDGE, 0, *edges[:-1]] / widths)
+    heights = _density(np.array([0, *edges]))
+    return np.r_[widths, -widths].astype("f4"), heights.astype("f4"), inner.astype("u4")
+
+
+def _density(x: Any) -> Any:
+    return np.exp(-x * x / 2)
 
 
 @compiled
