@@ -1,3 +1,4 @@
+import functools
 import json
 import warnings
 
@@ -9,7 +10,9 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from hdattention import InputError, plotting, read_store
+from hdattention.publish.execution import check_of
 from hdattention.report import Report, chapter, compare, files, summarize
+from hdattention.report.checks import overall
 from hdattention.report.plotted import checksum, plotted
 
 
@@ -63,6 +66,38 @@ def test_a_verdict_that_rests_on_one_good_value_is_marked(records):
     for values in ([0.09, 50, 50], [0.09, 0.01], [50, 50]):
         Report("c").check("A claim.", values, what="gap", at_most=0.03, partly=0.1)
     assert [record["unbounded"] for record in records] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("scopes", "verdict"),
+    [
+        ({"paper": 0, "ours": 2, "limit": 2}, "holds"),
+        ({"paper": 2, "ours": 0}, "fails"),
+        ({"ours": 0, "limit": 2}, "holds"),
+        ({"limit": 2}, "fails"),
+        ({}, "no checks"),
+    ],
+)
+def test_the_papers_checks_decide_a_chapters_verdict(records, scopes, verdict):
+    for scope, gap in scopes.items():
+        Report("c").check("A claim.", gap, what="gap", at_most=1, scope=scope)
+    assert overall([check_of(record) for record in records]) == verdict
+
+
+def test_agreement_pools_no_cases(records):
+    gaps = pd.DataFrame({"case": [*"aaab"], "d": [1, 1, 2, 1], "gap": [0, -0.01, 0.2, -0.5]})
+    check = functools.partial(Report("c").agreement, "A claim.", at_most=0.03, worst=0.3)
+    check(gaps)
+    check(gaps[:3])
+    check(gaps[:3].drop(columns="case"), by="d")
+    check(gaps[:3], gaps[:0])
+    assert [r["verdict"] for r in records] == ["fails", "holds", "in part", "not measured"]
+
+
+def test_a_table_has_symbols_and_no_signed_zero(records):
+    Report("c").table(pd.DataFrame({"alpha": [-1e-5, -0.01]}), formats=".3f")
+    assert records[0]["table"].split("\n")[::2] == [r"| $\alpha$ |", "| 0.000 |"]
+    assert "−0.010" in records[0]["table"]
 
 
 def test_a_check_that_could_not_fail_is_refused():

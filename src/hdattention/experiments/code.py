@@ -17,6 +17,7 @@ _CHANGES_NO_NUMBER = (
     "pretrained/",
     "publish/",
     "report/",
+    "study.py",
 )
 _UNUSED_BY = {
     "theory": ("training/", "experiments/amp.py", "experiments/runs.py"),

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import html
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,12 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from hdattention.plotting.export import requested
-from hdattention.report.checks import judge
+from hdattention.report.checks import SCOPES, judge
 from hdattention.report.files import NARROW, draw, for_the_book, reshape
 from hdattention.report.plotted import UNNAMED, checksum, plotted
 from hdattention.report.stored import call
 from hdattention.report.text import escape, frame_table
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, check_choice
 from hdattention.support.notices import warn
 from hdattention.support.tables import write_csv
 
@@ -164,6 +164,7 @@ class Report:
         reduce: str | None = None,
         expect: str = "holds",
         fmt: str | None = None,
+        scope: str = "ours",
     ) -> None:
         """Test a claim, and show the verdict.
 
@@ -183,11 +184,38 @@ class Report:
                 or a grouped pandas column gives one for each. Unlike pandas, it skips no NaN.
             expect: the verdict that the prose gives: "holds", "in part" or "fails".
             fmt: the format of the numbers, such as ".1%".
+            scope: "paper" for one of the paper's claims within its own assumptions, "limit" for
+                where a claim stops holding, or "ours" for an extension of this book's.
         """
         claim, what = _checked_text("claim", claim), _checked_text("what", what)
         check = judge(claim, measured, what, at_least, at_most, partly, worst, reduce, expect, fmt)
         text = f"> **Check: {check.verdict}.** {claim}\n>\n> {check.evidence}"
-        _show(text, "check", **dataclasses.asdict(check))
+        record = dataclasses.asdict(check) | {"scope": check_choice("scope", scope, SCOPES)}
+        _show(text, "check", **record)
+
+    def agreement(
+        self, claim: str, *gaps: pd.DataFrame, by: str | Sequence[str] = (), **options: Any
+    ) -> None:
+        """Check the median size of `gap` in tables from `compare` or `Study.gaps`.
+
+        Nothing is pooled: each table, each of its cases and each value of the columns `by` is
+        judged alone. `options`, with the tolerance, go to `check`.
+        """
+        keys = ["case", *([by] if isinstance(by, str) else by)]
+        sizes = []
+        for table in gaps:
+            parts = table.assign(case=table.get("case", "")).groupby(keys, dropna=False)["gap"]
+            sizes += [part.abs() for _, part in parts] or [table["gap"]]
+        usual = {"what": "median gap from theory", "reduce": "median", "fmt": ".1%"}
+        self.check(claim, sizes, **usual | options)
+
+    def verdict(self, sentence: str) -> None:
+        """Say in one sentence of Markdown, with its number, what the chapter found.
+
+        It follows the word that the checks decide, at the top of the page and on the first page.
+        """
+        sentence = _checked_text("sentence", sentence)
+        _show(f"> **In one sentence.** {sentence}", "verdict", sentence=sentence)
 
     def skip(self, reason: str) -> None:
         """End the chapter here. Its page says that it was not run, and gives the reason."""

@@ -1,5 +1,6 @@
 """From a measured value and a tolerance to a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,12 @@ from hdattention.support.errors import InputError, check_choice
 
 VERDICTS = ("holds", "in part", "fails")
 NOT_MEASURED = "not measured"
+# What a check tests, with the heading under which such checks are listed.
+SCOPES = {
+    "paper": "The paper's claim, within its assumptions",
+    "limit": "Where it stops holding",
+    "ours": "This book's own",
+}
 REDUCTIONS: dict[str, Any] = {"median": np.median, "mean": np.mean, "max": np.max, "min": np.min}
 
 
@@ -25,6 +32,7 @@ class Check:
     verdict: str
     expected: str
     unbounded: bool = False  # "in part" was granted with some values beyond every bound
+    scope: str = "ours"
 
     @property
     def agrees(self) -> bool:
@@ -36,6 +44,18 @@ class Check:
         if not self.agrees:
             text += f" **This run differs from the text, whose verdict is “{self.expected}”.**"
         return text
+
+
+def overall(checks: Sequence[Check]) -> str:
+    """A chapter's verdict: the one that its deciding checks share, or else "in part".
+
+    Those of the paper's claim decide if there are any, and otherwise the book's own. A check of
+    where a claim stops holding decides only in a chapter that has no other kind.
+    """
+    for scope in ("paper", "ours", "limit"):
+        if found := {check.verdict for check in checks if check.scope == scope}:
+            return found.pop() if len(found) == 1 else "in part"
+    return "no checks"
 
 
 def judge(

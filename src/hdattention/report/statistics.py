@@ -69,5 +69,5 @@ def _keys(table: pd.DataFrame) -> list[tuple[str, ...]]:
     """Each row as text, so that 0.1 + 0.2 meets 0.3."""
     return [
         tuple(f"{value:.10g}" if isinstance(value, int | float) else str(value) for value in row)
-        for row in table.itertuples(index=False)
+        for row in table.to_numpy(object, na_value=np.nan)
     ]

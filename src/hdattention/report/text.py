@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# A column that keeps its name from the library's tables is headed by its symbol.
+_SYMBOLS = {name: rf"$\{name}$" for name in ("alpha", "beta", "gamma", "delta", "eta")}
+_SYMBOLS |= {"kappa0": r"$\kappa_0$", "weight_decay": r"$\lambda$", "epsilon": r"$\varepsilon$"}
+
 
 def escape(text: str) -> str:
     """Markdown that shows `text` as it is, on one line."""
@@ -20,7 +24,8 @@ def number(value: Any, spec: str | None = None) -> str:
     if spec is None:
         whole = isinstance(value, Integral) or 1e3 <= abs(value) < 1e6
         spec = ",.0f" if whole else ".3g"
-    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", format(value, spec)).replace("-", "−")
+    text = re.sub(r"^[-+](?=[0.]*%?$)", "", format(value, spec))  # what rounds to 0 has no sign
+    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text).replace("-", "−")
 
 
 def markdown_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -46,7 +51,7 @@ def frame_table(frame: pd.DataFrame, formats: str | Mapping[str, str] | None, ma
         return _unbarred(str(value)) if markup else escape(str(value))
 
     rows = [map(cell, row, specs) for row in frame.itertuples(index=False)]
-    return markdown_table((_unbarred(str(name)) for name in frame.columns), rows)
+    return markdown_table((_unbarred(_SYMBOLS.get(name, str(name))) for name in frame), rows)
 
 
 def _unbarred(markdown: str) -> str:
