@@ -79,24 +79,20 @@ def summarize(name):
     failed, jumps = table["error"].notna(), table["jump_share"] > 0.01
     solved = table[~failed]
     return {
-        "grid": name if name in EXTENSIONS else f"T = {name}",
-        "points": len(table),
-        "regular": int((~failed & ~jumps).sum()),
-        "regular_residual": float(table["residual"][~failed & ~jumps].max()),
-        "jumps": int(jumps.sum()),
-        "jumps_residual": float(table["residual"][jumps].max()) if jumps.any() else None,
-        "jumps_with_caveat": int((table["caveats"][jumps] != "").sum()),
-        "raised": int(failed.sum()),
-        "raised_among_jumps": None
+        "Grid": name if name in EXTENSIONS else f"T = {name}",
+        "Points": len(table),
+        "Solved": len(solved),
+        "… among jumps": int((table["caveats"][jumps] != "").sum()),
+        "Raised": int(failed.sum()),
+        "… among jumps ": None
         if name in EXTENSIONS
         else sum(is_among_jumps(problems[i]) for i in np.flatnonzero(failed)),
-        "not_finite": int(
+        "Inaccurate": int(solved["caveat_kinds"].str.contains("quadrature|sampling").sum()),
+        "Not finite": int(
             (~np.isfinite(solved[["m", "q", "test_error", "train_loss"]])).sum().sum()
         ),
-        "median_seconds": float(table["seconds"].median()),
-        "slowest_seconds": float(table["seconds"].max()),
-        "median_error": float(solved["quadrature_error"].median()),
-        "inaccurate": int(solved["caveat_kinds"].str.contains("quadrature|sampling").sum()),
+        "Median s": float(table["seconds"].median()),
+        "Longest s": float(table["seconds"].max()),
     }
 
 

@@ -12,8 +12,6 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
-import joblib
-
 import hdattention as hd
 from hdattention.experiments import curves, runs
 from hdattention.experiments.running.task import Outcome, execute
@@ -33,13 +31,7 @@ def timed():
     outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
     texts = ["".join(output.get("data", {}).get("text/markdown", "")) for output in outputs]
     checks, held = (sum(mark in text for text in texts) for mark in ("Check: ", "Check: holds"))
-    return {
-        "chapter": CHAPTER,
-        "seconds": seconds,
-        "cores": joblib.cpu_count(),
-        "checks": checks,
-        "held": held,
-    }
+    return [{"Chapter": f"`{CHAPTER}`", "Seconds": seconds, "Checks": checks, "Held": held}]
 
 
 def plan(name):
@@ -82,15 +74,16 @@ def plan(name):
             if not source.startswith(("report.", "plotting.")):
                 with contextlib.suppress(Exception):
                     exec(source, space)
-    return {
-        "chapter": name,
-        "runs": len(tasks),
-        "refused": len(refused),
-        "largest_bytes": max((task.memory for task in tasks.values()), default=0),
-        "cost": sum(task.seconds for task in tasks.values()),
-    }
+    largest = max((task.memory for task in tasks.values()), default=0)
+    row = {"Chapter": f"`{name}`", "Runs": len(tasks), "Largest": f"{largest / 1e9:.1f} GB"}
+    return row | {"Refused": len(refused)}, sum(task.seconds for task in tasks.values())
 
 
-def plans():
-    """Every chapter that trains heads at its own sizes."""
-    return [plan(name) for name in listed_chapters() if name != "real_transformers"]
+def plans(seconds):
+    """Every chapter that trains heads at its own sizes, if CHAPTER takes `seconds`."""
+    found = {name: plan(name) for name in listed_chapters() if name != "real_transformers"}
+    minutes = seconds / 60 / found[CHAPTER][1]
+    return [
+        row | {"Estimated time": f"about {float(f'{minutes * cost:.1g}'):g} min"}
+        for row, cost in found.values()
+    ]

@@ -1,4 +1,7 @@
-"""Measure, and write the figures to results.json, from which the book makes its benchmarks page."""
+"""Measure, and write the figures to results.json, from which the book makes its benchmarks page.
+
+Each part returns the rows of its table: dicts from a heading to Markdown or a number.
+"""
 
 import argparse
 import json
@@ -19,10 +22,6 @@ from hdattention.support.atomic import write_atomically
 RESULTS = Path(__file__).with_name("results.json")
 
 
-def speed():
-    return {"solver": solver_speed.measure(), "training": training_speed.measure()}
-
-
 def machine():
     cpuinfo = Path("/proc/cpuinfo")
     name = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
@@ -31,15 +30,16 @@ def machine():
 
 
 PARTS = {
-    "speed": speed,
+    "solver": solver_speed.measure,
+    "training": training_speed.measure,
     "convergence": convergence.measure,
     "paper": paper.timed,
-    "plans": paper.plans,
+    "plans": lambda: paper.plans(json.loads(RESULTS.read_bytes())["paper"]["rows"][0]["Seconds"]),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS, help="by default, speed and convergence")
+    parser.add_argument("--only", choices=PARTS, help="by default, all but paper and plans")
     only = parser.parse_args().only
     results = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
     revision, changed = commit()
@@ -49,7 +49,7 @@ if __name__ == "__main__":
         "changed": changed,
         "date": str(date.today()),
     }
-    for name in [only] if only else ["speed", "convergence"]:
-        results[name] = origin | {"figures": PARTS[name]()}
+    for name in [only] if only else [name for name in PARTS if name not in ("paper", "plans")]:
+        results[name] = origin | {"rows": PARTS[name]()}
         print(json.dumps(results[name], indent=1), flush=True)
         write_atomically(RESULTS, (json.dumps(results, indent=1, allow_nan=False) + "\n").encode())

@@ -51,42 +51,47 @@ def cold_solves(tokens, accuracy):
         ours = hd.solve(problem, accuracy=accuracy)
         fine = hd.solve(problem, accuracy=0.9 * ours.quadrature_error)  # so the nodes must be finer
         errors.append(max(abs(getattr(ours, k) / getattr(fine, k) - 1) for k in FIELDS))
-    return {"slowest": max(seconds), "error": max(errors)}
+    return max(seconds), max(errors)
 
 
 def measure():
-    """Every figure of this file."""
-    alphas = np.linspace(0.01, 1, 100)
+    """The rows of this file's table."""
     with threadpool_limits(1):
         solution = hd.solve(PROBLEM)
-        return {
-            "baseline_seconds": _seconds(lambda: monte_carlo_iteration(solution)),
-            "two_tokens": cold_solves(2, 1e-3),
-            "curve_seconds": _seconds(lambda: hd.learning_curve(PROBLEM, alpha=alphas, workers=1)),
-            "three_tokens": cold_solves(3, 5e-3),
-            "five_tokens": cold_solves(5, 5e-3),
-            "extensions": extensions(),
-            "power_law_seconds": {str(d): _power_law(d) for d in (10**2, 10**4, 10**6)},
-        }
+        baseline = _seconds(lambda: monte_carlo_iteration(solution))
+        return [
+            {"What": what, "Measured": f"{seconds:.2g} s", "Baseline ÷ this": baseline / seconds}
+            for what, seconds in [("the baseline: one iteration", baseline), *timings()]
+        ]
 
 
-def extensions():
-    """A cold solve of each theory beyond the paper's, and the plain one beside them."""
+def timings():
+    """Cold solves of the paper's head, a curve, and each theory beyond the paper's."""
+    for tokens, accuracy in [(2, 1e-3), (3, 5e-3), (5, 5e-3)]:
+        seconds, error = cold_solves(tokens, accuracy)
+        yield f"`solve`, $T = {tokens}$, to {accuracy:.1%} (true error {error:.2%})", seconds
+    alphas = np.linspace(0.01, 1, 100)
+    seconds = _seconds(lambda: hd.learning_curve(PROBLEM, alpha=alphas, workers=1))
+    yield "`learning_curve`, 100 points", seconds
+    for d in (10**2, 10**4, 10**6):
+        yield f"`solve` on a power law, $d$ = {d:,}", _power_law(d)
+
     variances = np.arange(1, 201) ** -0.5
     problem = PROBLEM.replace(alpha=0.4)
     changes = {
         "plain": {},
-        "narrow": {"width": 0.25, "weight_decay": 0.02},
-        "sphere": {"inputs": "sphere"},
-        "covariance": {"inputs": hd.Tokens(covariance=variances / variances.mean())},
+        "narrow, κ = 1/4": {"width": 0.25, "weight_decay": 0.02},
+        "tokens of one length": {"inputs": "sphere"},
+        "a covariance, d = 200": {"inputs": hd.Tokens(covariance=variances / variances.mean())},
         "untied": {"model": "untied"},
     }
-    seconds = {
-        name: _seconds(lambda change=change: hd.solve(problem.replace(**change)))
-        for name, change in changes.items()
-    }
+    for name, change in changes.items():
+        yield (
+            f"`solve` at α = 0.4: {name}",
+            _seconds(lambda c=change: hd.solve(problem.replace(**c))),
+        )
     large, times = problem.replace(target=hd.PowerLaw(1, 10**4)), np.geomspace(0.01, 1000, 100)
-    return seconds | {"flow": _seconds(lambda: hd.gradient_flow(large, times))}
+    yield "`gradient_flow`, $d = 10^4$", _seconds(lambda: hd.gradient_flow(large, times))
 
 
 def _power_law(d):

@@ -101,15 +101,13 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
         seconds, passes = sorted(fused_lbfgs(problem, d, seed, goal) for _ in range(3))[1]
         trials.append((seconds, passes, *adam_baseline(problem, d, seed, goal)))
     seconds, passes, adam_seconds, adam_steps = zip(*trials, strict=True)
+    seconds, passes, baseline = map(median, (seconds, passes, adam_seconds))
+    steps = median(steps or MAX_STEPS for steps in adam_steps)
+    share = passes * bare_products(round(alpha * d * d), d) / seconds
     return {
-        "d": d,
-        "alpha": alpha,
-        "seconds": median(seconds),
-        "passes": median(passes),
-        "product_seconds": median(passes) * bare_products(round(alpha * d * d), d),
-        "adam_seconds": median(adam_seconds),
-        "adam_steps": median(steps or MAX_STEPS for steps in adam_steps),
-        "adam_arrived": None not in adam_steps,
+        "What": f"training to the minimum, d = {d}, α = {alpha}",
+        "Measured": f"{seconds:.2g} s: {baseline / seconds:.0f} times as fast as Adam",
+        "Method": f"{passes} passes against {steps} steps; {share:.0%} of the time is in products",
     }
 
 
@@ -126,45 +124,35 @@ def pass_rate(d=400, alpha=0.5, repeats=5):
     rate = 4 * objective.n * d**2 / median(passes)
     gemm = 2 * size**3 / median(products)
     return {
-        "d": d,
-        "alpha": alpha,
-        "seconds": median(passes),
-        "gflops": rate / 1e9,
-        "gemm_gflops": gemm / 1e9,
-        "share": rate / gemm,
+        "What": f"one pass, d = {d}, α = {alpha}",
+        "Measured": f"{median(passes):.2g} s: {rate / gemm:.0%} of a square product's rate",
+        "Method": f"{rate / 1e9:.0f} against {gemm / 1e9:.0f} GFLOP/s",
     }
 
 
 def whole_run(d, alpha):
     """Time and peak resident memory of a default run, data and test error included."""
     command = [sys.executable, "-c", _ONE_RUN, str(d), str(alpha)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
-def growth(d=100, alpha=0.5, factor=10):
-    """A run, and the same with `factor` times the samples."""
-    usual, large = whole_run(d, alpha), whole_run(d, factor * alpha)
+    run = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    peak, data, estimated = (run[f"{name}_bytes"] / 1e6 for name in ("peak", "data", "estimated"))
     return {
-        "usual": usual,
-        "large": large,
-        "time_ratio": large["seconds"] / usual["seconds"],
-        "memory_per_data_byte": (large["peak_bytes"] - usual["peak_bytes"])
-        / (large["data_bytes"] - usual["data_bytes"]),
+        "What": f"a whole run, d = {d}, n = {run['n']:,}",
+        "Measured": f"{run['seconds']:.3g} s, and {peak:.0f} MB at its peak",
+        "Method": f"a fresh process; {data:.0f} MB of data, {estimated:.0f} MB estimated",
     }
 
 
 def measure():
-    """Every figure of this file."""
+    """The rows of this file's table."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         with threadpool_limits(1):
-            return {
-                "time_to_minimum": [time_to_minimum(alpha) for alpha in (0.1, 0.5)],
-                "pass_rate": pass_rate(),
-                "memory": whole_run(400, 0.5),
-                "growth": growth(),
-            }
+            return [
+                *(time_to_minimum(alpha) for alpha in (0.1, 0.5)),
+                pass_rate(),
+                *(whole_run(d, alpha) for d, alpha in [(100, 0.5), (100, 5), (400, 0.5)]),
+            ]
     finally:
         torch.set_num_threads(threads)
 

@@ -1,179 +1,70 @@
-"""Tables for the benchmarks page, from the figures that `make bench` recorded."""
+"""The benchmarks page's tables and figure, from what `make bench` recorded.
+
+Each part of `benchmarks/results.json` has a machine, a commit, a date and `rows`. The rows' keys
+are the table's headings, and their values are Markdown or numbers.
+"""
 
 import json
-from collections.abc import Callable
-from typing import Any
 
+import pandas as pd
+
+from hdattention import plotting
+from hdattention.publish.page import figure_block, figure_stem
 from hdattention.publish.sources import root
-from hdattention.publish.summary import duration
-from hdattention.report.text import escape, markdown_table, number
+from hdattention.report.files import draw
+from hdattention.report.text import escape, frame_table
 
-Figures = dict[str, Any]
+_FIGURE = {
+    "name": "combinations",
+    "width": 690,
+    "caption": "The gap between training and theory for each combination. A bar joins the standard "
+    "error over seeds with the theory's error of sampling. A hollow mark has a caveat. The axis is "
+    "linear within 10%, and logarithmic beyond.",
+    "alt": "A row for each combination, with a mark at the gap between training and theory.",
+}
 
 
-def fragments() -> dict[str, str]:
-    """Each table's text by its path, with the machine and commit that it was measured on."""
+def fragments() -> dict[str, str | bytes]:
+    """Each part's table, with where it was measured, and the figure of the combinations."""
     path = root() / "benchmarks" / "results.json"
     results = json.loads(path.read_bytes()) if path.is_file() else {}
-    tables: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "speed": ("speed", _speed),
-        "profile": ("speed", _profile),
-        "memory": ("speed", _memory),
-        "convergence": ("convergence", _convergence),
-        "extensions": ("speed", _extensions),
-        "paper": ("paper", _paper),
-        "plans": ("plans", lambda plans: _plans(plans, results["paper"]["figures"])),
-    }
-    files = {}
-    for name, (part, table) in tables.items():
-        text = "Not measured yet."
-        if found := results.get(part):
-            commit = f"`{(found['commit'] or 'unknown')[:10]}`{' with changes' * found['changed']}"
-            origin = f"{escape(found['machine'])}; commit {commit}; {found['date']}."
-            text = f"{table(found['figures'])}\n\n<small>{origin}</small>"
-        files[f"generated/benchmarks/{name}.md"] = text
+    files: dict[str, str | bytes] = {}
+    for name, part in results.items():
+        table = pd.DataFrame(part["rows"])
+        commit = f"`{(part['commit'] or 'unknown')[:10]}`{' with changes' * part['changed']}"
+        origin = f"<small>{escape(part['machine'])}; commit {commit}; {part['date']}.</small>"
+        files[f"generated/benchmarks/{name}.md"] = f"{frame_table(table, None, True)}\n\n{origin}"
+        if name == _FIGURE["name"]:
+            stem = figure_stem("benchmarks", name)
+            files |= {f"{stem}.{kind}": content for kind, content in _gaps(table).items()}
+            files[f"generated/benchmarks/{name}_figure.md"] = figure_block("benchmarks", _FIGURE)
     return files
 
 
-def _seconds(value: float) -> str:
-    return f"{number(value, '.2g' if value < 10 else '.0f')} s"
-
-
-def _speed(figures: Figures) -> str:
-    solver, training = figures["solver"], figures["training"]
-    rows = []
-
-    def add(work: str, ours: float, theirs: float, target: float, accurate: bool = True) -> None:
-        met = "yes" if theirs / ours >= target and accurate else "**no**"
-        ratios = [f"{theirs / ours:.3g}", f"{target:g}"]
-        rows.append([work, _seconds(ours), _seconds(theirs), *ratios, met])
-
-    for name, tokens, accuracy, target in [
-        ("two", 2, 1e-3, 30),
-        ("three", 3, 5e-3, 3),
-        ("five", 5, 5e-3, 0.5),
-    ]:
-        cold = solver[f"{name}_tokens"]
-        work = f"cold `solve`, $T = {tokens}$, to {accuracy:.1%} (true error {cold['error']:.2%})"
-        add(work, cold["slowest"], solver["baseline_seconds"], target, cold["error"] <= accuracy)
-    add(
-        "`learning_curve`, 100 points, $T = 2$",
-        solver["curve_seconds"],
-        solver["baseline_seconds"],
-        1,
-    )
-    for race in training["time_to_minimum"]:
-        work = f"training, $d = {race['d']}$, $\\alpha = {race['alpha']}$"
-        add(work, race["seconds"], race["adam_seconds"], 35)
-    rate = training["pass_rate"]
-    add(
-        f"a training pass, $d = {rate['d']}$", rate["seconds"], rate["seconds"] * rate["share"], 0.7
-    )
-    sizes = ", ".join(
-        f"{_seconds(seconds)} at $d$ = {int(d):,}"
-        for d, seconds in solver["power_law_seconds"].items()
-    )
-    table = markdown_table(["Work", "Time", "Baseline", "Speed-up", "Target", "Met"], rows)
-    return f"{table}\n\nA cold `solve` on a power law takes {sizes}."
-
-
-def _extensions(figures: Figures) -> str:
-    solver = figures["solver"]
-    seconds = solver["extensions"]
-    rows = []
-    for name, work, limit in [
-        ("narrow", "narrow, $\\kappa = 1/4$", 3),
-        ("sphere", "tokens of one length", 3),
-        ("covariance", "a covariance, $d = 200$", 30),
-        ("untied", "untied", solver["baseline_seconds"] / 2 / seconds["plain"]),
-        ("flow", "`gradient_flow`, $d = 10^4$", 100),
-    ]:
-        ratio = seconds[name] / seconds["plain"]
-        met = "yes" if ratio <= limit else "**no**"
-        rows.append([work, _seconds(seconds[name]), f"{ratio:.3g}", f"{limit:.3g}", met])
-    return markdown_table(["Theory", "Time", "In plain solves", "Limit", "Met"], rows)
-
-
-def _profile(figures: Figures) -> str:
-    rows = [
-        [
-            f"{race['alpha']}",
-            f"{race['adam_steps']}",
-            f"{race['passes']}",
-            f"{race['product_seconds'] / race['seconds']:.0%}",
-            f"{race['adam_seconds'] / race['product_seconds']:.0f}",
-        ]
-        for race in figures["training"]["time_to_minimum"]
-    ]
-    header = [
-        "$\\alpha$",
-        "Adam's steps",
-        "Our passes",
-        "Time in the two products",
-        "Speed-up if all else were free",
-    ]
-    return markdown_table(header, rows)
-
-
-def _memory(figures: Figures) -> str:
-    training = figures["training"]
-    rows = [
-        [
-            f"{run['d']}",
-            f"{run['n']:,}",
-            _seconds(run["seconds"]),
-            *(f"{run[f'{name}_bytes'] / 1e6:.0f} MB" for name in ("data", "peak", "estimated")),
-        ]
-        for run in (training["growth"]["usual"], training["growth"]["large"], training["memory"])
-    ]
-    return markdown_table(["$d$", "$n$", "Time", "Data", "Peak memory", "Estimated"], rows)
-
-
-def _convergence(grids: list[Figures]) -> str:
-    columns = {
-        "Points": ("points", ",d"),
-        "Solved": ("regular", ",d"),
-        "… among jumps": ("jumps_with_caveat", "d"),
-        "Raised": ("raised", "d"),
-        "… among jumps ": ("raised_among_jumps", "d"),
-        "Inaccurate": ("inaccurate", "d"),
-        "Median s": ("median_seconds", ".2g"),
-        "Longest s": ("slowest_seconds", ".2g"),
-    }
-    rows = []
-    for grid in grids:
-        grid = grid | {"regular": grid["regular"] + grid["jumps"]}
-        cells = (
-            "–" if grid[key] is None else number(grid[key], spec) for key, spec in columns.values()
+def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
+    """The figure's files. A point that failed keeps its row, and says so."""
+    points = points.eval(
+        """gap = 100 * (training / theory - 1)
+        bar = 100 * (sem**2 + sampling_error**2) ** 0.5 / theory"""
+    ).sort_values(["convex", "gap"], ascending=False, ignore_index=True)
+    figure, ax = plotting.panels(figsize=(7.5, 1.4 + 0.21 * len(points)))
+    solved = points.query("not failed")
+    for convex, label, marker in [(True, "convex", "o"), (False, "not convex", "s")]:
+        chosen = solved[solved["convex"] == convex]
+        doubtful = chosen[chosen["caveats"] != ""]
+        marks = ax.errorbar(
+            chosen["gap"], chosen.index, xerr=chosen["bar"], fmt=marker, label=label
         )
-        rows.append([escape(grid["grid"]), *cells])
-    not_finite = sum(grid["not_finite"] for grid in grids)
-    return (
-        f"{markdown_table(['Grid', *columns], rows)}\n\nResults that are not finite: {not_finite}."
-    )
-
-
-def _plans(plans: list[Figures], timed: Figures) -> str:
-    unit = timed["seconds"] / next(p["cost"] for p in plans if p["chapter"] == timed["chapter"])
-    rows = [
-        [
-            f"`{plan['chapter']}`",
-            f"{plan['runs']:,}",
-            f"{plan['largest_bytes'] / 1e9:.1f} GB",
-            f"{plan['refused']}",
-            f"about {_rounded(unit * plan['cost'] / 60)} min",
-        ]
-        for plan in plans
-    ]
-    return markdown_table(["Chapter", "Runs", "Largest", "Refused", "Estimated time"], rows)
-
-
-def _rounded(value: float) -> str:
-    return number(float(f"{value:.1g}"))
-
-
-def _paper(run: Figures) -> str:
-    return (
-        f"From an empty store, `{run['chapter']}` took {duration(run['seconds'])} at the `paper` "
-        f"profile, and {run['held']} of its {run['checks']} checks held."
-    )
+        hollow = {"color": marks[0].get_color(), "mfc": "white", "zorder": 3}
+        ax.plot(doubtful["gap"], doubtful.index, marker, **hollow)
+    for row in points.query("failed").index:
+        ax.text(0, row, "failed", ha="center", va="center", size=9, backgroundcolor="white")
+    ax.axvline(0, color="gray", linewidth=0.8, zorder=0)
+    ax.grid(axis="y", alpha=0.3)
+    ax.set_xscale("symlog", linthresh=10, linscale=1.5)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xticks([-5, 5], minor=True)
+    ax.set_yticks(points.index, points["label"], size=9)
+    ax.set(xlabel="training above theory (%)", ylim=(len(points), -1))
+    plotting.legend(figure)
+    return draw(figure, ["png", "pdf"]) | {"csv": points.to_csv(index=False).encode()}

@@ -27,7 +27,7 @@ STUDENTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def fragments(profile: str, store: Path, scheduler: str | None) -> dict[str, str]:
+def fragments(profile: str, store: Path, scheduler: str | None) -> dict[str, str | bytes]:
     """Each figure's text, by its path relative to `book/`."""
     if not (root() / "book" / "explorer.md").is_file():
         return {}

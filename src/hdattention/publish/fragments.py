@@ -29,7 +29,7 @@ _PACKAGES = (
 )
 
 
-def generate(runs: list[Execution], profile: str, seconds: float) -> dict[str, str]:
+def generate(runs: list[Execution], profile: str, seconds: float) -> dict[str, str | bytes]:
     """Each file's text, by its path in `book/`. All `runs` took `seconds`, if that is not 0."""
     return {
         "generated/claims.md": _claims(runs),

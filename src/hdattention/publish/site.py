@@ -26,7 +26,7 @@ _MAX_JOBS = 4  # more would have too few pages each
 
 def render(
     runs: list[Execution],
-    generated: dict[str, str],
+    generated: dict[str, str | bytes],
     repository: Repository | None,
     ran_in: Path,
     scratch: Path,
@@ -39,7 +39,7 @@ def render(
     _write(source / "_config.yml", _config(repository))
     _fill_pages(source, runs, problems)
     for path, text in generated.items():
-        _write(source / path, text + "\n")
+        _write(source / path, text)
 
     for run in runs:
         name = run.chapter.name
@@ -112,6 +112,6 @@ def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
     return html
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
