@@ -12,7 +12,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import hdattention as hd
-from hdattention.training.lbfgs import lbfgs
+from hdattention.support.lbfgs import lbfgs
 from hdattention.training.objective import FullBatch
 from hdattention.training.options import Options
 from hdattention.training.trainer import initial_weights, train

@@ -14,6 +14,8 @@ from .experiments.solutions import solve as solve
 from .experiments.terms import MeasuredTerms as MeasuredTerms
 from .experiments.terms import measure_terms as measure_terms
 from .model.losses import Loss as Loss
+from .model.penalties import Penalty as Penalty
+from .model.positions import Rotary as Rotary
 from .model.problem import Problem as Problem
 from .model.targets import Eigenvalues as Eigenvalues
 from .model.targets import MarchenkoPastur as MarchenkoPastur

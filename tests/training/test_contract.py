@@ -6,10 +6,10 @@ import torch
 
 import hdattention as hd
 from hdattention.model.losses import LOSSES
+from hdattention.model.students import STUDENTS
 from hdattention.training.losses import batch_loss, labels_of
 from hdattention.training.objective import FullBatch
 from hdattention.training.ridgeless import Convex, Softened
-from hdattention.training.students import STUDENTS
 
 D = 7
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), 12, 0.3, 0.5, beta=1.3, target_beta=0.8, width=0.7)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hdattention.model.problem import Problem, check_problem
+from hdattention.model.students import make_student
 from hdattention.support.arrays import Array
 from hdattention.support.errors import check_choice, check_integer, require
 from hdattention.training import data, evaluation, limits
 from hdattention.training.options import MAX_SEED, Options
-from hdattention.training.students import make_student
 from hdattention.training.trainer import initial_weights
 
 if TYPE_CHECKING:

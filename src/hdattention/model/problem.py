@@ -8,11 +8,13 @@ import numpy as np
 
 from hdattention.model.losses import LOSSES, Loss, SampleLoss
 from hdattention.model.losses.custom import Custom
+from hdattention.model.penalties import Penalty
+from hdattention.model.positions import Rotary
+from hdattention.model.students import STUDENTS, Student
 from hdattention.model.targets import Matrix, Target
 from hdattention.model.tokens import Tokens
 from hdattention.support.errors import InputError, check_choice, check_integer, check_number, shown
 
-MODELS = ("tied", "direct", "untied")
 TASKS = ("seq2lab", "seq2seq")
 MAX_TOKENS = 64
 MAX_HEADS = 8
@@ -39,6 +41,8 @@ class Problem:
         inputs: the law of the tokens, as a `Tokens` or the name of its law.
         heads: the student's heads. It outputs the mean of their attention matrices.
         target_heads: the target's heads: independent draws, each with its own label noise.
+        rotary: rotary positions, as a `Rotary` or its base. The target must have factors.
+        regulariser: a `Penalty` that λ multiplies, in place of weight decay.
     """
 
     target: Target
@@ -56,6 +60,8 @@ class Problem:
     inputs: str | Tokens = "gaussian"
     heads: int = 1
     target_heads: int = 1
+    rotary: Any = None
+    regulariser: Penalty | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.target, Target):
@@ -67,6 +73,10 @@ class Problem:
             raise InputError(f"causal must be true or false, not {shown(self.causal)}")
         if callable(self.loss):
             raise InputError("loss must be a name or a Loss: wrap the function as Loss(function)")
+        if not isinstance(self.regulariser, Penalty | None):
+            raise InputError(
+                f"regulariser must be None or Penalty(function), not {shown(self.regulariser)}"
+            )
         law = self.token_law
         checked = {
             "alpha": check_number("alpha", self.alpha, 0, above=True),
@@ -76,13 +86,15 @@ class Problem:
             "beta": check_number("beta", self.beta, 0, above=True),
             "target_beta": check_number("target_beta", self.target_beta, 0, above=True),
             "width": check_number("width", self.width, 0, above=True),
-            "model": check_choice("model", self.model, MODELS),
+            "model": check_choice("model", self.model, STUDENTS),
             "task": check_choice("task", self.task, TASKS),
             "causal": bool(self.causal),
-            "inputs": law.law if law.d is None else law,
+            "inputs": law.law if law.label == law.law else law,
             "heads": check_integer("heads", self.heads, 1, MAX_HEADS),
             "target_heads": check_integer("target_heads", self.target_heads, 1, MAX_HEADS),
         }
+        if not isinstance(self.rotary, Rotary | None):
+            checked["rotary"] = Rotary(self.rotary)
         if not isinstance(self.loss, Loss):
             checked["loss"] = check_choice("loss", self.loss, LOSSES)
         for name, value in checked.items():
@@ -97,15 +109,24 @@ class Problem:
             )
         if self.loss != "square" and self.task == "seq2seq":
             raise InputError(f"task must be seq2lab for the loss {self.loss}, not 'seq2seq'")
-        if self.loss != "square" and self.several_heads:
-            raise InputError(f"loss must be square for several heads, not {str(self.loss)!r}")
         if self.target_heads > 1 and isinstance(self.target, Matrix):
             raise InputError("target_heads must be 1 for a Matrix, whose draws are all the same")
-        if self.model != "untied" and not self.target.semidefinite:
+        if self.student.symmetric and not self.target.semidefinite:
             raise InputError(
                 f"model must be untied for the target {self.target}, which is not symmetric and "
                 f"positive semidefinite, not {self.model!r}"
             )
+        if self.rotary and not self.student.factored:
+            raise InputError(
+                f"model must have queries and keys for rotary positions to turn, which "
+                f"{self.model!r} has not"
+            )
+        if self.rotary and not self.target.factored:
+            raise InputError(
+                f"target must have factors for rotary positions to turn, which {self.target} has "
+                "not; use MarchenkoPastur, Product or Matrix.from_factors"
+            )
+        self.token_law.correlation(self.tokens)
         own, given = self.target.d, self.token_law.d
         if own and given and own != given:
             raise InputError(
@@ -122,7 +143,16 @@ class Problem:
     @property
     def penalty(self) -> float:
         """λ̃, the strength of the penalty on S. It is λ√κ for factors, and λ if direct."""
-        return self.weight_decay * (1.0 if self.model == "direct" else self.width**0.5)
+        return self.weight_decay * (self.kappa**0.5 if self.student.factored else 1.0)
+
+    @property
+    def kappa(self) -> float:
+        """The width, in whole columns if the problem fixes d."""
+        return round(self.width * d) / d if (d := self.d) and self.width < 1e6 else self.width
+
+    @property
+    def student(self) -> type[Student]:
+        return STUDENTS[self.model]
 
     @property
     def constraints(self) -> float:
@@ -158,7 +188,11 @@ class Problem:
         if self.target.name:
             row |= {"target": self.target.name, "target_id": row["target"]}
         row |= {"d": self.d} if self.d else {}
-        row |= {name: getattr(self, name) for name in FIELDS[1:]}
+        row |= {name: getattr(self, name) for name in FIELDS[1:-2]}
+        if self.rotary:
+            row |= {"rotary": self.rotary.base, "rotary_fraction": self.rotary.fraction}
+        if self.regulariser:
+            row["regulariser"] = str(self.regulariser)
         row |= {"loss": str(self.loss), "inputs": self.token_law.label}
         if isinstance(loss := self.sample_loss, Custom):
             row["loss_id"] = loss.fingerprint(self.tokens)

@@ -33,6 +33,9 @@ class Tokens:
             independent "rademacher" or "student" entries (5 degrees of freedom); or "correlated"
             (Gaussian, with correlation 0.3 between any two tokens of a sample; it has no theory).
         covariance: C, as d variances or a positive definite d × d matrix. It fixes d.
+        positions: K, the correlation between the tokens of a sample: a T × T matrix, or ρ for
+            ρ^|a−b|. With K = L Lᵀ the tokens are L times independent ones, and scores are centred
+            by Tr(S C) K.
 
     Attributes:
         covariance: C as a matrix, or None for the identity.
@@ -41,8 +44,16 @@ class Tokens:
     """
 
     rows: Array | None = None
+    positions: Array | None = None
 
-    def __init__(self, law: str = "gaussian", covariance: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        law: str = "gaussian",
+        covariance: ArrayLike | None = None,
+        *,
+        positions: ArrayLike | None = None,
+    ) -> None:
+        self.positions = None if positions is None else real_array(positions)
         self.law = check_choice("inputs", law, SPREADS)
         self.spread = SPREADS[self.law]
         self.covariance = None if covariance is None else _checked_covariance(covariance)
@@ -68,6 +79,15 @@ class Tokens:
         variances, axes = np.linalg.eigh(self.covariance)
         return frozen((axes * np.sqrt(variances)) @ axes.T)
 
+    def correlation(self, tokens: int) -> Array:
+        """K, (T, T). It is the identity unless `positions` are given."""
+        if self.positions is None:
+            return np.eye(tokens)
+        places = np.arange(tokens)
+        if self.positions.ndim == 0:
+            return self.positions ** np.abs(places[:, None] - places)
+        return self.positions
+
     def whitened(self, S: Array) -> Array:
         """C^½ S C^½, the matrix that acts on u. Overlaps and spectra refer to it."""
         return S if self.root is None else self.root @ S @ self.root
@@ -87,15 +107,18 @@ class Tokens:
         if self.law == "correlated":
             between = (1 - CORRELATION) * np.eye(T) + CORRELATION
             x[:] = np.linalg.cholesky(between).astype(np.float32) @ x
+        if self.positions is not None:
+            x[:] = np.linalg.cholesky(self.correlation(T)).astype(np.float32) @ x
         if self.root is not None:
             x[:] = (x.reshape(-1, d) @ self.root.astype(np.float32)).reshape(x.shape)
 
     @cached_property
     def label(self) -> str:
         """Text that tells these tokens from all others."""
-        if self.covariance is None:
-            return self.law
-        return f"{self.law}, covariance {digest(self.covariance)}"
+        parts = {"covariance": self.covariance, "positions": self.positions}
+        return ", ".join(
+            [self.law, *(f"{k} {digest(v)}" for k, v in parts.items() if v is not None)]
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokens) and self.label == other.label

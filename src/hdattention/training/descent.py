@@ -6,8 +6,8 @@ from itertools import count
 import numpy as np
 
 from hdattention.support.arrays import Array
+from hdattention.support.lbfgs import Iterate
 from hdattention.training.objective import Objective
-from hdattention.training.students import Iterate
 
 _FIRST, _SECOND, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants
 

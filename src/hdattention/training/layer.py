@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from hdattention.model.problem import Problem
+from hdattention.model.students import make_student
 from hdattention.support.errors import InputError
-from hdattention.training.students import make_student
 
 
 class Attention(nn.Module):

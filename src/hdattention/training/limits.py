@@ -5,12 +5,12 @@ from pathlib import Path
 import psutil
 
 from hdattention.model.problem import Problem, check_problem
+from hdattention.model.students import make_student
 from hdattention.support.errors import InputError, check_integer, check_number, require
 from hdattention.training import evaluation
 from hdattention.training.data import sample_count
 from hdattention.training.options import Options
 from hdattention.training.shared import SHARED_BYTES, forget
-from hdattention.training.students import make_student
 
 MAX_D = 4096
 

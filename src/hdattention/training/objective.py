@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.model.students import make_student
 from hdattention.support.arrays import Array
+from hdattention.support.lbfgs import Iterate, norm
 from hdattention.training import data
 from hdattention.training.losses import Slope, batch_loss
 from hdattention.training.scores import CompiledProducts, Products, TorchProducts
-from hdattention.training.students import Iterate, make_student
-from hdattention.training.students.base import norm
 
 _ANCHOR_RATIO = 1e4
 
@@ -41,8 +41,7 @@ class Objective:
         raise NotImplementedError
 
     def _iterate(self, V: Array, S: Array, value: float, G: Array) -> Iterate:
-        value += float(self.student.penalty(V))
-        return Iterate(V, S, value, self.student.gradient(V, G), G)
+        return self.student.iterate(V, value, self.student.pullback(V, G), S, G)
 
 
 class _Anchor(NamedTuple):

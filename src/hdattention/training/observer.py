@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdattention.support.arrays import Array
+from hdattention.support.lbfgs import Iterate
 from hdattention.training.data import draw_targets
 from hdattention.training.descent import step_time
 from hdattention.training.evaluation import held_out
@@ -14,7 +15,6 @@ from hdattention.training.options import Options
 from hdattention.training.run import History, Run
 from hdattention.training.shared import shared
 from hdattention.training.stopping import AT_REST, verdict
-from hdattention.training.students import Iterate
 
 _RECORDED = ("train_loss", "test_error", "m", "q", "eigenvalues", "overlaps")
 _MATCHED = ("own_overlap", "cross_overlap")
@@ -64,7 +64,7 @@ class Observer:
         if self.options.online:
             certificate, ranks = (math.nan, math.nan), np.count_nonzero(last["eigenvalues"], axis=1)
         else:
-            certificate = (float(student.violation(point.G).max()), student.residual(point))
+            certificate = (float(student.violation(point).max()), student.residual(point))
             ranks = student.rank(point)
             status = verdict(student, point, self.options.tol) or (
                 "stalled" if status in AT_REST else status

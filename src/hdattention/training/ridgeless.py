@@ -19,12 +19,10 @@ import numpy as np
 from hdattention.model.losses.base import AttentionLoss
 from hdattention.model.losses.cross_entropy import CrossEntropy
 from hdattention.support.arrays import Array
+from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.training.data import Samples
-from hdattention.training.lbfgs import Memory, lbfgs
 from hdattention.training.losses import batch_loss
 from hdattention.training.objective import FullBatch
-from hdattention.training.students import Iterate
-from hdattention.training.students.base import norm
 
 SMALL_WEIGHT_DECAY = 2e-4
 _WARM_STEPS = 60

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from hdattention.model.students import Student
+from hdattention.support.lbfgs import Iterate
 from hdattention.training.objective import Objective
-from hdattention.training.students import Iterate, Student
 
 AT_REST = ("converged", "narrow")
 _NEARLY_ZERO = 1e-3
@@ -15,7 +16,7 @@ def verdict(student: Student, point: Iterate, tol: float) -> str | None:
     """One of `AT_REST` if the point is stationary to within `tol`, and otherwise None."""
     if not student.residual(point) <= tol:
         return None
-    certified = student.violation(point.G) <= tol
+    certified = student.violation(point) <= tol
     if certified.all():
         return "converged"
     return "narrow" if (certified | student.is_full(point, tol)).all() else None
@@ -40,7 +41,7 @@ class Stopper:
             if self._origin.value <= point.value and verdict(student, self._origin, self.tol):
                 return self._origin, "converged"
         if self.patience < math.inf:
-            certificate = max(student.violation(point.G).max(), student.residual(point))
+            certificate = max(student.violation(point).max(), student.residual(point))
             if certificate < 0.9 * self._best:
                 self._best, self._best_step = certificate, step
             if step - self._best_step > self.patience:

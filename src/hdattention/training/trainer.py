@@ -5,18 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.model.students import Student
 from hdattention.support.arrays import Array
+from hdattention.support.lbfgs import Iterate, lbfgs, norm
 from hdattention.training.data import draw_targets, stream
 from hdattention.training.descent import adam, gradient_descent
-from hdattention.training.lbfgs import lbfgs
 from hdattention.training.objective import FullBatch, Objective, Online
 from hdattention.training.observer import Observer
 from hdattention.training.options import Options
 from hdattention.training.ridgeless import SMALL_WEIGHT_DECAY, nearly_ridgeless
 from hdattention.training.run import Run
 from hdattention.training.stopping import Stopper
-from hdattention.training.students import Iterate, Student
-from hdattention.training.students.base import norm
 
 DEFAULT_BATCH = 1024
 _CHECK_LBFGS, _CHECK_SLOW = 5, 25

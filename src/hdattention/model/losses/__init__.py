@@ -3,6 +3,7 @@
 from hdattention.model.losses.base import SampleLoss
 from hdattention.model.losses.cross_entropy import CrossEntropy
 from hdattention.model.losses.custom import Loss
+from hdattention.model.losses.heads import Pooled
 from hdattention.model.losses.linear import Linear
 from hdattention.model.losses.square import Square
 
@@ -12,4 +13,4 @@ LOSSES: dict[str, type[SampleLoss]] = {
     "linear": Linear,
 }
 
-__all__ = ["LOSSES", "CrossEntropy", "Loss", "SampleLoss", "Square"]
+__all__ = ["LOSSES", "CrossEntropy", "Loss", "Pooled", "SampleLoss", "Square"]

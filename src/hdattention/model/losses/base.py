@@ -9,6 +9,7 @@ from hdattention.support.arrays import Array
 
 # Smaller weights change nothing, and the subnormal numbers that they lead to are very slow.
 LEAST_LOGIT = -40.0
+_NUDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,13 @@ class SampleLoss:
         raise NotImplementedError
 
     def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
-        """The Hessian in the logits times each of `directions`: (k, T, T, 1) to (k, T, T, n)."""
-        raise NotImplementedError
+        """The Hessian in the logits times each of `directions`: (k, T, T, 1) to (k, T, T, n).
+
+        By default it is a difference of gradients, which is enough for Newton's method.
+        """
+        here = self.slope(logits, labels)[1]
+        moved = [self.slope(logits + _NUDGE * step, labels)[1] for step in directions]
+        return (moved - here) / _NUDGE
 
     def tensor_output(self, logits: Any) -> Any:
         """What a torch layer outputs: the kind of thing that the labels are."""

@@ -18,6 +18,7 @@ class Discrete:
     values: Array
     symmetric = True
     semidefinite = True
+    factored = False
 
     @cached_property
     def atoms(self) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ class MarchenkoPastur:
 
     kurtosis: ClassVar[float] = 0.0
     symmetric: ClassVar[bool] = True
+    factored: ClassVar[bool] = True
     semidefinite: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -65,6 +66,12 @@ class MarchenkoPastur:
             raise InputError(f"d = {d} leaves no column for a target with kappa0 = {self.kappa0:g}")
         W0 = rng.standard_normal((d, p0))
         return W0 @ W0.T / np.sqrt(p0 * d)
+
+    def factors(self, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Queries and keys, (d, p0) each, whose product is what `sample` would give."""
+        p0 = round(self.kappa0 * d)
+        draws = rng.standard_normal((1, d, p0)) * (p0 * d) ** -0.25
+        return draws[0], draws[-1]
 
     def columns(self) -> dict[str, str | float]:
         return {"target": f"MarchenkoPastur({self.kappa0:g})", "kappa0": self.kappa0}

@@ -22,6 +22,8 @@ class Matrix(Discrete):
         values: its singular values, largest first.
     """
 
+    _sides: Array
+
     def __init__(self, matrix: ArrayLike, *, name: str | None = None) -> None:
         S0 = real_array(matrix)
         if S0 is None or S0.ndim != 2 or not 2 <= len(S0) == S0.shape[1] <= MAX_SIDE:
@@ -40,6 +42,21 @@ class Matrix(Discrete):
         values = values if self.semidefinite else np.abs(values)
         self.values = frozen(without_round_off(values, precision))
         self._digest = digest(self.matrix)
+
+    @staticmethod
+    def from_factors(
+        U: ArrayLike, V: ArrayLike | None = None, *, name: str | None = None
+    ) -> "Matrix":
+        """S0 = U Vᵀ/√(p0 d), from d × p0 weights that rotary positions turn. V defaults to U."""
+        sides = np.array([U, U if V is None else V], float)
+        sides *= sides[0].size ** -0.25
+        target = Matrix(sides[0] @ sides[1].T, name=name)
+        target.factored, target._sides, target._digest = True, frozen(sides), digest(sides)
+        return target
+
+    def factors(self, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Queries and keys, (d, p0) each, whose product is S0."""
+        return self._sides[0], self._sides[1]
 
     @property
     def d(self) -> int:

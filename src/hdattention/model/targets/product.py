@@ -21,6 +21,7 @@ class Product:
     second_moment: ClassVar[float] = 1.0
     kurtosis: ClassVar[float] = 0.0
     symmetric: ClassVar[bool] = False
+    factored: ClassVar[bool] = True
     semidefinite: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -39,6 +40,12 @@ class Product:
             raise InputError(f"d = {d} leaves no column for a target with kappa0 = {self.kappa0:g}")
         U0, V0 = rng.standard_normal((2, d, p0))
         return U0 @ V0.T / np.sqrt(p0 * d)
+
+    def factors(self, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Queries and keys, (d, p0) each, whose product is what `sample` would give."""
+        p0 = round(self.kappa0 * d)
+        draws = rng.standard_normal((2, d, p0)) * (p0 * d) ** -0.25
+        return draws[0], draws[-1]
 
     def columns(self) -> dict[str, str | float]:
         return {"target": f"Product({self.kappa0:g})", "kappa0": self.kappa0}

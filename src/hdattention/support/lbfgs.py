@@ -2,20 +2,37 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled, inlined
-from hdattention.training.objective import FullBatch
-from hdattention.training.students import Iterate
-from hdattention.training.students.base import norm
 
 _MEMORY = 10
 _FIRST_REFRESH, _REFRESH = 3, 5  # steps; later the weights change less, and it waits longer
 _TRIALS = 30
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _ROUNDING = 1e-7
+
+
+class Iterate(NamedTuple):
+    """An objective at the weights V: its value and gradient, S, and the data loss's gradient in S.
+
+    S and G are None where the objective does not go through them.
+    """
+
+    V: Array
+    S: Any
+    value: float
+    gradient: Array
+    G: Any
+
+
+def norm(array: Array) -> float:
+    """The Frobenius norm, without the overhead of NumPy's, which shows at small d."""
+    flat = array.ravel()
+    return math.sqrt(flat.dot(flat))
 
 
 class Memory:
@@ -50,8 +67,11 @@ class Memory:
         return direction
 
 
-def lbfgs(objective: FullBatch, point: Iterate, memory: Memory | None = None) -> Iterator[Iterate]:
-    """Yield the point after each step from `point`, until no step makes progress."""
+def lbfgs(objective: Any, point: Iterate, memory: Memory | None = None) -> Iterator[Iterate]:
+    """Yield the point after each step from `point`, until no step makes progress.
+
+    `objective(V, exact=False)` gives an `Iterate`, and `objective.student` the preconditioner.
+    """
     memory = memory or Memory(point.V.size)
     before, step, refresh = None, 0, 0
     while True:
@@ -71,7 +91,7 @@ def lbfgs(objective: FullBatch, point: Iterate, memory: Memory | None = None) ->
             return
 
 
-def _search(objective: FullBatch, start: Iterate, direction: Array) -> Iterate | None:
+def _search(objective: Any, start: Iterate, direction: Array) -> Iterate | None:
     """A point along `direction` that meets the weak Wolfe conditions, or None."""
     slope = float(np.vdot(start.gradient, direction))
     if not slope < 0:

@@ -1,11 +1,9 @@
 """Separate queries and keys, as in a real head."""
 
-from typing import Any
-
 import numpy as np
 
+from hdattention.model.students.factored import Factored
 from hdattention.support.arrays import Array
-from hdattention.training.students.factored import Factored
 
 
 class Untied(Factored):
@@ -17,27 +15,18 @@ class Untied(Factored):
     """
 
     names = ("U", "V")
-    unknowns = 1.0
+    symmetric = False
 
-    def matrix(self, V: Any) -> Any:
-        return V[:, : self.d] @ V[:, self.d :].mT
-
-    def gradient(self, V: Array, G: Array) -> Array:
-        return np.hstack([G @ V[:, self.d :], G.mT @ V[:, : self.d]]) + self.strength * V
+    def joined(self, queries: Array, keys: Array) -> Array:
+        return np.hstack([queries, keys])
 
     def slack(self, G: Array) -> Array:
         M, one = G / self.strength, np.broadcast_to(np.eye(self.d), G.shape)
         return np.block([[one, M], [M.mT, one]])
 
-    def violation(self, G: Array) -> Array:
-        largest = np.sqrt(np.linalg.eigvalsh(G.mT @ G)[:, -1])
-        return np.maximum(largest / self.strength - 1, 0.0)
+    def least_slack(self, G: Array) -> Array:
+        return 1 - np.sqrt(np.linalg.eigvalsh(G.mT @ G)[:, -1]) / self.strength
 
     def factorize(self, S: Array) -> Array:
         left, singular, right = np.linalg.svd(S)
         return self._padded(np.hstack([left, right.mT]) * np.sqrt(singular)[:, None])
-
-    def spectrum(self, S: Array) -> tuple[Array, Array]:
-        """The singular values, and the left singular vectors."""
-        vectors, values, _ = np.linalg.svd(S)
-        return values, vectors

@@ -1,0 +1,56 @@
+"""Any loss for a layer of several heads, which outputs the mean of their attention matrices."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hdattention.model.losses.base import LEAST_LOGIT, SampleLoss
+from hdattention.support.arrays import Array
+
+
+@dataclass(frozen=True)
+class Pooled(SampleLoss):
+    """`loss` at the layer's logits, log(mean_h A_h) + mean_h log Σ_b exp(βH_h).
+
+    Their softmax is the mean attention, and for one head they are βH. The logits of the heads are
+    (heads, T, T, n), or (heads, n, T, T) in torch, and labels are those of `loss`.
+    """
+
+    loss: SampleLoss = field(kw_only=True)
+
+    def labels(self, target_logits: Array) -> Array:
+        return self.loss.labels(self._pooled(target_logits)[0])
+
+    def value(self, logits: Array, labels: Array) -> Array:
+        return self.loss.value(self._pooled(logits)[0], labels)
+
+    def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        pooled, A, share = self._pooled(logits)
+        value, pull = self.loss.slope(pooled, labels)
+        own = share * pull
+        return value, own + A * (pull / len(A) - own).sum(axis=2, keepdims=True)
+
+    def tensor_output(self, logits: Any) -> Any:
+        return self.loss.tensor_output(self._tensor_pooled(logits))
+
+    def tensor_value(self, logits: Any, labels: Any) -> Any:
+        return self.loss.tensor_value(self._tensor_pooled(logits), labels)
+
+    def _pooled(self, logits: Array) -> tuple[Array, Array, Array]:
+        """The layer's logits, each head's attention, and its share in each entry of the mean."""
+        visible = self.visible(logits.shape[1])
+        top = np.where(visible, logits, -np.inf).max(axis=2, keepdims=True)
+        A = np.exp(np.clip(logits - top, LEAST_LOGIT, 0)) * visible
+        sums = A.sum(axis=2, keepdims=True)
+        level = top + np.log(sums)
+        log_A = (logits - level) * visible
+        peak = log_A.max(axis=0)
+        share = np.exp(np.maximum(log_A - peak, LEAST_LOGIT))
+        total = share.sum(axis=0)
+        pooled = peak + np.log(total / len(A)) + level.mean(axis=0)
+        return pooled * visible, A / sums, share / total
+
+    def _tensor_pooled(self, logits: Any) -> Any:
+        level = self.tensor_mask(logits, -np.inf).logsumexp(-1, keepdim=True)
+        return (logits - level).logsumexp(0) - np.log(len(logits)) + level.mean(0)

@@ -1,0 +1,91 @@
+"""Rotary positions: queries and keys are turned by angles that grow with their place."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError, check_number
+
+
+@dataclass(frozen=True)
+class Rotary:
+    """Rotary positions, for `Problem.rotary`, in target and student alike.
+
+    Of p columns the first r = fraction · p turn: column i with column i + r/2, by the angle
+    a · base^(−2i/r) at position a. That is the convention of Llama and of GPT-NeoX. A key that is
+    k places before its query then meets the matrix S_k = U R_k Vᵀ/√(pd).
+
+    Args:
+        base: as `rope_theta`.
+        fraction: the share of the width that turns.
+    """
+
+    base: float
+    fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "base", check_number("the rotary base", self.base, 1, 1e12))
+        fraction = check_number("the rotary fraction", self.fraction, 0, 1, above=True)
+        object.__setattr__(self, "fraction", fraction)
+
+    def frequencies(self, p: int, whose: str = "the student") -> Array:
+        """The angle for each place of each pair of columns that turns, (r/2,)."""
+        r = round(self.fraction * p)
+        if r % 2 or not r:
+            raise InputError(
+                f"rotary positions turn columns in pairs, but {whose} has {r} to turn, of {p}; "
+                "change d, the width or the fraction"
+            )
+        return self.base ** (-np.arange(0, r, 2) / r)
+
+    def turn(self, y: Any, places: Array) -> Any:
+        """The rows of y, (..., p), turned to `places`, which broadcast against y[..., 0]."""
+        partner, rates = _pairs(self, y.shape[-1])
+        angles = np.multiply.outer(places, rates)
+        cos, sin = (
+            f(angles).astype(y.dtype) if isinstance(y, np.ndarray) else y.new_tensor(f(angles))
+            for f in (np.cos, np.sin)
+        )
+        return y * cos + y[..., partner] * sin
+
+    def matrices(self, queries: Array, keys: Array, distances: Array) -> Array:
+        """S_k, (heads, distances, d, d), from weights that are (heads, d, p)."""
+        return self.turn(queries[:, None], distances[:, None]) @ keys[:, None].mT
+
+    def pullbacks(
+        self, queries: Array, keys: Array, distances: Array, G: Array
+    ) -> tuple[Array, Array]:
+        """The gradients of ⟨G, matrices(queries, keys, distances)⟩ in both weights."""
+        back = self.turn(G @ keys[:, None], -distances[:, None])
+        return back.sum(axis=1), (G.mT @ self.turn(queries[:, None], distances[:, None])).sum(1)
+
+    def overlaps(
+        self, student: tuple[Array, Array], target: tuple[Array, Array], tokens: int
+    ) -> Array:
+        """How much of each of the target's pairs of columns is learned, fastest first: (r0/2,).
+
+        They are the coefficients of the best fit of the student's S_k by the pairs' own parts of
+        the target's, over the distances in a sample. Both are given by their whitened queries and
+        keys, (heads, d, p); heads are averaged.
+        """
+        distances, (queries, keys) = np.arange(tokens), target
+        p, half = keys.shape[-1], len(self.frequencies(keys.shape[-1], "the target"))
+        turned = self.turn(queries[:, None], distances[:, None])
+        S = self.matrices(*student, distances).mean(axis=0)
+        along = np.einsum("hkic,hkic->hc", turned, S @ keys[:, None])
+        gram = np.sum((turned.mT @ turned).sum(axis=1) * (keys.mT @ keys), axis=0)
+        pairs = np.eye(half + 1)[np.where(np.arange(p) < 2 * half, np.arange(p) % half, half)]
+        fit = np.linalg.lstsq(pairs.T @ gram @ pairs, along.sum(axis=0) @ pairs)[0]
+        return len(keys) * fit[:half]
+
+
+@lru_cache(maxsize=16)
+def _pairs(rotary: Rotary, p: int) -> tuple[Array, Array]:
+    """Each column's partner, and its angle for each place: negative for the first of a pair."""
+    rates = rotary.frequencies(p)
+    half, partner = len(rates), np.arange(p)
+    partner[: 2 * half] = np.roll(partner[: 2 * half], half)
+    return partner, np.concatenate([-rates, rates, np.zeros(p - 2 * half)])
