@@ -1,3 +1,5 @@
+import io
+import json
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
@@ -11,7 +13,9 @@ from matplotlib.figure import Figure
 
 import hdattention as hd
 from hdattention import InputError, plotting
-from hdattention.plotting.layout import stack
+from hdattention.plotting.export import requested
+from hdattention.plotting.layout import isolate, stack
+from hdattention.report.files import reshape
 
 
 @pytest.fixture
@@ -179,3 +183,63 @@ def test_panels_take_a_size():
     for size in (3, (1, 2, 3), (0, 2)):
         with pytest.raises(InputError, match="size"):
             plotting.panels(figsize=size)
+
+
+def pixels(figure):
+    figure.savefig(file := io.BytesIO(), format="png")
+    plt.close(figure)
+    return plt.imread(io.BytesIO(file.getvalue())).shape[1::-1]
+
+
+@pytest.mark.parametrize(("dpi", "size"), [(None, (400, 200)), (30, (60, 30))])
+def test_the_dpi_of_a_figure_is_that_of_its_file(dpi, size):
+    assert pixels(plotting.panels(figsize=(2, 1), dpi=dpi)[0]) == size
+
+
+@pytest.mark.parametrize(
+    ("line", "size", "expected"),
+    [("figure.figsize: 3.5, 2.5", None, (70, 50)), ("savefig.bbox: tight", [6, 4], (120, 80))],
+)
+def test_an_export_has_the_size_that_was_asked_for(tmp_path, monkeypatch, line, size, expected):
+    (style := tmp_path / "own.mplstyle").write_text(f"savefig.dpi: 20\n{line}")
+    monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps({"style": str(style), "size": size}))
+    figure, _ = plotting.panels()
+    reshape(figure, requested())
+    assert pixels(figure) == expected
+
+
+def test_the_short_names_of_properties_work(ax):
+    table = pd.DataFrame({"x": [1, 2], "y": [1, 2], "caveats": ["", "jumps"]})
+    short = {"c": "k", "ls": "-.", "lw": 4}
+    plotting.runs(ax, table, "x", "y", **short)
+    plotting.theory(ax, table, "x", "y", **short)
+    plotting.threshold(ax, 1, **short)
+    plotting.law(ax, [1, 2], [1, 1], **short)
+    assert {(line.get_color(), line.get_linewidth()) for line in ax.lines} == {("k", 4)}
+    assert [line.get_linestyle() for line in ax.lines] == ["-.", "-.", "--", "-.", "-."]
+
+
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series])
+def test_a_spectrum_takes_bare_eigenvalues(ax, kind):
+    plotting.spectrum(ax, kind([0.0, 1, 1, 4]), bins=2)
+    assert list(ax.patches[0].get_data().values) == [1 / 4, 1 / 8]
+
+
+def test_no_bar_of_positive_values_reaches_below_zero(ax):
+    plotting.spectrum(ax, [0, 0.5, 2, 2], bins=[-1, 1, 3])
+    heights, edges, _ = ax.patches[0].get_data()
+    assert (list(edges), list(heights)) == ([-1, 0, 1, 3], [0, 1 / 4, 1 / 4])
+
+
+def test_one_far_cell_does_not_take_a_robust_maps_colours(ax):
+    table = pd.DataFrame({"x": [1, 2, 3] * 2, "y": [1] * 3 + [2] * 3, "v": [1, 2, 3, 4, 5, 900]})
+    mesh = plotting.heatmap(ax, table, "x", "y", "v", robust=True, vmin=0)
+    assert (mesh.get_clim(), mesh.colorbar.extend) == ((0, 5), "max")
+
+
+def test_a_lone_panel_keeps_its_own_colour_bar():
+    figure, axes = plotting.panels(2)
+    bars = [figure.colorbar(ax.imshow([[0, 1]]), ax=ax) for ax in axes]
+    isolate(figure, 2)
+    assert figure.axes == [axes[1], bars[1].ax]
+    plt.close(figure)

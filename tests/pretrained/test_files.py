@@ -1,5 +1,7 @@
+import errno
 import hashlib
 import json
+import os
 import pickle
 import shutil
 import threading
@@ -194,7 +196,6 @@ def hub(folder, tmp_path, monkeypatch):
     state = SimpleNamespace(asked=[], downloaded=[], mode="up", released=threading.Event())
     state.refusals, state.waited = {}, []  # for a file's name, the (status, headers) to give first
     clock = SimpleNamespace(sleep=state.waited.append)
-    monkeypatch.setattr("hdattention.pretrained.hub.time", clock)
     monkeypatch.setattr("huggingface_hub.utils._http.time", clock)
 
     class Handler(BaseHTTPRequestHandler):
@@ -313,13 +314,14 @@ def test_a_configuration_is_refused_before_the_weights_are_downloaded(hub, folde
 
 
 def test_a_busy_hub_is_asked_again_after_the_wait_that_it_names(hub):
-    hub.refusals["config.json"] = [(429, {}), (503, {}), (429, {"Retry-After": "86400"})]
+    limited = {"RateLimit": '"resolvers";r=0;t=90'}
+    hub.refusals["config.json"] = [(429, limited)] * 3 + [(503, {"Retry-After": "40"})]
     hub.refusals[files.WEIGHTS] = [(429, {})]
     assert pretrained.read("owner/model").revision == COMMIT
-    assert hub.waited == [2, 8, 120]
+    assert hub.waited == pytest.approx([90, 40], abs=1)
     hub.refusals["config.json"] = [(429, {})]
     assert pretrained.read("owner/model").revision == COMMIT
-    assert len(hub.waited) == 3  # a downloaded model does not wait
+    assert len(hub.waited) == 2  # a downloaded model does not wait
 
 
 @pytest.mark.parametrize("name", ["config.json", files.WEIGHTS])
@@ -327,3 +329,12 @@ def test_a_hub_that_stays_busy_is_named_as_the_cause(hub, name):
     hub.refusals[name] = [(429, {})] * 20
     refusal("owner/model", r"too busy \(HTTP 429\)", pretrained.UnavailableError)
     assert 20 < sum(hub.waited) < 60
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT])
+def test_a_full_disk_is_named_as_the_cause(hub, monkeypatch, code):
+    def write(*_, **__):
+        raise OSError(code, os.strerror(code))  # as a failed write, it names no file
+
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", write)
+    refusal("owner/model", f"cannot be written: .*{os.strerror(code)}", pretrained.UnavailableError)

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
@@ -60,9 +61,8 @@ def theory(
         ax.plot(xs, np.where(doubtful, np.nan, ys), gid="theory", **look)
         if doubtful.any():
             joined = np.convolve(doubtful, [1, 1, 1])[1:-1] > 0  # reach the solid line's ends
-            look = {key: value for key, value in look.items() if key != "ls"}
-            look |= {"linestyle": _DASHES, "label": _hidden(look["label"])}
-            ax.plot(xs, np.where(joined, ys, np.nan), gid=CAVEAT, **look)
+            look |= {"linestyle": _DASHES, "label": _hidden(look["label"]), "gid": CAVEAT}
+            ax.plot(xs, np.where(joined, ys, np.nan), **look)
 
 
 def runs(
@@ -107,12 +107,8 @@ def threshold(
 
     A label that starts with an underscore names the line in the figure's CSV, and is not written.
     """
-    look: dict[str, Any] = {
-        "color": theme.GREY,
-        "linestyle": ":",
-        "linewidth": 1.4,
-        "zorder": 1,
-    } | style
+    style = normalize_kwargs(style, Line2D)
+    look = {"color": theme.GREY, "linestyle": ":", "linewidth": 1.4, "zorder": 1} | style
     look |= {"label": _hidden(label or "threshold"), "gid": "threshold"}
     text: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "ha": "right"}
     text["color"] = style.get("color", "#555555")
@@ -188,7 +184,7 @@ def _groups(
         groups = [(table[table[by] == level], look) for level, look in looks.items()]
     for rows, look in groups:
         if not rows.empty:
-            look |= style
+            look |= normalize_kwargs(style, Line2D)
             if look["label"] in ax.get_legend_handles_labels()[1]:
                 look["label"] = _hidden(look["label"])
             yield rows.sort_values(x, kind="stable"), look

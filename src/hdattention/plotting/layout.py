@@ -30,7 +30,6 @@ def stack(figure: Figure) -> bool:
         or any(made.get_gid() != LEGEND for made in figure.legends)
         or any(cell is None or cell.get_gridspec() is not cells[0].get_gridspec() for cell in cells)
         or cells[0].get_gridspec().ncols != 2
-        or any(len(_parents(ax)) > 1 for ax in figure.axes)
     ):
         return False
 
@@ -67,7 +66,7 @@ def isolate(figure: Figure, panel: int) -> None:
         for artist in (*ax.lines, *ax.containers):
             if (label := str(artist.get_label()).removeprefix("_")) in listed:
                 artist.set_label(label)
-    bars = [ax for ax in figure.axes if ax not in axes and set(_parents(ax)) & set(kept)]
+    bars = [art.colorbar.ax for ax in kept for art in (*ax.images, *ax.collections) if art.colorbar]
     for ax in figure.axes:
         if ax not in kept + bars:
             figure.delaxes(ax)
@@ -84,8 +83,3 @@ def _label_fully(ax: Any) -> None:
     if ax.xaxis.get_visible() and ax.yaxis.get_visible():
         ax.set(xlabel=axis_name(ax, "x"), ylabel=axis_name(ax, "y"))
         ax.tick_params(labelbottom=True, labelleft=True)
-
-
-def _parents(ax: Any) -> list[Any]:
-    """The axes that a colour bar belongs to."""
-    return list(getattr(ax, "_colorbar_info", {}).get("parents", []))

@@ -13,12 +13,22 @@ from hdattention.support.errors import InputError
 
 
 def heatmap(
-    ax: Axes, table: pd.DataFrame, x: str, y: str, value: str, *, label: str = "", **style: Any
+    ax: Axes,
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    value: str,
+    *,
+    label: str = "",
+    robust: bool = False,
+    **style: Any,
 ) -> QuadMesh:
     """Colour a cell for each (`x`, `y`) by the mean of `value`, with a colour bar named `label`.
 
     An axis whose values are spaced geometrically becomes logarithmic. A cell with no value is
-    grey. `style` (`cmap`, `vmin`, `norm="log"`, ...) goes to `pcolormesh`.
+    grey. With `robust`, the colours span only the cells within three interquartile ranges of the
+    quartiles, and the bar ends in an arrow where cells lie beyond it. `style` (`cmap`, `vmin`,
+    `norm="log"`, ...) goes to `pcolormesh`.
     """
     theme.check_columns(table, x, y, value)
     grid = table[value].astype(float).groupby([table[y], table[x]]).mean().unstack()
@@ -31,8 +41,21 @@ def heatmap(
     )
     ax.set(xscale=x_scale, yscale=y_scale, xlim=x_edges[[0, -1]], ylim=y_edges[[0, -1]])
     theme.label_axes(ax, x, y)
-    ax.figure.colorbar(mesh, ax=ax, label=label, location="top", pad=0.02)
+    extend = _spare_far_cells(mesh, style) if robust else None
+    ax.figure.colorbar(mesh, ax=ax, label=label, location="top", pad=0.02, extend=extend)
     return mesh
+
+
+def _spare_far_cells(mesh: Any, style: dict[str, Any]) -> str:
+    """Narrow the colour limits that `style` leaves open. Say at which ends cells lie beyond."""
+    cells = mesh.get_array().compressed()
+    shades = mesh.norm(cells).filled(np.nan)
+    low, high = np.nanpercentile(shades, [25, 75])
+    near = cells[np.abs(shades - (low + high) / 2) <= 3.5 * (high - low)]
+    if len(set(near)) > 1:
+        mesh.set_clim(style.get("vmin", near.min()), style.get("vmax", near.max()))
+    below, above = cells.min() < mesh.norm.vmin, cells.max() > mesh.norm.vmax
+    return ("neither", "min", "max", "both")[below + 2 * above]
 
 
 def _edges(name: str, centres: np.ndarray) -> tuple[np.ndarray, str]:

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from hdattention.plotting import theme
@@ -32,7 +35,7 @@ def spectrum(
     The axis covers both. An untied student has singular values in place of eigenvalues.
 
     Args:
-        runs: a run, a list of runs, or rows of `sweep`. All their values are pooled.
+        runs: a run, a list of runs, rows of `sweep`, or an array of eigenvalues. All are pooled.
         predicted: what `learned_spectrum` returns, or None for the histogram alone.
         bins: a number of bins, or their edges.
         root: draw the square roots, which are the singular values of the weights.
@@ -64,7 +67,7 @@ def spectrum(
 
 def _pooled(runs: Any) -> tuple[np.ndarray, str]:
     """The eigenvalues of all the runs, and the first one's model."""
-    if isinstance(runs, pd.Series):
+    if isinstance(runs, pd.Series) and "eigenvalues" in runs:
         runs = runs.to_frame().T
     if isinstance(runs, pd.DataFrame):
         theme.check_columns(runs, "eigenvalues")
@@ -72,11 +75,18 @@ def _pooled(runs: Any) -> tuple[np.ndarray, str]:
     else:
         listed = runs if isinstance(runs, list | tuple) else [runs]
         if not listed or not all(hasattr(run, "eigenvalues") for run in listed):
-            raise InputError("runs must be a run, a list of runs or a table from sweep")
+            return _finite("runs, if not runs or a table from sweep,", runs), "tied"
         each, models = [run.eigenvalues for run in listed], [listed[0].problem.model]
     if failed := sum(np.ndim(values) == 0 for values in each):
         raise InputError(f"{failed} of the {len(each)} runs failed, and have no eigenvalues")
     return np.concatenate([np.ravel(values) for values in each]), models[0]
+
+
+def _finite(name: str, values: Any) -> np.ndarray:
+    sample = np.asarray(values, float).ravel()
+    if sample.size == 0 or not np.isfinite(sample).all():
+        raise InputError("a histogram needs at least one value, and only finite ones")
+    return sample
 
 
 def _points_on(support: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -105,18 +115,20 @@ def histogram(
         like: the recurring thing whose colour to take.
         style: matplotlib's patch properties, such as `color` or `label`.
     """
-    sample = np.asarray(values, float).ravel()
-    if sample.size == 0 or not np.isfinite(sample).all():
-        raise InputError("a histogram needs at least one value, and only finite ones")
+    sample = _finite("values", values)
     at_zero = np.abs(sample) <= (-1 if zero is None else zero)
-    counts, edges = np.histogram(sample[~at_zero], bins)
+    rest = sample[~at_zero]
+    edges = np.histogram_bin_edges(rest, bins)
+    if zero is not None and edges[0] < 0 < edges[-1] and (rest > 0).all():
+        edges = np.union1d(edges, 0)  # a bar across zero would show negative values
+    counts, _ = np.histogram(rest, edges)
     look: dict[str, Any] = {
         "color": theme.color(like),
         "alpha": 0.45,
         "fill": True,
         "gid": "histogram",
         "label": "_measured",
-    } | style
+    } | normalize_kwargs(style, Patch)
     ax.stairs(counts / (sample.size * np.diff(edges)), edges, **look)
     if at_zero.any():
         stem = {"linewidth": 7, "alpha": look["alpha"], "solid_capstyle": "butt"}
@@ -135,7 +147,7 @@ def law(
 ) -> None:
     """Draw a predicted `density` at the points `x`, and an `atom` at zero if it has one."""
     look: dict[str, Any] = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"}
-    look |= {"label": "_predicted"} | style
+    look |= {"label": "_predicted"} | normalize_kwargs(style, Line2D)
     ax.plot(x, density, **look)
     if check_number("atom", atom, -1e-6, 1 + 1e-6) > 1e-6:
         stem = {"linewidth": 1.5, "marker": "o", "markevery": [1], "markersize": 4.5}

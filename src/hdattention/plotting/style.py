@@ -1,13 +1,13 @@
 """Figures that carry the book's style, and neither read nor change the caller's rcParams.
 
-matplotlib looks at its global settings whenever an artist is made or drawn. So each public method
-of these figures and axes puts the book's settings in place, and the caller's back afterwards.
+matplotlib looks at its global settings whenever an artist is made or drawn. So the methods of these
+figures and axes that do either run inside an `rc_context`.
 """
 
 import functools
-import inspect
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import matplotlib as mpl
@@ -54,15 +54,16 @@ TALK: dict[str, Any] = {
     "ytick.major.width": 1.3,
 }
 _SESSION = ("backend", "interactive", "toolbar", "webagg", "figure.max_open", "figure.raise")
-_inside = False
+_inside = ContextVar("inside", default=False)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 @functools.cache
-def _settings(style: str | None) -> dict[str, Any]:
-    """Every setting that shapes a figure: matplotlib's defaults, the book's, then `style`'s."""
-    settings = dict(dict.items(mpl.rcParamsDefault)) | dict(mpl.RcParams(BOOK | _extra(style)))
-    return {key: value for key, value in settings.items() if not key.startswith(_SESSION)}
+def _settings(asked: export.Export) -> dict[str, Any]:
+    every = {key: mpl.rcParamsDefault[key] for key in mpl.rcParams if not key.startswith(_SESSION)}
+    uncropped = {"savefig.bbox": "standard"} if asked.size else {}  # cropping would change the size
+    ours = mpl.RcParams(BOOK | _extra(asked.style) | uncropped)
+    return {key: ours.get(key, usual) for key, usual in every.items()}
 
 
 def _extra(style: str | None) -> dict[Any, Any]:
@@ -76,9 +77,13 @@ def _extra(style: str | None) -> dict[Any, Any]:
 
 
 def settings() -> dict[str, Any]:
-    """The rcParams that figures are made with."""
-    asked = export.requested()
-    return _settings(asked.style if asked else None)
+    """Every setting that shapes a figure: matplotlib's defaults, the book's, then an export's."""
+    return _settings(export.requested() or export.Export())
+
+
+def size_of(asked: export.Export) -> Any:
+    """The inches that an export asks for, by itself or through its style. None if neither does."""
+    return asked.size or _extra(asked.style).get("figure.figsize")
 
 
 def styled(function: F) -> F:
@@ -86,36 +91,52 @@ def styled(function: F) -> F:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **options: Any) -> Any:
-        global _inside
-        if _inside:
+        if _inside.get():
             return function(*args, **options)
-        # rc_context would validate all 300 settings twice at each call.
-        ours = settings()
-        current: Any = mpl.rcParams
-        theirs = {key: dict.__getitem__(current, key) for key in ours}
-        dict.update(current, ours)
-        _inside = True
+        theirs: Any = mpl.rcParams
+        changes: Any = {key: value for key, value in settings().items() if theirs[key] != value}
+        outside = _inside.set(True)
         try:
-            return function(*args, **options)
+            with mpl.rc_context(changes):
+                return function(*args, **options)
         finally:
-            _inside = False
-            dict.update(current, theirs)
+            _inside.reset(outside)
 
     return wrapper  # type: ignore[return-value]
 
 
+def _styling(methods: str) -> Callable[[F], F]:
+    def decorate(kind: F) -> F:
+        for name in methods.split():
+            setattr(kind, name, styled(getattr(kind, name)))
+        return kind
+
+    return decorate
+
+
+@_styling(
+    """plot errorbar step stairs scatter loglog semilogx semilogy stem bar barh hist boxplot
+    violinplot fill fill_between fill_betweenx stackplot imshow pcolormesh contour contourf clabel
+    axhline axvline axline axhspan axvspan hlines vlines text annotate bar_label legend inset_axes
+    twinx twiny secondary_xaxis secondary_yaxis clear cla set set_title set_xlabel set_ylabel
+    set_xscale set_yscale set_xticks set_yticks set_xticklabels set_yticklabels tick_params
+    minorticks_on label_outer grid"""
+)
 class BookAxes(Axes):
     """Ordinary axes, in the book's style."""
 
 
+@_styling(
+    """draw draw_without_rendering savefig tight_layout add_axes add_subplot subplots colorbar
+    legend text suptitle supxlabel supylabel"""
+)
 class BookFigure(Figure):
-    """An ordinary figure, in the book's style."""
+    """An ordinary figure, in the book's style. Its files have `file_dpi`, or else the style's."""
 
+    file_dpi: float | None = None
 
-for _class in (BookAxes, BookFigure):
-    for _name, _method in inspect.getmembers_static(_class, inspect.isfunction):
-        if not _name.startswith("_"):
-            setattr(_class, _name, styled(_method))
+    def savefig(self, *args: Any, **options: Any) -> None:
+        super().savefig(*args, **{"dpi": self.file_dpi} | options)
 
 
 def usual_size(count: int, height: float | None = None) -> tuple[float, float]:
@@ -142,7 +163,7 @@ def panels(
     Args:
         height: a row's height in inches.
         figsize: the whole figure's width and height in inches, in place of `height`.
-        options: such as `sharex=True`, for `matplotlib.pyplot.subplots`.
+        options: such as `sharex=True` or `dpi=300`, for `matplotlib.pyplot.subplots`.
     """
     count = check_integer("count", count, 1, 12)
     if figsize is None:
@@ -158,6 +179,7 @@ def panels(
     if not {"constrained_layout", "tight_layout"} & set(options):
         options.setdefault("layout", "constrained")
     figure, grid = plt.subplots(math.ceil(count / 2), min(count, 2), squeeze=False, **options)
+    figure.file_dpi = options.get("dpi")  # type: ignore[attr-defined]
     for spare in grid.flat[count:]:
         spare.remove()
     return figure, grid[0, 0] if count == 1 else grid.ravel()[:count]

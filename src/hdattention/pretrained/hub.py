@@ -1,16 +1,15 @@
 """One commit of a model on the Hugging Face Hub, and the reason when it cannot be had."""
 
+import errno
 import re
-import time
 from pathlib import Path
 
 from hdattention.support.errors import InputError, require
 
 CONFIG = "config.json"
 TIMEOUT = 8.0
-WAITS = (2, 8, 30)  # seconds before each new try, unless the Hub names its own
-LONGEST_WAIT = 120
 BUSY = (429, 500, 502, 503, 504)
+DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 CAUSES = {
     "RevisionNotFound": "the model has no such branch, tag or commit",
     "GatedRepo": (
@@ -41,8 +40,12 @@ class Repository:
         config = None
         try:
             config = hub.try_to_load_from_cache(name, CONFIG, revision=revision)
-            url = hub.hf_hub_url(name, CONFIG, revision=revision)
-            _probe(url, waits=() if isinstance(config, str) else WAITS)
+            try:  # ask once first: where there is no network, the client's retries take minutes
+                url = hub.hf_hub_url(name, CONFIG, revision=revision)
+                hub.get_hf_file_metadata(url, timeout=TIMEOUT)
+            except hub.errors.HfHubHTTPError as error:
+                if isinstance(config, str) or error.response.status_code not in BUSY:
+                    raise
             config = hub.hf_hub_download(name, CONFIG, revision=revision)
         except hub.errors.HFValidationError as error:
             raise InputError(f"{name} is not a folder, nor a valid Hugging Face name") from error
@@ -73,24 +76,6 @@ class Repository:
             ) from error
 
 
-def _probe(url: str, waits: tuple[float, ...]) -> None:
-    """Ask for a file's headers, and again after each wait while the Hub says that it is busy.
-
-    The client's own retries would also go on for minutes where there is no network.
-    """
-    hub = require("huggingface_hub", "pretrained")
-    for wait in (*waits, None):
-        try:
-            hub.get_hf_file_metadata(url, timeout=TIMEOUT)
-            return
-        except hub.errors.HfHubHTTPError as error:
-            status, headers = _answer(error)
-            if status not in BUSY or wait is None:
-                raise
-            named = headers.get("retry-after", "")
-            time.sleep(min(float(named), LONGEST_WAIT) if named.isdecimal() else wait)
-
-
 def _answer(error: BaseException) -> tuple[int | None, dict[str, str]]:
     """The status and headers of the Hub's answer, which the client may have wrapped."""
     for source in (error, error.__cause__):
@@ -111,6 +96,10 @@ def _why(error: Exception) -> str:
         return f"the Hugging Face Hub answered with HTTP {status}"
     if type(error).__name__ == "OfflineModeIsEnabled":
         return "HF_HUB_OFFLINE forbids downloads"
-    if isinstance(error, OSError) and error.filename:
-        return one_line(error)  # a full or read-only cache, not the network
+    if getattr(error, "errno", None) in DISK or "No space left" in str(
+        error
+    ):  # hf_xet has no errno
+        return f"the cache (HF_HOME) cannot be written: {one_line(error)}"
+    if getattr(error, "filename", None):
+        return one_line(error)
     return f"the Hugging Face Hub cannot be reached ({type(error).__name__})"

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hdattention.plotting.export import Export
 from hdattention.plotting.layout import isolate, stack
-from hdattention.plotting.style import styled
+from hdattention.plotting.style import size_of, styled
 from hdattention.report import pictures
 
 NARROW = "narrow.png"
@@ -26,8 +26,8 @@ def reshape(figure: Figure, export: Export) -> None:
     """Cut the figure down to the panel, and give it the size, that an export asks for."""
     if export.panel is not None:
         isolate(figure, export.panel)
-    if export.size is not None:
-        figure.set_size_inches(export.size)
+    if size := size_of(export):
+        figure.set_size_inches(size)
 
 
 @styled

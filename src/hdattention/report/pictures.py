@@ -58,8 +58,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, FunctionType) and thing.__module__ == "__main__":
             raise pickle.PicklingError("only its name would count, and it may have been edited")
-        if isinstance(thing, TransformNode):  # lists those that depend on it by their addresses
-            return type(thing), (), vars(thing) | {"_parents": None}
+        if isinstance(thing, TransformNode):  # its one dict has the addresses of its dependants
+            return type(thing), (), [v for v in vars(thing).values() if not isinstance(v, dict)]
         return NotImplemented
 
 
