@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
+from scipy.stats import uniform
 
 from hdattention import InputError, plotting, read_store
 from hdattention.publish.execution import check_of
-from hdattention.report import Report, chapter, compare, files, summarize
+from hdattention.report import Report, cdf_gap, chapter, compare, files, summarize
 from hdattention.report.checks import overall
 from hdattention.report.plotted import checksum, plotted
 
@@ -161,6 +162,12 @@ def test_compare_joins_runs_to_theory():
         compare(runs, theory[1:], "alpha")
     with pytest.raises(InputError, match="several rows"):
         compare(runs, pd.concat([theory, theory]), "alpha")
+
+
+def test_the_gap_between_distribution_functions():
+    runs = pd.DataFrame({"eigenvalues": [np.array([0, 0.0]), np.array([0.5, 1])]})
+    assert cdf_gap(runs, uniform) == pytest.approx(0.5, abs=1e-3)
+    assert np.isnan(cdf_gap(pd.DataFrame({"eigenvalues": [np.ones(2), None]}), uniform))
 
 
 def test_a_failed_run_is_not_averaged_away():

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,6 +54,17 @@ def test_every_point_has_a_regime(log_n, log_d, log_decay, gamma, scaled):
 def test_without_weight_decay_the_error_falls_rises_and_falls():
     names = [scaling.regime(n, 1e6, 0, 1).name for n in (1e5, 1e7, 1e11, 1e13)]
     assert names == ["nothing learned", "emerging", "overfitting", "classical"]
+
+
+def test_a_regime_is_fitted_only_a_decade_inside_its_boundaries():
+    alpha = np.geomspace(0.1, 1e4, 6)
+    curve = pd.DataFrame({"alpha": alpha, "d": 100, "weight_decay": 0, "gamma": 1})
+    curve["weight_error"] = np.minimum(alpha**-0.9, 0.2)
+    window = scaling.fit_regime(curve, "classical")
+    assert window["n"].min() == pytest.approx(10 * 100**2)
+    assert list(window.iloc[0][["predicted", "fitted", "decades"]]) == pytest.approx([-1, -0.9, 3])
+    with pytest.raises(hd.InputError, match="needs 3 points"):
+        scaling.fit_regime(curve, "shrunk")
 
 
 def test_a_slope_against_scipy():

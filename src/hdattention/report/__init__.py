@@ -5,6 +5,6 @@ from hdattention.support.errors import require
 require("IPython", "book")
 
 from hdattention.report.chapter import Report  # noqa: E402
-from hdattention.report.statistics import compare, summarize  # noqa: E402
+from hdattention.report.statistics import cdf_gap, compare, summarize  # noqa: E402
 
-__all__ = ["Report", "compare", "summarize"]
+__all__ = ["Report", "cdf_gap", "compare", "summarize"]

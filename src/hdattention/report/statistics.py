@@ -1,6 +1,7 @@
 """Means over seeds, and their gaps from the theory."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,18 @@ def compare(
     for name in ("caveats", "caveat_kinds"):
         table[name] = rows[name].fillna("") if name in rows else ""
     return table
+
+
+def cdf_gap(runs: pd.DataFrame, law: Any) -> float:
+    """The largest gap between the distribution functions of the runs' eigenvalues and of `law`.
+
+    `law` is what `learned_spectrum` returns. The gap is NaN if a run failed.
+    """
+    values = np.sort(np.hstack(list(runs["eigenvalues"])).astype(float))
+    if np.isnan(values).any():
+        return np.nan
+    y = np.linspace(1e-3, values[-1] ** 0.5, 500) ** 2  # the atom counts whole
+    return np.abs(np.searchsorted(values, y, side="right") / len(values) - law.cdf(y)).max()
 
 
 def _keys(table: pd.DataFrame) -> list[tuple[str, ...]]:

@@ -2,7 +2,7 @@
 
 from hdattention.scaling.lasso import lasso_error
 from hdattention.scaling.onsets import onsets
-from hdattention.scaling.regimes import Regime, regime
+from hdattention.scaling.regimes import Regime, fit_regime, regime
 from hdattention.scaling.slopes import Slope, fit_slope
 
-__all__ = ["Regime", "Slope", "fit_slope", "lasso_error", "onsets", "regime"]
+__all__ = ["Regime", "Slope", "fit_regime", "fit_slope", "lasso_error", "onsets", "regime"]

@@ -3,7 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from hdattention.support.errors import check_number
+import numpy as np
+import pandas as pd
+
+from hdattention.scaling.slopes import fit_slope
+from hdattention.support.errors import InputError, check_number
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,27 @@ def regime(
     }
     found = (Regime(name, *law[:2], min(law[2])) for name, law in laws.items())
     return max(found, key=lambda candidate: candidate.margin)
+
+
+def fit_regime(
+    curve: pd.DataFrame, name: str, y: str = "weight_error", *, scaled_decay: bool = False
+) -> pd.DataFrame:
+    """Fit a power of n to `y`, on the rows that lie at least a decade inside the regime `name`.
+
+    `curve` is a table of `learning_curve` for one `PowerLaw`. Returns those rows, with `n`, the
+    `predicted` exponent of E_w, the `fitted` one of `y`, its `drift`, and the `decades` spanned.
+    """
+    curve = curve.assign(n=curve["alpha"] * curve["d"].astype(float) ** 2)
+    points = curve[["n", "d", "weight_decay", "gamma"]].to_numpy()
+    places = [regime(*point, scaled_decay=scaled_decay) for point in points]
+    inside = [place.name == name and place.margin > 1 - 1e-6 for place in places]
+    if sum(inside) < 3:
+        raise InputError(f"the curve needs 3 points that lie a decade inside the regime {name!r}")
+    window, law = curve[inside], places[inside.index(True)]
+    fit = fit_slope(window["n"], window[y])
+    return window.assign(
+        predicted=law.scaled_exponent if scaled_decay else law.exponent,
+        fitted=fit.exponent,
+        drift=fit.drift,
+        decades=np.ptp(np.log10(window["n"].to_numpy())),
+    )
