@@ -106,7 +106,8 @@ def test_an_edit_makes_stale_only_what_it_could_change(tmp_path, edited, stale):
     before = hash_sources(package)
     with (package / edited).open("a") as file:
         file.write("x = 1\n")
-    assert {k for k, code in hash_sources(package).items() if code != before[k]} == stale
+    after = hash_sources(package)
+    assert {kind for kind in ("theory", "training", "amp") if after[kind] != before[kind]} == stale
 
 
 def test_a_failed_run_is_a_row_and_unconverged_runs_warn_once(monkeypatch):

@@ -9,6 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 import hdattention as hd
 from hdattention import pretrained
+from hdattention.experiments.code import hash_sources
 from hdattention.pretrained import stored
 
 MEASURE = """
@@ -53,15 +54,16 @@ def test_other_weights_text_seed_or_code_are_measured_again(tiny, tmp_path, monk
     tensors["ln_f.bias"][0] += 1
     save_file(tensors, folder / "model.safetensors")
     assert new_records() == 2
-    monkeypatch.setattr(stored, "_CODE", "edited")
+    monkeypatch.setattr(stored, "code_hash", lambda kind: "edited")
     assert new_records() == 2
 
 
 def test_the_hash_follows_the_code_that_makes_numbers(tmp_path):
     hashes = []
+    (tmp_path / "pretrained").mkdir()
     for name in ("head.py", "figures.py", "new.py"):
-        (tmp_path / name).write_text("x = 1")
-        hashes.append(stored.hash_code(tmp_path))
+        (tmp_path / "pretrained" / name).write_text("x = 1")
+        hashes.append(hash_sources(tmp_path)["pretrained"])
     assert hashes[0] == hashes[1] != hashes[2]
 
 

@@ -1,42 +1,52 @@
 """A hash of the source code behind each kind of result, so that a store is never stale."""
 
+import hashlib
 import os
 from functools import cache
 from pathlib import Path
 
-from hdattention.support.sources import hash_of, read_sources
-
-# Every module counts unless it is listed here, so a new one cannot be forgotten.
+_AROUND = ("_book/", "cli/", "publish/")
 _CHANGES_NO_NUMBER = (
-    "_book/",
-    "cli/",
+    *_AROUND,
     "experiments/running/",
     "live/",
     *(f"model/reader/{name}.py" for name in ("cells", "files", "table", "text")),
     "plotting/",
     "pretrained/",
-    "publish/",
     "report/",
     "study.py",
 )
+# Each kind depends on every module but these, so that a new module cannot be forgotten.
 _UNUSED_BY = {
-    "theory": ("training/", "experiments/amp.py", "experiments/runs.py"),
+    "theory": (*_CHANGES_NO_NUMBER, "training/", "experiments/amp.py", "experiments/runs.py"),
     "training": (
+        *_CHANGES_NO_NUMBER,
         "theory/",
-        "experiments/amp.py",
-        "experiments/curves.py",
-        "experiments/flow.py",
-        "experiments/solutions.py",
+        *(f"experiments/{name}.py" for name in ("amp", "curves", "flow", "solutions")),
         "scaling/",
     ),
-    "amp": (),
+    "amp": _CHANGES_NO_NUMBER,
+    "pretrained": ("pretrained/figures.py", "pretrained/hub.py"),
+    "chapters": _AROUND,
+}
+# These kinds depend on a few folders alone.
+_WITHIN = {
+    "pretrained": ("pretrained/", "support/"),
+    "pictures": ("plotting/", "report/"),
+    "statistics": ("report/statistics.py", "report/stored.py"),
 }
 
 
 def hash_sources(package: Path) -> dict[str, str]:
     """For each kind of result, a hash of the modules under `package` that can change it."""
-    sources = read_sources(package, _CHANGES_NO_NUMBER)
-    return {kind: hash_of(sources, unused) for kind, unused in _UNUSED_BY.items()}
+    digests = {kind: hashlib.sha256() for kind in _UNUSED_BY | _WITHIN}
+    for file in sorted(path.relative_to(package).as_posix() for path in package.rglob("[!.]*.py")):
+        source = hashlib.sha256((package / file).read_bytes().replace(b"\r\n", b"\n")).digest()
+        for kind, digest in digests.items():
+            within, unused = _WITHIN.get(kind, ""), _UNUSED_BY.get(kind, ())
+            if file.startswith(within) and not file.startswith(unused):
+                digest.update(file.encode() + source)
+    return {kind: digest.hexdigest()[:16] for kind, digest in digests.items()}
 
 
 _PACKAGE = Path(__file__).parents[1]

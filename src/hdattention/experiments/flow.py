@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from hdattention.experiments.rows import code_for
-from hdattention.experiments.running.single import stored_rows
+from hdattention.experiments.running.cache import stored_rows
 from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import digest
@@ -55,7 +55,7 @@ def gradient_flow(
     point = problem.columns() | {"d": size, "init_scale": scale}
     request = {"points": [point], "times": digest(grid)}
     task = Task("flows", request, compute, code_for("theory", [problem]))
-    (columns,) = compute() if store is None else stored_rows(task, store)
+    (columns,) = stored_rows(task, store)
     return pd.DataFrame(columns | {"eigenvalues": list(columns["eigenvalues"])})[list(_COLUMNS)]
 
 

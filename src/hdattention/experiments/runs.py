@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from hdattention.experiments.amp import check_amp, run_amp
 from hdattention.experiments.rows import code_for, problem_at, rows_of, table_of, warn_of_failures
 from hdattention.experiments.running import grid
+from hdattention.experiments.running.cache import stored_rows
 from hdattention.experiments.running.runner import run_tasks, scheduler_address
-from hdattention.experiments.running.single import stored_rows
 from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import FIELDS, Problem, check_problem
 from hdattention.model.tokens import Tokens

@@ -108,7 +108,7 @@ def _solution(
     tracker = Tracker(modes, None if specialised else Unspecialised(problem))
     if store is None:
         return solver_for(best)(tracker, problem, accuracy)
-    from hdattention.experiments.running.single import stored_rows
+    from hdattention.experiments.running.cache import stored_rows
 
     def compute() -> list[Row]:
         solution = solver_for(best)(tracker, problem, accuracy)

@@ -2,27 +2,19 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from hdattention.experiments.running.store import Store
-from hdattention.experiments.running.task import Outcome, Task
-from hdattention.support.sources import hash_of, read_sources
+from hdattention.experiments.code import code_hash
+from hdattention.experiments.running.cache import cached
+from hdattention.experiments.running.task import Finish, Outcome, Task
+from hdattention.support.threads import one_thread
 
 KIND = "pretrained"
-
-
-def hash_code(package: Path) -> str:
-    """A hash of the modules in `package` that can change a number."""
-    return hash_of(read_sources(package, ("figures.py", "hub.py")))
-
-
-# Taken at import, so that it names the code in memory even if the files are edited later.
-_CODE = hash_code(Path(__file__).parent)
 
 
 def stored(
@@ -36,20 +28,18 @@ def stored(
     without mixing its columns with those of runs. The work is done in this process, which has the
     weights, and on one thread of BLAS, since their number changes how sums are rounded.
     """
-    records = None if store is None else Store(store)
     # These tasks only name their records, so that one loaded model can serve them all.
-    tasks = [Task(KIND, {"points": [request]}, list, lambda: _CODE) for request in requests]
-    outcomes = {i: found for i, t in enumerate(tasks) if records and (found := records.load(t))}
-    if missing := [i for i in range(len(tasks)) if i not in outcomes]:
-        if records:
-            records.report_damage("will be computed again")
-            records.prepare()
-        with threadpool_limits(1):
-            for i, table in zip(missing, compute(missing), strict=True):
-                outcomes[i] = Outcome([{"table": np.array(table.to_records(index=False))}])
-                if records:
-                    records.keep(tasks[i], outcomes[i])
-    return [pd.DataFrame(outcomes[i].rows[0]["table"]) for i in range(len(tasks))]
+    code = partial(code_hash, KIND)
+    tasks = [Task(KIND, {"points": [request]}, list, code) for request in requests]
+    places = {task.key: i for i, task in enumerate(tasks)}
+
+    def run(missing: list[Task], finish: Finish) -> None:
+        with one_thread():
+            tables = compute([places[task.key] for task in missing])
+            for task, table in zip(missing, tables, strict=True):
+                finish(task, Outcome([{"table": np.array(table.to_records(index=False))}]))
+
+    return [pd.DataFrame(outcome.rows[0]["table"]) for outcome in cached(tasks, store, run)]
 
 
 def digest(*texts: str) -> str:

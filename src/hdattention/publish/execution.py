@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hdattention.publish.sources import PACKAGE, Chapter
+from hdattention.experiments.code import code_hash
+from hdattention.publish.sources import Chapter
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
-from hdattention.support.sources import hash_of, read_sources
 
 if TYPE_CHECKING:
     from hdattention.report.checks import Check
@@ -131,4 +131,4 @@ def check_of(record: dict[str, Any]) -> "Check":
 
 def library_hash() -> str:
     """A hash of all the code that a chapter can call."""
-    return hash_of(read_sources(PACKAGE, ("publish/", "cli/", "_book/")))
+    return code_hash("chapters")

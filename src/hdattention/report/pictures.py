@@ -9,7 +9,6 @@ import hashlib
 import io
 import pickle
 import zipfile
-from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -18,7 +17,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.transforms import TransformNode
 
-from hdattention import plotting
+from hdattention.experiments.code import code_hash
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
 
@@ -30,7 +29,8 @@ def place(store: str | Path, figure: Figure) -> Path | None:
         _Pickler(state).dump(figure)
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
-    key = hashlib.sha256(_drawing_code() + state.getvalue()).hexdigest()[:32]
+    code = f"{mpl.__version__} {code_hash('pictures')}"
+    key = hashlib.sha256(code.encode() + state.getvalue()).hexdigest()[:32]
     return Path(store).expanduser() / "pictures" / f"{key}.pictures"
 
 
@@ -61,10 +61,3 @@ class _Pickler(pickle.Pickler):
         if isinstance(thing, TransformNode):  # its one dict has the addresses of its dependants
             return type(thing), (), [v for v in vars(thing).values() if not isinstance(v, dict)]
         return NotImplemented
-
-
-@cache
-def _drawing_code() -> bytes:
-    folders = (Path(plotting.__file__).parent, Path(__file__).parent)
-    sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
-    return b"".join([mpl.__version__.encode(), *sources])

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from hdattention.experiments.rows import code_for
-from hdattention.experiments.running.single import stored_rows
+from hdattention.experiments.running.cache import stored_rows
 from hdattention.experiments.running.task import Row, Task
 from hdattention.model.problem import Problem
 from hdattention.model.targets.discrete import Discrete
@@ -42,8 +42,6 @@ def onsets(
     if problem.model == "untied" or problem.token_law.d or problem.several_heads:
         raise InputError("onsets are for one tied or direct head, on tokens with no covariance")
     modes = check_integer("modes", modes, 1, problem.target.d)
-    if store is None:
-        return _search(problem, modes, scaled_decay)
     request = {"points": [problem.columns()], "modes": modes, "scaled_decay": bool(scaled_decay)}
 
     def compute() -> list[Row]:

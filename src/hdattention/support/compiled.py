@@ -1,17 +1,15 @@
 """Compiling kernels with numba: once on each machine, however many processes ask at a time.
 
 numba renews a cached kernel only when its own file changes, so a kernel calls no kernel of
-another file except `exp`.
+another file except `exp`. Trouble with the cache never stops a computation.
 """
 
-import atexit
 import math
-import shutil
-import tempfile
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from traceback import walk_tb
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from filelock import FileLock
@@ -23,60 +21,88 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
 }
+_PATIENCE_SECONDS = 120
 
 
-class _Deferred:
-    """A kernel that is made at its first use, so that reading from a store never imports numba."""
+class _Kernel:
+    """It is made at its first use, so that reading from a store never imports numba."""
 
-    def __init__(self, make: Callable[[Any], Any]) -> None:
-        self._make = make
+    made: ClassVar[dict["_Kernel", Any]] = {}
+    cache_works = True
 
-    @cached_property
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._function, self._options, self._loaded = function, _OPTIONS | options, False
+
+    @property
     def _kernel(self) -> Any:
-        import numba
+        if self not in self.made:
+            import numba
 
-        return self._make(numba)
+            options = self._options if self.cache_works else self._options | {"cache": False}
+            self.made[self] = numba.njit(self._function, **options)
+        return self.made[self]
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._kernel(*arguments)
+        try:
+            if self._loaded:
+                return self._kernel(*arguments)
+            with self._turn():  # whoever comes second finds the kernel in the cache
+                result = self._kernel(*arguments)
+        except Exception as error:
+            # An error in numba's own Python came before the kernel could touch its arrays.
+            modules = (
+                frame.f_globals.get("__package__") for frame, _ in walk_tb(error.__traceback__)
+            )
+            if not (self.cache_works and "numba.core" in modules):
+                raise
+            result = self._without_cache(arguments)
+        self._loaded = True
+        return result
 
     def __getattr__(self, name: str) -> Any:  # this is how numba calls it from another kernel
         if name.startswith("__"):
             raise AttributeError(name)
         return getattr(self._kernel, name)
 
+    def _turn(self) -> ExitStack:
+        """A lock that is made anew each time, since a forked process cannot use its parent's."""
+        turn = ExitStack()
+        if folder := _folder(self._kernel):
+            with suppress(OSError, NotImplementedError):  # at worst it is compiled twice
+                turn.enter_context(FileLock(Path(folder, "compiling.lock"), _PATIENCE_SECONDS))
+        return turn
+
+    def _without_cache(self, arguments: tuple[Any, ...]) -> Any:
+        """Compile in memory from now on. If that helps, the next process starts a new cache."""
+        folders = set(filter(None, map(_folder, self.made.values())))
+        _Kernel.cache_works = False
+        self.made.clear()
+        result = self._kernel(*arguments)
+        for folder in folders:
+            with suppress(OSError):
+                for index in Path(folder).glob("*.nbi"):
+                    index.unlink()
+        return result
+
+
+def _folder(kernel: Any) -> str | None:
+    """Where numba caches `kernel`. With NUMBA_DISABLE_JIT it is a plain function."""
+    return kernel.stats.cache_path if hasattr(kernel, "stats") else None
+
 
 def compiled(function: Kernel) -> Kernel:
     """`function` as machine code, cached beside its source or else in the user's cache folder."""
-    return cast(Kernel, _Deferred(partial(_cached, function)))
+    return cast(Kernel, _Kernel(function, cache=True))
 
 
 def inlined(function: Kernel) -> Kernel:
     """A piece of a kernel, which is compiled into each kernel that calls it."""
-    return cast(Kernel, _Deferred(lambda numba: numba.njit(function, forceinline=True, **_OPTIONS)))
+    return cast(Kernel, _Kernel(function, forceinline=True))
 
 
 def pasted(function: Kernel) -> Kernel:
     """A piece that takes a kernel as an argument. Pasted into its caller, it can be cached."""
-    return cast(Kernel, _Deferred(lambda numba: numba.njit(function, inline="always", **_OPTIONS)))
-
-
-def _cached(function: Any, numba: Any) -> Any:
-    if numba.config.DISABLE_JIT:
-        return function
-    try:
-        kernel = numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # neither folder can be written
-        numba.config.CACHE_DIR = _scratch()
-        kernel = numba.njit(function, cache=True, **_OPTIONS)
-    load_or_compile, lock = kernel.compile, _lock(kernel.stats.cache_path)
-
-    def in_turn(signature: Any) -> Any:
-        with lock:  # whoever comes second finds the kernel in the cache
-            return load_or_compile(signature)
-
-    kernel.compile = in_turn
-    return kernel
+    return cast(Kernel, _Kernel(function, inline="always"))
 
 
 @inlined
@@ -90,15 +116,3 @@ def exp(x: float) -> float:
     high += r**5 / 39916800
     power = np.int64((np.int32(whole) + 1023) << 52)  # the bits of 2^whole
     return (low + r**6 * high) * power.view(np.float64)
-
-
-@cache
-def _lock(folder: str) -> FileLock:
-    return FileLock(Path(folder, "compiling.lock"))
-
-
-@cache
-def _scratch() -> str:
-    folder = tempfile.mkdtemp(prefix="hdattention-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder

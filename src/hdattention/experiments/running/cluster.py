@@ -15,9 +15,9 @@ from hdattention.experiments.running.task import (
     Task,
     describe,
     execute_if_same_code,
-    one_thread,
 )
 from hdattention.support.errors import InputError, require
+from hdattention.support.threads import one_thread
 
 CONNECT_SECONDS = 10.0
 NO_WORKER_SECONDS = 300.0

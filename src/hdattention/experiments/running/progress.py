@@ -4,9 +4,8 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
 from tqdm import tqdm
 
@@ -18,17 +17,16 @@ _REDRAW_SECONDS = 1.0
 _TIMES = "{elapsed} gone, {remaining} left{postfix}"
 
 
-class Advance(Protocol):
-    def __call__(self, amount: float = 1, note: str | None = None) -> None: ...
-
-
 class _Meter(tqdm):
     monitor_interval = 0
-    _lock = threading.RLock()  # tqdm's own is a semaphore, which a killed process leaves behind
+
+
+# tqdm's own lock is a semaphore, which a killed process leaves behind.
+_Meter.set_lock(threading.RLock())
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Advance]:
+def progress(label: str, total: float) -> Iterator[Callable[..., None]]:
     """Give `advance(amount=1, note=None)`, which any thread may call as work is done.
 
     The amounts add up to `total`, and the time left assumes that each unit takes as long as any

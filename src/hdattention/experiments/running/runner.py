@@ -1,15 +1,15 @@
 """Run the tasks that a store lacks, and store each as it finishes."""
 
+import itertools
 import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from hdattention.experiments.running.cache import cached
 from hdattention.experiments.running.cores import MAX_WORKERS, cores, in_a_pool, sharers
-from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Finish, Outcome, Task, execute
 from hdattention.support.errors import InputError, check_integer
-from hdattention.support.notices import warn
 
 _WORTH_A_POOL_SECONDS = 2.0
 
@@ -29,37 +29,21 @@ def run_tasks(
     if workers is not None:
         workers = check_integer("workers", workers, 1, MAX_WORKERS)
     scheduler = scheduler_address(scheduler)
-    records = None if store is None else Store(store)
-    distinct = {task.key: task for task in tasks}
-    outcomes: dict[str, Outcome] = {}
-    if records is not None:
-        outcomes = {key: found for key, task in distinct.items() if (found := records.load(task))}
-        records.report_damage("will be computed again")
-    missing = [task for key, task in distinct.items() if key not in outcomes]
-    if missing:
-        if records is not None:
-            records.prepare()
+
+    def run(missing: list[Task], keep: Finish) -> None:
         from hdattention.experiments.running.progress import progress
 
-        unsaved: list[OSError] = []
+        done = itertools.count(1)
         with progress(missing[0].kind, sum(task.seconds for task in missing)) as advance:
 
             def finish(task: Task, outcome: Outcome) -> None:
-                outcomes[task.key] = outcome
-                if records is not None and outcome.error is None:
-                    try:
-                        records.save(task, outcome)
-                    except OSError as error:  # a full disk must not cost the table as well
-                        unsaved.append(error)
-                advance(task.seconds, f"{len(outcomes)} of {len(distinct)}")
+                keep(task, outcome)
+                advance(task.seconds, f"{next(done)} of {len(missing)}")
 
             longest_first = sorted(missing, key=lambda task: -task.seconds)
             _dispatch(longest_first, finish, scheduler, workers, memory)
-        if unsaved:
-            warn(f"{len(unsaved)} result(s) are in the table but not in the store: {unsaved[0]}")
-    for message in sorted({text for outcome in outcomes.values() for text in outcome.warnings}):
-        warn(message)
-    return [outcomes[task.key] for task in tasks]
+
+    return cached(tasks, store, run)
 
 
 def scheduler_address(scheduler: str | None) -> str | None:

@@ -58,13 +58,6 @@ class Store:
         record = self._read(self._path(task))
         return None if record is None else Outcome(record["rows"], record["warnings"])
 
-    def keep(self, task: Task, outcome: Outcome) -> None:
-        """`save`, with only a warning if that fails: a full disk must not cost the result too."""
-        try:
-            self.save(task, outcome)
-        except OSError as error:
-            warn(f"a result was computed but is not in the store: {error.strerror}")
-
     def save(self, task: Task, outcome: Outcome) -> None:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:

@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-import sys
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from hdattention.support.threads import one_thread
 
 Row = dict[str, Any]
 
@@ -55,19 +53,6 @@ Finish = Callable[[Task, Outcome], None]
 def record_key(kind: str, code: str, request: dict[str, Any]) -> str:
     text = json.dumps([kind, code, request], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """Limit the numerical libraries at once: the number of threads changes how sums are rounded."""
-    import scipy.linalg  # noqa: F401  it has a BLAS of its own, which must not arrive in mid-task
-
-    return _libraries(len(sys.modules)).limit(limits=1)
-
-
-@lru_cache(maxsize=1)
-def _libraries(modules: int) -> ThreadpoolController:
-    """Finding them takes as long as a small task, and only an import can add one."""
-    return ThreadpoolController()
 
 
 def execute(task: Task) -> Outcome:

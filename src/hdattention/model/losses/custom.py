@@ -13,6 +13,7 @@ import numpy as np
 from hdattention.model.losses.base import SampleLoss
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_name, require
+from hdattention.support.threads import one_torch_thread
 
 _MASK_DEPTH = 50.0
 _PROBES = 13  # samples; no likely T, so that a sum over the wrong axis shows
@@ -156,17 +157,12 @@ class Custom(SampleLoss):
 def _autograd(logits: Array, labels: Array) -> Iterator[tuple[Any, Any, Any]]:
     """torch, and both arrays as float64 tensors. One thread keeps the sums reproducible."""
     torch = require("torch", "torch")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            student, target = (
-                torch.from_numpy(np.array(array.transpose(2, 0, 1), float, order="C"))
-                for array in (logits, labels)
-            )
-            yield torch, student.requires_grad_(), target
-    finally:
-        torch.set_num_threads(threads)
+    with one_torch_thread(), torch.inference_mode(False), torch.enable_grad():
+        student, target = (
+            torch.from_numpy(np.array(array.transpose(2, 0, 1), float, order="C"))
+            for array in (logits, labels)
+        )
+        yield torch, student.requires_grad_(), target
 
 
 def _probe(tokens: int) -> tuple[Array, Array]:
