@@ -30,9 +30,11 @@ CASES += [("llama", "bfloat16", True, True), ("gpt_neox", "float16", True, False
 PROJECTIONS = ("c_attn", "self.query", "attention.query", "q_proj", "q_lin", "query_key_value")
 
 
-def build(kind, prefixed):
+def build(kind, prefixed, **settings):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, initializer_range=0.2, **SIZES, **EXTRA[kind])
+    config = transformers.AutoConfig.for_model(
+        kind, initializer_range=0.2, **SIZES, **EXTRA[kind], **settings
+    )
     with_head = transformers.AutoModelForCausalLM
     if "bert" in kind:
         with_head = transformers.AutoModelForMaskedLM
@@ -98,7 +100,7 @@ def test_the_metric_is_that_of_the_tokens_that_each_layer_gets(tmp_path, tiny, k
     model, text = build(kind, True), pretrained.PASSAGES[0][:60]
     model.save_pretrained(tmp_path)
     shutil.copy(tiny / "tokenizer.json", tmp_path)
-    inputs, _ = attend(model, Tokenizer.from_file(str(tiny / "tokenizer.json")).encode(text).ids)
+    inputs, _ = attend(model, tokens_of(tiny, text))
     checkpoint = pretrained.read(tmp_path)
     seen = checkpoint.in_metric([text])
     for layer, head in np.ndindex(2, 4):
@@ -108,6 +110,70 @@ def test_the_metric_is_that_of_the_tokens_that_each_layer_gets(tmp_path, tiny, k
         np.testing.assert_allclose(seen.head(layer, head).singular_values, expected, rtol=1e-3)
     table = model.get_input_embeddings().weight.detach()
     np.testing.assert_array_equal(checkpoint.embeddings(), table)
+
+
+def tokens_of(tiny, text):
+    return Tokenizer.from_file(str(tiny / "tokenizer.json")).encode(text).ids
+
+
+def in_windows(model, ids, layer, head, T):
+    """The model's attention over all of `ids`, cut to each window and scaled to sum to 1."""
+    inputs, attention = attend(model, ids)
+    starts = range(0, len(ids) - T + 1, T)
+    blocks = np.array([attention[layer][head, a : a + T, a : a + T] for a in starts])
+    return [inputs[layer][a : a + T] for a in starts], blocks / blocks.sum(-1, keepdims=True)
+
+
+SETTINGS = [(kind, {}) for kind in EXTRA if kind != "vit"]
+SETTINGS += [("mistral", {"sliding_window": 2}), ("gpt2", {"scale_attn_weights": False})]
+SETTINGS += [("gpt2", {"scale_attn_by_inverse_layer_idx": True})]
+
+
+@pytest.mark.parametrize(("kind", "settings"), SETTINGS)
+def test_samples_are_the_models_own_attention_within_each_window(tmp_path, tiny, kind, settings):
+    model, texts = build(kind, False, **settings), ["Fourteen bytes", "no", "Six of"]
+    for name, weights in model.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(weights, std=0.3)
+    model.save_pretrained(tmp_path)
+    shutil.copy(tiny / "tokenizer.json", tmp_path)
+    for layer, head in [(0, 1), (1, 2)]:
+        found = pretrained.read(tmp_path).samples(layer, head, texts, tokens=3)
+        expected = [in_windows(model, tokens_of(tiny, text), layer, head, 3) for text in texts[::2]]
+        for ours, theirs in zip(found, zip(*expected, strict=True), strict=True):
+            np.testing.assert_allclose(ours, np.concatenate(theirs), atol=2e-5)
+
+
+def test_a_long_text_is_read_in_pieces_and_can_be_projected_and_kept(tmp_path, tiny, monkeypatch):
+    model, text = build("gpt2", False, n_positions=10), pretrained.PASSAGES[0][:21]
+    model.save_pretrained(tmp_path)
+    shutil.copy(tiny / "tokenizer.json", tmp_path)
+    checkpoint, store = pretrained.read(tmp_path), tmp_path / "store"
+    x, labels = checkpoint.samples(1, 0, text)
+    assert (x.shape, labels.shape) == ((5, 4, 24), (5, 4, 4))
+    second = in_windows(model, tokens_of(tiny, text)[8:16], 1, 0, 4)[1]
+    np.testing.assert_allclose(labels[2:4], second, atol=1e-5)
+    small, same = checkpoint.samples(1, 0, text, d=3, store=store)
+    np.testing.assert_array_equal(same, labels)
+    largest = np.linalg.svdvals(x.reshape(-1, 24))[:3]
+    np.testing.assert_allclose(np.linalg.norm(small, axis=(0, 1)), largest, rtol=1e-5)
+    monkeypatch.setattr("hdattention.pretrained.checkpoint.LanguageModel", None)
+    np.testing.assert_array_equal(checkpoint.samples(1, 0, text, d=3, store=store)[0], small)
+
+
+@pytest.mark.parametrize(
+    ("changes", "match"),
+    [
+        ({"layer": 3}, "layer must be"),
+        ({"tokens": 1}, "tokens must be"),
+        ({"d": 65}, "d must be .* to 64"),
+        ({"text": ["", "abc"]}, "a passage of at least 4 tokens"),
+        ({"text": b"bytes"}, "must be text"),
+    ],
+)
+def test_samples_that_cannot_be_had_are_refused(tiny, changes, match):
+    with pytest.raises(InputError, match=match):
+        pretrained.read(tiny).samples(**{"layer": 0, "head": 0, "text": "Some text"} | changes)
 
 
 def test_what_needs_text_refuses_a_model_of_images(tmp_path):

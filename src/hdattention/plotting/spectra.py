@@ -15,6 +15,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from hdattention.plotting import theme
+from hdattention.support.arrays import real_array
 from hdattention.support.errors import InputError, check_number
 
 ATOM = "share at zero"
@@ -75,7 +76,7 @@ def _pooled(runs: Any) -> tuple[np.ndarray, str]:
     else:
         listed = runs if isinstance(runs, list | tuple) else [runs]
         if not listed or not all(hasattr(run, "eigenvalues") for run in listed):
-            return _finite("runs, if not runs or a table from sweep,", runs), "tied"
+            return _finite("runs, if no run, list of runs or table from sweep,", runs), "tied"
         each, models = [run.eigenvalues for run in listed], [listed[0].problem.model]
     if failed := sum(np.ndim(values) == 0 for values in each):
         raise InputError(f"{failed} of the {len(each)} runs failed, and have no eigenvalues")
@@ -83,10 +84,10 @@ def _pooled(runs: Any) -> tuple[np.ndarray, str]:
 
 
 def _finite(name: str, values: Any) -> np.ndarray:
-    sample = np.asarray(values, float).ravel()
-    if sample.size == 0 or not np.isfinite(sample).all():
-        raise InputError("a histogram needs at least one value, and only finite ones")
-    return sample
+    sample = real_array(values)
+    if sample is None or sample.size == 0 or not np.isfinite(sample).all():
+        raise InputError(f"{name} must be at least one value, and only finite ones")
+    return sample.ravel()
 
 
 def _points_on(support: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -148,7 +149,10 @@ def law(
     """Draw a predicted `density` at the points `x`, and an `atom` at zero if it has one."""
     look: dict[str, Any] = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"}
     look |= {"label": "_predicted"} | normalize_kwargs(style, Line2D)
-    ax.plot(x, density, **look)
+    points = real_array(x, "x"), real_array(density, "density")
+    if any(values is None for values in points):
+        raise InputError("x and density must be arrays of real numbers")
+    ax.plot(*points, **look)  # type: ignore[arg-type]
     if check_number("atom", atom, -1e-6, 1 + 1e-6) > 1e-6:
         stem = {"linewidth": 1.5, "marker": "o", "markevery": [1], "markersize": 4.5}
         _atom(ax, float(atom), look["color"], look["label"], stem)

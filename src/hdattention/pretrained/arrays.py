@@ -1,11 +1,11 @@
 """Query and key weights that are already in memory."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
 from hdattention.pretrained.layouts import MAX_D, MAX_HEADS, MAX_LAYERS, MAX_P, PLAIN
+from hdattention.support.arrays import digest, real_array
 from hdattention.support.errors import InputError, check_integer
 
 LARGEST = float(np.finfo(np.float32).max)  # so that a fourth power stays finite in float64
@@ -30,38 +30,24 @@ class Arrays:
         return self._query[layer], self._key[layer]
 
     def identity(self) -> str:
-        digest = hashlib.sha256()
-        for weights in (self._query, self._key):
-            digest.update(repr(weights.shape).encode() + weights.tobytes())
-        return digest.hexdigest()
+        return f"{digest(self._query)} {digest(self._key)} {self._query.shape}"
 
 
 def _checked(name: str, weights: Any) -> np.ndarray:
-    try:
-        array = np.array(_without_torch(weights))
-    except ValueError:
-        raise InputError(f"{name} must have the same shape in every layer and head") from None
-    if not np.can_cast(array.dtype, float, "same_kind") or array.dtype == bool:
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    array = real_array(weights, name)
+    if array is None:
+        raise InputError(
+            f"{name} must hold real numbers, in the same shape in every layer and head"
+        )
     if not 2 <= array.ndim <= 4:
         raise InputError(
             f"{name} must have the shape (d, p), (heads, d, p) or (layers, heads, d, p), "
             f"not {array.shape}"
         )
-    array = array.astype(float, copy=False)[(None,) * (4 - array.ndim)]
+    array = array[(None,) * (4 - array.ndim)]
     limits = {"layers": MAX_LAYERS, "heads": MAX_HEADS, "d": MAX_D, "p": MAX_P}
     for (axis, limit), size in zip(limits.items(), array.shape, strict=True):
         check_integer(f"in {name}, {axis}", size, 1, limit)
     if not (np.abs(array) <= LARGEST).all():
         raise InputError(f"{name} holds NaN, or values beyond ±{LARGEST:.0e}")
     return array
-
-
-def _without_torch(weights: Any) -> Any:
-    """NumPy cannot read a tensor that has a gradient, is on a device or holds bfloat16."""
-    if isinstance(weights, list | tuple):
-        return [_without_torch(part) for part in weights]
-    if hasattr(weights, "detach"):
-        tensor = weights.detach().cpu()
-        return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
-    return weights

@@ -12,6 +12,7 @@ import pandas as pd
 from hdattention.pretrained.arrays import Arrays
 from hdattention.pretrained.files import Files
 from hdattention.pretrained.head import Head
+from hdattention.pretrained.language_model import MAX_PIECE, LanguageModel
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.metric import Metric
 from hdattention.pretrained.passages import check_passages
@@ -52,8 +53,7 @@ class Checkpoint:
 
     def head(self, layer: int, head: int) -> Head:
         """One head in float64. Layers and heads count from 0."""
-        layer = check_integer("layer", layer, 0, self.layers - 1)
-        head = check_integer("head", head, 0, self.heads - 1)
+        layer, head = self._place(layer, head)
         loaded = self._loaded
         if loaded is None or loaded[0] != layer:
             query, key = self._source.factors(layer)
@@ -100,9 +100,53 @@ class Checkpoint:
         seen.caveats = ("The metric leaves out biases and the tokens' mean.", *seen.caveats[1:])
         return seen
 
+    def samples(
+        self,
+        layer: int,
+        head: int,
+        text: str | Sequence[str],
+        tokens: int = 4,
+        *,
+        d: int | None = None,
+        store: str | Path | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A head's inputs x, (n, T, d), and its attention, (n, T, T), as `hd.fit` takes them.
+
+        The model reads each passage of `text`, in pieces of at most 1,024 tokens if it is long. A
+        sample is a window of T = `tokens` successive tokens; windows do not overlap. Its label is
+        the head's own attention, with biases, positions and mask, scaled to sum to 1 within the
+        window. Needs the `book` extra and the model's tokenizer.json.
+
+        Args:
+            d: project x on the d leading eigenvectors of its second moment over this text. The
+                labels stay the same. Split one call's samples to get a test set in the same basis.
+            store: keeps the result.
+        """
+        layout, texts = (
+            self._model("samples"),
+            check_passages([text] if isinstance(text, str) else text),
+        )
+        place = *self._place(layer, head), check_integer("tokens", tokens, 2, MAX_PIECE)
+        size = check_integer("d", self.d if d is None else d, 1, self.d)
+
+        def compute() -> pd.DataFrame:
+            x, labels = LanguageModel(layout).windows(texts, *place)
+            if d is not None:
+                rows = x.reshape(-1, self.d).astype(float)
+                x = x @ np.linalg.eigh(rows.T @ rows).eigenvectors[:, : -size - 1 : -1]
+            return pd.DataFrame({"value": np.dstack([x, labels]).astype(np.float32).ravel()})
+
+        table = self._plain._stored(f"samples {place} {d} {digest(*texts)}", store, compute)
+        both = table["value"].to_numpy().reshape(-1, place[2], size + place[2])
+        return both[..., :size].copy(), both[..., size:].copy()
+
     def embeddings(self) -> np.ndarray:
         """The model's table of token embeddings, shape (tokens, d)."""
         return self._model("embeddings").embeddings()
+
+    def _place(self, layer: int, head: int) -> tuple[int, int]:
+        layer = check_integer("layer", layer, 0, self.layers - 1)
+        return layer, check_integer("head", head, 0, self.heads - 1)
 
     def _model(self, use: str) -> Layout:
         if not isinstance(self._source, Layout) or self._source.family.embeddings is None:

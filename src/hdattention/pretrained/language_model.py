@@ -1,12 +1,14 @@
 """A checkpoint run on text by `transformers`, which is given tensors and sizes but no file."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from hdattention.experiments.running.cores import cores
 from hdattention.pretrained.files import TOKENIZER
@@ -15,7 +17,12 @@ from hdattention.pretrained.layouts import Layout
 from hdattention.support.errors import InputError, check_integer, require
 
 MAX_THREADS = 8  # each holds the logits of a passage
+MAX_PIECE = 1024  # tokens that are run together for `windows`
 OLD_ROTARY_SETTINGS = ("rope_theta", "rope_scaling", "rotary_pct", "rotary_emb_base")
+
+
+class _Enough(Exception):
+    """Ends a pass whose later layers are not needed."""
 
 
 class LanguageModel:
@@ -38,17 +45,21 @@ class LanguageModel:
         self._tokenizer.no_padding()
         self._torch = require("torch", "book")
         self._model = _load(layout, predicts)
+        config = self._model.config
+        self._context = config.max_position_embeddings
+        if "roberta" in config.model_type:  # it counts positions from after the padding's index
+            self._context -= config.pad_token_id + 1
         self._trained: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def encode(self, text: str) -> np.ndarray:
         """The tokens of a passage, which must fit the model's context."""
-        config = self._model.config
-        context = config.max_position_embeddings
-        if "roberta" in config.model_type:  # it counts positions from after the padding's index
-            context -= config.pad_token_id + 1
-        ids = np.array(self._tokenizer.encode(text).ids)
-        check_integer("the number of tokens in a passage", len(ids), 2, context)
-        check_integer(f"a token from {TOKENIZER}", ids.max(), 0, config.vocab_size - 1)
+        ids = self._ids(text)
+        check_integer("the number of tokens in a passage", len(ids), 2, self._context)
+        return ids
+
+    def _ids(self, text: str) -> np.ndarray:
+        ids, words = np.array(self._tokenizer.encode(text).ids, int), self._model.config.vocab_size
+        check_integer(f"a token from {TOKENIZER}", ids.max(initial=0), 0, words - 1)
         return ids
 
     def set_queries(self, layer: int, queries: np.ndarray, mean: np.ndarray | None) -> None:
@@ -79,21 +90,62 @@ class LanguageModel:
 
     def inputs(self, passages: list[np.ndarray]) -> list[np.ndarray]:
         """For each layer, the vectors that its queries and keys are made from, a row a token."""
-        seen: list[list[np.ndarray]] = [[] for _ in range(self._layout.layers)]
+        return [np.vstack(rows) for rows in self._run(passages, range(self._layout.layers))]
+
+    def windows(self, passages: list[str], layer: int, head: int, T: int) -> tuple[np.ndarray, ...]:
+        """A head's inputs (n, T, d) and attention (n, T, T) in successive windows of T tokens."""
+        longest = min(self._context, MAX_PIECE)
+        step = longest - longest % check_integer("tokens", T, 2, longest)
+        pieces = [
+            ids[start : start + step]
+            for ids in map(self._ids, passages)
+            for start in range(0, len(ids) - T + 1, step)
+        ]
+        if not pieces:
+            raise InputError(f"text must have a passage of at least {T} tokens")
+        torch, heads, count, scores = self._torch, self._layout.heads, itertools.count(), []
+
+        # Here queries and keys have their biases and rotations, whatever the family.
+        def watch(_: Any, function: Any, __: Any, args: Any = (), kwargs: Any = None) -> Any:
+            attends = function is torch.nn.functional.scaled_dot_product_attention
+            if not attends or next(count) % (layer + 1) < layer:
+                return function(*args, **kwargs or {})
+            rows = (y[0, head * y.shape[1] // heads].double().numpy() for y in args[:2])
+            q, k = (_windows(y, T) for y in rows)
+            mask = kwargs["attn_mask"]  # which depends on the distance alone
+            seen = (
+                np.tri(T) if kwargs["is_causal"] else True if mask is None else mask[0, 0, :T, :T]
+            )
+            scale = kwargs["scale"] or self._layout.p**-0.5
+            scores.append(np.where(seen, scale * q @ k.mT, -np.inf))
+            raise _Enough
+
+        class Watch(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
+            __torch_function__ = watch
+
+        with Watch():
+            (x,) = self._run(pieces, [layer])
+        return np.concatenate([_windows(rows, T) for rows in x]), softmax(
+            np.concatenate(scores), axis=-1
+        )
+
+    def _run(self, passages: list[np.ndarray], layers: Sequence[int]) -> list[list[np.ndarray]]:
+        """The inputs of each of `layers`, on each passage."""
+        seen: list[list[np.ndarray]] = [[] for _ in layers]
         hooks = [
             self._projection(layer).register_forward_pre_hook(
                 lambda _, given, rows=rows: rows.append(given[0][0].numpy().copy())
             )
-            for layer, rows in enumerate(seen)
+            for layer, rows in zip(layers, seen, strict=True)
         ]
         with self._one_thread():
             for ids in passages:
-                self._model.base_model(self._torch.from_numpy(ids)[None])
+                with suppress(_Enough):
+                    self._model.base_model(self._torch.from_numpy(ids)[None])
         for hook in hooks:
             hook.remove()
-        inputs = [np.vstack(rows) for rows in seen]
-        self._check_finite(inputs)
-        return inputs
+        self._check_finite([part for rows in seen for part in rows])
+        return seen
 
     def _check_finite(self, results: list[Any]) -> None:
         if not all(np.isfinite(result).all() for result in results):
@@ -111,6 +163,11 @@ class LanguageModel:
             yield
         finally:
             self._torch.set_num_threads(threads)
+
+
+def _windows(rows: np.ndarray, T: int) -> np.ndarray:
+    """(n, T, ...) from successive rows. Those that fill no window are dropped."""
+    return rows[: len(rows) // T * T].reshape(-1, T, rows.shape[1])
 
 
 def _load(layout: Layout, predicts: bool) -> Any:
