@@ -138,6 +138,12 @@ def test_lists_and_ranges(texts, values):
         (f"solve {POINT} --target-heads 0", "--target-heads 0"),
         (f"curve {POINT} --kappa0 1,2 --name mine", "--name one 2"),
         (f"sweep {POINT} --d 9 --validation 0", "--validation 0"),
+        (f"solve {POINT} --rotary 0", "--rotary base 0"),
+        (f"solve {POINT} --rotary 10 --rotary-fraction 2", "--rotary fraction 2"),
+        (f"solve {POINT} --rotary-fraction 0.5", "--rotary-fraction needs"),
+        (f"solve {POINT} --rotary 10 --model direct", "--model rotary"),
+        (f"solve {POINT} --positions 0.5 --tokens-file x.npy", "--tokens-file --positions one"),
+        (f"solve {POINT} --positions 0.5 --positions-file K.npy", "--positions-file one"),
         ("solv", "'solv'"),
     ],
 )
@@ -208,6 +214,22 @@ def test_each_part_can_be_typed(run, arrays, options, changes):
     (other,) = json.loads(run(f"sweep {POINT} --d 8 {options} --json")[1])
     for row in (one, other):
         assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+def test_positions_can_be_typed_as_one_value_or_as_a_grid(run, monkeypatch, arrays):
+    def asked(options):
+        found = {}
+        monkeypatch.setattr(hd, "sweep", lambda _, **axes: found.update(axes) or 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run(f"sweep {POINT} --d 8 {options}")
+        return found
+
+    turned = [None, hd.Rotary(100, 0.5), hd.Rotary(100)]
+    assert asked("--rotary none,100 --rotary-fraction 0.5,1")["rotary"] == turned
+    laws = [hd.Tokens("sphere", arrays["C"], positions=rho) for rho in (0.2, 0.6)]
+    assert asked("--inputs sphere --covariance-file C.npy --positions 0.2,0.6")["inputs"] == laws
+    np.save("K.npy", K := [[1, 0.3], [0.3, 1]])
+    assert asked("--positions-file K.npy")["inputs"] == hd.Tokens(positions=K)
 
 
 def test_the_theory_takes_modes_and_a_store(run):

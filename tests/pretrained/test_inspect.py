@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,14 +10,15 @@ from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
 from hdattention import InputError, plotting, pretrained
-from hdattention.cli.inspect import register
+from hdattention.cli import main
+from hdattention.cli.inspect import inspect as command
 from hdattention.pretrained.statistics import STATISTICS
 from hdattention.report.plotted import plotted
 
 
 def inspect(*arguments):
     app = typer.Typer()
-    register(app)
+    app.command()(command)
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
@@ -81,3 +84,10 @@ def test_a_figures_data_name_each_head_at_its_true_layer(folder):
         assert data[f"head {row.head}", row.layer] == row.gap
         assert data[f"null of head {row.head}", row.layer] == row.gap_null
     assert ax.get_xlim()[0] < -0.2
+
+
+@pytest.mark.parametrize(("command", "backend"), [("inspect", "agg"), ("figures", "inline")])
+def test_a_notebooks_backend_is_not_used_to_write_a_file(monkeypatch, command, backend):
+    monkeypatch.setenv("MPLBACKEND", "inline")
+    monkeypatch.setattr(sys, "argv", ["hdattention", command, "--help"])
+    assert (main(), os.environ["MPLBACKEND"]) == (0, backend)

@@ -6,6 +6,7 @@ Exit codes: 0 for success, 1 for a result that is missing or did not converge, 2
 
 import atexit
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ import typer
 
 from hdattention.cli import book, terminal
 from hdattention.support.errors import ConvergenceError, InputError
+
+_BOOKS = ("book", "chapter", "figures")
 
 
 def build_app(command: str = "") -> typer.Typer:
@@ -24,11 +27,11 @@ def build_app(command: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    if command not in ("book", "chapter", "figures"):
+    if command not in _BOOKS:
         from hdattention.cli import compute, inspect
 
         compute.register(app)
-        inspect.register(app)
+        app.command()(inspect.inspect)
     book.register(app)
     return app
 
@@ -36,7 +39,7 @@ def build_app(command: str = "") -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     if arguments is None:
-        _spare_the_collector()
+        _own_the_process()
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     terminal.spell_what_cannot_be_shown()
     try:
@@ -61,8 +64,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return code if isinstance(code, int) else 0
 
 
-def _spare_the_collector() -> None:
-    """Imports leave many objects and no garbage. Searching them takes a quarter of a short run."""
+def _own_the_process() -> None:
+    if not set(sys.argv[1:2]) & set(_BOOKS):  # figures go to files, whatever a notebook has set
+        os.environ["MPLBACKEND"] = "agg"
+    # Imports leave many objects and no garbage. Searching them takes a quarter of a short run.
     atexit.register(gc.freeze)
     if sys.argv[1:2] == ["solve"]:
         gc.set_threshold(200_000)

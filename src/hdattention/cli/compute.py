@@ -34,7 +34,7 @@ from hdattention.support.errors import InputError, check_integer
 if TYPE_CHECKING:
     from hdattention.cli.output import Output
 
-_SETTINGS = ("target", "d", *FIELDS[1:])
+_SETTINGS = ("target", "d", *FIELDS[1:], "rotary_fraction")
 _RESULTS = ("test_error", "validation_error", "train_loss", "mse", "m", "q", "rank")
 
 
@@ -139,8 +139,8 @@ def _read(texts: dict[str, Any]) -> Given:
         count = check_integer("seeds (as a count)", given["seeds"][0], 1, MAX_POINTS)
         given["seeds"] = list(range(count))
     words = _singles(given, [*FILES, "name"])
-    targets = parts.take_targets(given, words)
-    return {"target": targets} | given | parts.inputs(given, words)
+    made = parts.inputs(given, words) | parts.rotary(given)
+    return {"target": parts.take_targets(given, words)} | given | made
 
 
 def _singles(given: Given, names: list[str], hint: str = "") -> dict[str, Any]:

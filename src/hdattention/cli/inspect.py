@@ -1,13 +1,12 @@
 """The `inspect` command: the query-key spectra of a real checkpoint."""
 
-import io
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdattention.support.errors import InputError, check_choice, require
+from hdattention.cli.terminal import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,10 +29,6 @@ COLUMNS = {
 }
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(inspect)
-
-
 def inspect(
     model: Annotated[str, typer.Argument(help="A Hugging Face name, or a local folder.")],
     revision: Annotated[
@@ -50,19 +45,11 @@ def inspect(
 ) -> None:
     """Measure each attention head of a pretrained model against a Gaussian null."""
     from hdattention import pretrained
-    from hdattention.support.atomic import check_writable
+    from hdattention.cli.output import check_files, write_figure
+    from hdattention.pretrained.figures import overview
     from hdattention.support.tables import plain, write_csv
 
-    outputs = {"--out": out, "--spectra": spectra, "--figure": figure}
-    paths = {option: path for option, path in outputs.items() if path is not None}
-    for option, path in paths.items():
-        check_writable(option, path)
-    if len({path.resolve() for path in paths.values()}) < len(paths):
-        raise InputError(f"{', '.join(paths)} must name different files")
-    if figure is not None:
-        check_choice("the ending of --figure", figure.suffix.lower(), [".png", ".pdf", ".svg"])
-        require("matplotlib", "pretrained")
-
+    check_files(out=out, spectra=spectra, figure=figure)
     checkpoint = pretrained.read(model, revision=revision)
     table = checkpoint.statistics()
     source = {"model": checkpoint.name, "revision": checkpoint.revision}
@@ -72,17 +59,17 @@ def inspect(
         typer.echo(json.dumps(plain(source | sizes | rest), indent=2))
     elif out is None:
         typer.echo(_text(checkpoint, table))
-    if out is not None:
-        write_csv(table.assign(**source)[[*source, *table.columns]], out)
-        typer.echo(
-            "\n".join([f"wrote {len(table)} row(s) to {out}", *checkpoint.caveats]), err=as_json
-        )
-    if spectra is not None:
-        values = checkpoint.spectra()
-        write_csv(values.assign(**source)[[*source, *values.columns]], spectra)
-        typer.echo(f"wrote {len(values)} row(s) to {spectra}", err=as_json)
-    if figure is not None:
-        _draw(checkpoint, table, figure)
+
+    def write(rows: "pd.DataFrame", path: Path, *notes: str) -> None:
+        write_csv(rows.assign(**source)[[*source, *rows]], path)
+        typer.echo("\n".join([f"wrote {len(rows)} row(s) to {path}", *notes]), err=as_json)
+
+    if out:
+        write(table, out, *checkpoint.caveats)
+    if spectra:
+        write(checkpoint.spectra(), spectra)
+    if figure:
+        write_figure(overview(checkpoint.name, checkpoint.spectra(), table), figure)
         typer.echo(f"wrote {figure}", err=as_json)
 
 
@@ -105,27 +92,14 @@ def _text(checkpoint: "Checkpoint", table: "pd.DataFrame") -> str:
         ["median", "", *cells(table.median())],
         ["null", "", *cells(null)],
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     revision = f" at {checkpoint.revision}" if checkpoint.revision else ""
     return "\n".join(
         [
             f"{checkpoint.name}{revision}",
             f"{checkpoint.layout} layout, {checkpoint.layers} layers of {checkpoint.heads} heads, "
             f"d = {checkpoint.d}, p = {checkpoint.p}\n",
-            *(" ".join(map(str.rjust, row, widths)) for row in rows),
+            aligned(rows),
             "\nThe null is the mean over products of two variance-matched Gaussian factors.",
             *checkpoint.caveats,
         ]
     )
-
-
-def _draw(checkpoint: "Checkpoint", table: "pd.DataFrame", path: Path) -> None:
-    import matplotlib.pyplot as plt
-
-    from hdattention.pretrained.figures import overview
-    from hdattention.support.atomic import write_atomically
-
-    figure, picture = overview(checkpoint.name, checkpoint.spectra(), table), io.BytesIO()
-    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
-    plt.close(figure)
-    write_atomically(path, picture.getvalue())

@@ -19,7 +19,9 @@ PROBLEM: Panels = {
             "FILE",
             "Their variances in text or .npy, or their covariance in .npy.",
         ),
-        "tokens_file": ("FILE", "Your own tokens: the rows of an (N, d) array in .npy."),
+        "tokens_file": ("FILE", "Your own tokens in .npy or .npz: (N, d), or sequences (n, T, d)."),
+        "positions": ("X", "ρ: tokens k places apart have the correlation ρ^k."),
+        "positions_file": ("FILE", "Their correlation as a T × T matrix, in .npy."),
     },
     "Problem": {
         "alpha": ("X", "α = n/d², samples per squared dimension."),
@@ -33,6 +35,8 @@ PROBLEM: Panels = {
         "loss": ("NAME", "square (the default), cross_entropy or linear."),
         "causal": ("", "Hide the keys that come after the query."),
         "no_causal": ("", "Hide none, which is the default. A grid takes both switches."),
+        "rotary": ("X", "The base of rotary positions, as rope_theta; or none, the default."),
+        "rotary_fraction": ("X", "The share of the width that they turn. The default is 1."),
         "heads": ("N", "The student's heads. The default is 1."),
         "target_heads": ("N", "The target's heads. The default is 1."),
     },
@@ -68,5 +72,5 @@ GRID: Panels = {
     }
 }
 REQUIRED = ("alpha", "weight_decay")
-FILES = ("target_file", "matrix_file", "covariance_file", "tokens_file")
+FILES = ("target_file", "matrix_file", "covariance_file", "tokens_file", "positions_file")
 VERBATIM = (*FILES, "name", "store", "scheduler")

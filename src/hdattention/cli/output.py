@@ -1,13 +1,15 @@
 """Print results for people, or write them for programs."""
 
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hdattention.cli.terminal import one_line
-from hdattention.support.atomic import check_writable
+from hdattention.cli.terminal import aligned, one_line
+from hdattention.support.atomic import check_writable, write_atomically
+from hdattention.support.errors import InputError, check_choice, require
 from hdattention.support.tables import plain, write_rows
 
 if TYPE_CHECKING:
@@ -26,8 +28,7 @@ class Output:
     out: Path | None
 
     def __post_init__(self) -> None:
-        if self.out is not None:
-            check_writable("--out", self.out)
+        check_files(out=self.out)
 
     def point(self, setting: Row, results: Row) -> None:
         row = setting | results
@@ -53,12 +54,11 @@ class Output:
             varying = [name for name in present if frame[name].nunique(dropna=False) > 1]
             print(_sentence({k: rows[0][k] for k in present if k not in varying}), end="\n\n")
             names = [*varying, *(name for name in results if name in frame)]
-            columns = [[name, *(_text(row[name]) for row in rows)] for name in names]
+            lines = [names, *([_text(row[name]) for name in names] for row in rows)]
             if numbers:
-                columns.append(["note", *(f"[{numbers[note]}]" if note else "" for note in notes)])
-            widths = [max(map(len, column)) for column in columns]
-            lines = (" ".join(map(str.rjust, line, widths)) for line in zip(*columns, strict=True))
-            print("\n".join(lines), end="\n\n" if numbers else "\n")
+                marks = ["note", *(f"[{numbers[note]}]" if note else "" for note in notes)]
+                lines = [[*line, mark] for line, mark in zip(lines, marks, strict=True)]
+            print(aligned(lines), end="\n\n" if numbers else "\n")
         if not self.as_json:
             for note, number in numbers.items():
                 print(f"[{number}] {note}")
@@ -71,6 +71,26 @@ class Output:
         elif self.out is not None:
             print(f"wrote {len(rows)} row(s) to {one_line(self.out)}")
         return self.as_json or self.out is not None
+
+
+def check_files(**paths: Path | None) -> None:
+    """Refuse, before any work, the files of these options if they cannot all be written."""
+    given = {f"--{name}": path for name, path in paths.items() if path is not None}
+    for option, path in given.items():
+        check_writable(option, path)
+    if len({path.resolve() for path in given.values()}) < len(given):
+        raise InputError(f"{', '.join(given)} must name different files")
+    if figure := given.get("--figure"):
+        check_choice("the ending of --figure", figure.suffix.lower(), [".png", ".pdf", ".svg"])
+        require("matplotlib", "pretrained")
+
+
+def write_figure(figure: Any, path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    figure.savefig(picture := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
+    plt.close(figure)
+    write_atomically(path, picture.getvalue())
 
 
 def _fits(name: str, value: object) -> bool:

@@ -1,10 +1,11 @@
-"""From options to the parts of a problem that are more than a number: targets and tokens."""
+"""From options to the parts of a problem that are more than a number."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hdattention.cli.values import Given, flag
 from hdattention.experiments.running import grid
+from hdattention.model.positions import Rotary
 from hdattention.model.reader.files import read_array
 from hdattention.model.targets import (
     Eigenvalues,
@@ -18,6 +19,7 @@ from hdattention.model.tokens import Tokens
 from hdattention.support.errors import InputError, check_name, check_number
 
 _TARGETS = ("kappa0", "gamma", "product", "target_file", "matrix_file")
+_TOKENS = ("tokens_file", "inputs", "covariance_file", "positions", "positions_file")
 
 
 def take_targets(given: Given, words: dict[str, str]) -> list[Target]:
@@ -47,18 +49,37 @@ def take_targets(given: Given, words: dict[str, str]) -> list[Target]:
 
 
 def inputs(given: Given, words: dict[str, str]) -> Given:
-    """The laws of the tokens, if a file has a say in them."""
-    if "tokens_file" in words:
-        others = [name for name in ("inputs", "covariance_file") if name in given | words]
-        _refuse_several("the tokens", ["tokens_file", *others[:1]])
+    """The laws of the tokens, if more than their names has a say. It takes `positions` out."""
+    named = [name for name in _TOKENS if name in given | words]
+    if "tokens_file" in named:
+        _refuse_several("the tokens", named[:2])
         with _blaming("tokens_file"):
-            return {"inputs": [Tokens.from_array(read_array(words["tokens_file"]))]}
-    if "covariance_file" in words:
-        laws = [Tokens(law).law for law in given.get("inputs", ["gaussian"])]
-        with _blaming("covariance_file"):
-            covariance = read_array(words["covariance_file"])
-            return {"inputs": [Tokens(law, covariance) for law in laws]}
-    return {}
+            array = read_array(words["tokens_file"])
+            length = {"tokens": given.get("tokens", [array.shape[1]])} if array.ndim == 3 else {}
+            return {"inputs": [Tokens.from_array(array)], **length}
+    _refuse_several("the positions", [name for name in named if name.startswith("positions")])
+    if set(named) <= {"inputs"}:
+        return {}
+    arrays = {}
+    for part in ("covariance", "positions"):
+        if path := words.get(f"{part}_file"):
+            with _blaming(f"{part}_file"):
+                arrays[part] = read_array(path)
+                Tokens(**{part: arrays[part]})
+    axes = {"law": given.get("inputs", ["gaussian"]), "positions": given.pop("positions", [None])}
+    return {"inputs": [Tokens(**each | arrays) for each in grid.product(axes)]}
+
+
+def rotary(given: Given) -> Given:
+    """The rotations that the bases and fractions give. It takes `rotary_fraction` out."""
+    if "rotary" not in given:
+        if "rotary_fraction" in given:
+            raise InputError("--rotary-fraction needs --rotary, the base")
+        return {}
+    axes = {"base": given["rotary"], "fraction": given.pop("rotary_fraction", [1])}
+    with _blaming("rotary"):
+        made = [None if each["base"] == "none" else Rotary(**each) for each in grid.product(axes)]
+    return {"rotary": list(dict.fromkeys(made))}
 
 
 def _refuse_several(what: str, names: list[str]) -> None:

@@ -4,6 +4,7 @@ import codecs
 import io
 import sys
 import unicodedata
+from collections.abc import Sequence
 
 _SIGNS = {"²": "^2", "ᵀ": "^T", "→": "->", "∞": "inf", "≤": "<=", "≥": ">=", "√": "sqrt"}
 _SIGNS |= {"−": "-", "–": "-", "×": "x", "·": "*", "…": "...", "λ": "lambda"}
@@ -21,6 +22,12 @@ def one_line(text: object) -> str:
     """`text` with its control characters as escapes, so that a file's name moves no cursor."""
     line = " ".join(str(text).splitlines())
     return "".join(x if x.isprintable() else ascii(x)[1:-1] for x in line)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table with its columns set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(" ".join(map(str.rjust, row, widths)) for row in rows)
 
 
 def _spelled(error: UnicodeError) -> tuple[str | bytes, int]:

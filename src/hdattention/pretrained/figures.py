@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from hdattention.support.errors import check_choice, require
+from hdattention.support.errors import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +77,6 @@ def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
 
 def overview(title: str, spectra: pd.DataFrame, statistics: pd.DataFrame) -> "Figure":
     """The spectra and every statistic on one page."""
-    require("matplotlib", "pretrained")
     from hdattention import plotting
 
     figure, axes = plotting.panels(1 + len(LABELS), height=2.3)

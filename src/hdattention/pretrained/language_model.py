@@ -15,6 +15,7 @@ from hdattention.pretrained.files import TOKENIZER
 from hdattention.pretrained.hub import CONFIG, one_line
 from hdattention.pretrained.layouts import Layout
 from hdattention.support.errors import InputError, check_integer, require
+from hdattention.support.threads import one_thread
 
 MAX_THREADS = 8  # each holds the logits of a passage
 MAX_PIECE = 1024  # tokens that are run together for `windows`
@@ -83,7 +84,8 @@ class LanguageModel:
             logits = self._model(ids[None, :-1]).logits[0]
             return float(self._torch.nn.functional.cross_entropy(logits, ids[1:]))
 
-        with self._one_thread(), ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool:
+        # A passage keeps to one thread, so that its rounding does not depend on the machine.
+        with one_thread(), ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool:
             losses = list(pool.map(loss, passages))
         self._check_finite(losses)
         return losses
@@ -138,7 +140,7 @@ class LanguageModel:
             )
             for layer, rows in zip(layers, seen, strict=True)
         ]
-        with self._one_thread():
+        with one_thread():
             for ids in passages:
                 with suppress(_Enough):
                     self._model.base_model(self._torch.from_numpy(ids)[None])
@@ -153,16 +155,6 @@ class LanguageModel:
 
     def _projection(self, layer: int) -> Any:
         return self._model.base_model.get_submodule(self._layout.family.module(layer))
-
-    @contextmanager
-    def _one_thread(self) -> Iterator[None]:
-        """A passage keeps to one thread, so that its rounding does not depend on the machine."""
-        threads = self._torch.get_num_threads()
-        self._torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            self._torch.set_num_threads(threads)
 
 
 def _windows(rows: np.ndarray, T: int) -> np.ndarray:

@@ -3,13 +3,13 @@
 from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hdattention.pretrained.files import TOKENIZER
 from hdattention.pretrained.language_model import LanguageModel
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.statistics import Null, metric_null
 from hdattention.support.errors import InputError
+from hdattention.support.threads import one_thread
 
 
 class Metric:
@@ -47,7 +47,7 @@ class Metric:
                 f"metric, not {count}"
             )
         moments = []
-        with threadpool_limits(1):
+        with one_thread():
             for rows in model.inputs(tokens):
                 variances, directions = np.linalg.eigh(np.cov(rows.T))
                 moments.append((rows.mean(0, float), np.maximum(variances, 0), directions))
