@@ -13,9 +13,8 @@ from threadpoolctl import threadpool_limits
 
 import hdattention as hd
 from hdattention.support.lbfgs import lbfgs
-from hdattention.training.objective import FullBatch
 from hdattention.training.options import Options
-from hdattention.training.trainer import initial_weights, train
+from hdattention.training.simulation import initial_weights, seeded_objective, train
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 GAP = 1e-4
@@ -29,7 +28,7 @@ from threadpoolctl import threadpool_limits
 import hdattention as hd
 from hdattention.training.limits import check_trainable
 from hdattention.training.options import Options
-from hdattention.training.trainer import train
+from hdattention.training.simulation import train
 
 d, alpha = int(sys.argv[1]), float(sys.argv[2])
 problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha, weight_decay=0.01, noise=0.5)
@@ -78,7 +77,7 @@ def fused_lbfgs(problem, d, seed, goal):
     """Seconds and passes until the default optimiser is below `goal`, on data already drawn."""
     hd.dataset(problem, d, seed)
     start = time.process_time()
-    objective = FullBatch(problem, d, seed)
+    objective = seeded_objective(problem, d, seed)
     first = objective(initial_weights(objective.student, seed, Options()))
     next(point for point in islice(lbfgs(objective, first), MAX_STEPS) if point.value <= goal)
     return time.process_time() - start, objective.passes
@@ -113,7 +112,7 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
 
 def pass_rate(d=400, alpha=0.5, repeats=5):
     """A whole pass against a square float32 GEMM. Only its two n × d × d products are counted."""
-    objective = FullBatch(PROBLEM.replace(alpha=alpha), d, 0)
+    objective = seeded_objective(PROBLEM.replace(alpha=alpha), d, 0)
     V = initial_weights(objective.student, 0, Options())
     size = 2048
     a, b, out = np.random.default_rng(0).standard_normal((3, size, size), np.float32)

@@ -1,4 +1,4 @@
-"""Every loss and every student, against a few lines of plain torch with autograd."""
+"""Every loss, student, penalty and position, against a few lines of plain torch with autograd."""
 
 import numpy as np
 import pytest
@@ -7,18 +7,26 @@ import torch
 import hdattention as hd
 from hdattention.model.losses import LOSSES
 from hdattention.model.students import STUDENTS
+from hdattention.training import objective as objectives
 from hdattention.training.losses import batch_loss, labels_of
-from hdattention.training.objective import FullBatch
 from hdattention.training.ridgeless import Convex, Softened
+from hdattention.training.simulation import seeded_objective
 
 D = 7
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), 12, 0.3, 0.5, beta=1.3, target_beta=0.8, width=0.7)
 RNG = np.random.default_rng(0)
 C = np.cov(RNG.standard_normal((D, 20)))
+ORDERED = hd.Tokens("sphere", C, positions=[[1, 0.5, -0.2], [0.5, 1, 0.3], [-0.2, 0.3, 1]])
 
 
 def log_cosh(student, target):
     return (student - target).cosh().log().sum((-2, -1))
+
+
+def quartic(*weights):
+    return sum(
+        (k + 1) * w.cosh().log().sum() + (w.T @ w).square().sum() / 9 for k, w in enumerate(weights)
+    )
 
 
 def softmax(logits, seen):
@@ -52,7 +60,21 @@ SETTINGS = [
     {"task": "seq2seq", "tokens": 3, "causal": True, "heads": 2},
     {"heads": 8, "target_heads": 3, "inputs": hd.Tokens(covariance=C)},
     {"target_heads": 2, "tokens": 3},
+    *({"loss": loss, "heads": 2, "target_heads": 3, "tokens": 3, "causal": True} for loss in PLAIN),
+    {"loss": "cross_entropy", "target_heads": 2},
+    {"inputs": ORDERED, "tokens": 3},
+    {"inputs": hd.Tokens(positions=-0.4), "loss": "linear", "heads": 2},
+    {"regulariser": hd.Penalty(quartic), "heads": 2},
 ]
+# The target has 4 columns, and the student 4 or 8.
+TURNED = [
+    {"rotary": 30, "width": 0.6},
+    {"rotary": hd.Rotary(3, fraction=0.5), "width": 1.1, "tokens": 4, "causal": True},
+    {"rotary": 10, "width": 0.6, "tokens": 3, "inputs": ORDERED, "loss": "linear"},
+    {"rotary": 10, "width": 0.6, "heads": 3, "target_heads": 2, "regulariser": hd.Penalty(quartic)},
+]
+CASES = [(model, changes) for model in STUDENTS for changes in SETTINGS]
+CASES += [(model, changes) for model in STUDENTS if STUDENTS[model].factored for changes in TURNED]
 
 
 def seen_keys(problem):
@@ -60,17 +82,36 @@ def seen_keys(problem):
     return everything.tril() if problem.causal else everything
 
 
-def plain_output(problem, x, S, beta):
-    law = problem.token_law
+def rotation(rotary, p, place):
+    """The matrix that turns a row of queries at this place."""
+    half, generator = round(rotary.fraction * p) // 2, torch.zeros(p, p).double()
+    for i in range(half):
+        generator[i, i + half] = place * rotary.base ** (-i / half)
+    return (generator - generator.T).matrix_exp()
+
+
+def plain_output(problem, x, S, beta, factors):
+    law, T, seen = problem.token_law, problem.tokens, seen_keys(problem)
     centre = torch.eye(D).double() if law.d is None else torch.tensor(law.covariance)
-    one = torch.eye(problem.tokens)
-    H = torch.stack([x @ head @ x.mT - (head @ centre).trace() * one.double() for head in S])
-    return PLAIN[problem.loss][0](beta * H / D**0.5, seen_keys(problem)).mean(0)
+    H = x.new_zeros(len(S), len(x), T, T)
+    for a, b in np.ndindex(T, T):
+        if problem.rotary:
+            U, V, p = factors[0], factors[-1], factors[0].shape[-1]
+            S = U @ rotation(problem.rotary, p, a - b) @ V.mT / (p * D) ** 0.5
+        mean = law.correlation(T)[a, b] * (S * centre).sum((1, 2))[:, None]
+        H[..., a, b] = beta * ((x[:, a] @ S * x[:, b]).sum(-1) - mean) / D**0.5
+    if len(H) > 1:  # logits whose softmax is the heads' mean, at the mean level of their rows
+        levels = H.masked_fill(~seen, -torch.inf).logsumexp(-1, keepdim=True)
+        H = (softmax(H, seen).mean(0).masked_fill(~seen, 1).log() + levels.mean(0))[None]
+    return PLAIN[problem.loss][0](H[0], seen)
 
 
 def plain_objective(problem, x, labels, weights):
     S, penalty = MATRICES[problem.model](*weights)
-    output = plain_output(problem, x, S, problem.beta)
+    if problem.regulariser:
+        given = [S] if problem.model == "direct" else weights
+        penalty = sum(quartic(*head) for head in zip(*given, strict=True))
+    output = plain_output(problem, x, S, problem.beta, weights)
     if problem.task == "seq2seq":
         output, labels = output @ x / D**0.5, labels @ x / D**0.5
     return PLAIN[problem.loss][1](output, labels, seen_keys(problem)).sum() + (
@@ -92,7 +133,7 @@ def autograd(objective, V):
 
 
 def setting(**changes):
-    objective = FullBatch(PROBLEM.replace(**changes), D, 0)
+    objective = seeded_objective(PROBLEM.replace(**changes), D, 0)
     return objective, 0.3 * np.random.default_rng(1).standard_normal(objective.student.shape)
 
 
@@ -144,25 +185,26 @@ def test_a_loss_in_all_its_forms(loss, causal, tokens):
         np.testing.assert_allclose(gradient[0], slope, atol=1e-12)
 
 
-@pytest.mark.parametrize("changes", SETTINGS, ids=str)
+@pytest.mark.parametrize("changes", SETTINGS + TURNED, ids=str)
 def test_labels_are_what_the_target_outputs(changes):
     for target in (PROBLEM.target, hd.Product(0.5)):
         problem = PROBLEM.replace(**changes, noise=0, target=target, model="untied")
         data = hd.dataset(problem, D, n=50)
         x, S0 = torch.tensor(data.x).double(), torch.tensor(data.target).reshape(-1, D, D)
-        expected = plain_output(problem, x, S0, problem.target_beta)
-        np.testing.assert_allclose(data.labels, expected, atol=2e-5)
+        factors = [torch.tensor(side).reshape(len(S0), D, -1) for side in data.factors]
+        expected = plain_output(problem, x, S0, problem.target_beta, factors)
+        expected, seen = expected.numpy(), seen_keys(problem).numpy()
+        np.testing.assert_allclose(data.labels * seen, expected * seen, atol=2e-5)
 
 
-@pytest.mark.parametrize("model", STUDENTS)
-@pytest.mark.parametrize("changes", SETTINGS, ids=str)
+@pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
 def test_the_fused_pass_and_the_layer(model, changes):
     objective, V = setting(model=model, **changes)
     problem, unit = objective.problem, objective.student.unit
     value, gradient = autograd(objective, V)
     for point, error in [
         (objective(V), 1e-5),
-        (FullBatch(problem, D, 0, "cpu:0")(V), 1e-5),
+        (seeded_objective(problem, D, 0, "cpu:0")(V), 1e-5),
         (objective(V, exact=True), 1e-11),
     ]:
         assert point.value == pytest.approx(value, rel=error)
@@ -177,6 +219,18 @@ def test_the_fused_pass_and_the_layer(model, changes):
     slopes = torch.cat([weight.grad for weight in weights], dim=-2).numpy() / unit
     assert found.item() == pytest.approx(value, rel=1e-6)
     assert distance(slopes.reshape(V.shape), gradient) < 1e-6
+
+
+@pytest.mark.parametrize("model", ["tied", "untied"])
+def test_a_narrow_head_at_large_d_goes_through_its_factors_to_the_same_end(monkeypatch, model):
+    problem = PROBLEM.replace(model=model, width=0.15, inputs=ORDERED, tokens=3)
+    through_S = hd.simulate(problem, tol=1e-7)
+    monkeypatch.setattr(objectives, "_LARGE_D", D)
+    assert seeded_objective(problem, D, 0).factors
+    run = hd.simulate(problem, tol=1e-7)
+    assert run.status == through_S.status == "narrow"
+    assert run.certificate[0] == pytest.approx(through_S.certificate[0], rel=1e-4)
+    assert distance(run.query_key, through_S.query_key) < 1e-4
 
 
 def test_float32_passes_near_an_anchor_beat_float32():

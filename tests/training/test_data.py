@@ -9,7 +9,7 @@ import hdattention as hd
 from hdattention.model.tokens import CORRELATION, SPREADS
 from hdattention.training import shared
 from hdattention.training.data import add_noise, stream
-from hdattention.training.scores import CompiledProducts, Products, adjoint, scores
+from hdattention.training.scores import CompiledProducts, Products, Scoring, adjoint, scores
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.01, noise=0.5, tokens=3)
 
@@ -100,10 +100,8 @@ def test_the_compiled_products_are_the_general_ones(n, T, d, heads, shift):
     x, S = rng.standard_normal((n, T, d), np.float32), rng.standard_normal((heads, d, d))
     g, C = rng.standard_normal((heads, T, T, n)), np.diag(rng.random(d)) if n % 2 else None
     results = []
-    for products in (
-        Products(C, shift and T > 1, np.float64),
-        CompiledProducts(C, shift and T > 1),
-    ):
+    scoring = Scoring(rng.random((T, T)) if n % 3 else np.eye(T), C, shift and T > 1)
+    for products in (Products(scoring, "cpu", True), CompiledProducts(scoring)):
         products.start(S, 1.3)
         H = products.forward(x)
         products.backward(g)

@@ -8,7 +8,7 @@ import hdattention as hd
 from hdattention.training import limits
 from hdattention.training.limits import check_trainable
 from hdattention.training.options import Options
-from hdattention.training.trainer import train
+from hdattention.training.simulation import train
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01)
 

@@ -75,7 +75,7 @@ def test_torchs_defaults_and_random_state_are_left_alone():
         (lambda: hd.layer(PROBLEM, D).objective(np.ones((3, 2, D)), np.ones((2, 2))), "labels"),
         (lambda: hd.evaluate(PROBLEM, np.ones((3, 4))), "square matrix"),
         (lambda: hd.evaluate(PROBLEM, np.eye(3) * np.nan), "finite"),
-        (lambda: hd.evaluate(PROBLEM.replace(loss="linear"), np.ones((2, 3, 3))), "matrix"),
+        (lambda: hd.evaluate(PROBLEM, np.ones((9, 3, 3))), "up to 8"),
         (lambda: hd.evaluate(PROBLEM.replace(target=hd.PowerLaw(1, 9)), np.eye(3)), "9 × 9"),
         (lambda: hd.sweep(PROBLEM, D, validation=0), "validation"),
     ],

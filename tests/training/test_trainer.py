@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 
 import hdattention as hd
-from hdattention.training import ridgeless, trainer
-from hdattention.training.objective import FullBatch
-from hdattention.training.observer import Observer
+from hdattention.training import ridgeless, simulation
 from hdattention.training.options import Options
+from hdattention.training.trainer import Stopper, follow
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 MODELS = ["tied", "direct", "untied"]
 
 
 def fit(problem=PROBLEM, d=20, seed=0, **options):
-    return trainer.train(problem, d, seed, Options(**options))
+    return simulation.train(problem, d, seed, Options(**options))
 
 
 def distance(a, b):
@@ -194,15 +193,15 @@ def test_other_matrices_and_a_validation_set():
 @pytest.mark.parametrize("model", MODELS)
 def test_only_the_certificate_decides_whether_a_run_converged(model):
     problem = PROBLEM.replace(model=model)
-    run, objective = fit(problem, tol=1e-6), FullBatch(problem, 20, 0)
+    run, objective = fit(problem, tol=1e-6), simulation.seeded_objective(problem, 20, 0)
 
-    def ending_at(S, status):
+    def ending_at(S):
         point = objective(objective.student.factorize(S[None]), exact=True)
-        return Observer(objective, Options()).finish(point, 7, status)
+        return follow(iter([point]), objective, Options(), None, Stopper(objective, 1e-12))
 
-    same = ending_at(run.query_key, "max_steps")
-    assert same.converged and same.train_loss == pytest.approx(run.train_loss)
-    assert not ending_at(1.1 * run.query_key, "converged").converged
+    same = ending_at(run.query_key)
+    assert same.status == "converged" and same.point.value == pytest.approx(400 * run.train_loss)
+    assert ending_at(1.1 * run.query_key).status == "stalled"
 
 
 @pytest.mark.parametrize("changes", [{}, {"model": "untied"}, {"width": 0.2}, {"alpha": 0.05}])

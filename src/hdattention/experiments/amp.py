@@ -27,33 +27,34 @@ from hdattention.theory.channel import proximal
 from hdattention.theory.channel.patterns import patterns
 from hdattention.theory.channel.readout import make_readout
 from hdattention.theory.evolution import first_sigma
-from hdattention.training.data import Samples
-from hdattention.training.objective import FullBatch
+from hdattention.training.objective import Samples
+from hdattention.training.observer import Observer
 from hdattention.training.options import Options
 from hdattention.training.run import Run
 from hdattention.training.scores import adjoint, scores
-from hdattention.training.stopping import Stopper
-from hdattention.training.trainer import follow
+from hdattention.training.simulation import seeded_objective
+from hdattention.training.trainer import Stopper, follow
 
 _MAX_TOKENS = 12  # each sample has a Hessian with about T⁴/4 entries
+_FREE = (
+    *("target", "alpha", "weight_decay", "noise", "tokens"),
+    *("beta", "target_beta", "width", "model", "inputs"),
+)
 _CHECK_EVERY = 4
 _PATIENCE = 70  # undamped steps in which the certificate must fall by a tenth
 _DIVERGED = 1e8
 
 
 def check_amp(problem: Problem) -> None:
-    """Refuse what message passing cannot do."""
+    """Message passing takes the paper's problem: all but the fields in `_FREE` are defaults."""
     check_choice("model for amp", problem.model, ("tied", "direct"))
-    check_choice("task for amp", problem.task, ("seq2lab",))
-    check_choice("loss for amp", problem.loss, ("square",))
     check_integer("tokens for amp", problem.tokens, 2, _MAX_TOKENS)
-    for unusable, what in [
-        (problem.causal, "a causal mask"),
-        (problem.several_heads, "several heads"),
-        (problem.token_law.covariance is not None, "tokens with a covariance"),
-    ]:
-        if unusable:
-            raise InputError(f"a problem with {what} is not for amp; use the optimizer lbfgs")
+    free = {name: getattr(problem, name) for name in _FREE}
+    if problem != Problem(**free) or not isinstance(problem.inputs, str):
+        raise InputError(
+            f"a problem for amp may set only {', '.join(_FREE)} (a law by its name); for any other "
+            "use the optimizer lbfgs"
+        )
 
 
 def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
@@ -61,7 +62,7 @@ def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
 
     `options.learning_rate` is the weight of the new value in each update; 1 is undamped.
     """
-    objective = FullBatch(problem, d, seed)
+    objective = seeded_objective(problem, d, seed)
     sigmas: list[float] = []
 
     def weights() -> Iterator[Array]:
@@ -71,8 +72,17 @@ def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
             yield objective.student.factorize(S[None])
 
     stopper = Stopper(objective, options.tol, _PATIENCE / options.rate)
-    run = follow(
-        weights(), objective, options, stopper, every_bare=_CHECK_EVERY, exhausted="diverged"
+    observer = Observer(objective, seed, options)
+    run = observer.finish(
+        *follow(
+            weights(),
+            objective,
+            options,
+            observer.record,
+            stopper,
+            every_bare=_CHECK_EVERY,
+            exhausted="diverged",
+        )
     )
     if run.history is None:
         return run

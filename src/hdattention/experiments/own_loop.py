@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from hdattention.model.problem import Problem, check_problem
 from hdattention.model.students import make_student
 from hdattention.support.arrays import Array
-from hdattention.support.errors import check_choice, check_integer, require
+from hdattention.support.errors import check_choice, check_flag, check_integer, require
 from hdattention.training import data, evaluation, limits
 from hdattention.training.options import MAX_SEED, Options
-from hdattention.training.trainer import initial_weights
+from hdattention.training.simulation import initial_weights
 
 if TYPE_CHECKING:
     from hdattention.training.layer import Attention
@@ -31,11 +31,13 @@ class Dataset:
         labels: (n, T, T) float32. They are the target's attention A0, or for the linear loss and
             a `Loss` its logits β0 (H(S0) + ξ).
         target: S0, (d, d); with several heads, (target_heads, d, d).
+        factors: under rotary positions the target's U0 and V0, which `evaluate` takes; else ().
     """
 
     x: Array
     labels: Array
     target: Array
+    factors: tuple[Array, ...] = ()
 
     def __len__(self) -> int:
         return len(self.x)
@@ -67,23 +69,28 @@ def dataset(
     n = limits.check_samples(
         "n", limits.training_count(problem, d) if n is None else n, problem, d, 2
     )
-    samples, targets = (
-        data.draw_samples(problem, d, seed, split, n),
-        data.draw_targets(problem, d, seed),
-    )
+    samples = data.draw_samples(problem, d, seed, split, n)
     labels = samples.labels.transpose(2, 0, 1).astype(np.float32, order="C")
-    return Dataset(
-        samples.x.copy(), labels, (targets if problem.several_heads else targets[0]).copy()
-    )
+    heads = slice(None) if problem.several_heads else 0
+    factors = data.target_weights(problem, d, seed)[:, heads] if problem.rotary else ()
+    target = data.draw_targets(problem, d, seed)[heads]
+    return Dataset(samples.x.copy(), labels, target.copy(), tuple(factors))
 
 
 def layer(
-    problem: Problem, d: int | None = None, seed: int = 0, *, init_scale: float = 1.0
+    problem: Problem,
+    d: int | None = None,
+    seed: int = 0,
+    *,
+    init_scale: float = 1.0,
+    centre: bool = True,
 ) -> Attention:
     """The problem's student as a `torch.nn.Module`, in torch's default dtype.
 
     Its weights are Gaussian, with standard deviation `init_scale`: the start of `simulate` with
     the same seed and scale. torch's own random state is neither used nor changed.
+
+    With `centre=False` nothing is subtracted from the scores, as in a real model's head.
     """
     d = limits.check_dimension(problem, d)
     limits.check_student(problem, d)
@@ -93,19 +100,19 @@ def layer(
     require("torch", "torch")
     from hdattention.training.layer import Attention
 
-    return Attention(problem, d, initial_weights(student, seed, options) / student.unit)
+    weights = initial_weights(student, seed, options) / student.unit
+    return Attention(problem, d, weights, check_flag("centre", centre))
 
 
 def evaluate(problem: Problem, S: ArrayLike, seed: int = 0) -> float:
     """The test error of any matrix, against the target and on the test samples of `seed`.
 
     S is a d × d array or torch tensor, or with several heads a stack of them. For the `query_key`
-    of a run with that seed, the result is its `test_error`.
+    of a run with that seed, the result is its `test_error`. Under rotary positions give the factors
+    in place of S: a run's `factors`, or `tuple(layer.parameters())`.
     """
-    stack = evaluation.check_matrices(check_problem(problem), S, problem.d)
-    d, seed = (
-        limits.check_dimension(problem, stack.shape[2]),
-        check_integer("seed", seed, 0, MAX_SEED),
-    )
-    limits.check_fits(limits.held_out_bytes(problem, d, len(stack)), f"a test set with d = {d}")
-    return evaluation.held_out(problem, d, seed).error(stack, problem.beta)[0]
+    weights = evaluation.check_weights(check_problem(problem), S, problem.d)
+    heads, d = weights.shape[-3], limits.check_dimension(problem, weights.shape[-2])
+    seed = check_integer("seed", seed, 0, MAX_SEED)
+    limits.check_fits(limits.held_out_bytes(problem, d, heads), f"a test set with d = {d}")
+    return evaluation.held_out(problem, d, seed).error(weights, problem.beta)[0]

@@ -28,8 +28,8 @@ from hdattention.training.limits import (
 )
 from hdattention.training.options import DEFAULT_TOL, MAX_SEED, Options
 from hdattention.training.run import Run, restore
-from hdattention.training.stopping import AT_REST
-from hdattention.training.trainer import DEFAULT_BATCH, train
+from hdattention.training.simulation import train
+from hdattention.training.trainer import AT_REST
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -229,7 +229,7 @@ def _seconds(problem: Problem, d: int, options: Options) -> float:
     """A rough cost, for planning."""
     n, passes = problem.alpha * d * d, float(options.steps)
     if options.online:
-        n = 4 * (options.batch_size or DEFAULT_BATCH)  # drawing a sample costs three passes
+        n = 4 * options.batch  # drawing a sample costs three passes
     elif options.optimizer == "adam":
         passes = min(passes, 600)
     elif options.optimizer != "gd":

@@ -1,7 +1,7 @@
 """The target and the samples that a seed stands for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,38 +10,12 @@ from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled
 from hdattention.training.losses import labels_of
 from hdattention.training.normals import Stream
-from hdattention.training.scores import CompiledProducts, blocks
+from hdattention.training.objective import Samples, gram_of
+from hdattention.training.scores import Scoring, blocks
 from hdattention.training.shared import shared
 
 _PURPOSES = ("target", "train", "validation", "test", "start")
 _BLOCK_TOKENS = 512
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Labelled samples.
-
-    Attributes:
-        x: the tokens, (n, T, d) float32.
-        labels: what the loss shows of β0 (H(S0) + ξ), (T, T, n): for a softmax, A0.
-        gram: x xᵀ/d, (T, T, n), for the seq2seq task; otherwise None.
-    """
-
-    x: Array
-    labels: Array
-    gram: Array | None
-
-    @property
-    def n(self) -> int:
-        return self.x.shape[0]
-
-    @property
-    def nbytes(self) -> int:
-        return self.x.nbytes + 2 * self.labels.nbytes
-
-    def __getitem__(self, rows: slice) -> "Samples":
-        gram = None if self.gram is None else self.gram[..., rows]
-        return Samples(self.x[rows], self.labels[..., rows], gram)
 
 
 def sample_count(problem: Problem, d: int) -> int:
@@ -57,7 +31,9 @@ def stream(seed: int, purpose: str, part: int = 0) -> np.random.Generator:
 
 def source(problem: Problem) -> Problem:
     """`problem` with the fields that leave the data alone set to constants."""
-    return problem.replace(alpha=1, weight_decay=1, beta=1, width=1, model="untied", heads=1)
+    return problem.replace(
+        alpha=1, weight_decay=1, beta=1, width=1, model="untied", heads=1, regulariser=None
+    )
 
 
 def draw_targets(problem: Problem, d: int, seed: int) -> Array:
@@ -71,9 +47,13 @@ def draw_targets(problem: Problem, d: int, seed: int) -> Array:
     return shared(("targets", target, heads, d, seed), make)
 
 
-def training_set(problem: Problem, d: int, seed: int) -> Samples:
-    """A larger α only adds samples."""
-    return draw_samples(problem, d, seed, "train", sample_count(problem, d))
+def target_weights(problem: Problem, d: int, seed: int) -> Array:
+    """What the target applies to tokens: `draw_targets`, or if it turns, their U0 and V0."""
+    if not problem.rotary:
+        return draw_targets(problem, d, seed)
+    target: Any = problem.target
+    heads = [target.factors(d, stream(seed, "target", k)) for k in range(problem.target_heads)]
+    return np.stack(heads, axis=1) * heads[0][0].size ** 0.25
 
 
 def draw_samples(problem: Problem, d: int, seed: int, purpose: str, n: int) -> Samples:
@@ -81,17 +61,13 @@ def draw_samples(problem: Problem, d: int, seed: int, purpose: str, n: int) -> S
 
     def make() -> Samples:
         # Only whole blocks are drawn, so that a sample is rounded alike whatever n is.
-        T, size = problem.tokens, _block_size(problem)
+        T, size = problem.tokens, _BLOCK_TOKENS // problem.tokens
         count = -(-n // size) * size
         x, labels = np.empty((count, T, d), np.float32), np.empty((T, T, count))
-        gram = np.empty_like(labels) if problem.task == "seq2seq" else None
         sequence = Sequence(problem, d, seed, purpose)
         for rows in blocks(count, size):
-            block = sequence.label(sequence.fill(x[rows]))
-            labels[..., rows] = block.labels
-            if gram is not None:
-                gram[..., rows] = block.gram
-        return Samples(x, labels, gram)
+            labels[..., rows] = sequence.draw(x[rows])
+        return sequence.samples(x, labels)
 
     return shared((purpose, source(problem), d, seed), make, lambda kept: kept.n >= n)[:n]
 
@@ -101,34 +77,31 @@ class Sequence:
 
     def __init__(self, problem: Problem, d: int, seed: int, purpose: str) -> None:
         self.problem, self.d = problem, d
-        self._law, self._loss = problem.token_law, problem.sample_loss
-        self._tokens = stream(seed, purpose)
+        self._law, self._tokens = problem.token_law, stream(seed, purpose)
         self._noises = [stream(seed, purpose, 1 + head) for head in range(problem.target_heads)]
-        self._products = CompiledProducts(self._law.covariance, self._loss.ignores_row_shifts)
-        self._products.start(draw_targets(problem, d, seed))
+        self._products = Scoring.of(problem).products(bool(problem.rotary))
+        self._products.start(target_weights(problem, d, seed))
 
     def take(self, n: int) -> Iterator[Samples]:
         """The next n samples, a block at a time."""
-        for rows in self._products.blocks(n, self.problem.tokens):
+        for rows in self._products.blocks(n):
             x = np.empty((rows.stop - rows.start, self.problem.tokens, self.d), np.float32)
-            yield self.label(self.fill(x))
+            yield self.samples(x, self.draw(x))
 
-    def fill(self, x: Array) -> Array:
-        """x, filled with the next tokens."""
+    def draw(self, x: Array) -> Array:
+        """Fill x with the next tokens, and return their labels."""
         self._law.fill(self._tokens, x)
-        return x
+        return noisy_labels(self.problem, self._products.forward(x), self._noises)
 
-    def label(self, x: Array) -> Samples:
-        """These tokens, labelled with the next draws of noise."""
-        problem = self.problem
-        H = self._products.forward(x)
-        for head, rng in zip(H, self._noises, strict=True):
-            add_noise(head, rng, problem.noise)
-        gram = None
-        if problem.task == "seq2seq":
-            block = x.astype(float)
-            gram = (block @ block.mT).transpose(1, 2, 0) / self.d
-        return Samples(x, labels_of(self._loss, problem.target_beta * H), gram)
+    def samples(self, x: Array, labels: Array) -> Samples:
+        return Samples(x, labels, gram_of(x) if self.problem.task == "seq2seq" else None)
+
+
+def noisy_labels(problem: Problem, H: Array, noises: list[np.random.Generator]) -> Array:
+    """What the loss shows of β0 (H + ξ), for the scores of the target's heads. H is overwritten."""
+    for head, rng in zip(H, noises, strict=True):
+        add_noise(head, rng, problem.noise)
+    return labels_of(problem.sample_loss, problem.target_beta * H)
 
 
 def add_noise(H: Array, rng: np.random.Generator, noise: float) -> None:
@@ -149,7 +122,3 @@ def _add_symmetric(H: Array, draws: Array, noise: float) -> None:
                 H[a, b, i] += scale * draws[i, entry]
                 H[b, a, i] += scale * draws[i, entry]
             entry += 1
-
-
-def _block_size(problem: Problem) -> int:
-    return _BLOCK_TOKENS // problem.tokens

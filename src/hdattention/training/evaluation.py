@@ -4,6 +4,7 @@ Plain sampling needs 10⁵ samples for 0.3%, which costs more than most training
 make it cheap. Tokens come in independent groups and each group gives many samples, because a
 sample is any T of its tokens. And what is left of the variance is mostly in the tokens' scores
 with themselves, whose first two moments are known exactly at every d: they are control variates.
+Tokens that have an order cannot be regrouped, and those are sampled plainly.
 """
 
 import numpy as np
@@ -14,8 +15,8 @@ from hdattention.model.tokens import CORRELATION, Tokens
 from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError
 from hdattention.training import data
-from hdattention.training.losses import batch_loss, labels_of
-from hdattention.training.scores import CompiledProducts, blocks, centres
+from hdattention.training.losses import batch_loss
+from hdattention.training.scores import Scoring, blocks, centres
 from hdattention.training.shared import shared
 
 GROUPS = 1024
@@ -23,6 +24,7 @@ GROUP_SIZE = 16
 _SCORES_PER_GROUP = 480
 _CHUNK = 32
 _ROUND_OFF = 1e-5
+_ORDERED_TOKENS = 2**16
 
 
 class HeldOut:
@@ -53,10 +55,7 @@ class HeldOut:
         noises = [rng, *(data.stream(seed, "test", 1 + head) for head in range(1, len(H)))]
         loss, self._losses = problem.sample_loss, []
         for part in self._parts:
-            scores = _samples(H, part)
-            for head, noise in zip(scores, noises, strict=True):
-                data.add_noise(head, noise, problem.noise)
-            labels = labels_of(loss, problem.target_beta * scores)
+            labels = data.noisy_labels(problem, _samples(H, part), noises)
             self._losses.append(
                 batch_loss(loss, labels, None if gram is None else _samples(gram, part))
             )
@@ -130,47 +129,57 @@ def _moment(law: Tokens, A: Array, B: Array) -> float:
     return float(2 * np.vdot(A, B) + law.spread * np.diagonal(A) @ np.diagonal(B)) / d
 
 
+class Plain:
+    """The first n samples that a seed and a purpose stand for."""
+
+    def __init__(self, problem: Problem, d: int, seed: int, purpose: str, n: int) -> None:
+        self._samples = data.draw_samples(problem, d, seed, purpose, n)
+        self._problem = problem
+
+    def error(self, weights: Array, beta: float) -> tuple[float, float]:
+        """The mean loss of a sample, and the standard error of that."""
+        logits = Scoring.of(self._problem).scores(weights, self._samples.x, beta)
+        losses = self._samples.loss(self._problem.sample_loss).value(logits)
+        return float(losses.mean()), float(losses.std() / len(losses) ** 0.5)
+
+
 def groups(law: Tokens) -> int:
     """Correlated tokens share a part within a group, so they need more groups."""
     return GROUPS * (4 if law.law == "correlated" else 1)
 
 
-def held_out(problem: Problem, d: int, seed: int) -> HeldOut:
+def ordered_samples(problem: Problem) -> int:
+    """The size of the test set if the tokens have an order, and otherwise 0."""
+    ordered = problem.rotary or problem.token_law.positions is not None
+    return _ORDERED_TOKENS // problem.tokens if ordered else 0
+
+
+def held_out(problem: Problem, d: int, seed: int) -> HeldOut | Plain:
     """The test samples; runs that differ only in their student share them."""
+    if n := ordered_samples(problem):
+        return Plain(problem, d, seed, "test", n)
     return shared(("held out", data.source(problem), d, seed), lambda: HeldOut(problem, d, seed))
 
 
-def validation_error(problem: Problem, S: Array, seed: int, n: int) -> float:
-    """The mean loss of S, (heads, d, d), on the first n validation samples of `seed`."""
-    samples, loss = (
-        data.draw_samples(problem, S.shape[-1], seed, "validation", n),
-        problem.sample_loss,
-    )
-    products = CompiledProducts(problem.token_law.covariance, loss.ignores_row_shifts)
-    products.start(S, problem.beta)
-    total = 0.0
-    for rows in products.blocks(n, problem.tokens):
-        block = samples[rows]
-        total += batch_loss(loss, block.labels, block.gram).value(products.forward(block.x)).sum()
-    return float(total / n)
-
-
-def check_matrices(problem: Problem, S: ArrayLike, d: int | None) -> Array:
-    """The caller's S as (heads, d, d). Only the squared loss takes a stack of several heads."""
-    if hasattr(S, "detach"):  # a torch tensor, perhaps with a gradient or on a device
-        S = S.detach().cpu().double()
-    stack = real_array(S)
-    if stack is not None and stack.ndim == 2:
-        stack = stack[None]
-    most = MAX_HEADS if problem.loss == "square" else 1
+def check_weights(problem: Problem, S: ArrayLike, d: int | None) -> Array:
+    """The caller's S as (heads, d, d), or if it turns, its factors as (1 or 2, heads, d, p)."""
+    weights, rotary = real_array(S, "S"), problem.rotary
+    if weights is not None and weights.ndim == (3 if rotary else 2):
+        weights = None if rotary and problem.several_heads else weights[..., None, :, :]
     if not (
-        stack is not None
-        and stack.ndim == 3
-        and 1 <= len(stack) <= most
-        and stack.shape[1] == stack.shape[2] == (d or stack.shape[2])
-        and np.all(np.abs(stack) < 1e20)
+        weights is not None
+        and weights.ndim == (4 if rotary else 3)
+        and weights.size
+        and weights.shape[-3] <= MAX_HEADS
+        and weights.shape[-2] == (d or weights.shape[-2])
+        and (len(weights) <= 2 if rotary else weights.shape[1] == weights.shape[2])
+        and np.all(np.abs(weights) < (1e10 if rotary else 1e20))
     ):
-        shape = f"{d} × {d}" if d else "square"
-        several = f", or a stack of up to {most} for several heads" if most > 1 else ""
-        raise InputError(f"S must be a {shape} matrix of finite real numbers{several}")
-    return np.ascontiguousarray(stack)
+        raise InputError(
+            "under rotary positions S does not fix the scores: give its finite factors (W,) or "
+            f"(U, V), each {'heads × ' * problem.several_heads}{d or 'd'} × p, such as run.factors"
+            if rotary
+            else f"S must be a {f'{d} × {d}' if d else 'square'} matrix of finite real numbers, "
+            f"or a stack of up to {MAX_HEADS} for several heads"
+        )
+    return np.ascontiguousarray(weights)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hdattention.model.problem import Problem
 from hdattention.model.students import make_student
 from hdattention.support.errors import InputError
+from hdattention.training.losses import of_layer
 
 
 class Attention(nn.Module):
@@ -19,7 +21,7 @@ class Attention(nn.Module):
 
     centre: Tensor
 
-    def __init__(self, problem: Problem, d: int, weights: Any) -> None:
+    def __init__(self, problem: Problem, d: int, weights: Any, centred: bool) -> None:
         super().__init__()
         self.problem, self.d, self._student = problem, d, make_student(problem, d)
         dtype = torch.get_default_dtype()
@@ -28,10 +30,10 @@ class Attention(nn.Module):
             self.register_parameter(name, nn.Parameter(self._shown(part).clone()))
         C = problem.token_law.covariance
         centre = torch.eye(d) if C is None else torch.tensor(C, dtype=dtype)
-        self.register_buffer("centre", centre, persistent=False)
+        self.register_buffer("centre", centre * centred, persistent=False)
 
     def query_key(self) -> Tensor:
-        """S, (d, d), or (heads, d, d)."""
+        """S, (d, d), or (heads, d, d). Under rotary positions it is S_0."""
         return self._shown(self._student.matrix(self._weights()))
 
     def forward(self, x: Any) -> Tensor:
@@ -50,9 +52,8 @@ class Attention(nn.Module):
             )
         if self.problem.task == "seq2seq":
             return ((self._output(x) - labels) @ x).square().sum((1, 2)) / self.d
-        if self.problem.several_heads:
-            return (self._output(x) - labels).square().sum((1, 2))
-        return self.problem.sample_loss.tensor_value(self._logits(x)[0], labels)
+        loss, logits = of_layer(self.problem.sample_loss, self._logits(x))
+        return loss.tensor_value(logits, labels)
 
     def penalty(self) -> Tensor:
         """The weight decay term of the objective."""
@@ -73,14 +74,23 @@ class Attention(nn.Module):
 
     def _logits(self, x: Tensor) -> Tensor:
         """βH, (heads, n, T, T)."""
-        S = self._student.matrix(self._weights())
-        left = (x.flatten(0, 1) @ S).unflatten(1, x.shape[:2])
-        trace = (S * self.centre).sum((1, 2))[:, None, None, None]
-        H = left @ x.mT - trace * torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
-        return H * (self.problem.beta / self.d**0.5)
+        student: Any = self._student
+        problem, T = self.problem, x.shape[1]
+        if problem.rotary:  # each place has its own turned weights: (heads, T, d, p)
+            sides, places = student.sides(self._weights()), np.arange(T)[:, None]
+            U, V = (problem.rotary.turn(side[:, None], places) for side in sides)
+            queries, keys = (torch.einsum("nai,haip->hnap", x, side) for side in (U, V))
+            traces = (self.centre @ U).flatten(2) @ V.flatten(2).mT
+        else:
+            S = student.matrix(self._weights())
+            queries, keys = (x.flatten(0, 1) @ S).unflatten(1, x.shape[:2]), x
+            traces = (S * self.centre).sum((1, 2), keepdim=True)
+        means = traces * x.new_tensor(problem.token_law.correlation(T))
+        return (queries @ keys.mT - means[:, None]) * (problem.beta / self.d**0.5)
 
     def _output(self, x: Tensor) -> Tensor:
-        return self.problem.sample_loss.tensor_output(self._logits(x)).mean(0)
+        loss, logits = of_layer(self.problem.sample_loss, self._logits(x))
+        return loss.tensor_output(logits)
 
     def _shown(self, stack: Tensor) -> Tensor:
         return stack if self.problem.several_heads else stack[0]

@@ -1,6 +1,7 @@
 """What a run needs, and the refusal of one that cannot be done."""
 
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -8,7 +9,7 @@ from hdattention.model.problem import Problem, check_problem
 from hdattention.model.students import make_student
 from hdattention.support.errors import InputError, check_integer, check_number, require
 from hdattention.training import evaluation
-from hdattention.training.data import sample_count
+from hdattention.training.data import sample_count, stream
 from hdattention.training.options import Options
 from hdattention.training.shared import SHARED_BYTES, forget
 
@@ -31,6 +32,8 @@ def check_dimension(problem: Problem, d: int | None) -> int:
         raise InputError(f"d must be {own}, the {whose} own dimension, not {d}")
     if problem.target.d is None and round(problem.target.rank * d) < 1:
         raise InputError(f"d = {d} leaves no column for the target {problem.target}")
+    if problem.rotary:
+        problem.rotary.frequencies(_target_columns(problem, d), "the target")
     # Beyond these, float32 scores overflow.
     check_number("alpha", problem.alpha, 0, 1e12)
     check_number("noise", problem.noise, 0, 1e6)
@@ -42,8 +45,15 @@ def check_dimension(problem: Problem, d: int | None) -> int:
 
 def check_student(problem: Problem, d: int) -> None:
     check_number("width", problem.width, 0, 100)
-    if make_student(problem, d).p < 1:
+    if (p := make_student(problem, d).p) < 1:
         raise InputError(f"width = {problem.width:g} leaves no column at d = {d}; p is width · d")
+    if problem.rotary:
+        problem.rotary.frequencies(p)
+
+
+def _target_columns(problem: Problem, d: int) -> int:
+    target: Any = problem.target
+    return target.factors(d, stream(0, "target"))[0].shape[1]
 
 
 def check_trainable(problem: Problem, d: int, options: Options, *, here: bool = True) -> int:
@@ -58,6 +68,11 @@ def check_trainable(problem: Problem, d: int, options: Options, *, here: bool = 
     check_number("weight_decay", problem.weight_decay, 0 if options.online else 1e-12, 1e12)
     n = 0 if options.online else training_count(problem, d)
     check_student(problem, d)
+    turned_target = problem.rotary and options.start == "target"
+    if turned_target and (p0 := _target_columns(problem, d)) != round(problem.width * d):
+        raise InputError(
+            f"start='target' under rotary positions needs the target's width, {p0}/{d}"
+        )
     needed = _run_bytes(problem, d, n, options)
     if here:
         samples = f" and alpha = {problem.alpha:g} (n = {n:,})" if n else ""
@@ -89,6 +104,8 @@ def data_bytes(problem: Problem, d: int, n: int) -> int:
 
 
 def held_out_bytes(problem: Problem, d: int, heads: int) -> int:
+    if n := evaluation.ordered_samples(problem):
+        return data_bytes(problem, d, n)
     size = max(evaluation.GROUP_SIZE, problem.tokens)
     per_token = 4 * d + 8 * size * (6 + max(heads, problem.target_heads))
     return (

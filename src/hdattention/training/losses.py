@@ -5,11 +5,12 @@ The losses are those of `model.losses`. Two have a compiled form, which tests ho
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from hdattention.model.losses import SampleLoss
-from hdattention.model.losses.base import LEAST_LOGIT
+from hdattention.model.losses import Pooled, SampleLoss
+from hdattention.model.losses.base import LEAST_LOGIT, AttentionLoss
 from hdattention.model.losses.cross_entropy import CrossEntropy
 from hdattention.model.losses.square import Square
 from hdattention.support.arrays import Array
@@ -22,7 +23,7 @@ _NO_GRAM = np.empty((0, 0, 0))
 
 
 class BatchLoss:
-    """Any loss of one head, on the samples that have these labels.
+    """Any loss, on the samples that have these labels.
 
     Attributes:
         parts: after a call, the terms of the loss: (1, n), or (T, n) if each row has its own.
@@ -34,31 +35,19 @@ class BatchLoss:
         self.loss, self.labels = loss, np.ascontiguousarray(labels)
         self.gram = _NO_GRAM if gram is None else np.ascontiguousarray(gram)
 
-    @staticmethod
-    def shown(loss: SampleLoss, target_logits: Array) -> Array:
-        """The labels."""
-        return loss.labels(target_logits[0])
-
     def value(self, logits: Array) -> Array:
         """The loss of each sample."""
-        return self.loss.value(logits[0], self.labels)
+        loss, heads = of_layer(self.loss, logits)
+        return loss.value(heads, self.labels)
 
     def __call__(self, logits: Array) -> tuple[float, Array]:
-        value, gradient = self.loss.slope(logits[0], self.labels)
+        loss, heads = of_layer(self.loss, logits)
+        value, gradient = loss.slope(heads, self.labels)
         self.parts = value[None]
-        return float(value.sum()), np.ascontiguousarray(gradient[None])
+        return float(value.sum()), np.ascontiguousarray(gradient).reshape(logits.shape)
 
 
-class _Softmax(BatchLoss):
-    """A compiled loss on attention matrices."""
-
-    @staticmethod
-    def shown(loss: SampleLoss, target_logits: Array) -> Array:
-        A = _attend(target_logits, loss.causal)[0]
-        return A[0] if len(A) == 1 else A.mean(axis=0)
-
-
-class _Square(_Softmax):
+class _Square(BatchLoss):
     def value(self, logits: Array) -> Array:
         parts = np.zeros(self.labels.shape[1:])
         _square(_attend(logits, self.loss.causal)[0], self.labels, self.gram, False, parts)
@@ -69,23 +58,22 @@ class _Square(_Softmax):
         return _square(A, self.labels, self.gram, True, self.parts), A
 
 
-class _CrossEntropy(_Softmax):
+class _CrossEntropy(BatchLoss):
     def __init__(self, loss: SampleLoss, labels: Array, gram: Array | None = None) -> None:
         super().__init__(loss, labels)
         self._entropy = -np.einsum("abn,abn->an", labels, np.log(np.maximum(labels, 1e-300)))
 
     def value(self, logits: Array) -> Array:
-        return self._evaluate(logits)[1].sum(axis=0)
+        self(logits)
+        return self.parts.sum(axis=0)
 
     def __call__(self, logits: Array) -> tuple[float, Array]:
-        gradient, self.parts = self._evaluate(logits)
-        return float(self.parts.sum()), gradient
-
-    def _evaluate(self, logits: Array) -> tuple[Array, Array]:
+        if len(logits) > 1:
+            return super().__call__(logits)
         A, scales = _attend(logits, self.loss.causal)
-        parts = np.log(scales[1, 0]) - self._entropy
-        _cross_entropy(logits[0], A[0], scales[0, 0], self.labels, parts)
-        return A, parts
+        self.parts = np.log(scales[1, 0]) - self._entropy
+        _cross_entropy(logits[0], A[0], scales[0, 0], self.labels, self.parts)
+        return float(self.parts.sum()), A
 
 
 _COMPILED: dict[type, type[BatchLoss]] = {Square: _Square, CrossEntropy: _CrossEntropy}
@@ -97,7 +85,16 @@ def batch_loss(loss: SampleLoss, labels: Array, gram: Array | None = None) -> Ba
 
 def labels_of(loss: SampleLoss, target_logits: Array) -> Array:
     """What a learner is shown of the logits of the target's heads."""
-    return _COMPILED.get(type(loss), BatchLoss).shown(loss, target_logits)
+    if isinstance(loss, AttentionLoss):
+        A = _attend(target_logits, loss.causal)[0]
+        return A[0] if len(A) == 1 else A.mean(axis=0)
+    loss, heads = of_layer(loss, target_logits)
+    return loss.labels(heads)
+
+
+def of_layer(loss: SampleLoss, logits: Any) -> tuple[SampleLoss, Any]:
+    """The loss of a layer with these heads, and the logits as it takes them."""
+    return (Pooled(loss.causal, loss=loss), logits) if len(logits) > 1 else (loss, logits[0])
 
 
 def _attend(logits: Array, causal: bool) -> tuple[Array, Array]:

@@ -1,31 +1,29 @@
 """Measuring a student against its target, during a run and at its end."""
 
 import math
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from hdattention.support.arrays import Array
 from hdattention.support.lbfgs import Iterate
-from hdattention.training.data import draw_targets
+from hdattention.training.data import draw_targets, target_weights
 from hdattention.training.descent import step_time
 from hdattention.training.evaluation import held_out
 from hdattention.training.objective import Objective
 from hdattention.training.options import Options
 from hdattention.training.run import History, Run
 from hdattention.training.shared import shared
-from hdattention.training.stopping import AT_REST, verdict
-
-_RECORDED = ("train_loss", "test_error", "m", "q", "eigenvalues", "overlaps")
-_MATCHED = ("own_overlap", "cross_overlap")
+from hdattention.training.trainer import AT_REST
 
 
 class Observer:
     """Keeps the history of a run, and makes its result."""
 
-    def __init__(self, objective: Objective, options: Options) -> None:
-        self.objective, self.options = objective, options
-        problem, d, seed = objective.problem, objective.d, objective.seed
+    def __init__(self, objective: Objective, seed: int, options: Options) -> None:
+        self.objective, self.seed, self.options = objective, seed, options
+        problem, d = objective.problem, objective.d
         self._law, self._samples = problem.token_law, held_out(problem, d, seed)
         self._targets = draw_targets(problem, d, seed)
         self._white = self._law.whitened(self._targets)
@@ -33,18 +31,15 @@ class Observer:
         self._modes = shared(key, lambda: objective.student.spectrum(self._white)[1])
         self._records: dict[int, dict[str, Any]] = {}
 
-    def wants(self, step: int) -> bool:
-        """Whether the options ask for this step to be recorded."""
-        return bool(self.options.record) and step % self.options.record == 0
-
     def record(self, step: int, point: Iterate) -> None:
         """Measure `point`, with each head against every head of the target."""
-        objective, d = self.objective, self.objective.d
+        objective, problem, d = self.objective, self.objective.problem, self.objective.d
         S = self._law.whitened(point.S)
         values, vectors = objective.student.spectrum(S)
         values[:, objective.student.p :] = 0
         overlaps = np.einsum("hij,kij->hkj", vectors, self._modes) ** 2
-        test_error, sem = self._samples.error(point.S, objective.problem.beta)
+        weights = objective.weights(point.V, point.S) if problem.rotary else point.S
+        test_error, sem = self._samples.error(weights, problem.beta)
         flat = S.reshape(len(S), -1)
         self._records[step] = {
             "test_error": test_error,
@@ -55,9 +50,13 @@ class Observer:
             "eigenvalues": values,
             "overlaps": overlaps * np.reshape(flat.any(axis=1), (-1, 1, 1)),
         }
+        if problem.rotary:
+            pairs = (self._sides(w) for w in (weights, target_weights(problem, d, self.seed)))
+            found = problem.rotary.overlaps(*pairs, problem.tokens)
+            self._records[step]["frequency_overlaps"] = found
 
     def finish(self, point: Iterate, steps: int, status: str) -> Run:
-        """The run that ends at `point`. Only the certificate decides whether it converged."""
+        """The run that ends at `point`."""
         objective, student, d = self.objective, self.objective.student, self.objective.d
         self.record(steps, point)
         last = self._records[steps]
@@ -66,9 +65,6 @@ class Observer:
         else:
             certificate = (float(student.violation(point).max()), student.residual(point))
             ranks = student.rank(point)
-            status = verdict(student, point, self.options.tol) or (
-                "stalled" if status in AT_REST else status
-            )
         if status in AT_REST:  # before that, a small eigenvalue may be one that is still growing
             for values, rank in zip(last["eigenvalues"], ranks, strict=True):
                 values[np.argsort(-np.abs(values))[rank:]] = 0
@@ -80,7 +76,7 @@ class Observer:
             problem=objective.problem,
             d=d,
             n=objective.seen,
-            seed=objective.seed,
+            seed=self.seed,
             options=self.options,
             mse=float(np.vdot(miss, miss)) / (d * len(miss)),
             rank=float(ranks.mean()) / d,
@@ -95,6 +91,12 @@ class Observer:
             history=self._history(records) if self.options.record else None,
             **records[steps],
         )
+
+    def _sides(self, factors: Array) -> tuple[Array, Array]:
+        """The whitened queries and keys, whose product is S."""
+        root = self._law.root
+        white = (factors if root is None else root @ factors) * factors[0, 0].size ** -0.25
+        return white[0], white[-1]
 
     def _shown(self, stack: Array) -> Array:
         return stack if self.objective.problem.several_heads else stack[0]
@@ -113,7 +115,7 @@ class Observer:
         return record | {"m": m, "q": q} | means
 
     def _history(self, records: dict[int, dict[str, Any]]) -> History:
-        names = _RECORDED + (_MATCHED if self.objective.problem.several_heads else ())
+        names = [field.name for field in fields(History) if field.name in records[min(records)]]
         columns = {k: np.array([record[k] for record in records.values()]) for k in names}
         step = np.array(list(records))
         if self.options.optimizer in ("gd", "sgd"):

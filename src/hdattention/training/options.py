@@ -83,6 +83,11 @@ class Options:
         return self.learning_rate or _RATES.get(self.optimizer, 0.02)
 
     @property
+    def batch(self) -> int:
+        """`batch_size`, or its default."""
+        return self.batch_size or 1024
+
+    @property
     def online(self) -> bool:
         """Whether each step takes fresh samples, so that there is no training set."""
         return self.optimizer == "sgd"

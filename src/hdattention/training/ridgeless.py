@@ -20,9 +20,7 @@ from hdattention.model.losses.base import AttentionLoss
 from hdattention.model.losses.cross_entropy import CrossEntropy
 from hdattention.support.arrays import Array
 from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
-from hdattention.training.data import Samples
-from hdattention.training.losses import batch_loss
-from hdattention.training.objective import FullBatch
+from hdattention.training.objective import FullBatch, Samples
 
 SMALL_WEIGHT_DECAY = 2e-4
 _WARM_STEPS = 60
@@ -57,7 +55,7 @@ class Convex:
     """Half the cross-entropy on one block: about as stiff as the squared loss."""
 
     def __init__(self, block: Samples, causal: bool) -> None:
-        self._loss = batch_loss(CrossEntropy(causal), block.labels)
+        self._loss = block.loss(CrossEntropy(causal))
 
     def __call__(self, logits: Array) -> tuple[float, Array]:
         value, gradient = self._loss(logits)
@@ -72,7 +70,7 @@ class Softened:
         fit = np.log(np.maximum(labels, 1e-300)) if isinstance(loss, AttentionLoss) else labels
         columns = np.broadcast_to(np.eye(T)[:, None, :, None], (T, T, T, 1))
         stiffness = np.einsum("babn->abn", loss.curvature(fit, labels, columns)).max(axis=1)
-        self._loss = batch_loss(loss, labels, block.gram)
+        self._loss = block.loss(loss)
         self._loss(np.ascontiguousarray(fit[None]))
         if len(self._loss.parts) == 1:
             stiffness = stiffness.max(axis=0, keepdims=True)

@@ -35,6 +35,7 @@ class History:
     sigma: Array | None = None
     own_overlap: Array | None = None
     cross_overlap: Array | None = None
+    frequency_overlaps: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,8 @@ class Run:
     """One trained student.
 
     If the tokens have a covariance C, then `m`, `q`, `mse`, `eigenvalues` and `overlaps` refer to
-    C^½ S C^½ and C^½ S0 C^½.
+    C^½ S C^½ and C^½ S0 C^½. Under rotary positions they and `query_key` refer to the matrices at
+    distance 0, such as S_0 = U Vᵀ/√(pd).
 
     With several heads in student or target, each array gains a first axis over heads, `m` is
     (heads, target_heads) and `q` is (heads, heads). The student's heads are matched one to one to
@@ -63,8 +65,9 @@ class Run:
         certificate: max(0, −λ_min(B)) and ‖B S‖_F/‖S‖_F, where B = ∇_S(data loss)/(d λ̃) + 𝟙.
             Both vanish at a stationary point over S ⪰ 0, which need not be the global minimum.
             The untied model has those of its stacked factors [U; V]. The direct model has 0
-            and the size of its gradient relative to that of the terms in it. "sgd" has no
-            training set to be stationary on, and both are NaN.
+            and the size of its gradient relative to that of the terms in it, as has any model
+            with a `Penalty`. Under rotary positions there is no B, and the first number is 0.
+            "sgd" has no training set to be stationary on, and both are NaN.
         converged: whether both numbers of the certificate are at most `tol`, or the student is
             narrow and at rest.
         status: why training stopped. "converged"; "narrow" (converged, but a wider student would do
@@ -80,6 +83,8 @@ class Run:
         history: the recorded steps, if `record` was set.
         own_overlap: with several heads, the mean of `m` over the matched pairs; otherwise None.
         cross_overlap: its mean over all other pairs.
+        frequency_overlaps: under rotary positions, how much of each pair of the target's columns
+            is learned, fastest first: 0 for nothing, 1 for all. Otherwise None.
     """
 
     problem: Problem
@@ -107,12 +112,16 @@ class Run:
     history: History | None = field(repr=False)
     own_overlap: float | None = None
     cross_overlap: float | None = None
+    frequency_overlaps: Array | None = field(default=None, repr=False)
 
     def evaluate(self, S: ArrayLike) -> float:
-        """The test error of another d × d matrix, on the samples that gave `test_error`."""
-        stack = evaluation.check_matrices(self.problem, S, self.d)
+        """The test error of another d × d matrix, on the samples that gave `test_error`.
+
+        Under rotary positions give its factors, in the form of `factors`.
+        """
+        weights = evaluation.check_weights(self.problem, S, self.d)
         samples = evaluation.held_out(self.problem, self.d, self.seed)
-        return samples.error(stack, self.problem.beta)[0]
+        return samples.error(weights, self.problem.beta)[0]
 
     def validation_error(self, samples: int) -> float:
         """The mean loss on that many further samples, apart from the training and test sets.
@@ -120,8 +129,11 @@ class Run:
         Runs with the same target and seed share these samples, so it can choose among them.
         """
         n = check_samples("samples", samples, self.problem, self.d)
-        stack = self.query_key.reshape(-1, self.d, self.d)
-        return evaluation.validation_error(self.problem, stack, self.seed, n)
+        own: Any = self.factors if self.problem.rotary else self.query_key
+        further = evaluation.Plain(self.problem, self.d, self.seed, "validation", n)
+        return further.error(
+            evaluation.check_weights(self.problem, own, self.d), self.problem.beta
+        )[0]
 
     def row(self) -> dict[str, Any]:
         """The scalars. The certificate's two numbers are `violation` and `residual`."""
@@ -133,7 +145,7 @@ class Run:
 
     def arrays(self) -> dict[str, Array]:
         """The arrays. `factors` are stacked, and the history's names start with `history_`."""
-        names = ("m", "q", "eigenvalues", "overlaps", "query_key", "target")
+        names = ("m", "q", "eigenvalues", "overlaps", "frequency_overlaps", "query_key", "target")
         arrays = {k: value for k in names if np.ndim(value := getattr(self, k))}
         if self.factors:
             arrays["factors"] = np.stack(self.factors)

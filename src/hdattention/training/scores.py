@@ -1,6 +1,9 @@
-"""The linear map 𝒜 from S to every sample's scores, and its adjoint.
+"""The map 𝒜 from a head's weights to every sample's scores, and its adjoint.
 
-    H_ab = (x_aᵀ S x_b − 𝟙_ab Tr(S C))/√d
+    H_ab = (x_aᵀ S_{a−b} x_b − K_ab Tr(S_{a−b} C))/√d
+
+`weights` are a stack of matrices S, (heads, d, d), or their factors W or U and V,
+(1 or 2, heads, d, p). Only factors can be turned, so that S depends on a − b.
 
 Tokens are (n, T, d). Arrays of T × T matrices are (T, T, n): with the samples last, inner loops
 are long. A softmax ignores a constant added to a row, so for it the keys are the T − 1 differences
@@ -9,149 +12,187 @@ x_b − x_T: at T = 2 that halves the work, to one n × d × d product forward a
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hdattention.model.positions import Rotary
+from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
-from hdattention.support.compiled import compiled
 from hdattention.support.errors import require
+from hdattention.training import kernels
+
+
+class Scoring(NamedTuple):
+    """All that scores depend on, besides the weights and the tokens.
+
+    Attributes:
+        K: (T, T). Zeros leave the scores uncentred.
+        C: the tokens' second moment, or None for the identity.
+        shift: whether scores need be right only up to a constant in each row. Each row of a
+            gradient must then sum to zero.
+    """
+
+    K: Array
+    C: Array | None = None
+    shift: bool = False
+    rotary: Rotary | None = None
+
+    @staticmethod
+    def of(problem: Problem) -> "Scoring":
+        law, shift = problem.token_law, problem.sample_loss.ignores_row_shifts
+        return Scoring(
+            law.correlation(problem.tokens).copy(), law.covariance, shift, problem.rotary
+        )
+
+    def products(self, factors: bool, device: str = "cpu", exact: bool = False) -> "Products":
+        """The fastest way to apply 𝒜 to factors or to matrices: in float32, unless `exact`."""
+        general = Products if exact or device != "cpu" else CompiledProducts
+        return (FactorProducts if factors else general)(self, device, exact)
+
+    def scores(self, weights: Array, x: Array, factor: float = 1.0, exact: bool = False) -> Array:
+        """`factor` · 𝒜(weights), (heads, T, T, n)."""
+        products = self.products(weights.ndim == 4, exact=exact)
+        products.start(weights, factor)
+        return np.concatenate([products.forward(x[rows]) for rows in products.blocks(len(x))], -1)
 
 
 class Products:
     """𝒜 and its adjoint for a stack of matrices, on one block of samples after another.
 
-    This is the general path, in any precision. With `shift`, scores are right only up to a constant
-    in each row, and each row of a gradient must sum to zero.
+    This is the general path, in NumPy or on a torch device, which then holds the tokens.
     """
 
-    rows = 512  # keys in a block: few enough that what is computed from them stays in cache
+    def __init__(self, scoring: Scoring, device: str = "cpu", exact: bool = False) -> None:
+        self.K, self.C, self.shift, self.rotary = scoring
+        self._device, self._dtype = device, np.float64 if exact else np.float32
+        self._torch = None if device == "cpu" else require("torch", "torch")
 
-    def __init__(self, covariance: Array | None, shift: bool, dtype: type = np.float32) -> None:
-        self.covariance, self.shift, self.dtype = covariance, shift, dtype
-
-    def blocks(self, n: int, tokens: int) -> Iterator[slice]:
-        """Slices of the n samples."""
-        return blocks(n, max(1, self.rows // (tokens - self.shift)))
+    def blocks(self, n: int) -> Iterator[slice]:
+        """Slices of the n samples: on a CPU, so small that what is computed stays in cache."""
+        return blocks(n, (2**14 if self._torch else 512) // (len(self.K) - self.shift))
 
     def hold(self, x: Array) -> Any:
         """A block of tokens, in the form that `forward` takes."""
-        return x
+        return self._torch.from_numpy(x).to(self._device) if self._torch else x
 
     def start(self, S: Array, factor: float = 1.0) -> None:
-        """Apply `factor` · 𝒜 to S, (heads, d, d), from now on, and clear the adjoint's total."""
-        heads, d, _ = S.shape
+        """Apply `factor` · 𝒜 to S from now on, and clear the adjoint's total."""
         # Products of numbers of order 1 keep clear of float32's slow subnormal range.
         size = math.sqrt(np.vdot(S, S)) or 1.0
-        self._factor = factor / math.sqrt(d)
+        self._factor = factor / math.sqrt(S.shape[1])
         self._scale = self._factor * size
         self._matrices = self._send(S.mT * (1 / size))
-        self._centres = self._factor * centres(S, self.covariance)
-        self._sum: Any = None
-        self._traces = np.zeros(heads)
+        self._centres = self._factor * centres(S, self.C)
+        self._sum: Any = 0
+        self._traces = np.zeros(len(S))
 
     def forward(self, x: Any) -> Array:
         """The scores of a block, (heads, T, T, samples) float64."""
-        self._x = x = self._cast(x)
+        self._x = x = x if self._torch else x.astype(self._dtype, copy=False)
         n, T, d = x.shape
         self._keys = (x[:, :-1] - x[:, -1:] if self.shift else x).reshape(-1, d)
         products = (self._keys @ self._matrices).reshape(len(self._centres), n, -1, d)
         H = np.zeros((len(products), T, T, n))
         H[:, :, : T - self.shift] = self._fetch(x @ products.mT).transpose(0, 2, 3, 1)
-        H *= self._scale
-        H[:, range(T), range(T)] -= self._centres[:, None, None]
-        return H
+        return self._scale * H - np.multiply.outer(self._centres, self.K)[..., None]
 
     def backward(self, g: Array) -> None:
         """Add the adjoint of g, on the block that `forward` last saw, to the total."""
-        heads, T = g.shape[:2]
-        queries = self._send(g[:, :, : T - self.shift].transpose(0, 3, 2, 1)) @ self._x
-        self._add(queries.reshape(heads, *self._keys.shape))
-        self._traces += np.einsum("haan->h", g)
+        queries = self._send(g[:, :, : len(self.K) - self.shift].transpose(0, 3, 2, 1)) @ self._x
+        self._sum += queries.reshape(len(g), *self._keys.shape).mT @ self._keys
+        self._traces += np.einsum("habn,ab->h", g, self.K)
 
     def total(self) -> Array:
-        """The adjoint of every g since `start`, (heads, d, d) float64."""
-        G = np.multiply(self._fetch(self._sum), self._factor, dtype=float)
-        traces = self._factor * self._traces
-        if self.covariance is not None:
-            return G - traces[:, None, None] * self.covariance
-        G.reshape(len(G), -1)[:, :: G.shape[1] + 1] -= traces[:, None]
-        return G
-
-    def _add(self, queries: Any) -> None:
-        if self._sum is None:
-            self._sum = queries.mT @ self._keys
-        else:
-            self._sum += queries.mT @ self._keys
-
-    def _cast(self, x: Any) -> Any:
-        return x.astype(self.dtype, copy=False)
+        """The adjoint of every g since `start`, float64, in the shape of the weights."""
+        G = self._fetch(self._sum)
+        C = np.eye(G.shape[1]) if self.C is None else self.C
+        return self._factor * (G - self._traces[:, None, None] * C)
 
     def _send(self, array: Array) -> Any:
-        return array.astype(self.dtype, order="C")
+        return self.hold(array.astype(self._dtype, order="C"))
 
     def _fetch(self, product: Any) -> Array:
-        return product
+        return product.cpu().numpy() if self._torch else product
 
 
 class CompiledProducts(Products):
-    """The same in float32, with the work on each sample compiled.
+    """The same in float32, with the work on each sample compiled."""
 
-    Kernels write into arrays that they are given: returning one costs more than a small kernel.
-    """
-
-    def __init__(self, covariance: Array | None, shift: bool) -> None:
-        super().__init__(covariance, shift)
-        self._C = np.empty((0, 0)) if covariance is None else covariance.copy()
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._C = np.empty((0, 0)) if self.C is None else self.C.copy()
 
     def start(self, S: Array, factor: float = 1.0) -> None:
         S, self._factor = np.ascontiguousarray(S), factor / math.sqrt(S.shape[1])
         self._matrices, self._centres = np.empty(S.shape, np.float32), np.empty(len(S))
-        self._scale = _prepare(S, self._C, self._factor, self._matrices, self._centres)
-        self._sum, self._traces = None, np.zeros(len(S))
+        self._scale = kernels.prepare(S, self._C, self._factor, self._matrices, self._centres)
+        self._sum, self._traces = 0, np.zeros(len(S))
 
     def forward(self, x: Array) -> Array:
         self._x, (n, T, d) = x, x.shape
         if self.shift:
             self._keys = np.empty((n * (T - 1), d), np.float32)
-            _differences(x, self._keys)
+            kernels.differences(x, self._keys)
         else:
             self._keys = x.reshape(-1, d)
         self._products = self._keys @ self._matrices
         H = np.zeros((len(self._centres), T, T, n))
-        _gather(x, self._products, self._scale, self._centres, H)
+        kernels.gather(x, self._products, self._scale, self._centres, self.K, H)
         return H
 
     def backward(self, g: Array) -> None:
-        _scatter(self._x, g, self._products, self._traces)
-        self._add(self._products)
+        kernels.scatter(self._x, g, self.K, self._products, self._traces)
+        self._sum += self._products.mT @ self._keys
 
     def total(self) -> Array:
         G = np.empty(self._sum.shape)
-        _total(self._sum, self._C, self._factor, self._traces, G)
+        kernels.total(self._sum, self._C, self._factor, self._traces, G)
         return G
 
 
-class TorchProducts(Products):
-    """The same on a torch device, which holds the tokens; only small arrays travel."""
+class FactorProducts(Products):
+    """The same through the queries x U and the keys x V, with S never formed.
 
-    rows = 2**14
+    The weights are turned once for each place, and not the queries of each sample. The mean of the
+    scores is like one more sample, whose queries and keys are those weights, flattened.
+    """
 
-    def __init__(self, covariance: Array | None, shift: bool, device: str) -> None:
-        super().__init__(covariance, shift)
-        self._torch, self._device = require("torch", "torch"), device
+    def blocks(self, n: int) -> Iterator[slice]:
+        return blocks(n, 2**12 if self._torch else 256)
 
-    def hold(self, x: Array) -> Any:
-        return self._torch.from_numpy(x).to(self._device)
+    def start(self, factors: Array, factor: float = 1.0) -> None:
+        *_, d, p = factors.shape
+        self._factor, self._places = factor / (d * math.sqrt(p)), np.arange(len(self.K))[:, None]
+        turned = self._turn(factors[:, :, None].repeat(len(self.K), axis=2), self._places)
+        seen = turned if self.C is None or not self.K.any() else self.C @ turned
+        self._weights, self._seen = self._send(turned), seen.reshape(*seen.shape[:3], -1)
+        self._means = self.K * (self._seen[0] @ turned[-1].reshape(self._seen[0].shape).mT)
+        self._sums, self._g = [0] * len(factors), 0
 
-    def _cast(self, x: Any) -> Any:
-        return x
+    def forward(self, x: Any) -> Array:
+        self._x = (x if self._torch else x.astype(self._dtype, copy=False)).swapaxes(0, 1)
+        self._y = y = (self._x @ self._weights).swapaxes(2, 3)  # (1 or 2, heads, n, T, p)
+        H = self._fetch(y[0] @ y[-1].mT).transpose(0, 2, 3, 1)
+        return self._factor * np.subtract(H, self._means[..., None], order="C")
 
-    def _send(self, array: Array) -> Any:
-        return self.hold(super()._send(array))
+    def backward(self, g: Array) -> None:
+        for side, pull in enumerate(_pulls(self._send(g.transpose(0, 3, 1, 2)), self._y)):
+            self._sums[side] += self._x.mT @ pull.swapaxes(1, 2)
+        self._g += g.sum(axis=-1)
 
-    def _fetch(self, product: Any) -> Array:
-        return product.cpu().numpy()
+    def total(self) -> Array:
+        sums = np.array([self._fetch(side) for side in self._sums], float)
+        sums -= np.reshape(_pulls(self.K * self._g, self._seen), sums.shape)
+        return self._factor * self._turn(sums, -self._places).sum(axis=2)
+
+    def _turn(self, weights: Array, places: Array) -> Array:
+        return self.rotary.turn(weights, places) if self.rotary else weights
+
+
+def _pulls(g: Any, y: Any) -> list[Any]:
+    """The gradients of ⟨g, queries keysᵀ⟩ in y: the queries and keys, or the one for both."""
+    return [(g + g.mT) @ y[0]] if len(y) == 1 else [g @ y[1], g.mT @ y[0]]
 
 
 def blocks(n: int, size: int) -> Iterator[slice]:
@@ -163,107 +204,16 @@ def centres(S: Array, covariance: Array | None) -> Array:
     return S.trace(0, 1, 2) if covariance is None else S.reshape(len(S), -1) @ covariance.ravel()
 
 
-def scores(x: Array, S: Array, covariance: Array | None = None) -> Array:
-    """𝒜(S) for one matrix, (T, T, n), in float64."""
-    products = Products(covariance, False, np.float64)
-    products.start(S[None])
-    parts = [products.forward(x[rows])[0] for rows in products.blocks(*x.shape[:2])]
-    return np.concatenate(parts, axis=2)
+def scores(x: Array, S: Array) -> Array:
+    """𝒜(S) for one matrix and white tokens, (T, T, n), in float64."""
+    return Scoring(np.eye(x.shape[1])).scores(S[None], x, exact=True)[0]
 
 
-def adjoint(x: Array, G: Array, covariance: Array | None = None) -> Array:
+def adjoint(x: Array, G: Array) -> Array:
     """The d × d matrix M with ⟨M, S⟩ = ⟨G, scores(x, S)⟩ for every S; symmetric if each G is."""
     n, T, d = x.shape
-    M = -np.trace(G).sum() * (np.eye(d) if covariance is None else covariance)
-    for rows in blocks(n, max(1, Products.rows // T)):
+    M = -np.trace(G).sum() * np.eye(d)
+    for rows in blocks(n, 512 // T):
         block = x[rows].astype(float)
         M += block.reshape(-1, d).T @ (G[..., rows].transpose(2, 0, 1) @ block).reshape(-1, d)
     return M / np.sqrt(d)
-
-
-@compiled
-def _prepare(S: Array, C: Array, factor: float, matrices: Array, centres: Array) -> float:
-    """Write Sᵀ/‖S‖ into `matrices` and factor · Tr(S C) into `centres`; return factor · ‖S‖."""
-    square = 0.0
-    for entry in S.flat:
-        square += entry * entry
-    size = math.sqrt(square) or 1.0
-    for h in range(len(S)):
-        trace = 0.0
-        for i in range(S.shape[1]):
-            for j in range(S.shape[1]):
-                matrices[h, i, j] = S[h, j, i] * (1 / size)
-            for j in range(len(C)):
-                trace += S[h, i, j] * C[i, j]
-            trace += 0.0 if len(C) else S[h, i, i]
-        centres[h] = factor * trace
-    return factor * size
-
-
-@compiled
-def _total(sums: Array, C: Array, factor: float, traces: Array, G: Array) -> None:
-    for h in range(len(G)):
-        for i in range(G.shape[1]):
-            for j in range(G.shape[1]):
-                G[h, i, j] = factor * sums[h, i, j]
-            for j in range(len(C)):
-                G[h, i, j] -= factor * traces[h] * C[i, j]
-            G[h, i, i] -= 0.0 if len(C) else factor * traces[h]
-
-
-@compiled
-def _differences(x: Array, keys: Array) -> None:
-    n, T, d = x.shape
-    for i in range(n):
-        for b in range(T - 1):
-            key, token, last = keys[i * (T - 1) + b], x[i, b], x[i, T - 1]
-            for j in range(d):
-                key[j] = token[j] - last[j]
-
-
-@compiled
-def _gather(x: Array, products: Array, scale: float, centres: Array, H: Array) -> None:
-    """Write into H the scores from the products of S with each key, (heads, n · keys, d)."""
-    n, T, d = x.shape
-    keys = products.shape[1] // n
-    for h in range(len(products)):
-        for i in range(n):
-            for b in range(keys):
-                product = products[h, i * keys + b]
-                # Two queries at a time share the loads; if T is odd the last comes twice.
-                for a in range(0, T, 2):
-                    other = min(a + 1, T - 1)
-                    u, v, first, second = x[i, a], x[i, other], np.float32(0), np.float32(0)
-                    for j in range(d):
-                        first += u[j] * product[j]
-                        second += v[j] * product[j]
-                    H[h, a, b, i], H[h, other, b, i] = scale * first, scale * second
-        for a in range(T):
-            for i in range(n):
-                H[h, a, a, i] -= centres[h]
-
-
-@compiled
-def _scatter(x: Array, g: Array, queries: Array, traces: Array) -> None:
-    """Write Σ_a g_ab x_a for each key b into `queries`, and add Σ g_aa to `traces`."""
-    n, T, d = x.shape
-    keys = queries.shape[1] // n
-    for h in range(len(queries)):
-        for i in range(n):
-            for b in range(keys):
-                query = queries[h, i * keys + b]
-                for a in range(0, T, 2):
-                    other = min(a + 1, T - 1)
-                    u, v, first = x[i, a], x[i, other], np.float32(g[h, a, b, i])
-                    second = np.float32(g[h, other, b, i] if other > a else 0)
-                    if a == 0:
-                        for j in range(d):
-                            query[j] = first * u[j] + second * v[j]
-                    else:
-                        for j in range(d):
-                            query[j] += first * u[j] + second * v[j]
-        trace = 0.0
-        for a in range(T):
-            for i in range(n):
-                trace += g[h, a, a, i]
-        traces[h] += trace

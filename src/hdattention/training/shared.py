@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache
 from threading import RLock
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
-from threadpoolctl import ThreadpoolController
+
+from hdattention.support.threads import one_thread
 
 SHARED_BYTES = 200 * 10**6
 
@@ -28,7 +28,7 @@ def shared(
         if key in _kept and enough(_kept[key]):
             return _kept[key]
         _kept.pop(key, None)
-        with _threads().limit(limits=1):
+        with one_thread():
             thing = make()
         with suppress(ValueError):  # too large to keep
             _kept[key] = thing
@@ -38,6 +38,3 @@ def shared(
 def forget() -> None:
     with _lock:
         _kept.clear()
-
-
-_threads = cache(ThreadpoolController)

@@ -1,59 +1,63 @@
-"""Train one student: choose the start, take steps, and stop on the certificate."""
+"""Minimise an objective: take an optimiser's steps, and stop on the certificate."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from hdattention.model.problem import Problem
-from hdattention.model.students import Student
 from hdattention.support.arrays import Array
 from hdattention.support.lbfgs import Iterate, lbfgs, norm
-from hdattention.training.data import draw_targets, stream
 from hdattention.training.descent import adam, gradient_descent
-from hdattention.training.objective import FullBatch, Objective, Online
-from hdattention.training.observer import Observer
+from hdattention.training.objective import FullBatch, Objective
 from hdattention.training.options import Options
 from hdattention.training.ridgeless import SMALL_WEIGHT_DECAY, nearly_ridgeless
-from hdattention.training.run import Run
-from hdattention.training.stopping import Stopper
 
-DEFAULT_BATCH = 1024
+AT_REST = ("converged", "narrow")
 _CHECK_LBFGS, _CHECK_SLOW = 5, 25
-_NEAR_TARGET = 0.2
 _DIVERGED = 1e8
+_NEARLY_ZERO, _VANISHED = 1e-3, 1e-8
+
+Record = Callable[[int, Iterate], None]
 
 
-def train(problem: Problem, d: int, seed: int, options: Options) -> Run:
-    """Train on the data that `seed` stands for, once `check_trainable` has let the run pass."""
-    if options.online:
-        online = Online(problem, d, seed, options.device, options.batch_size or DEFAULT_BATCH)
-        V = initial_weights(online.student, seed, options)
-        return follow(gradient_descent(online, V, options.rate), online, options, None)
+class Ending(NamedTuple):
+    """Where an optimiser stopped, after how many steps, and why."""
 
-    objective = FullBatch(problem, d, seed, options.device)
-    V = initial_weights(objective.student, seed, options)
+    point: Iterate
+    steps: int
+    status: str
+
+
+def minimise(
+    objective: Objective, V: Array, options: Options, record: Record | None = None
+) -> Ending:
+    """Train from the weights V. `record` is given the steps that the options ask for."""
+    if not isinstance(objective, FullBatch):
+        return follow(gradient_descent(objective, V, options.rate), objective, options, record)
     if options.optimizer == "lbfgs":
         # A check costs as much as a pass over 2d samples.
-        every = 1 if objective.n > 25 * d else _CHECK_LBFGS
-        stopper = Stopper(objective, options.tol)
-        return follow(_lbfgs(objective, V, options), objective, options, stopper, every)
-    descend = {"adam": adam, "gd": gradient_descent}[options.optimizer]
-    # Adam and gradient descent creep, so the same certificate leaves them further from the end.
-    stopper = Stopper(objective, options.tol / 4)
-    return follow(descend(objective, V, options.rate), objective, options, stopper, _CHECK_SLOW)
+        every = 1 if objective.n > 25 * objective.d else _CHECK_LBFGS
+        iterates, tol = _lbfgs(objective, V, options), options.tol
+    else:
+        descend = {"adam": adam, "gd": gradient_descent}[options.optimizer]
+        # These creep, so the same certificate leaves them further from the end.
+        iterates, tol, every = descend(objective, V, options.rate), options.tol / 4, _CHECK_SLOW
+    return follow(iterates, objective, options, record, Stopper(objective, tol), every)
 
 
 def follow(
     iterates: Iterator[Iterate | Array],
     objective: Objective,
     options: Options,
-    stopper: Stopper | None,
+    record: Record | None = None,
+    stopper: "Stopper | None" = None,
     every: int = 1,
     *,
     every_bare: int = _CHECK_SLOW,
     exhausted: str = "stalled",
-) -> Run:
-    """The run that an optimiser's iterates make, from its start on. One that failed says so.
+) -> Ending:
+    """The end of an optimiser's iterates. Only the certificate decides whether it converged.
 
     Args:
         iterates: each is a point, or bare weights if the objective is not known there.
@@ -62,57 +66,82 @@ def follow(
         every_bare: the same for bare weights, whose check costs a pass.
         exhausted: the status if the iterates end.
     """
-    observer, status = Observer(objective, options), exhausted
-    last: tuple[int, Iterate | Array] | None = None
+    status, last = exhausted, None
     for step, iterate in enumerate(iterates):
         known = isinstance(iterate, Iterate)
         if last and not norm(iterate.V if isinstance(iterate, Iterate) else iterate) < _DIVERGED:
             status = "diverged"
             break
         last = step, iterate
-        check = stopper is not None and step % (every if known else every_bare) == 0
-        if check or observer.wants(step):
+        check = stopper and step % (every if known else every_bare) == 0
+        wanted = options.record and step % options.record == 0
+        if check or wanted:
             point = iterate if isinstance(iterate, Iterate) else objective(iterate)
-            if observer.wants(step):
-                observer.record(step, point)
+            if record and wanted:
+                record(step, point)
             if stopper and check and (end := stopper.check(step, point)):
-                return observer.finish(end[0], step, end[1])
+                if end.status in AT_REST and stopper.tol == options.tol:
+                    return end
+                last, status = (step, end.point), "stalled"
+                break
         if step == options.steps:
             status = "max_steps" if stopper else "finished"
             break
     assert last is not None
     steps, final = last
-    return observer.finish(final if isinstance(final, Iterate) else objective(final), steps, status)
+    point = objective.completed(final if isinstance(final, Iterate) else objective(final))
+    rest = stopper and at_rest(objective, steps, point, options.tol)
+    return rest or Ending(point, steps, status)
 
 
-def initial_weights(student: Student, seed: int, options: Options) -> Array:
-    """V at the start: Gaussian, from `init_seed` if there is one and else from the data's seed.
+def at_rest(objective: Objective, step: int, point: Iterate, tol: float) -> Ending | None:
+    """An ending with one of `AT_REST`, if the point is stationary to within `tol`."""
+    student = objective.student
+    if not student.residual(point) <= tol:
+        return None
+    point = objective.completed(point)
+    certified = student.violation(point) <= tol
+    if certified.all():
+        return Ending(point, step, "converged")
+    narrow = (certified | student.is_full(point, tol)).all()
+    return Ending(point, step, "narrow") if narrow else None
 
-    With `start="target"` that is added to the weights of each head's own target, since a column
-    that is zero would stay so.
-    """
-    problem, scale = student.problem, options.init_scale
-    ratio, from_target = problem.target_beta / problem.beta, options.start == "target"
-    if scale is None:
-        # Heads that start alike stay alike.
-        random = options.init_seed is not None or problem.heads > 1
-        scale = student.start_scale(min(1.0, ratio), random)
-        if from_target:
-            scale *= _NEAR_TARGET
-        elif options.optimizer == "adam":
-            scale = 1.0
-    part = 0 if options.init_seed is None else 1 + options.init_seed
-    V = scale * student.unit * stream(seed, "start", part).standard_normal(student.shape)
-    if from_target:
-        own = np.arange(problem.heads) % problem.target_heads
-        V += student.factorize(ratio * draw_targets(problem, student.d, seed)[own])
-    return V
+
+class Stopper:
+    """Stops a run that is at rest, or whose certificate falls by no tenth in `patience` steps."""
+
+    def __init__(self, objective: Objective, tol: float, patience: float = math.inf) -> None:
+        self.objective, self.tol, self.patience = objective, tol, patience
+        self._origin: Iterate | None = None
+        self._best, self._best_step, self._largest = math.inf, 0, 0.0
+
+    def check(self, step: int, point: Iterate) -> Ending | None:
+        """The ending, or None to go on."""
+        objective, student = self.objective, self.objective.student
+        if end := at_rest(objective, step, point, self.tol):
+            return end
+        # In the zero phase S only shrinks, and ‖B S‖/‖S‖ does not; so try S = 0 itself. Without a
+        # slack B nothing tells that from a saddle, except that S has gone on shrinking.
+        size = objective.problem.beta * np.abs(point.S).max()
+        self._largest = max(self._largest, size)
+        if size < (_NEARLY_ZERO if student.plain else _VANISHED * self._largest):
+            self._origin = self._origin or objective.completed(objective(np.zeros(student.shape)))
+            lower = self._origin.value <= point.value
+            if lower and (end := at_rest(objective, step, self._origin, self.tol)):
+                return end
+        if self.patience < math.inf:
+            certificate = max(student.violation(point).max(), student.residual(point))
+            if certificate < 0.9 * self._best:
+                self._best, self._best_step = certificate, step
+            if step - self._best_step > self.patience:
+                return Ending(point, step, "stalled")
+        return None
 
 
 def _lbfgs(objective: FullBatch, V: Array, options: Options) -> Iterator[Iterate | Array]:
-    problem = objective.problem
-    can_be_aided = problem.sample_loss.fits_scores and not problem.several_heads
-    if can_be_aided and objective.student.decay < SMALL_WEIGHT_DECAY:
+    problem, student = objective.problem, objective.student
+    can_be_aided = student.plain and problem.sample_loss.fits_scores and not problem.several_heads
+    if can_be_aided and student.decay < SMALL_WEIGHT_DECAY:
         # The convex start would bring all starts together.
         warm = options.init_seed is None and options.start == "random"
         yield from nearly_ridgeless(objective, V, options.tol, warm)
