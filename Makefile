@@ -29,7 +29,8 @@ chapters: $(VENV)
 	rm -rf $(TEST)
 	$(CONTAINED) "$(BIN)/hdattention" book --profile quick --out $(TEST) --store $(TEST)/store
 	cp -R $(TEST)/_build/html/_sources/chapters $(TEST)/downloads
-	cd $(TEST)/downloads && $(CONTAINED) "$(BIN)/pytest" -q -n 2 --dist loadfile --nbval --nbval-current-env *.ipynb
+	cd $(TEST)/downloads && $(CONTAINED) "$(BIN)/pytest" -q -n 2 --dist loadfile --nbval --nbval-current-env \
+	  --nbval-sanitize-with "$(CURDIR)/tests/book/nbval.cfg" *.ipynb
 	$(CONTAINED) HDATTENTION_SITE=$(TEST)/_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book
 
 site-test: $(VENV)

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 
 import hdattention as hd
 from hdattention import InputError, plotting
-from hdattention.plotting.export import requested
 from hdattention.plotting.layout import isolate, stack
 from hdattention.report.files import reshape
+from hdattention.support.export import requested
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ LINE = """
 # # A line
 #
 # It ends at {glue}`end:.1f`, as {numref}`line-plot` shows. Its name is {glue}`name`.
-# See {cite:t}`kobayashi_weight_decay`.
+# See {ref}`line-slope` and {cite:t}`kobayashi_weight_decay`.
 
 # %% tags=["parameters"]
 slope = 2.0
@@ -30,6 +30,7 @@ if slope > 100:
 report = Report("line", lead="plot")
 
 # %% [markdown]
+# (line-slope)=
 # ## Its slope
 #
 # <div class="live" data-kind="line">
@@ -38,8 +39,9 @@ report = Report("line", lead="plot")
 
 # %%
 report.glue(end=slope * points[-1], name=name)
-report.check("The line is steep.", slope, what="slope", at_least=1)
-report.check("The line is flat.", slope, what="slope", at_most=0, expect="fails")
+report.check("The line is steep.", slope, what="slope", at_least=1, scope="paper")
+report.check("The line is flat.", slope, what="slope", at_most=0, expect="fails", scope="limit")
+report.verdict(f"Its slope is |{slope}|.")
 print("scheduler", os.environ.get("HDATTENTION_SCHEDULER"), os.environ.get("HDATTENTION_WORKERS"))
 assert "HDATTENTION_EXPORT" not in os.environ, "the figure does not need this section"
 

@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -30,19 +32,28 @@ def check_the_first_page():
     assert "The end is 4.00, the result (not run)" in index.text
     assert "was not made in this build" in index.text
     assert "Some tolerances were set after a first look" in index.text
-    (claim,) = index.select("table.paper-claims tbody tr")
-    assert [cell.text for cell in claim("td")] == ["Lines are steep", "1 of 2", "in part"]
-    folded = index.select("details:not([open])")
-    assert [each.summary.text for each in folded[:2]] == [
-        "A line: 1 of 2 checks hold",
-        "Offline: not run",
+    (claim,) = index.select("table.verdicts tbody tr")
+    assert [cell.text for cell in claim("td")] == [
+        "Lines are steep",
+        "Its slope is |2.0|.",
+        "holds",
     ]
+    limits = index.find(string="Where they stop holding").find_next("ul")
+    assert limits.text.strip() == "The line is flat. Slope: 2 (fails)."
+    assert limits.a["href"] == "chapters/line.html#line-check-2"
+    folded = index.select("details:not([open])")
+    assert [each.summary.text for each in folded[:2]] == ["A line: holds", "Offline: not run"]
     assert [badge.text for badge in folded[0].select(".badge-verdict")] == ["holds", "fails"]
 
 
 def check_the_chapter():
     line = page("chapters/line.html").article
-    assert "Verdict: in part" in line.text and "Its name is <b>plain</b>" in line.text
+    top = " ".join(line.select_one(".verdict").text.split())
+    assert (
+        "Verdict: holds Its slope is |2.0|. Where it stops holding fails: The line is flat" in top
+    )
+    assert "Checks: holds (1), fails (1)" in top and "In one sentence" not in line.text
+    assert "Its name is <b>plain</b>" in line.text
     assert "mybinder" not in str(line) and str(Path.cwd()) not in str(line)
     assert "slope = 2.0" in line.select_one("details:not([open])").text
     assert line.select_one("div.live[data-kind=line] script").text == "move()"
@@ -63,13 +74,30 @@ def check_the_download():
     assert 'src="data:image/png;base64,' in prose and "move()" not in prose
     outputs = [output for cell in download() for output in cell.get("outputs", [])]
     markdown = ["".join(output.get("data", {}).get("text/markdown", "")) for output in outputs]
-    assert markdown[0].startswith("<!-- end = 4") and list(outputs[0]["data"]) == ["text/markdown"]
-    assert markdown[-1].startswith("**Figure 1.** A line.")
+    assert "end = 4" in markdown[0] and list(outputs[0]["data"]) == ["text/markdown"]
+    assert markdown[-1] == "**Figure 1.** A line."  # with no link to a file that it lacks
+
+
+def add_a_copy(book):
+    """As the guide says: copy a chapter, and list it."""
+    shutil.copyfile(book / "notebooks/line.py", book / "notebooks/mine.py")
+    replace(book / "notebooks/mine.py", "slope = 2.0", "slope = 3.0")
+    replace(book / "_toc.yml", "]", ", {file: chapters/mine}]")
+
+
+def check_the_copy():
+    mine = page("chapters/mine.html").article
+    assert "It ends at 6.0" in mine.text
+    assert mine.find("a", href="#mine-slope") and mine.find("a", href="#mine-plot")
+    for name, end in {"line": "4.0", "mine": "6.0"}.items():
+        link = page(f"chapters/{name}.html").find("a", href=re.compile(r"\.csv$"))
+        assert f",2.0,{end}\n" in Path("_build/html/chapters", link["href"]).read_text()
 
 
 def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatch):
     monkeypatch.setattr(fragments, "PAPER", {"line": "Lines are steep"})
     chapter, mistakes = book / "notebooks" / "line.py", "{glue}`typo` {doc}`nowhere` It ends"
+    add_a_copy(book)
     replace(chapter, "It ends", mistakes)
     assert main(["book"]) == 1
     said = capsys.readouterr().err
@@ -81,6 +109,7 @@ def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatc
     check_the_first_page()
     check_the_chapter()
     check_the_download()
+    check_the_copy()
 
     # New prose, an address, and a file of the user's.
     replace(chapter, mistakes, "It stops")

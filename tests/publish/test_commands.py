@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from PIL import Image
 
 from hdattention.cli import main
 from hdattention.publish.kernel import Kernel
+from hdattention.publish.sources import Chapter
 
 
 def test_a_readers_run_finishes_and_shows_a_changed_verdict(book, capsys, monkeypatch):
@@ -29,6 +31,43 @@ def test_a_readers_run_finishes_and_shows_a_changed_verdict(book, capsys, monkey
     assert "It ends at 1.5, as Figure 1 shows" in notebook
     assert "differs from the text" in notebook and "scheduler unused 3" in notebook
     assert Path("runs/line-2/figures/line/plot.pdf").exists()
+
+
+def test_a_copied_chapter_runs_from_anywhere_with_its_origins_profile(book, capsys):
+    text = (book / "notebooks/line.py").read_text().replace("points = [1, 2]", "points = [1, 700]")
+    Path("2 My-line.py").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert main(["chapter", "2 My-line.py", "--profile", "quick"]) == 0
+    path = Path(capsys.readouterr().out.strip())
+    assert path == Path("runs/chapter_2_my_line-1/chapter_2_my_line.ipynb")
+    notebook = path.read_text(encoding="utf-8")
+    assert "It ends at 0.7, as Figure 1 shows" in notebook and "See “Its slope”" in notebook
+    assert "**Verdict: fails.** Its slope is |0.001|." in notebook
+    links = set(re.findall(r"\]\((.+?)\)", notebook))
+    assert len(links) == 3 and all((path.parent / link).is_file() for link in links)
+
+
+def test_a_copy_prefers_the_profile_beside_it(book):
+    Path("mine.py").write_text((book / "notebooks/line.py").read_text().replace('"line"', '"mine"'))
+    assert Chapter("mine.py").profile("quick") == {"slope": "1e-3"}
+    assert "(mine-slope)=" in Chapter("mine.py").prose
+    Path("profiles/quick").mkdir(parents=True)
+    Path("profiles/quick/mine.yml").write_text("slope: 5")
+    assert Chapter("mine.py").profile("quick") == {"slope": 5}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"print(1)", "must have one cell tagged parameters, not 0"),
+        (b'# %% tags=["parameters"]\nd = 2 * 50', "only name = literal, not d = 2 * 50"),
+        (b'# %% tags=["parameters"]\nd = = 1', "only name = literal, not invalid syntax"),
+        (b"\xff\xfe#\0", "a .py file in UTF-8"),
+    ],
+)
+def test_a_file_that_is_no_chapter_is_refused_before_it_runs(book, capsys, content, message):
+    Path("mine.py").write_bytes(content)
+    assert main(["chapter", "mine.py"]) == 2
+    assert message in capsys.readouterr().err and not Path("runs").exists()
 
 
 def test_a_standard_run_fails_when_the_prose_is_wrong(book, capsys):
@@ -125,7 +164,8 @@ def test_parameters_have_the_syntax_of_the_other_commands(book, monkeypatch, tex
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("chapter lin", "one of line, offline, exits, not 'lin'"),
+        ("chapter lin", "one of line, offline, exits, PATH.py, not 'lin'"),
+        ("chapter absent.py", "No such file"),
         ("chapter line -p slop 1", "one of slope, points, name, store, not 'slop'"),
         ("chapter line -p slope nan", "slope must be a finite number"),
         ("chapter line -p slope -1", "slope must be a finite number of at least 0"),

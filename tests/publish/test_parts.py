@@ -11,15 +11,17 @@ import pytest
 from hdattention.experiments.running.cores import sharers
 from hdattention.publish import folders, markup, overlap
 from hdattention.publish.execution import Execution
-from hdattention.publish.parameters import resolve
+from hdattention.publish.parameters import prepare
 from hdattention.publish.repository import Repository
 from hdattention.publish.sources import PROFILES, Chapter, chapter_names, listed_chapters
 
 
 @pytest.mark.parametrize("name", chapter_names())
 def test_each_chapter_is_listed_and_has_valid_profiles(name):
-    assert name in listed_chapters()
-    quick, standard, paper = (resolve(Chapter(name), profile, {}) for profile in PROFILES)
+    assert name in listed_chapters() and Chapter(name).origin == name
+    quick, standard, paper = (
+        prepare(Chapter(name), each, {}, Path()).parameters for each in PROFILES
+    )
     assert quick and quick != paper and standard == {}
 
 
@@ -27,9 +29,9 @@ def test_glue_is_filled_in_prose_and_directives_but_not_in_code():
     code = "``{glue}`a` ``\n````md\n```{note}\n{glue}`a`\n```\n````\n"
     text = code + ":::{note}\n$x = {glue}`a`$ {glue}`a:.0%` {glue}`b` {glue}`a:q`\n:::"
     problems = []
-    filled = markup.fill(text, {"a": -1e-5}.__getitem__, problems)
-    assert filled == code + ":::{note}\n$x = −1e−5$ −0% ?? ??\n:::"
-    assert problems == ["nothing is glued as b", "q is not a format for a"]
+    filled = markup.fill(text, {"a": -1e-5}.__getitem__, "page", problems)
+    assert filled == code + ":::{note}\n$x = −1e−5$ 0% ?? ??\n:::"
+    assert problems == ["page: nothing is glued as b", "page: q is not a format for a"]
 
 
 def test_myst_becomes_plain_markdown():

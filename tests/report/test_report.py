@@ -250,7 +250,7 @@ def test_an_export_has_its_format_style_size_and_panel(records, tmp_path, monkey
     ("asked", "message"),
     [
         ('{"panel": 3}', "from 1 to 2"),
-        ('{"formats": ["gif"]}', "a format must be"),
+        ('{"formats": ["gif"]}', "format must be"),
         ('{"size": [4]}', "width and a height"),
         ('{"style": "no.mplstyle"}', "talk or a .mplstyle"),
         ("svg", "JSON object"),

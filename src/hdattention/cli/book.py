@@ -2,20 +2,21 @@
 
 import ast
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
+from unittest.mock import patch
 
 import typer
 
 from hdattention.cli import values
-from hdattention.experiments.running.cores import MAX_WORKERS
+from hdattention.experiments.running.cores import MAX_WORKERS, WORKERS
 from hdattention.support.errors import InputError
+from hdattention.support.export import Export
 
 _PAIR = "-p takes a name and a value, as in -p noise 0.1"
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 Profile = Annotated[str, typer.Option(help="quick, standard or paper.")]
 Store = Annotated[Path, typer.Option(help="The folder that keeps finished points.")]
@@ -55,7 +56,12 @@ def register(app: typer.Typer) -> None:
 
 
 def chapter(
-    name: Annotated[str, typer.Argument(help="A chapter, such as erm_asymptotics.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="A chapter, such as erm_asymptotics, or the path of your own .py file."
+        ),
+    ],
     parameters: Parameters = None,
     profile: Profile = "standard",
     out: Annotated[
@@ -66,12 +72,11 @@ def chapter(
     workers: Workers = None,
 ) -> None:
     """Run one chapter, and leave an executed notebook."""
-    with _publish() as publish:
+    with _publishing(scheduler, workers):
+        from hdattention.publish.rerun import run_chapter
         from hdattention.publish.sources import Chapter
 
-        given = _values(parameters, Chapter(name).defaults)
-        options = {"profile": profile, "store": store, "scheduler": scheduler, "workers": workers}
-        print(publish.run_chapter(name, given, out=out, **options))
+        print(run_chapter(_prepare(Chapter(name), profile, parameters, store), out))
 
 
 def figures(
@@ -98,25 +103,21 @@ def figures(
     """Regenerate a figure, with a CSV of what it plots."""
     if list_ == (name is not None):
         raise InputError("give either a figure's name or --list")
-    with _publish() as publish:
-        from hdattention.publish.export import FORMATS, find
+    with _publishing(scheduler, workers):
+        from hdattention.publish import rerun
 
         if name is None:
-            return print(*publish.list_figures(), sep="\n")
-        paths = publish.export_figure(
-            name,
-            out,
-            _values(parameters, find(name)[0].defaults),
-            profile=profile,
-            store=store,
-            scheduler=scheduler,
-            workers=workers,
-            formats=values.parse("format", [kind.lower() for kind in formats or FORMATS]),
-            style=style,
-            size=None if size is None else values.parse("size", re.split("[x×X]", size)),
-            panel=panel,
-        )
-        print(*paths, sep="\n")
+            return print(*rerun.list_figures(), sep="\n")
+        source, names = rerun.find(name)
+        if style not in (None, "talk"):
+            style = os.path.realpath(os.path.expanduser(style))
+            if not os.path.isfile(style):
+                raise InputError(f"style must be talk or a .mplstyle file, not {style!r:.200}")
+        kinds = values.parse("format", [",".join(formats or ["pdf,png,csv"]).lower()])
+        inches = None if size is None else tuple(values.parse("size", re.split("[x×X]", size)))
+        export = Export(tuple(dict.fromkeys(kinds)), style, inches, panel, names)
+        run = _prepare(source, profile, parameters, store)
+        print(*rerun.export_figures(run, export, out), sep="\n")
 
 
 def book(
@@ -138,28 +139,21 @@ def book(
     """Run every chapter, and build the site."""
     if pages_only and only:
         raise InputError("give either --only or --pages-only")
-    with _publish() as publish:
-        from hdattention.experiments.running.progress import say
+    with _publishing(scheduler, workers):
+        from hdattention.publish.book import build_book
 
-        page = publish.build_book(
-            out,
-            profile=profile,
-            store=store,
-            scheduler=scheduler,
-            workers=workers,
-            only=[] if pages_only else only or None,
-            reuse=reuse,
-            say=say,
-        )
-        print(page)
+        print(build_book(out, profile, store, [] if pages_only else only or None, reuse))
 
 
-def _values(texts: list[str] | None, defaults: dict[str, Any]) -> dict[str, Any]:
+def _prepare(chapter: Any, profile: str, texts: list[str] | None, store: Path) -> Any:
+    from hdattention.publish.parameters import prepare
+
     texts = texts or []
     if len(texts) % 2:
         raise InputError(_PAIR)
     pairs = zip(texts[::2], texts[1::2], strict=True)
-    return {name: _value(name, text, defaults.get(name, "")) for name, text in pairs}
+    given = {name: _value(name, text, chapter.defaults.get(name, "")) for name, text in pairs}
+    return prepare(chapter, profile, given, store)
 
 
 def _value(name: str, text: str, default: Any) -> Any:
@@ -171,17 +165,18 @@ def _value(name: str, text: str, default: Any) -> Any:
             return ast.literal_eval(text.strip())
     bare = re.sub(r"^\[(.*)\]$", r"\1", text.strip()).strip()
     items = values.parse(name, [re.sub("[\"']", "", bare)]) if bare else []
-    if isinstance(default, list | tuple):
-        return [_TRUTH.get(str(item).lower(), item) for item in items]
-    return _TRUTH.get(bare.lower(), items[0]) if len(items) == 1 else text
+    return items if isinstance(default, list | tuple) else items[0] if len(items) == 1 else text
 
 
 @contextlib.contextmanager
-def _publish() -> Iterator[ModuleType]:
-    from hdattention import publish
+def _publishing(scheduler: str | None, workers: int | None) -> Iterator[None]:
+    """Say through the environment where sweeps are computed, and report a build's problems."""
+    from hdattention.publish.execution import BuildError
 
+    given = {"HDATTENTION_SCHEDULER": scheduler, WORKERS: workers}
     try:
-        yield publish
-    except publish.BuildError as error:
-        typer.echo(f"error: {error}", err=True)
+        with patch.dict(os.environ, {name: str(v) for name, v in given.items() if v is not None}):
+            yield
+    except BuildError as error:
+        typer.echo("error: " + "\n".join(dict.fromkeys(error.args)), err=True)
         raise typer.Exit(1) from error

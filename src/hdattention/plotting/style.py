@@ -15,8 +15,8 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hdattention.plotting import export
 from hdattention.plotting.theme import CYCLE
+from hdattention.support import export
 from hdattention.support.errors import InputError, check_integer, check_number
 
 FONT_SIZE = 12.5

@@ -7,9 +7,11 @@ are the table's headings, and their values are Markdown or numbers.
 import json
 
 import pandas as pd
+from matplotlib.ticker import FixedLocator
 
 from hdattention import plotting
 from hdattention.publish.page import figure_block, figure_stem
+from hdattention.publish.repository import shown_commit
 from hdattention.publish.sources import root
 from hdattention.report.files import draw
 from hdattention.report.text import escape, frame_table
@@ -31,7 +33,7 @@ def fragments() -> dict[str, str | bytes]:
     files: dict[str, str | bytes] = {}
     for name, part in results.items():
         table = pd.DataFrame(part["rows"])
-        commit = f"`{(part['commit'] or 'unknown')[:10]}`{' with changes' * part['changed']}"
+        commit = shown_commit(part["commit"], part["changed"])
         origin = f"<small>{escape(part['machine'])}; commit {commit}; {part['date']}.</small>"
         files[f"generated/benchmarks/{name}.md"] = f"{frame_table(table, None, True)}\n\n{origin}"
         if name == _FIGURE["name"]:
@@ -48,6 +50,9 @@ def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
         bar = 100 * (sem**2 + sampling_error**2) ** 0.5 / theory"""
     ).sort_values(["convex", "gap"], ascending=False, ignore_index=True)
     figure, ax = plotting.panels(figsize=(7.5, 1.4 + 0.21 * len(points)))
+    ax.set_xscale("symlog", linthresh=10)
+    ticks = FixedLocator([-50, -20, -10, -5, 0, 5, 10, 20, 50, 200, 1000])
+    ax.xaxis.set(major_locator=ticks, major_formatter="{x:g}")
     solved = points.query("not failed")
     for convex, label, marker in [(True, "convex", "o"), (False, "not convex", "s")]:
         chosen = solved[solved["convex"] == convex]
@@ -61,10 +66,8 @@ def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
         ax.text(0, row, "failed", ha="center", va="center", size=9, backgroundcolor="white")
     ax.axvline(0, color="gray", linewidth=0.8, zorder=0)
     ax.grid(axis="y", alpha=0.3)
-    ax.set_xscale("symlog", linthresh=10, linscale=1.5)
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_xticks([-5, 5], minor=True)
-    ax.set_yticks(points.index, points["label"], size=9)
+    ax.set_yticks(points.index, points["label"])
+    ax.tick_params(labelsize=9)
     ax.set(xlabel="training above theory (%)", ylim=(len(points), -1))
     plotting.legend(figure)
     return draw(figure, ["png", "pdf"]) | {"csv": points.to_csv(index=False).encode()}

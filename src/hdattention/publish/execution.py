@@ -1,16 +1,15 @@
 """What one run of a chapter produced."""
 
-import copy
 import hashlib
 import json
-from dataclasses import dataclass, field
+from collections import ChainMap
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hdattention.experiments.code import code_hash
 from hdattention.publish.sources import Chapter
 from hdattention.support.atomic import write_atomically
-from hdattention.support.errors import InputError
 
 if TYPE_CHECKING:
     from hdattention.report.checks import Check
@@ -22,7 +21,7 @@ _TYPES = {"str": str, "int": int, "float": float}
 
 
 class BuildError(RuntimeError):
-    """A chapter or the site did not build cleanly. The message has a line for each problem."""
+    """A chapter or the site did not build cleanly. Its `args` are a line for each problem."""
 
 
 @dataclass(eq=False)
@@ -36,13 +35,10 @@ class Execution:
     outputs: list[list[dict[str, Any]]] = field(default_factory=list)
     seconds: float = 0.0
     shared: bool = False  # whether other chapters ran beside it
-    cold: bool = field(init=False)  # whether the store was empty
+    cold: bool = False  # whether the store was empty
     library: str = ""
     not_run: str = ""  # why, if the chapter did not reach its end
     error: str = ""  # the name of the exception, if that was the reason
-
-    def __post_init__(self) -> None:
-        self.cold = not self.store.is_dir() or not any(self.store.iterdir())
 
     @property
     def injected(self) -> dict[str, Any]:
@@ -56,9 +52,15 @@ class Execution:
         return [] if self.not_run else [record for record in found if record.get("kind") == kind]
 
     @property
-    def glued(self) -> dict[str, Any]:
-        pairs = [pair for record in self.records("glue") for pair in record["values"].items()]
-        return {name: _TYPES[kind](text) for name, (kind, text) in pairs}
+    def figures(self) -> dict[str, dict[str, Any]]:
+        return {record["name"]: record for record in self.records("figure")}
+
+    def glued(self, name: str) -> Any:
+        """The last value glued as `name`; KeyError if there is none."""
+        if self.not_run:
+            return "(not run)"
+        kind, text = ChainMap(*(record["values"] for record in self.records("glue")[::-1]))[name]
+        return _TYPES[kind](text)
 
     @property
     def checks(self) -> list["Check"]:
@@ -76,7 +78,7 @@ class Execution:
             if warned.strip():
                 lines.append(f"a cell warned: {' '.join(warned.split()):.300}")
         names = [record["name"] for record in self.records("figure")]
-        for name in sorted(set(names)):
+        for name in self.figures:
             if name not in self.chapter.figures or names.count(name) > 1:
                 lines.append(f"the figure {name} needs a literal name of its own in report.figure")
         for check in self.checks if strict else []:
@@ -88,11 +90,6 @@ class Execution:
             elif check.unbounded:
                 lines.append(f'"in part" must bound every value, with worst=: {check.claim}')
         return [f"{self.chapter.name}: {line}" for line in lines]
-
-    def raise_bad_input(self) -> None:
-        """Pass on the chapter's own refusal of its parameters."""
-        if self.error == "InputError":
-            raise InputError(self.not_run.removeprefix("InputError: "))
 
     def save(self, folder: Path, usable: bool = True) -> None:
         saved = {name: v for name, v in vars(self).items() if name not in ("chapter", "store")}
@@ -108,8 +105,7 @@ class Execution:
         """The saved run at this profile, and whether its code cells and parameters were these."""
         try:
             saved = json.loads((folder / f"{self.chapter.name}.json").read_bytes())
-            earlier = copy.copy(self)
-            vars(earlier).update(saved["execution"])
+            earlier = replace(self, **saved["execution"])
             return earlier if earlier.profile == self.profile else None, saved["key"] == self._key()
         except (OSError, ValueError, KeyError, TypeError):
             return None, False

@@ -27,12 +27,15 @@ STUDENTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def fragments(profile: str, store: Path, scheduler: str | None) -> dict[str, str | bytes]:
+def fragments(profile: str, store: Path) -> dict[str, str | bytes]:
     """Each figure's text, by its path relative to `book/`."""
-    if not (root() / "book" / "explorer.md").is_file():
+    if not (root() / "book/explorer.md").is_file():
         return {}
+    grid = explorer(profile, store)
+    rows = grid["rows"]
+    solved = f"This build solved {len(rows) - rows.count(None):,} of the {len(rows):,} positions."
     return {
-        "generated/explorer.md": live_block("explorer", explorer(profile, store, scheduler)),
+        "generated/explorer.md": f"{live_block('explorer', grid)}\n\n{solved}",
         "generated/learned_map.md": live_block("learned_map", learned_map()),
     }
 
@@ -60,7 +63,7 @@ def learned_map() -> Data:
     }
 
 
-def explorer(profile: str, store: Path | None, scheduler: str | None) -> Data:
+def explorer(profile: str, store: Path | None) -> Data:
     """Every target and student on a grid of Δ, λ and α."""
     alphas = data.rounded(np.geomspace(0.02, 20, 13), 2)
     axes = {"noise": [0, 0.5], "weight_decay": [1e-4, 1e-3, 0.01, 0.1, 0.3], "alpha": alphas}
@@ -73,7 +76,7 @@ def explorer(profile: str, store: Path | None, scheduler: str | None) -> Data:
     ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* points failed")  # the page says so at that point
-        table = learning_curve(problems, store=store, scheduler=scheduler, **axes)  # type: ignore[arg-type]
+        table = learning_curve(problems, store=store, **axes)  # type: ignore[arg-type]
     controls = [
         data.menu("target", {name: entry[0] for name, entry in TARGETS.items()}),
         data.menu("student", {name: entry[0] for name, entry in STUDENTS.items()}),

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,11 +18,12 @@ from nbclient.exceptions import DeadKernelError
 
 from hdattention.publish.execution import KERNELSPEC, Execution, library_hash
 
-# Before the first cell, so that no cell is blamed for what matplotlib says of its font cache.
-_DEFAULT_STYLE = "import matplotlib.pyplot; matplotlib.rcdefaults(); del matplotlib"
 # Importing, compiling and drawing make objects by the million, and few of them are garbage.
-_RARE_COLLECTION = "import gc; gc.set_threshold(50_000); del gc"
-_DIED = "The kernel died in code cell {}, perhaps for lack of memory."
+# matplotlib loads before the first cell, so that no cell is blamed for what it says of its fonts.
+_FIRST = (
+    "--IPKernelApp.exec_lines=import gc; gc.set_threshold(50_000); "
+    "import matplotlib.pyplot; matplotlib.rcdefaults(); del gc, matplotlib"
+)
 
 logging.getLogger("papermill").addHandler(logging.NullHandler())  # a run reports its own failure
 
@@ -35,13 +36,10 @@ class Kernel:
         self._process: subprocess.Popen[bytes] | None = None
         self._killed = False
 
-    def execute(
-        self, cells: Sequence[int] | None = None, advance: Callable[[], None] = lambda: None
-    ) -> None:
-        """Execute the code cells with these indices, or all, and call `advance` after each."""
+    def execute(self, cells: Iterable[int], advance: Callable[[], None]) -> None:
+        """Execute the code cells with these indices, and call `advance` after each."""
         run, every = self.run, self.run.chapter.code
-        chosen = range(len(every)) if cells is None else cells
-        code = {every[i].id: i for i in chosen if every[i].source.strip()}
+        code = {every[i].id: i for i in cells if every[i].source.strip()}
         notebook = nbformat.v4.new_notebook(
             cells=[copy.deepcopy(every[i]) for i in code.values()],
             metadata={"kernelspec": KERNELSPEC},
@@ -53,7 +51,6 @@ class Kernel:
                 run.outputs[code.pop(cell.id)] = cell.outputs
                 advance()
 
-        self._folder.mkdir(parents=True, exist_ok=True)
         run.library, start = library_hash(), time.perf_counter()
         death = ""
         with (
@@ -87,7 +84,10 @@ class Kernel:
             run.not_run = f"{run.error}: {' '.join(errors[0]['evalue'].split())}"
         elif code:
             run.error = "DeadKernelError"
-            run.not_run = death or _DIED.format(min(code.values()) + 1)
+            run.not_run = death or (
+                f"The kernel died in code cell {min(code.values()) + 1}, "
+                "perhaps for lack of memory."
+            )
 
     def kill(self) -> None:
         """End the kernel, from any thread. Its workers follow by themselves."""
@@ -98,8 +98,13 @@ class Kernel:
 
     def _manager(self, settings: str, log: IO[str]) -> type[AsyncKernelManager]:
         """A manager that ignores the reader's kernels and settings for IPython and matplotlib."""
-        environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
-        environment |= {"IPYTHONDIR": settings, "MATPLOTLIBRC": os.devnull, **self._variables}
+        variables = {
+            **os.environ,
+            "IPYTHONDIR": settings,
+            "MATPLOTLIBRC": os.devnull,
+            **self._variables,
+        }
+        variables.pop("MPLBACKEND", None)
         owner = self
 
         class Manager(AsyncKernelManager):
@@ -107,11 +112,15 @@ class Kernel:
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                first = f"{_RARE_COLLECTION}; {_DEFAULT_STYLE}"
-                options["extra_arguments"] += [f"--IPKernelApp.exec_lines={first}"]
+                options["extra_arguments"] += [_FIRST]
                 # A cell's own errors and warnings are in its outputs.
-                quiet = {"stdout": subprocess.DEVNULL, "stderr": log}
-                await super().start_kernel(**options, **quiet, env=environment, cwd=owner._folder)
+                await super().start_kernel(
+                    **options,
+                    stdout=subprocess.DEVNULL,
+                    stderr=log,
+                    env=variables,
+                    cwd=owner._folder,
+                )
                 owner._process = self.provisioner.process  # type: ignore[union-attr]
                 if owner._killed:
                     owner.kill()
@@ -120,9 +129,3 @@ class Kernel:
                 owner.kill()  # asked politely, it waits seconds for its idle workers
 
         return Manager
-
-
-def variables(scheduler: str | None, workers: int | None) -> dict[str, str]:
-    """The environment variables that say where a chapter's sweeps are computed."""
-    given = {"HDATTENTION_SCHEDULER": scheduler, "HDATTENTION_WORKERS": workers}
-    return {name: str(value) for name, value in given.items() if value is not None}

@@ -17,7 +17,7 @@ from hdattention.report.text import escape, number
 _PARSER = MarkdownIt().disable(["code", "inline"])
 _PARSER.use(colon_fence_plugin).use(myst_block_plugin).use(dollarmath_plugin)
 _BLOCKS = ("fence", "colon_fence", "html_block", "myst_target", "math_block_label")
-_ROLE = re.compile(r"(?P<code>``.+?``(?!`))|\{(?P<role>[a-z:]+)\}`(?P<body>[^`]+)`", re.DOTALL)
+_ROLE = re.compile(r"(?s)(?P<code>``.+?``(?!`))|\{(?P<role>[a-z:]+)\}`(?P<body>[^`]+)`")
 _DIRECTIVE = re.compile(
     r".*?\{(?P<name>[\w:-]+)\} *(?P<title>.*)\n"
     r"(?P<options>(?: *:[\w-]+:.*\n)*)(?P<body>(?:.*\n)*).*"
@@ -37,7 +37,7 @@ def labels(text: str, kind: str = "myst_target") -> list[str]:
     return found
 
 
-def fill(text: str, lookup: Callable[[str], Any], problems: list[str]) -> str:
+def fill(text: str, lookup: Callable[[str], Any], where: str, problems: list[str]) -> str:
     """Replace each glue role outside code. `lookup` gives a value, or raises KeyError."""
 
     def value(role: re.Match[str]) -> str:
@@ -48,16 +48,16 @@ def fill(text: str, lookup: Callable[[str], Any], problems: list[str]) -> str:
             found = lookup(name)
             return escape(found) if isinstance(found, str) else number(found, spec or None)
         except KeyError:
-            problems.append(f"nothing is glued as {name}")
+            problems.append(f"{where}: nothing is glued as {name}")
         except ValueError:
-            problems.append(f"{spec} is not a format for {name}")
+            problems.append(f"{where}: {spec} is not a format for {name}")
         return "??"
 
     parts = []
     for token, source, directive in _blocks(text):
         if directive and directive["name"] not in _LITERAL:
             start, end = directive.span("body")
-            body = fill(source[start:end], lookup, problems)
+            body = fill(source[start:end], lookup, where, problems)
             source = _ROLE.sub(value, source[:start]) + body + source[end:]
         elif not (token and "fence" in token.type):
             source = _ROLE.sub(value, source)

@@ -18,12 +18,14 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from hdattention.publish import markup, summary
 from hdattention.publish.execution import KERNELSPEC, RECORD, Execution
 from hdattention.publish.repository import repository
-from hdattention.publish.sources import Chapter, listed_chapters, root
+from hdattention.publish.sources import Chapter, listed_chapters, root, tags
 
 _AFTER_A_RUN = (
-    "The numbers in the prose are from the run saved here. Running it again updates the outputs "
-    "and writes the figures' files, but does not change the prose."
+    "The numbers here and in the prose are from the run saved in this file. Running it again "
+    "writes the figures' files, and shows the new numbers under the cells that compute them."
 )
+# To a figure's files, which a download lacks until it is run. tests/book/nbval.cfg has the same.
+_FILE_LINKS = re.compile(r"(?: ·)? \[[A-Z]+\]\(figures/\S+\)")
 _BEFORE_A_RUN = "Run all the cells to compute it. The cells give the numbers that the prose lacks."
 
 
@@ -31,23 +33,19 @@ def cells_of(
     run: Execution, extra: Mapping[str, Any], problems: list[str]
 ) -> Iterator[NotebookNode]:
     """The chapter's cells with outputs, glued numbers, and a cell for changed parameters."""
-    outputs, glued, missing = iter(run.outputs), run.glued, list[str]()
+    outputs, changed = iter(copy.deepcopy(run.outputs)), {**run.parameters, **extra}
     for cell in copy.deepcopy(run.chapter.cells):
-        cell.metadata = {"tags": cell.metadata["tags"]} if "tags" in cell.metadata else {}
+        cell.metadata = {"tags": tags(cell)}
         if cell.cell_type == "code":
-            cell.outputs = [nbformat.from_dict(copy.deepcopy(o)) for o in next(outputs, [])]
+            cell.outputs = nbformat.from_dict(next(outputs, []))
         else:
-            lookup = (lambda _: "(not run)") if run.not_run else glued.__getitem__
-            cell.source = markup.fill(cell.source, lookup, missing)
+            cell.source = markup.fill(cell.source, run.glued, run.chapter.name, problems)
         yield cell
-        changed = {**run.parameters, **extra}
-        if "parameters" in cell.metadata.get("tags", []) and changed:
-            lines = [
-                "# This run's values",
-                *(f"{key} = {value!r}" for key, value in changed.items()),
-            ]
-            yield new_code_cell("\n".join(lines), metadata={"tags": ["injected-parameters"]})
-    problems += [f"{run.chapter.name}: {line}" for line in dict.fromkeys(missing)]
+        if "parameters" in tags(cell) and changed:
+            lines = "".join(f"\n{key} = {value!r}" for key, value in changed.items())
+            yield new_code_cell(
+                f"# This run's values{lines}", metadata={"tags": ["injected-parameters"]}
+            )
 
 
 def assemble(cells: list[NotebookNode]) -> str:
@@ -76,11 +74,16 @@ def reader_notebook(
             cell.source = markup.plain(cell.source, names, partial(_inert, site=site))
             continue
         for output in cell.outputs:
-            output.get("metadata", {}).pop(RECORD, None)
-        if {"hide-input", "hide-cell"} & set(cell.metadata.get("tags", [])):
+            if output.get("metadata", {}).pop(RECORD, {}).get("kind") == "figure" and site:
+                output.data = {
+                    kind: _FILE_LINKS.sub("", text) for kind, text in output.data.items()
+                }
+        if {"hide-input", "hide-cell"} & set(tags(cell)):
             cell.metadata["jupyter"] = {"source_hidden": True}
-    top = f"> **Verdict: {summary.verdict(run)}.** {summary.describe(run)}\n>\n> "
-    top += f"{_how_to_install()} {_AFTER_A_RUN * (not run.not_run)}"
+    top = (
+        f"> **Verdict: {summary.verdict(run)}.** {summary.sentence(run)} {summary.describe(run)}\n"
+        f">\n> {_how_to_install()} {_AFTER_A_RUN * (not run.not_run)}"
+    )
     return assemble([cells[0], new_markdown_cell(top), *cells[1:]])
 
 
@@ -93,10 +96,8 @@ def write_unexecuted() -> None:
 
 
 def _how_to_install() -> str:
-    address = repository()
-    if address is None:
-        how = '`pip install "PATH[book]"`, where `PATH` is the folder of a copy of its repository'
-    else:
+    how = '`pip install "PATH[book]"`, where `PATH` is the folder of a copy of its repository'
+    if address := repository():
         how = f'`pip install "hdattention[book] @ git+{address.url}@{address.revision}"`'
     return f"This notebook needs the package hdattention, which is not on PyPI: {how}."
 
@@ -119,10 +120,17 @@ def _inert(html: str, site: Path | None) -> str:
 
 def _names(chapter: Chapter) -> dict[str, str]:
     """Words for what a cross-reference can point to."""
-    names = dict(_names_in_book(root()))
+    names = _names_in_book(root()) | _titles(chapter.name, chapter.prose)
     names |= {f"{chapter.name}-{name}": f"Figure {i}" for i, name in enumerate(chapter.figures, 1)}
     equations = markup.labels(chapter.prose, "math_block_label")
     return names | {label: str(i) for i, label in enumerate(equations, 1)}
+
+
+def _titles(name: str, text: str) -> dict[str, str]:
+    """A page's title by its `name`, and those of its sections by their labels."""
+    titles = re.findall(r"(?m)^\((\S+)\)=\s+#+ (.+)", text)
+    titles += zip([name], re.findall(r"(?m)^# (.+)", text), strict=False)
+    return {label: f"“{title}”" for label, title in titles}
 
 
 @cache
@@ -131,9 +139,7 @@ def _names_in_book(folder: Path) -> dict[str, str]:
     pages = {page.stem: page.read_text(encoding="utf-8") for page in folder.glob("book/*.md")}
     names: dict[str, str] = {}
     for name, text in (pages | {name: Chapter(name).prose for name in listed_chapters()}).items():
-        titles = re.findall(r"^\((\S+)\)=\s+#+ (.+)", text, re.MULTILINE)
-        titles += [(name, title) for title in re.findall(r"^# (.+)", text, re.MULTILINE)[:1]]
-        names |= {label: f"“{title}”" for label, title in titles}
+        names |= _titles(name, text)
     bibliography = pybtex.database.parse_file(folder / "book" / "references.bib", encoding="utf-8")
     for key, entry in bibliography.entries.items():
         first, *others = entry.persons["author"]

@@ -4,9 +4,11 @@ import contextlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 from hdattention.experiments.running.cores import SHARERS, THREADS, cores
 from hdattention.experiments.running.progress import progress
@@ -32,61 +34,40 @@ def running(
 ) -> Iterator[None]:
     """Execute `runs`, `slots` at once. The body runs in the first slot that no chapter needs."""
     slots = max(min(slots, len(runs)), 1)
-    free, busy, over = threading.Semaphore(slots), dict[str, Kernel](), threading.Event()
     threads = {name: os.environ.get(name, str(max(cores() // slots, 1))) for name in THREADS}
-
-    def note() -> str:
-        return ", ".join(list(busy))
+    # The longest first, as far as the length of its code tells.
+    runs = sorted(runs, key=lambda run: -sum(len(cell.source) for cell in run.chapter.code))
+    kernels, over = [Kernel(run, folder, threads) for run in runs], threading.Event()
 
     def execute(kernel: Kernel) -> None:
-        name = kernel.run.chapter.name
-        try:
-            with _sharing(sharers, name):
-                advance(0, note())
-                kernel.execute(advance=lambda: advance(1, note()))
-            if not over.is_set():
-                ended(kernel.run)
-        finally:
-            del busy[name]
-            free.release()
+        run = kernel.run
+        run.shared = slots > 1
+        started(run)
+        with _sharing(sharers, run.chapter.name):
+            cells = range(len(run.chapter.code))
+            kernel.execute(cells=cells, advance=lambda: advance(1, ", ".join(os.listdir(sharers))))
+        if not over.is_set():
+            ended(run)
 
     with (
         tempfile.TemporaryDirectory() as sharers,
         progress("chapters", sum(len(run.chapter.code) for run in runs) + 1) as advance,
+        patch.dict(os.environ, {SHARERS: sharers, "HDATTENTION_PROGRESS": "0"}),
         ThreadPoolExecutor(slots) as pool,
-        environment({SHARERS: sharers, "HDATTENTION_PROGRESS": "0"}),
     ):
         try:
-            futures = []
-            # The longest first, as far as the length of its code tells.
-            for run in sorted(runs, key=lambda run: -sum(len(c.source) for c in run.chapter.code)):
-                free.acquire()
-                run.shared = slots > 1
-                started(run)
-                kernel = Kernel(run, folder, threads)
-                busy[run.chapter.name] = kernel
-                futures.append(pool.submit(execute, kernel))
-            with free, _sharing(sharers, ".body"):
+            finished = as_completed([pool.submit(execute, kernel) for kernel in kernels])
+            for future in islice(finished, len(runs) - slots + 1):
+                future.result()
+            with _sharing(sharers, "explorer"):
                 yield
-            for future in futures:
+            for future in finished:
                 future.result()
         finally:  # after Ctrl-C, which kernels do not get
             over.set()
-            for kernel in list(busy.values()):
+            pool.shutdown(wait=False, cancel_futures=True)
+            for kernel in kernels:
                 kernel.kill()
-
-
-@contextlib.contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for a while, for this process and those that it starts."""
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 @contextlib.contextmanager

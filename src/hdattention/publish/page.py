@@ -10,6 +10,8 @@ from hdattention.publish import markup, summary
 from hdattention.publish.execution import FORMATS, Execution, check_of, record_of
 from hdattention.publish.notebook import assemble, cells_of
 from hdattention.publish.repository import Repository
+from hdattention.publish.sources import tags
+from hdattention.report.checks import SCOPES
 
 _PROMPTS = {"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 
@@ -25,14 +27,13 @@ def chapter_page(run: Execution, repository: Repository | None, problems: list[s
     cells: list[NotebookNode] = []
     checks = 0
     for cell in cells_of(run, {}, problems):
-        tags = cell.metadata.get("tags", [])
-        if "injected-parameters" in tags:
+        if "injected-parameters" in tags(cell):
             cells[-1].source += f"\n\n{cell.source}"
             continue
         cells.append(cell)
         if cell.cell_type != "code":
             continue
-        if "parameters" in tags:
+        if "parameters" in tags(cell):
             cell.metadata.update(tags=["hide-input"], mystnb=_PROMPTS)
         blocks = []
         for record in map(record_of, cell.outputs):
@@ -48,13 +49,13 @@ def chapter_page(run: Execution, repository: Repository | None, problems: list[s
         cell.outputs = [o for o in cell.outputs if not record_of(o) and o.get("name") != "stderr"]
         if blocks:
             text = "\n\n".join(blocks)
-            if "hide-cell" in tags:
+            if "hide-cell" in tags(cell):
                 text = f"::::{{admonition}} Result\n:class: dropdown\n\n{text}\n::::"
             cells.append(new_markdown_cell(text))
     lead = [
         new_markdown_cell(figure_block(name, record, f"see {{numref}}`{name}-{record['name']}`"))
-        for record in run.records("figure")
-        if record.get("lead")
+        for record in run.figures.values()
+        if record["lead"]
     ]
     return assemble([cells[0], *lead, top, *cells[1:]])
 
@@ -90,25 +91,23 @@ def live_block(name: str, live: dict[str, Any]) -> str:
     return f"```{{raw}} html\n{script}\n```"
 
 
-def css_class(verdict: str) -> str:
-    return "verdict-" + verdict.replace(" ", "-")
-
-
 def _box(title: str, verdict: str, body: str) -> str:
-    return f":::{{admonition}} {title}\n:class: verdict {css_class(verdict)}\n\n{body}\n:::"
+    return f":::{{admonition}} {title}\n:class: verdict {summary.css_class(verdict)}\n\n{body}\n:::"
 
 
 def _top(run: Execution, repository: Repository | None) -> str:
     name, verdict = run.chapter.name, summary.verdict(run)
     links = [f'<a href="../_sources/chapters/{name}.ipynb" download>Download the notebook</a>']
-    if repository is not None:
+    if repository:
         links.append(f"[Source]({repository.source(f'notebooks/{name}.py')})")
         links.append(f"[Launch on Binder]({repository.binder(name)})")
-    exceptions = [
-        f"- {{ref}}`{check.verdict.capitalize()} <{name}-check-{i}>`: {check.claim}"
-        for i, check in enumerate(run.checks, 1)
-        if check.verdict != "holds"
-    ]
-    parts = [summary.describe(run), "\n".join(exceptions), " · ".join(links)]
-    body = "\n\n".join([*filter(None, parts), f"```bash\nhdattention chapter {name}\n```"])
-    return _box("Not run" if run.not_run else f"Verdict: {verdict}", verdict, body)
+    parts = [summary.sentence(run)]
+    for scope, heading in SCOPES.items():
+        if exceptions := [
+            f"- {badge}: {check.claim}"
+            for check, badge in summary.checks_in(run, scope)
+            if check.verdict != "holds" or scope == "limit"
+        ]:
+            parts += [f"**{heading}**", "\n".join(exceptions)]
+    parts += [summary.describe(run), " · ".join(links), f"```bash\nhdattention chapter {name}\n```"]
+    return _box("Not run" if run.not_run else f"Verdict: {verdict}", verdict, "\n\n".join(parts))

@@ -28,9 +28,13 @@ class Repository:
 
 def repository() -> Repository | None:
     """From HDATTENTION_REPOSITORY, or else from what GitHub Actions sets."""
-    url = os.environ.get("HDATTENTION_REPOSITORY")
-    if not url and os.environ.get("GITHUB_SERVER_URL") and os.environ.get("GITHUB_REPOSITORY"):
-        url = f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GITHUB_REPOSITORY']}"
+    url = os.getenv("HDATTENTION_REPOSITORY")
+    if (
+        not url
+        and (host := os.getenv("GITHUB_SERVER_URL"))
+        and (name := os.getenv("GITHUB_REPOSITORY"))
+    ):
+        url = f"{host}/{name}"
     if not url:
         return None
     if not re.fullmatch(r"https?://[\w.:-]+(/[\w.~%-]+)+/?", url):
@@ -50,8 +54,12 @@ def commit() -> tuple[str | None, bool]:
     return json.loads(origin).get("vcs_info", {}).get("commit_id"), False
 
 
+def shown_commit(revision: str | None, changed: bool) -> str:
+    return f"`{revision[:10]}`{' with changes' * changed}" if revision else "not recorded"
+
+
 def _git(*arguments: str) -> str:
     command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(
-        command, cwd=root(), capture_output=True, text=True, check=True
-    ).stdout.strip()
+    return subprocess.check_output(
+        command, cwd=root(), stderr=subprocess.DEVNULL, text=True
+    ).strip()

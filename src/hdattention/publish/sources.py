@@ -2,7 +2,7 @@
 
 import ast
 import re
-from dataclasses import dataclass
+import statistics
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,16 @@ import yaml
 from markdown_it import MarkdownIt
 from nbformat import NotebookNode
 
-from hdattention.support.errors import InputError, check_choice
+from hdattention.support.errors import InputError, check_choice, check_path
 
 PROFILES = ("quick", "standard", "paper")
 PACKAGE = Path(__file__).resolve().parents[1]
+# In Report("NAME"), and in the label of a section, (NAME-…)=, or of an equation, $$ (NAME-…).
+_OWN_NAME = r"""(?m)(?:Report\(["']|^# \((?=\S+\)=$)|\$\$ \()(\w+)["'-]"""
+
+
+def tags(cell: NotebookNode) -> list[str]:
+    return cell.metadata.get("tags", [])
 
 
 def root() -> Path:
@@ -25,8 +31,8 @@ def root() -> Path:
 
 def chapter_names() -> list[str]:
     """Every chapter, in the book's order; those not in its table of contents come last."""
-    present = sorted(path.stem for path in (root() / "notebooks").glob("*.py"))
-    return list(dict.fromkeys([*listed_chapters(), *present]))
+    present = sorted(path.stem for path in root().glob("notebooks/*.py"))
+    return list(dict.fromkeys(listed_chapters() + present))
 
 
 def listed_chapters() -> list[str]:
@@ -34,13 +40,19 @@ def listed_chapters() -> list[str]:
     return [file.removeprefix("chapters/") for file in files if file.startswith("chapters/")]
 
 
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {error}") from None
+
+
 def contents() -> tuple[dict[str, Any], list[str]]:
     """The table of contents, less the entries that have no source yet, and those entries."""
-    toc, missing = yaml.safe_load((root() / "_toc.yml").read_text(encoding="utf-8")), []
+    toc, missing = read_yaml(root() / "_toc.yml"), []
     for part in toc["parts"]:
         for entry in list(part["chapters"]):
-            folder, _, name = entry["file"].rpartition("/")
-            source = f"notebooks/{name}.py" if folder == "chapters" else f"book/{entry['file']}.md"
+            source = re.sub(r"book/chapters/(.+)md", r"notebooks/\1py", f"book/{entry['file']}.md")
             if not (root() / source).is_file():
                 part["chapters"].remove(entry)
                 missing.append(source)
@@ -48,18 +60,33 @@ def contents() -> tuple[dict[str, Any], list[str]]:
     return toc, missing
 
 
-@dataclass(frozen=True)
 class Chapter:
-    """The file `notebooks/<name>.py`."""
+    """A chapter of the book by its name, or a reader's own by the path of its .py file.
 
-    name: str
+    A copy needs no edit: the name that it gives `Report`, and that starts its labels, is read as
+    its own. `origin` is the name that it had.
+    """
 
-    def __post_init__(self) -> None:
-        check_choice("chapter", self.name, chapter_names())
+    def __init__(self, source: str) -> None:
+        self.in_book = not source.endswith(".py")
+        if self.in_book:
+            check_choice("chapter", source, [*chapter_names(), "PATH.py"])
+            source = f"{root()}/notebooks/{source}.py"
+        self.path = check_path("chapter", source, "a .py file")
+        try:
+            text = self.path.read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"chapter must be a .py file in UTF-8: {error}") from None
+        self.name = re.sub(
+            "^(?![a-z])", "chapter_", re.sub(r"\W", "_", self.path.stem, flags=re.A).lower()
+        )
+        # The commonest, and in a tie the last: the name in `Report` is what a reader changes first.
+        self.origin = statistics.mode(re.findall(_OWN_NAME, text)[::-1] or [self.name])
+        self._text = re.sub(rf'(?<=[(`<]){self.origin}(?=-)|(?<=Report\(["\'])\w+', self.name, text)
 
     @cached_property
     def cells(self) -> list[NotebookNode]:
-        return jupytext.read(root() / "notebooks" / f"{self.name}.py", fmt="py:percent").cells
+        return jupytext.reads(self._text, fmt="py:percent").cells
 
     @property
     def code(self) -> list[NotebookNode]:
@@ -71,7 +98,7 @@ class Chapter:
 
     @property
     def title(self) -> str:
-        heading = re.search(r"^# (.+)", self.cells[0].source, re.MULTILINE)
+        heading = re.search(r"(?m)^# (.+)", self.cells[0].source)
         if self.cells[0].cell_type != "markdown" or heading is None:
             raise InputError(f"{self.name} must start with a Markdown cell that has a title")
         return heading[1]
@@ -79,37 +106,36 @@ class Chapter:
     @cached_property
     def defaults(self) -> dict[str, Any]:
         """The values in the `parameters` cell, which are the standard profile."""
-        cells = [cell for cell in self.code if "parameters" in cell.metadata.get("tags", [])]
+        cells = [cell for cell in self.code if "parameters" in tags(cell)]
         if len(cells) != 1:
             raise InputError(f"{self.name} must have one cell tagged parameters, not {len(cells)}")
-        return dict(self._literal(line) for line in ast.parse(cells[0].source).body)
-
-    def _literal(self, line: ast.stmt) -> tuple[str, Any]:
-        match line:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                try:
-                    return name, ast.literal_eval(value)
-                except ValueError:
-                    pass
-        raise InputError(
-            f"the parameters cell of {self.name} must hold only name = literal, "
-            f"not {ast.unparse(line).splitlines()[0]}"
-        )
+        line: Any = None
+        values = {}
+        try:
+            for line in ast.parse(cells[0].source).body:
+                (target,) = line.targets
+                values[target.id] = ast.literal_eval(line.value)
+        except (SyntaxError, AttributeError, ValueError) as error:
+            raise InputError(
+                f"the parameters cell of {self.name} must hold only name = literal, "
+                f"not {ast.unparse(line).splitlines()[0] if line else error}"
+            ) from None
+        return values
 
     def profile(self, profile: str) -> dict[str, Any]:
-        """What a profile changes in the `parameters` cell."""
-        check_choice("profile", profile, PROFILES)
-        if profile == "standard":
+        """What a profile changes in the `parameters` cell. A copy may use its origin's."""
+        if check_choice("profile", profile, PROFILES) == "standard":
             return {}
-        path = root() / "notebooks" / "profiles" / profile / f"{self.name}.yml"
-        if not path.is_file():
-            raise InputError(f"{self.name} has no {profile} profile: {path} is missing")
-        return yaml.safe_load(path.read_text(encoding="utf-8")) or {}
+        own = self.path.parent / f"profiles/{profile}/{self.name}.yml"
+        for path in (own, root() / f"notebooks/profiles/{profile}/{self.origin}.yml"):
+            if path.is_file():
+                return read_yaml(path)
+        raise InputError(f"{self.name} has no {profile} profile: {own} is missing")
 
     @cached_property
     def figures(self) -> dict[str, int]:
         """The name in each call of `report.figure`, and the index of its code cell."""
-        call = re.compile(r"""^[^#\n]*\breport\.figure\(\s*["'](\w+)["']""", re.MULTILINE)
+        call = re.compile(r"""(?m)^[^#\n]*\breport\.figure\(\s*["'](\w+)["']""")
         return {name: i for i, cell in enumerate(self.code) for name in call.findall(cell.source)}
 
     def needs(self, figure: str) -> list[int]:

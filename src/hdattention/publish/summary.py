@@ -1,16 +1,37 @@
 """A run in words: its verdict and how long it took."""
 
+from collections import Counter
+
 from hdattention.publish.execution import Execution
-from hdattention.report.checks import NOT_MEASURED, VERDICTS
+from hdattention.report.checks import Check, overall
 from hdattention.report.text import escape
 
 
 def verdict(run: Execution) -> str:
-    """The verdict that all the checks share, or else "in part"."""
-    found = {check.verdict for check in run.checks}
-    if run.not_run or not found:
-        return "not run" if run.not_run else "no checks"
-    return found.pop() if len(found) == 1 else "in part"
+    return "not run" if run.not_run else overall(run.checks)
+
+
+def sentence(run: Execution) -> str:
+    """What the chapter last said that it found, if anything."""
+    return "".join(record["sentence"] for record in run.records("verdict")[-1:])
+
+
+def badge(verdict: str, target: str = "") -> str:
+    text = f"{{ref}}`{verdict} <{target}>`" if target else verdict
+    return f'<span class="badge-verdict {css_class(verdict)}">{text}</span>'
+
+
+def css_class(verdict: str) -> str:
+    return "verdict-" + verdict.replace(" ", "-")
+
+
+def checks_in(run: Execution, scope: str) -> list[tuple[Check, str]]:
+    """The checks of one scope, each with a badge that links to it."""
+    return [
+        (check, badge(check.verdict, f"{run.chapter.name}-check-{i}"))
+        for i, check in enumerate(run.checks, 1)
+        if check.scope == scope
+    ]
 
 
 def duration(seconds: float) -> str:
@@ -23,14 +44,10 @@ def describe(run: Execution) -> str:
     """A paragraph of Markdown for the top of the chapter."""
     if run.not_run:
         return f"This chapter was not run. {escape(run.not_run)}"
-    verdicts = [check.verdict for check in run.checks]
-    counts = [
-        f"{kind}: {verdicts.count(kind)}" for kind in (*VERDICTS, NOT_MEASURED) if kind in verdicts
-    ]
-    text = ""
-    if verdicts:
-        total = f"{len(verdicts)} check{'s' * (len(verdicts) > 1)}"
-        text = f"{total} ({', '.join(counts)}). " if len(counts) > 1 else f"{total}. "
+    counts = Counter(check.verdict for check in run.checks)
+    text = f"Checks: {', '.join(f'{kind} ({n})' for kind, n in counts.most_common())}. " * bool(
+        counts
+    )
     store = "" if run.cold or "store" not in run.chapter.defaults else ", reusing stored results"
     beside = " beside other chapters," if run.shared else ""
     text += f"Ran in {duration(run.seconds)}{beside} at the `{run.profile}` profile{store}."

@@ -20,13 +20,13 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from hdattention.plotting.export import requested
 from hdattention.report.checks import SCOPES, judge
 from hdattention.report.files import NARROW, draw, for_the_book, reshape
 from hdattention.report.plotted import UNNAMED, checksum, plotted
 from hdattention.report.stored import call
 from hdattention.report.text import escape, frame_table
 from hdattention.support.errors import InputError, check_choice
+from hdattention.support.export import requested
 from hdattention.support.notices import warn
 from hdattention.support.tables import write_csv
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from hdattention.plotting.export import Export
 from hdattention.plotting.layout import isolate, stack
 from hdattention.plotting.style import size_of, styled
 from hdattention.report import pictures
+from hdattention.support.export import Export
 
 NARROW = "narrow.png"
 # No dates, so that the same figure gives the same file.

@@ -8,7 +8,7 @@ from functools import cache
 from hdattention.support.errors import InputError, check_choice, check_integer, check_number
 
 VARIABLE = "HDATTENTION_EXPORT"
-FORMATS = ("pdf", "png", "svg", "csv")
+FORMATS = ("pdf", "png", "csv", "svg")
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Export:
 
     def __post_init__(self) -> None:
         for kind in self.formats:
-            check_choice("a format", kind, FORMATS)
+            check_choice("format", kind, FORMATS)
         if self.size is not None:
             if not isinstance(self.size, tuple) or len(self.size) != 2:
-                raise InputError(f"size must be a width and a height, not {self.size!r:.60}")
+                raise InputError("size must be a width and a height in inches, as in 6x4")
             for inches in self.size:
-                check_number("a figure's size in inches", inches, 1, 50)
+                check_number("size, in inches,", inches, 1, 40)
         if self.panel is not None:
             check_integer("panel", self.panel, 1, 99)
 
