@@ -1,7 +1,7 @@
 """Figures that carry the book's style, and neither read nor change the caller's rcParams.
 
 matplotlib looks at its global settings whenever an artist is made or drawn. So the methods of these
-figures and axes that do either run inside an `rc_context`.
+figures and axes that do either put the book's settings in place, and then the caller's back.
 """
 
 import functools
@@ -93,13 +93,15 @@ def styled(function: F) -> F:
     def wrapper(*args: Any, **options: Any) -> Any:
         if _inside.get():
             return function(*args, **options)
-        theirs: Any = mpl.rcParams
-        changes: Any = {key: value for key, value in settings().items() if theirs[key] != value}
-        outside = _inside.set(True)
+        # rc_context would also undo what a notebook's backend sets as the first figure loads it.
+        current: Any = mpl.rcParams
+        ours, outside = settings(), _inside.set(True)
+        theirs = {key: current[key] for key in ours if current[key] != ours[key]}
         try:
-            with mpl.rc_context(changes):
-                return function(*args, **options)
+            current.update({key: ours[key] for key in theirs})
+            return function(*args, **options)
         finally:
+            current.update(theirs)
             _inside.reset(outside)
 
     return wrapper  # type: ignore[return-value]
