@@ -74,7 +74,7 @@ def test_a_student_that_learned_nothing_only_underfits():
         ({"query_key": np.empty((0, 0))}, "query_key must be a square"),
         ({"query_key": [[1, 2], [0, 1]]}, "query_key must be symmetric"),
         ({"target": 1j * np.eye(2)}, "target must be a square"),
-        ({"target": np.full((2, 2), np.nan)}, "target must have finite"),
+        ({"target": np.full((2, 2), np.nan)}, "target must be finite"),
         ({"target": np.eye(3)}, "target must have the shape"),
         ({"outliers": 3}, "outliers must be"),
         ({"outliers": 0.5}, "outliers must be"),

@@ -268,7 +268,7 @@ def test_what_cannot_be_a_path_is_refused(name):
     [
         (np.array([[1.0, 2.0], [0.0, 1.0]]), r"symmetric.*\[0, 1\]"),
         (np.array([[0.0, 1.0], [1.0, 0.0]]), "semidefinite.*-1"),
-        (np.array([[1.0, np.nan], [0.0, 1.0]]), r"\[0, 1\].*finite"),
+        (np.array([[1.0, np.nan], [0.0, 1.0]]), r"finite.*\[0, 1\]"),
         (np.ones((3, 2)), r"shape \(3, 2\)"),
         (np.array([1.0, -1.0]), "index 1.*negative"),
         (np.array([1.0, 1j]), "real"),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _ONLY_EXPORTED = ("eigenvalues", "overlaps", "history_", "caveat_kinds")
-_IN_THE_NAME = ("kappa0", "gamma", "target_id", "loss_id")
+_IN_THE_NAME = ("kappa0", "gamma", "target_id", "loss_id", "regulariser_id")
 
 
 @dataclass(frozen=True)

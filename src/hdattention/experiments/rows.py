@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from hdattention.experiments.code import code_hash
 from hdattention.experiments.running.store import Store
 from hdattention.experiments.running.task import Outcome, Row
-from hdattention.model.losses.custom import Custom
 from hdattention.model.problem import FIELDS, Problem, check_problem
 from hdattention.support.errors import InputError
 from hdattention.support.notices import warn
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _RESULTS = ("test_error", "train_loss", "mse", "m", "q", "rank")
+# The settings that one function's hash depends on.
+_OWN_CODE = {"loss": ("tokens", "causal"), "regulariser": ("model", "d")}
 
 
 def read_store(store: str | Path) -> pd.DataFrame:
@@ -45,13 +46,13 @@ def problem_at(point: dict[str, Any]) -> Problem:
 
 
 def code_for(kind: str, problems: Iterable[Problem]) -> Callable[[], str]:
-    """What gives a task's code hash, in any process. A reader's own loss is code too."""
-    losses = dict.fromkeys((problem.sample_loss, problem.tokens) for problem in problems)
-    return partial(_code, kind, tuple(key for key in losses if isinstance(key[0], Custom)))
+    """What gives a task's code hash, in any process. A reader's own function is code too."""
+    own = {(p.loss, p.causal, p.tokens, p.regulariser): p for p in problems if p.has_own_code}
+    return partial(_code, kind, tuple(own.values()))
 
 
-def _code(kind: str, losses: tuple[tuple[Any, int], ...]) -> str:
-    return "+".join([code_hash(kind), *(loss.fingerprint(tokens) for loss, tokens in losses)])
+def _code(kind: str, problems: tuple[Problem, ...]) -> str:
+    return "+".join([code_hash(kind), *(x for p in problems for x in p.fingerprints().values())])
 
 
 def rows_of(request: dict[str, Any], outcome: Outcome) -> list[Row]:
@@ -73,4 +74,15 @@ def table_of(rows: list[Row]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=[name for name in dict.fromkeys(names) if name != "error"])
     table = table.astype({name: float for name in table if table[name].isna().all()})
     table["error"] = pd.Series([row.get("error") for row in rows], dtype=object)
+    for name, settings in _OWN_CODE.items():
+        if f"{name}_id" in table:
+            _tell_apart(table, name, [each for each in settings if each in table])
     return table
+
+
+def _tell_apart(table: pd.DataFrame, name: str, settings: list[str]) -> None:
+    """Where different functions share a label, add the start of each one's hash to it."""
+    hashes = table[f"{name}_id"]
+    alike = hashes.groupby([table[each] for each in (name, *settings)], dropna=False)
+    shared = table[name].isin(table[name][alike.transform("nunique") > 1]) & hashes.notna()
+    table.loc[shared, name] += " " + hashes[shared].str[:6]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.support.arrays import Array
+from hdattention.support.arrays import Array, check_symmetric, precision, shaped_array
 from hdattention.support.errors import InputError, check_integer, check_number
 
-_ASYMMETRY = 1e-5  # of the largest entry: float32 round-off
-_LARGEST = 1e50
+_SINGLE_SUMS = 1.25e-6  # the precision of a matrix that was multiplied out in float32
+_LEAST_GAIN = 1e-50
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def measure_terms(
         raise InputError(f"target must have the shape of query_key, {S.shape}, not {S0.shape}")
     d = len(S)
     k = check_integer("outliers", outliers, 0, d)
-    P, B = _split(S / check_number("eta", eta, 1 / _LARGEST), k)
+    P, B = _split(S / check_number("eta", eta, _LEAST_GAIN), k)
     P0, B0 = _split(S0, k)
     return MeasuredTerms(
         overfitting=float(np.sum(B**2)) / d,
@@ -73,16 +73,6 @@ def _split(matrix: Array, k: int) -> tuple[Array, Array]:
 
 
 def _symmetric(name: str, value: ArrayLike) -> Array:
-    try:
-        matrix = np.asarray(value)
-    except ValueError:
-        matrix = np.asarray(None)
-    square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] > 0
-    if not (square and matrix.dtype.kind in "iuf"):
-        raise InputError(f"{name} must be a square matrix of real numbers")
-    matrix = matrix.astype(float)
-    if not np.all(np.abs(matrix) < _LARGEST):
-        raise InputError(f"{name} must have finite entries below {_LARGEST:g} in size")
-    if np.abs(matrix - matrix.T).max() > _ASYMMETRY * np.abs(matrix).max():
-        raise InputError(f"{name} must be symmetric, which an untied student's matrix is not")
-    return (matrix + matrix.T) / 2
+    matrix = shaped_array(name, value, "a square matrix of real numbers", lambda d, e: d == e > 0)
+    epsilon = max(precision(value), _SINGLE_SUMS)
+    return check_symmetric(name, matrix, epsilon, "; an untied student's matrix is not")

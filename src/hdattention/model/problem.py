@@ -12,11 +12,10 @@ from hdattention.model.penalties import Penalty
 from hdattention.model.positions import Rotary
 from hdattention.model.students import STUDENTS, Student
 from hdattention.model.targets import Matrix, Target
-from hdattention.model.tokens import Tokens
+from hdattention.model.tokens import MAX_TOKENS, Tokens
 from hdattention.support.errors import InputError, check_choice, check_integer, check_number, shown
 
 TASKS = ("seq2lab", "seq2seq")
-MAX_TOKENS = 64
 MAX_HEADS = 8
 
 
@@ -126,6 +125,10 @@ class Problem:
                 f"target must have factors for rotary positions to turn, which {self.target} has "
                 "not; use MarchenkoPastur, Product or Matrix.from_factors"
             )
+        if self.rotary and self.student.symmetric and self.target.sides > 1:
+            raise InputError(
+                f"model must be untied to turn two different factors, not {self.model!r}"
+            )
         self.token_law.correlation(self.tokens)
         own, given = self.target.d, self.token_law.d
         if own and given and own != given:
@@ -194,18 +197,29 @@ class Problem:
         if self.regulariser:
             row["regulariser"] = str(self.regulariser)
         row |= {"loss": str(self.loss), "inputs": self.token_law.label}
+        return row | self.fingerprints()
+
+    @property
+    def has_own_code(self) -> bool:
+        return isinstance(self.loss, Loss) or self.regulariser is not None
+
+    def fingerprints(self) -> dict[str, str]:
+        """A hash of each function of the reader's own. One that cannot be used is refused."""
+        hashes = {}
         if isinstance(loss := self.sample_loss, Custom):
-            row["loss_id"] = loss.fingerprint(self.tokens)
-        return row
+            hashes["loss_id"] = loss.fingerprint(self.tokens)
+        if self.regulariser:
+            weights = len(self.student.names), self.d, self.width if self.student.factored else 1
+            hashes["regulariser_id"] = self.regulariser.fingerprint(*weights)
+        return hashes
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(Problem))
 
 
 def check_problem(problem: object) -> Problem:
-    """Return `problem` if it is one, and if a loss of the reader's own can be used."""
+    """Return `problem` if it is one, and if the reader's own functions can be used."""
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a Problem, not a {type(problem).__name__}")
-    if isinstance(loss := problem.sample_loss, Custom):
-        loss.check(problem.tokens)
+    problem.fingerprints()
     return problem

@@ -1,4 +1,4 @@
-"""The law of the tokens: x = C^½ u, with u white."""
+"""The law of the tokens: x = L u C^½, with u white, C their covariance and K = L Lᵀ."""
 
 import math
 from functools import cached_property
@@ -6,12 +6,21 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.support.arrays import Array, digest, frozen, real_array
+from hdattention.support.arrays import (
+    Array,
+    Labelled,
+    check_symmetric,
+    digest,
+    frozen,
+    precision,
+    shaped_array,
+)
 from hdattention.support.errors import InputError, check_choice
 
 DEGREES_OF_FREEDOM = 5
 CORRELATION = 0.3
 MAX_D = 4096
+MAX_TOKENS = 64
 # k = Var‖u‖²/d − 2, which for independent entries is their excess kurtosis.
 SPREADS = {
     "gaussian": 0.0,
@@ -21,17 +30,17 @@ SPREADS = {
     "correlated": 0.0,
 }
 _SINGULAR = 1e-10  # of the largest variance
-_ASYMMETRY = 1e-6
 _SCALE = 1e6
 
 
-class Tokens:
+class Tokens(Labelled):
     """A law of tokens, for `Problem.inputs`. Scores are centred by Tr(S C).
 
     Args:
         law: that of the white token u: "gaussian"; "sphere" (length √d, as after RMS norm);
             independent "rademacher" or "student" entries (5 degrees of freedom); or "correlated"
-            (Gaussian, with correlation 0.3 between any two tokens of a sample; it has no theory).
+            (Gaussian, with correlation 0.3 between any two tokens of a sample; it has no theory,
+            which `positions` have).
         covariance: C, as d variances or a positive definite d × d matrix. It fixes d.
         positions: K, the correlation between the tokens of a sample: a T × T matrix, or ρ for
             ρ^|a−b|. With K = L Lᵀ the tokens are L times independent ones, and scores are centred
@@ -44,6 +53,7 @@ class Tokens:
     """
 
     rows: Array | None = None
+    sequences: Array | None = None
     positions: Array | None = None
 
     def __init__(
@@ -53,19 +63,30 @@ class Tokens:
         *,
         positions: ArrayLike | None = None,
     ) -> None:
-        self.positions = None if positions is None else real_array(positions)
-        self.law = check_choice("inputs", law, SPREADS)
+        self.law = self.label = check_choice("inputs", law, SPREADS)
         self.spread = SPREADS[self.law]
-        self.covariance = None if covariance is None else _checked_covariance(covariance)
+        self.covariance = None
+        if covariance is not None:
+            self.covariance = checked_covariance("covariance", covariance)
+            self.label += f", covariance {digest(self.covariance)}"
+        if positions is not None and law == "correlated":
+            raise InputError("positions need another law than 'correlated', which has its own")
+        if positions is not None and (K := _checked_positions(positions)).any():
+            self.positions = K
+            self.label += f", positions {digest(K) if K.ndim else K}"
 
     @staticmethod
     def from_array(rows: ArrayLike) -> "Tokens":
         """Tokens drawn, with replacement, from the rows of an (N, d) array with N ≥ 2d.
 
-        The rows are used as given: C is the mean of x xᵀ, so centre and scale them first if you
-        want that. The theory knows only their C and their spread of length.
+        From an (n, T, d) array, with n T ≥ 2d, whole sequences are drawn. The array is used as
+        given: C is the mean of x xᵀ, and K that of x_aᵀ C⁻¹ x_b/d, so centre and scale it first
+        if you want that. The theory knows only C, K and the spread of length, and gives a caveat
+        where the array shows that these are not enough.
         """
-        return _Rows(rows)
+        from hdattention.model.pool import Pool
+
+        return Pool(rows)
 
     @property
     def d(self) -> int | None:
@@ -80,13 +101,13 @@ class Tokens:
         return frozen((axes * np.sqrt(variances)) @ axes.T)
 
     def correlation(self, tokens: int) -> Array:
-        """K, (T, T). It is the identity unless `positions` are given."""
-        if self.positions is None:
+        """K, (T, T). It is the identity unless `positions` or sequences are given."""
+        K, places = self.positions, np.arange(tokens)
+        if K is None:
             return np.eye(tokens)
-        places = np.arange(tokens)
-        if self.positions.ndim == 0:
-            return self.positions ** np.abs(places[:, None] - places)
-        return self.positions
+        if K.ndim and len(K) != tokens:
+            raise InputError(f"tokens must be {len(K)}, the inputs' own positions, not {tokens}")
+        return K if K.ndim else K ** np.abs(places[:, None] - places)
 
     def whitened(self, S: Array) -> Array:
         """C^½ S C^½, the matrix that acts on u. Overlaps and spectra refer to it."""
@@ -104,86 +125,30 @@ class Tokens:
             rng.standard_normal(dtype=np.float32, out=x)
         if self.law == "sphere":
             x *= math.sqrt(d) / np.linalg.norm(x, axis=2, keepdims=True)
-        if self.law == "correlated":
-            between = (1 - CORRELATION) * np.eye(T) + CORRELATION
-            x[:] = np.linalg.cholesky(between).astype(np.float32) @ x
-        if self.positions is not None:
-            x[:] = np.linalg.cholesky(self.correlation(T)).astype(np.float32) @ x
+        if self.law == "correlated" or self.positions is not None:
+            equal = (1 - CORRELATION) * np.eye(T) + CORRELATION
+            K = equal if self.positions is None else self.correlation(T)
+            x[:] = np.linalg.cholesky(K).astype(np.float32) @ x
         if self.root is not None:
             x[:] = (x.reshape(-1, d) @ self.root.astype(np.float32)).reshape(x.shape)
 
-    @cached_property
-    def label(self) -> str:
-        """Text that tells these tokens from all others."""
-        parts = {"covariance": self.covariance, "positions": self.positions}
-        return ", ".join(
-            [self.law, *(f"{k} {digest(v)}" for k, v in parts.items() if v is not None)]
+    def doubts(self, alpha: float, tokens: int) -> list[str]:
+        """Sentences that say why C, K and the spread may not predict training on these tokens."""
+        slow = (
+            "Heavy-tailed entries reach the theory's limit only slowly: at d = 100, training lies "
+            "about halfway between this prediction and that for Gaussian tokens."
         )
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tokens) and self.label == other.label
-
-    def __hash__(self) -> int:
-        return hash(self.label)
+        return [slow] if self.law == "student" else []
 
     def __repr__(self) -> str:
         return f"Tokens({self.label})"
 
 
-class _Rows(Tokens):
-    rows: Array
-
-    def __init__(self, rows: ArrayLike) -> None:
-        array = real_array(rows)
-        if array is None or array.ndim != 2 or not 2 <= array.shape[1] <= MAX_D:
-            raise InputError(
-                f"rows must be an (N, d) array of real numbers, a token in each row, with d from "
-                f"2 to {MAX_D}"
-            )
-        count, d = array.shape
-        if count < 2 * d:
-            raise InputError(
-                f"rows must hold at least {2 * d} tokens of dimension {d} to estimate their "
-                f"covariance, not {count}"
-            )
-        _check_finite("rows", array)
-        self.law, self.rows = "rows", frozen(array.astype(np.float32))
-        self.covariance = _checked_covariance(array.T @ array / count, "the covariance of rows")
-        lengths = np.einsum("ni,ni->n", array @ np.linalg.inv(self.covariance), array)
-        self.spread = float(lengths.var() / d - 2)
-
-    def fill(self, rng: np.random.Generator, x: Array) -> None:
-        x[:] = self.rows[(rng.random(x.shape[:2]) * len(self.rows)).astype(int)]
-
-    @cached_property
-    def label(self) -> str:
-        return f"{len(self.rows)} rows {digest(self.rows)}"
-
-
-def _checked_covariance(covariance: ArrayLike, name: str = "covariance") -> Array:
-    C = real_array(covariance)
-    if C is None or C.ndim not in (1, 2) or len(set(C.shape)) > 1 or not 2 <= len(C) <= MAX_D:
-        found = "" if C is None else f", not of shape {C.shape}"
-        raise InputError(
-            f"{name} must be d real variances or a d × d matrix, with d from 2 to {MAX_D}{found}"
-        )
-    _check_finite(name, C)
-    if C.ndim == 1:
-        C = np.diag(C)
-    asymmetry = np.abs(C - C.T)
-    if asymmetry.max() > _ASYMMETRY * np.abs(C).max():
-        i, j = np.unravel_index(asymmetry.argmax(), C.shape)
-        raise InputError(
-            f"{name} must be symmetric, but entry [{i}, {j}] is {C[i, j]:g} and [{j}, {i}] is "
-            f"{C[j, i]:g}"
-        )
-    C = (C + C.T) / 2
-    least, largest = np.linalg.eigvalsh(C)[[0, -1]]
-    if not least > _SINGULAR * largest > 0:
-        raise InputError(
-            f"{name} must be positive definite and not singular, but its eigenvalues run from "
-            f"{least:.3g} to {largest:.3g}; project out the directions that have no variance"
-        )
+def checked_covariance(name: str, covariance: ArrayLike) -> Array:
+    wanted = f"d real variances or a d × d matrix, with d from 2 to {MAX_D}"
+    C = shaped_array(name, covariance, wanted, lambda d, e=None: 2 <= d <= MAX_D and e in (d, None))
+    C = check_symmetric(name, np.diag(C) if C.ndim == 1 else C, precision(covariance))
+    largest = check_definite(name, C, "project out the directions that have no variance")
     if not 1 / _SCALE <= largest <= _SCALE:
         raise InputError(
             f"{name} must have its largest eigenvalue between {1 / _SCALE:g} and {_SCALE:g}, not "
@@ -192,9 +157,29 @@ def _checked_covariance(covariance: ArrayLike, name: str = "covariance") -> Arra
     return frozen(C)
 
 
-def _check_finite(name: str, array: Array) -> None:
-    bad = np.argwhere(~(np.abs(array) < 1e30))
-    if len(bad):
+def check_definite(name: str, matrix: Array, advice: str) -> float:
+    """Return the largest eigenvalue of `matrix`, if the least is clearly positive."""
+    least, largest = np.linalg.eigvalsh(matrix)[[0, -1]]
+    if not least > _SINGULAR * largest > 0:
         raise InputError(
-            f"{name} must be finite, but entry {bad[0].tolist()} is {array[tuple(bad[0])]:g}"
+            f"{name} must be positive definite and not singular, but its eigenvalues run from "
+            f"{least:.3g} to {largest:.3g}; {advice}"
         )
+    return largest
+
+
+def _checked_positions(positions: ArrayLike) -> Array:
+    wanted = f"a number or a T × T correlation matrix, with T up to {MAX_TOKENS}"
+    allowed = [(), *((T, T) for T in range(1, MAX_TOKENS + 1))]
+    K = shaped_array("positions", positions, wanted, lambda *shape: shape in allowed)
+    if K.ndim == 0:
+        if abs(K) > 1 - 1e-6:
+            raise InputError(f"positions must be a correlation above -1 and below 1, not {K:g}")
+        return frozen(K)
+    K = check_symmetric("positions", K, epsilon := precision(positions))
+    worst = K.diagonal()[np.abs(K.diagonal() - 1).argmax()]
+    if abs(worst - 1) > max(1e-6, epsilon):
+        raise InputError(f"positions must be a correlation, with 1 on its diagonal, not {worst:g}")
+    np.fill_diagonal(K, 1)
+    check_definite("positions", K, "no tokens can have these correlations, unless they repeat")
+    return frozen(K)

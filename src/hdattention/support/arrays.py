@@ -1,6 +1,7 @@
 """Arrays, and the one way in for those that a caller hands over."""
 
 import hashlib
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -53,6 +54,18 @@ def _unwrapped(values: Any, name: str) -> Any:
     return values.toarray() if hasattr(values, "toarray") else values
 
 
+def shaped_array(name: str, values: Any, wanted: str, fits: Callable[..., Any]) -> Array:
+    """`values` as by `real_array`, if they are finite and `fits(*shape)`, as `wanted` says."""
+    array = real_array(values, name)
+    try:
+        if array is not None and fits(*array.shape):
+            return check_finite(name, array)
+    except TypeError:  # it has another number of axes
+        pass
+    found = "" if array is None else f", not of shape {array.shape}"
+    raise InputError(f"{name} must be {wanted}{found}")
+
+
 def precision(values: Any) -> float:
     """The machine epsilon of the type that `values` are held in, before `real_array` widens it."""
     while isinstance(values, list | tuple) and values:
@@ -66,10 +79,9 @@ def check_finite(name: str, array: Array, largest: float = 1e30) -> Array:
     """Return `array` if all of its entries are below `largest` in size."""
     if not -largest < float(array.min(initial=0)) <= float(array.max(initial=0)) < largest:
         bad = np.argwhere(~(np.abs(array, dtype=float) < largest))[0]
-        raise InputError(
-            f"{name} must be finite and below {largest:g} in size, but entry {bad.tolist()} is "
-            f"{array[tuple(bad)]:g}"
-        )
+        value = array[tuple(bad)]
+        wanted = f"below {largest:g} in size" if np.isfinite(value) else "finite"
+        raise InputError(f"{name} must be {wanted}, but entry {bad.tolist()} is {value:g}")
     return array
 
 
@@ -93,6 +105,18 @@ def frozen(array: Array) -> Array:
     """`array`, made read-only: parts of a problem are values."""
     array.flags.writeable = False
     return array
+
+
+class Labelled:
+    """A value that holds arrays. Its `label` tells it from all others."""
+
+    label: str
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labelled) and self.label == other.label
+
+    def __hash__(self) -> int:
+        return hash(self.label)
 
 
 def digest(array: Array) -> str:

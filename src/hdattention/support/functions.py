@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from hdattention.support.arrays import digest, real_array
+
 
 def described(thing: Any, home: str | None = None, within: tuple[Any, ...] = ()) -> Any:
     """`thing` as plain values. A function of the module `home` is its code and all that it uses."""
@@ -27,8 +29,9 @@ def described(thing: Any, home: str | None = None, within: tuple[Any, ...] = ())
         return described(parts, home, (*within, thing))
     if isinstance(thing, type):
         return thing
-    if callable(getattr(thing, "detach", None)) and hasattr(thing, "tolist"):
-        return thing.tolist()  # a tensor, in full
+    if hasattr(thing, "requires_grad"):  # a tensor, whose own text leaves out entries and digits
+        values = real_array(thing)
+        return thing.tolist() if values is None else [values.shape, digest(values)]
     if callable(getattr(thing, "columns", None)):
         return thing.columns()  # a problem or a target, without what it has cached
     return thing

@@ -140,24 +140,12 @@ def growing_lead(growth: float) -> list[Caveat]:
 def tokens(problem: Problem, uneven_diagonal: float) -> list[Caveat]:
     """What the covariance and the spread of length leave out about a law of tokens."""
     law = problem.token_law
-    needed = problem.alpha * (law.d or 0) ** 2 * problem.tokens
     return [
-        *when(
-            law.law == "student",
-            "tokens",
-            "Heavy-tailed entries reach the theory's limit only slowly: at d = 100, training lies "
-            "about halfway between this prediction and that for Gaussian tokens.",
-        ),
+        *(Caveat(text, "tokens") for text in law.doubts(problem.alpha, problem.tokens)),
         *when(
             law.law in ("rademacher", "student") and abs(law.spread) / 2 * uneven_diagonal > 0.1,
             "tokens",
             "The whitened target has an uneven diagonal, which tokens with independent "
             "non-Gaussian entries notice and the theory does not.",
-        ),
-        *when(
-            law.rows is not None and len(law.rows) < needed / 2,
-            "tokens",
-            f"Training draws {needed:,.0f} tokens from fewer than half as many rows, where the "
-            "theory takes every token to be new.",
         ),
     ]

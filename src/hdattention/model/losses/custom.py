@@ -1,49 +1,31 @@
 """The reader's own loss, with derivatives from autograd."""
 
-import hashlib
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
+from hdattention.model.functions import OwnFunction, autograd
 from hdattention.model.losses.base import SampleLoss
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError, check_name, require
-from hdattention.support.threads import one_torch_thread
 
-_MASK_DEPTH = 50.0
+_MASK_DEPTHS = 50.0 * 2.0 ** np.arange(15)
 _PROBES = 13  # samples; no likely T, so that a sum over the wrong axis shows
 
 
-@dataclass(frozen=True, repr=False)
-class Loss:
+class Loss(OwnFunction):
     """A loss of your own, for the theory and for training.
 
     Args:
-        function: torch code that takes the student's logits βH and the target's β0 (H(S0) + ξ),
-            each (..., T, T), and returns each sample's loss, (...). It must be differentiable
-            twice, and must not be random. Under `causal=True` a hidden key has the same very low
-            logit in both, so that it drops out of a softmax and of a difference.
+        function: any torch callable that takes the student's logits βH and the target's
+            β0 (H(S0) + ξ), each (..., T, T), and returns each sample's loss, (...). It must be
+            differentiable twice, and must not be random. Under `causal=True` a hidden key has the
+            same finite logit in both, so low that it drops out of a difference, and of a softmax
+            at whatever temperature.
         name: what tables call it. The default is the function's name.
     """
 
-    function: Callable[[Any, Any], Any]
-    name: str | None = field(default=None, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if not callable(self.function):
-            kind = type(self.function).__name__
-            raise InputError(f"a Loss takes a function of two torch tensors, not a {kind}")
-        check_name(self.name)
-
-    def __str__(self) -> str:
-        return self.name or f"Loss({getattr(self.function, '__name__', 'function')})"
-
-    __repr__ = __str__
+    _returns = "one number for each sample, of shape {}, not {}; sum over the last two axes only"
 
 
 @dataclass(frozen=True)
@@ -51,121 +33,79 @@ class Custom(SampleLoss):
     """A `Loss` under a mask. Its labels are the target's logits."""
 
     loss: Loss = field(kw_only=True)
+    _depths: dict[int, float] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     fits_scores = False
 
     def tensor_value(self, logits: Any, labels: Any) -> Any:
-        if self.causal:
-            low = min(float(logits.detach().min()), float(labels.min())) - _MASK_DEPTH
-            logits, labels = self.tensor_mask(logits, low), self.tensor_mask(labels, low)
-        try:
-            # Copies, since the function may work in place.
-            value = self.loss.function(logits.clone(), labels.clone())
-        except Exception as error:
-            raise InputError(
-                f"loss {self.loss} failed on two tensors of shape {tuple(logits.shape)}: "
-                f"{type(error).__name__}: {' '.join(str(error).split())}"
-            ) from error
-        if not hasattr(value, "requires_grad") or value.shape != logits.shape[:-2]:
-            found = tuple(value.shape) if hasattr(value, "requires_grad") else type(value).__name__
-            raise InputError(
-                f"loss {self.loss} must return a tensor with one number for each sample, of shape "
-                f"{tuple(logits.shape[:-2])}, not {found}; sum over the last two axes only"
-            )
-        if logits.requires_grad and not value.requires_grad:
-            raise InputError(f"loss {self.loss} must be differentiable in its first argument")
-        return self._finite("value", value)
+        return self._masked(self._depth(logits.shape[-1]), logits, labels)
 
     def value(self, logits: Array, labels: Array) -> Array:
-        with _autograd(logits, labels) as (_, student, target):
-            return self.tensor_value(student, target).detach().double().numpy()
+        with autograd(*_samples_first(logits, labels)) as tensors:
+            return _numbers(self.tensor_value(*tensors))
 
     def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
-        with _autograd(logits, labels) as (torch, student, target):
-            value = self.tensor_value(student, target)
-            gradient = self._derivative(torch, "gradient", value, student)
-            return value.detach().double().numpy(), gradient.permute(1, 2, 0).numpy()
+        with autograd(*_samples_first(logits, labels)) as (student, target):
+            value = self.tensor_value(student.requires_grad_(), target)
+            (gradient,) = self.loss.derivative("gradient", value, [student])
+            return _numbers(value), _numbers(gradient).transpose(1, 2, 0)
 
     def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
-        with _autograd(logits, labels) as (torch, student, target):
-            value = self.tensor_value(student, target)
-            gradient = self._derivative(torch, "gradient", value, student, create_graph=True)
+        with autograd(*_samples_first(logits, labels), directions) as (student, target, along):
+            value = self.tensor_value(student.requires_grad_(), target)
+            (gradient,) = self.loss.derivative("gradient", value, [student], create_graph=True)
             products = [
-                self._derivative(torch, "second derivative", gradient * direction, student)
-                for direction in torch.tensor(directions[..., 0])
+                self.loss.derivative("second derivative", gradient * direction, [student])[0]
+                for direction in along[..., 0]
             ]
-            return torch.stack(products).permute(0, 2, 3, 1).numpy()
+            return np.stack([*map(_numbers, products)]).transpose(0, 2, 3, 1)
 
     def fingerprint(self, tokens: int) -> str:
-        """A hash that changes with the function, and with any helper or number that it uses.
-
-        It covers the function's code, and every torch call, with its arguments, that the function
-        makes on fixed inputs. It is taken afresh each time, as a global may have changed.
-        """
-        torch, digest = require("torch", "torch"), hashlib.sha256()
-
-        def add(item: Any) -> None:
-            if isinstance(item, torch.Tensor):
-                digest.update(repr(item.tolist()).encode())
-            elif isinstance(item, CodeType):
-                add([item.co_code, item.co_names, item.co_consts])
-            elif isinstance(item, list | tuple):
-                for part in item:
-                    add(part)
-            elif not callable(item):
-                digest.update(repr(item).encode())
-
-        class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
-            def __torch_function__(self, call: Any, _: Any, args: Any, kwargs: Any = None) -> Any:
-                add([call.__name__, args, list((kwargs or {}).items())])
-                return call(*args, **kwargs or {})
-
-        function = inspect.unwrap(self.loss.function)
-        add(getattr(function, "__code__", None))
-        with _autograd(*_probe(tokens)) as (_, student, target), Recorder():
-            add(self.tensor_value(student, target))
-        return digest.hexdigest()[:16]
-
-    def check(self, tokens: int) -> None:
-        """Refuse at once a function of the wrong shape, or one that mixes samples or is random."""
+        """A hash of what the function does. One that mixes samples or is random is refused."""
         logits, labels = _probe(tokens)
         together = self.slope(logits, labels)[0]
         if not np.allclose(self.value(logits[..., :5], labels[..., :5]), together[:5], rtol=1e-4):
-            raise InputError(
-                f"loss {self.loss} must give a sample the same loss each time, whatever other "
-                "samples come with it"
+            raise self.loss.fault(
+                "must give a sample the same loss each time, whatever other samples come with it"
             )
+        return self.loss.traced(self.tensor_value, *_samples_first(logits, labels))
 
-    def _derivative(self, torch: Any, what: str, of: Any, student: Any, **options: Any) -> Any:
-        if not of.requires_grad:
-            return torch.zeros_like(student)
-        found = torch.autograd.grad(
-            of.sum(), student, retain_graph=True, materialize_grads=True, **options
-        )
-        return self._finite(what, found[0])
+    def _masked(self, depth: float, logits: Any, labels: Any) -> Any:
+        if self.causal:
+            low = min(logits.detach().min().item(), labels.min().item()) - depth
+            logits, labels = self.tensor_mask(logits, low), self.tensor_mask(labels, low)
+        return self.loss.call(tuple(logits.shape[:-2]), logits, labels)
 
-    def _finite(self, what: str, tensor: Any) -> Any:
-        if not tensor.isfinite().all():
-            raise InputError(
-                f"loss {self.loss} must be finite, but its {what} is NaN or infinite for some "
-                "logits; look for a log or a root of 0, and prefer log_softmax"
-            )
-        return tensor
+    def _depth(self, tokens: int) -> float:
+        """How far below all others a hidden logit must lie to leave no trace in this loss.
 
-
-@contextmanager
-def _autograd(logits: Array, labels: Array) -> Iterator[tuple[Any, Any, Any]]:
-    """torch, and both arrays as float64 tensors. One thread keeps the sums reproducible."""
-    torch = require("torch", "torch")
-    with one_torch_thread(), torch.inference_mode(False), torch.enable_grad():
-        student, target = (
-            torch.from_numpy(np.array(array.transpose(2, 0, 1), float, order="C"))
-            for array in (logits, labels)
-        )
-        yield torch, student.requires_grad_(), target
+        It lies no deeper, since the log or the root of a softmax is not finite at an exact 0.
+        """
+        if self.causal and tokens not in self._depths:
+            with autograd(*_samples_first(*_probe(tokens))) as tensors:
+                for depth in _MASK_DEPTHS:
+                    here, deeper = (self._masked(depth * x, *tensors) for x in (1, 1.1))
+                    rounding = 1e-9 if here.element_size() == 8 else 1e-5
+                    if (here - deeper).abs().max() <= rounding * here.abs().max():
+                        self._depths[tokens] = depth
+                        break
+                else:
+                    raise self.loss.fault(
+                        "must not be random, nor depend on the keys that the causal mask hides, "
+                        "whose logits are very low; use a softmax, a difference, or tril()"
+                    )
+        return self._depths.get(tokens, 0.0)
 
 
-def _probe(tokens: int) -> tuple[Array, Array]:
+def _samples_first(*arrays: Array) -> list[Array]:
+    return [array.transpose(2, 0, 1).astype(float, copy=False) for array in arrays]
+
+
+def _numbers(tensor: Any) -> Array:
+    return tensor.detach().double().numpy()
+
+
+def _probe(tokens: int) -> Array:
+    """Logits and labels, (2, T, T, n)."""
     draws = np.random.default_rng(0).standard_normal((2, tokens, tokens, _PROBES))
-    logits, labels = draws * np.geomspace(0.1, 3, _PROBES)
-    return logits, labels
+    return draws * np.geomspace(0.1, 3, _PROBES)

@@ -12,10 +12,10 @@ from hdattention.model.reader.values import (
     MAX_EIGENVALUES,
     ROUND_OFF,
     first_invalid,
-    round_off,
+    is_semidefinite,
     without_round_off,
 )
-from hdattention.support.arrays import Array
+from hdattention.support.arrays import Array, check_finite, check_symmetric, precision
 from hdattention.support.errors import InputError, check_path
 
 MAX_MATRIX_SIDE = 10_000
@@ -125,21 +125,10 @@ def _real(array: Array) -> Array:
 
 def _eigenvalues(matrix: Array) -> Array:
     """Eigenvalues of a symmetric S ⪰ 0. Those within round-off of zero are zero: rank matters."""
-    precision = float(np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps)
-    S = np.array(matrix, dtype=float)
-    if not np.isfinite(S).all():
-        i, j = np.argwhere(~np.isfinite(S))[0]
-        raise InputError(f"entry [{i}, {j}] of the matrix must be finite, not {S[i, j]:g}")
-    asymmetry = np.abs(S - S.T)
-    if asymmetry.max() > max(ROUND_OFF, 8 * precision) * np.abs(S).max():
-        i, j = np.unravel_index(asymmetry.argmax(), S.shape)
-        raise InputError(
-            f"the matrix must be symmetric, but entry [{i}, {j}] is {S[i, j]:g} and [{j}, {i}] is "
-            f"{S[j, i]:g}; for a factor W, save W @ W.T"
-        )
-    values = np.linalg.eigvalsh(S / 2 + S.T / 2)
-    if -values[0] > max(round_off(values, precision), ROUND_OFF * values[-1]):
+    S, epsilon = check_finite("the matrix", np.array(matrix, float), inf), precision(matrix)
+    S = check_symmetric("the matrix", S, epsilon, "; for a factor W, save W @ W.T")
+    if not is_semidefinite(values := np.linalg.eigvalsh(S), epsilon):
         raise InputError(
             f"the matrix must be positive semidefinite, but has the eigenvalue {values[0]:g}"
         )
-    return without_round_off(values, precision)
+    return without_round_off(values, epsilon)

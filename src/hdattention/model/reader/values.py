@@ -21,7 +21,14 @@ def round_off(values: Array, precision: float) -> float:
     """How far eigenvalues move when a matrix is rounded to `precision` and then diagonalised."""
     largest = float(np.abs(values).max())
     norm = largest * float(np.linalg.norm(values / largest)) if largest else 0.0
+    if precision > _SINGLE:  # that bound would take true values; errors of any sign add up to less
+        norm = largest
     return precision * norm + len(values) * float(np.spacing(largest))
+
+
+def is_semidefinite(values: Array, precision: float) -> bool:
+    """Whether a matrix with these eigenvalues is, up to round-off."""
+    return bool(-values.min() <= max(round_off(values, precision), ROUND_OFF * values.max()))
 
 
 def without_round_off(values: Array, precision: float | None = None) -> Array:

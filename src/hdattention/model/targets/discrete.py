@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hdattention.support.arrays import Array
+from hdattention.support.arrays import Array, Labelled
 from hdattention.support.errors import InputError
 
 _EXACT_ATOMS = 400
@@ -19,6 +19,7 @@ class Discrete:
     symmetric = True
     semidefinite = True
     factored = False
+    sides = 0
 
     @cached_property
     def atoms(self) -> tuple[Array, Array]:
@@ -53,10 +54,24 @@ class Discrete:
 
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target with these eigenvalues and uniformly random eigenvectors."""
-        if d != len(self.values):
-            raise InputError(f"d must be {len(self.values)}, the target's own dimension, not {d}")
+        self._check_dimension(d)
         basis = np.linalg.qr(rng.standard_normal((d, d)))[0]
         return (basis * self.values) @ basis.T
+
+    def _check_dimension(self, d: int) -> None:
+        if d != len(self.values):
+            raise InputError(f"d must be {len(self.values)}, the target's own dimension, not {d}")
+
+
+class Given(Discrete, Labelled):
+    """A target from the reader's own array."""
+
+    @property
+    def d(self) -> int:
+        return len(self.values)
+
+    def columns(self) -> dict[str, str | float]:
+        return {"target": self.label, "d": self.d}
 
 
 def kurtosis(values: Array) -> float:

@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from hdattention.model.reader.files import read_eigenvalues
 from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid, without_round_off
-from hdattention.model.targets.discrete import Discrete
-from hdattention.support.arrays import digest, frozen
+from hdattention.model.targets.discrete import Given
+from hdattention.support.arrays import digest, frozen, real_array
 from hdattention.support.errors import InputError, check_integer, check_name
 
 
-class Eigenvalues(Discrete):
+class Eigenvalues(Given):
     """Any list of d non-negative eigenvalues, used as given: include the zeros.
 
     Round-off becomes zero, so that the eigenvalues of a matrix keep its rank: negative values
@@ -21,39 +20,22 @@ class Eigenvalues(Discrete):
 
     def __init__(self, values: ArrayLike, *, name: str | None = None) -> None:
         self.name = check_name(name)
-        try:
-            array = np.asarray(values)
-        except ValueError:
-            array = np.asarray(None)
-        if array.dtype.kind not in "iuf" or array.ndim != 1:
+        array = real_array(values, "eigenvalues")
+        if array is None or array.ndim != 1:
             raise InputError("eigenvalues must be a flat list of real numbers")
         check_integer("the number of eigenvalues", array.size, 2, MAX_EIGENVALUES)
-        array = array.astype(float)
         bad = first_invalid(array)
         if bad is not None:
             raise InputError(
                 f"eigenvalue {bad + 1} must be finite and not negative, not {array[bad]:g}"
             )
         self.values = frozen(without_round_off(array))
-        self._digest = digest(self.values)
+        self.label = f"Eigenvalues({digest(self.values)})"
 
     @classmethod
     def from_file(cls, path: str | Path, *, name: str | None = None) -> "Eigenvalues":
         """Read a list from text or .npy, or the eigenvalues of a square matrix from .npy."""
         return cls(read_eigenvalues(path), name=name)
-
-    @property
-    def d(self) -> int:
-        return len(self.values)
-
-    def columns(self) -> dict[str, str | float]:
-        return {"target": f"Eigenvalues({self._digest})", "d": self.d}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Eigenvalues) and self._digest == other._digest
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
 
     def __repr__(self) -> str:
         head = ", ".join(f"{value:.4g}" for value in self.values[:3])

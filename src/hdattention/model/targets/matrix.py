@@ -1,18 +1,24 @@
-"""A target given entry by entry."""
+"""A target given entry by entry, or by its factors."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.model.reader.values import without_round_off
-from hdattention.model.targets.discrete import Discrete
-from hdattention.support.arrays import Array, digest, frozen, real_array
-from hdattention.support.errors import InputError, check_name
+from hdattention.model.reader.values import is_semidefinite, without_round_off
+from hdattention.model.targets.discrete import Given
+from hdattention.support.arrays import (
+    Array,
+    digest,
+    frozen,
+    is_symmetric,
+    precision,
+    shaped_array,
+)
+from hdattention.support.errors import check_name
 
 MAX_SIDE = 4096
-_ROUND_OFF = 1e-6  # of the largest entry or eigenvalue: float32's
 
 
-class Matrix(Discrete):
+class Matrix(Given):
     """The d × d matrix S0 itself, the same for every seed.
 
     A tied or direct student needs it symmetric and positive semidefinite. An untied one takes any.
@@ -22,59 +28,47 @@ class Matrix(Discrete):
         values: its singular values, largest first.
     """
 
-    _sides: Array
+    _factors: Array
 
     def __init__(self, matrix: ArrayLike, *, name: str | None = None) -> None:
-        S0 = real_array(matrix)
-        if S0 is None or S0.ndim != 2 or not 2 <= len(S0) == S0.shape[1] <= MAX_SIDE:
-            found = "" if S0 is None else f", not of shape {S0.shape}"
-            raise InputError(f"matrix must be real and square, of side 2 to {MAX_SIDE}{found}")
-        if not np.all(np.abs(S0) < 1e30):
-            raise InputError("matrix must have finite entries")
-        self.name = check_name(name)
-        self.symmetric = bool(np.abs(S0 - S0.T).max() <= _ROUND_OFF * np.abs(S0).max())
+        S0 = shaped_array(
+            "matrix",
+            matrix,
+            f"real and square, of side 2 to {MAX_SIDE}",
+            lambda rows, columns: 2 <= rows == columns <= MAX_SIDE,
+        )
+        self.name, epsilon = check_name(name), precision(matrix)
+        self.symmetric = is_symmetric(S0, epsilon)
         self.matrix = frozen((S0 + S0.T) / 2 if self.symmetric else S0)
         values = np.linalg.eigvalsh(self.matrix) if self.symmetric else np.linalg.svdvals(S0)
-        largest = np.abs(values).max()
-        self.semidefinite = self.symmetric and bool(values.min() >= -_ROUND_OFF * largest)
-        single = np.asarray(matrix).dtype == np.float32
-        precision = float(np.finfo(np.float32 if single else float).eps)
+        self.semidefinite = self.symmetric and is_semidefinite(values, epsilon)
         values = values if self.semidefinite else np.abs(values)
-        self.values = frozen(without_round_off(values, precision))
-        self._digest = digest(self.matrix)
+        self.values = frozen(without_round_off(values, epsilon))
+        self.label = f"Matrix({digest(self.matrix)})"
 
     @staticmethod
     def from_factors(
         U: ArrayLike, V: ArrayLike | None = None, *, name: str | None = None
     ) -> "Matrix":
         """S0 = U Vᵀ/√(p0 d), from d × p0 weights that rotary positions turn. V defaults to U."""
-        sides = np.array([U, U if V is None else V], float)
-        sides *= sides[0].size ** -0.25
-        target = Matrix(sides[0] @ sides[1].T, name=name)
-        target.factored, target._sides, target._digest = True, frozen(sides), digest(sides)
+        wanted = f"a real d × p0 matrix, with d from 2 to {MAX_SIDE}"
+        U = shaped_array("U", U, wanted, lambda d, p0: 2 <= d <= MAX_SIDE and p0 > 0)
+        wanted, shape = f"a real matrix of U's shape, {U.shape}", U.shape
+        V = U if V is None else shaped_array("V", V, wanted, lambda *given: given == shape)
+        factors = np.array([U] if np.array_equal(U, V) else [U, V]) * U.size**-0.25
+        target = Matrix(factors[0] @ factors[-1].T, name=name)
+        target.factored, target.sides, target._factors = True, len(factors), frozen(factors)
+        target.label = f"Matrix({len(factors)} factors {digest(factors)})"
         return target
+
+    def sample(self, d: int, rng: np.random.Generator) -> Array:
+        self._check_dimension(d)
+        return self.matrix.copy()
 
     def factors(self, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Queries and keys, (d, p0) each, whose product is S0."""
-        return self._sides[0], self._sides[1]
-
-    @property
-    def d(self) -> int:
-        return len(self.matrix)
-
-    def sample(self, d: int, rng: np.random.Generator) -> Array:
-        if d != self.d:
-            raise InputError(f"d must be {self.d}, the target's own dimension, not {d}")
-        return self.matrix.copy()
-
-    def columns(self) -> dict[str, str | float]:
-        return {"target": f"Matrix({self._digest})", "d": self.d}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Matrix) and self._digest == other._digest
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
+        self._check_dimension(d)
+        return self._factors[0], self._factors[-1]
 
     def __repr__(self) -> str:
         return f"Matrix(d={self.d})"

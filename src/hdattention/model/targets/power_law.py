@@ -8,7 +8,7 @@ import numpy as np
 from hdattention.model.reader.values import MAX_EIGENVALUES
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array, frozen
-from hdattention.support.errors import check_integer, check_name, check_number
+from hdattention.support.errors import check_integer, check_name, check_number, settle
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class PowerLaw(Discrete):
     name: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "gamma", check_number("gamma", self.gamma, 0.5, 10, above=True))
-        object.__setattr__(self, "d", check_integer("d", self.d, 2, MAX_EIGENVALUES))
+        gamma = check_number("gamma", self.gamma, 0.5, 10, above=True)
+        settle(self, gamma=gamma, d=check_integer("d", self.d, 2, MAX_EIGENVALUES))
         check_name(self.name)
 
     @property

@@ -68,5 +68,5 @@ def test_the_precision_is_that_of_the_holder():
 
 @pytest.mark.parametrize("bad", [np.nan, -np.inf, 1e31])
 def test_the_first_entry_that_is_not_finite_is_named(bad):
-    with pytest.raises(hd.InputError, match=r"x must be finite.*entry \[1, 0\]"):
+    with pytest.raises(hd.InputError, match=r"x must be (finite|below 1e.30).*entry \[1, 0\]"):
         check_finite("x", np.array([[1, 2], [bad, bad]], np.float32))

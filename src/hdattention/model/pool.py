@@ -1,0 +1,130 @@
+"""Tokens that are drawn from the reader's own rows or sequences."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdattention.model.tokens import MAX_D, MAX_TOKENS, Tokens, check_definite, checked_covariance
+from hdattention.support.arrays import Array, digest, frozen, shaped_array
+from hdattention.support.errors import InputError
+
+# Where training at d = 50 and α = 0.4 leaves the theory by a tenth in some result.
+DRAWS_PER_ROW = 1.0
+DRAWS_PER_SEQUENCE = 0.25
+LENGTH_KURTOSIS = 10.0
+LENGTH_VARIANCE = 0.3  # of ‖u‖²/d, beyond that of Gaussian tokens
+MISFIT = 0.05  # it took 0.15 for a target unrelated to the misfit; a related one feels it sooner
+_COMPARED = 2000  # vectors, each with all the others
+
+
+class Pool(Tokens):
+    """The `rows`, (N, d) float32. They may also be the `sequences`, (n, T, d)."""
+
+    rows: Array
+    covariance: Array
+
+    def __init__(self, rows: ArrayLike) -> None:
+        wanted = (
+            f"an (N, d) array of real numbers, a token in each row, or (n, T, d) for sequences, "
+            f"with d from 2 to {MAX_D} and T up to {MAX_TOKENS}"
+        )
+        x = shaped_array("rows", rows, wanted, _fits)
+        flat = x.reshape(-1, x.shape[-1])
+        count, d = flat.shape
+        if count < 2 * d:
+            raise InputError(
+                f"rows must hold at least {2 * d} tokens of dimension {d} to estimate their "
+                f"covariance, not {count}"
+            )
+        self.law, self.rows = "rows", frozen(flat.astype(np.float32, order="C"))
+        self.label = f"{len(x)} {'rows' if x.ndim == 2 else 'sequences'} {digest(self.rows)}"
+        self.covariance = checked_covariance("the covariance of rows", flat.T @ flat / count)
+        if x.ndim == 3:
+            u = self._white(x)
+            K = np.tensordot(u, u, ((0, 2), (0, 2))) / (len(u) * d)
+            advice = "drop the positions that are padding, or that repeat others"
+            check_definite("the correlation between positions", K, advice)
+            self.sequences, self.positions = self.rows.reshape(x.shape), frozen((K + K.T) / 2)
+        lengths = np.square(self._white(x)).sum(axis=-1)
+        variance = lengths.var()
+        self.spread = float(variance / d - 2)
+        # The kurtosis that the lengths give a token's score with itself, whose rest has about 2d.
+        cumulant = np.mean((lengths - lengths.mean()) ** 4) - 3 * variance**2
+        self._kurtosis = cumulant / (variance + 2 * d) ** 2
+
+    def fill(self, rng: np.random.Generator, x: Array) -> None:
+        pool = self.rows if self.sequences is None else self.sequences
+        x[:] = pool[(rng.random(x.shape[: 4 - pool.ndim]) * len(pool)).astype(int)]
+
+    def doubts(self, alpha: float, tokens: int) -> list[str]:
+        d = len(self.covariance)
+        samples, found = alpha * d * d, []
+        if samples * tokens > DRAWS_PER_ROW * self._distinct_rows:
+            found.append(
+                f"Training draws {samples * tokens:,.0f} tokens from rows that are as varied as "
+                f"{self._distinct_rows:,.0f} unrelated ones, where the theory takes each to be new."
+            )
+        if self.spread / d > LENGTH_VARIANCE:
+            found.append(
+                f"The rows' squared length varies by {((self.spread + 2) / d) ** 0.5:.0%} of its "
+                "mean, where the theory takes it to be nearly fixed; try normalising them."
+            )
+        if self._kurtosis > LENGTH_KURTOSIS:
+            found.append(
+                f"A few rows are far longer than the rest (kurtosis {self._kurtosis:.0f}), where "
+                "the theory takes the spread of length to be Gaussian; try normalising them."
+            )
+        distinct, misfit = self._of_sequences
+        if samples > DRAWS_PER_SEQUENCE * distinct:
+            found.append(
+                f"Training draws {samples:,.0f} sequences from what amounts to {distinct:,.0f} "
+                "unrelated ones, so that some come twice, where the theory takes each to be new."
+            )
+        if misfit > MISFIT:
+            found.append(
+                "The sequences' covariance does not factor into one of tokens and one of "
+                f"positions, as the theory has it: they differ by {misfit**0.5:.0%}."
+            )
+        return found
+
+    def _white(self, x: Array) -> Array:
+        """u, for rows or for sequences. The latter are decorrelated too, once K is known."""
+        u = x @ self._whitener
+        if x.ndim == 2 or self.positions is None:
+            return u
+        return np.linalg.inv(np.linalg.cholesky(self.positions)) @ u
+
+    @cached_property
+    def _whitener(self) -> Array:
+        return np.linalg.inv(np.linalg.cholesky(self.covariance)).T
+
+    @cached_property
+    def _distinct_rows(self) -> float:
+        return self._likeness(self.rows)[0]
+
+    @cached_property
+    def _of_sequences(self) -> tuple[float, float]:
+        return (np.inf, 0.0) if self.sequences is None else self._likeness(self.sequences)
+
+    def _likeness(self, pool: Array) -> tuple[float, float]:
+        """How many unrelated members `pool` amounts to, and ‖Σ − 𝟙‖²/D for their covariance Σ.
+
+        Whitened, two unrelated members of dimension D have E cos² = 1/D and E cos⁴ = 3/(D(D + 2)).
+        A covariance adds ‖Σ − 𝟙‖²/D² to the first. The second gains the chance that two draws are
+        the same or nearly so.
+        """
+        u = self._white(pool[np.random.default_rng(0).permutation(len(pool))[:_COMPARED]])
+        u = u.reshape(len(u), -1)
+        u /= np.linalg.norm(u, axis=1, keepdims=True) + 1e-300
+        squares, D = np.square(u @ u.T)[np.triu_indices(len(u), 1)], u.shape[1]
+        second, fourth = (np.sum(squares**k) / max(len(squares), 1) for k in (1, 2))
+        alike = max(fourth - 3 * second**2 * D / (D + 2), 0)
+        return 1 / (1 / len(pool) + alike), D * (second - alike) - 1
+
+
+def _fits(count: int, *token: int) -> bool:
+    """Whether a shape is (N, d) or (n, T, d)."""
+    if len(token) == 2:
+        return token[0] <= MAX_TOKENS and _fits(count, token[1])
+    return len(token) == 1 and 2 <= token[0] <= MAX_D
