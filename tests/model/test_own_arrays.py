@@ -139,11 +139,11 @@ def test_bad_parts_are_refused_with_their_cause(make, cause):
 
 
 @pytest.mark.parametrize(
-    ("count", "long", "doubted"), [(8000, 0, False), (8000, 80, True), (90, 0, True)]
+    ("count", "long", "doubted"), [(8000, 0, False), (8000, 80, True), (200, 0, True)]
 )
 def test_the_theory_has_a_caveat_just_where_training_on_the_rows_leaves_it(count, long, doubted):
     rng = np.random.default_rng(3)
-    W, rows = rng.standard_normal((30, 15)), rng.standard_normal((count, 30))
+    W, rows = rng.standard_normal((50, 25)), rng.standard_normal((count, 50))
     rows[:long] *= 5
     inputs = hd.Tokens.from_array(np.tile(rows, (8000 // count, 1)))
     problem = hd.Problem(hd.Matrix.from_factors(W), 0.4, 0.03, 0.3, inputs=inputs)
