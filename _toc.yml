@@ -25,6 +25,7 @@ parts:
       - file: reproduce
       - file: library
       - file: theories
+      - file: your_data
       - file: own_loop
       - file: your_spectrum
       - file: inspect

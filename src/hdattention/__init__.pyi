@@ -1,5 +1,7 @@
 # The public names. `__init__.py` imports each at its first use.
 from .experiments.curves import learning_curve as learning_curve
+from .experiments.fit import Fit as Fit
+from .experiments.fit import fit as fit
 from .experiments.flow import gradient_flow as gradient_flow
 from .experiments.own_loop import Dataset as Dataset
 from .experiments.own_loop import dataset as dataset

@@ -126,6 +126,12 @@ def test_multipliers_reach_the_same_minimum_sooner(monkeypatch):
     assert aided.passes < plain.passes / 2
 
 
+def test_a_stand_in_that_runs_away_is_given_up():
+    """Here the multipliers' objective has no lower bound, and took q to 1e29 at step 297."""
+    problem = PROBLEM.replace(alpha=0.0904084765510419, weight_decay=4.641588833612782e-05)
+    assert fit(problem, 40, init_seed=2, max_steps=350).q < 3
+
+
 @pytest.mark.parametrize("model", ["tied", "untied"])
 def test_the_zero_phase_ends_at_exactly_zero(model):
     run = fit(PROBLEM.replace(weight_decay=3, model=model))

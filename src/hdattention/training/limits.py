@@ -73,7 +73,7 @@ def check_trainable(problem: Problem, d: int, options: Options, *, here: bool = 
         raise InputError(
             f"start='target' under rotary positions needs the target's width, {p0}/{d}"
         )
-    needed = _run_bytes(problem, d, n, options)
+    needed = run_bytes(problem, d, n, options)
     if here:
         samples = f" and alpha = {problem.alpha:g} (n = {n:,})" if n else ""
         check_fits(needed, f"a run with d = {d}{samples}")
@@ -150,7 +150,7 @@ def _address_space() -> float:
     return max(limit - process.memory_info().vms - _RESERVED + _INTERPRETER, 0)
 
 
-def _run_bytes(problem: Problem, d: int, n: int, options: Options) -> int:
+def run_bytes(problem: Problem, d: int, n: int, options: Options) -> int:
     T, (heads, rows, p) = problem.tokens, make_student(problem, d).shape
     needed = _INTERPRETER + data_bytes(problem, d, n)
     needed += 8 * heads * (32 * rows * p + 20 * rows**2 + 4 * p**2)

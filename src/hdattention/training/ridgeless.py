@@ -26,6 +26,7 @@ SMALL_WEIGHT_DECAY = 2e-4
 _WARM_STEPS = 60
 _NEARLY_FITS = 0.5
 _CAP = 100.0
+_RUNAWAY = 3.0
 _ROUNDS, _STEPS = 30, 20
 
 
@@ -92,9 +93,12 @@ def _multipliers(objective: FullBatch, V: Array, tol: float) -> Iterator[Array]:
     """Yield the weights after each step, until the multipliers have settled to `tol`."""
     losses = [Softened(objective, block) for block in objective.blocks]
     softened, memory = objective.with_losses(losses), Memory(V.size)
+    limit = _RUNAWAY * norm(V)
     for round_ in range(_ROUNDS):
         steps = _STEPS * (1 if round_ else 2)
         for point in islice(lbfgs(softened, softened(V), memory), steps):
+            if norm(point.V) > limit:  # where ℓ saturates, the stand-in has no lower bound
+                return
             yield (V := point.V)
         change = math.hypot(*(loss.update() for loss in losses))
         if change <= tol * math.hypot(*(norm(loss.linear) for loss in losses)):
