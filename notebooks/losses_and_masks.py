@@ -3,7 +3,7 @@
 #
 # The paper trains with a squared loss and lets every token see every other; language models use
 # cross-entropy and hide the future. Either change alters only the question about one sample, so the
-# central formula survives, and it predicts training as well as before.
+# central formula survives with new values of its three numbers.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -31,20 +31,16 @@ store = "results"
 
 # %% tags=["hide-input"]
 import numpy as np
-import pandas as pd
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare, summarize
+from hdattention.report import Report, cdf_gap, compare, summarize
+from hdattention.study import Study
 
 report = Report("losses_and_masks", lead="cross_entropy", store=store)
-problem = hd.Problem(hd.MarchenkoPastur(kappa0), 0.5, max(weight_decays), noise)
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), max(alphas), max(weight_decays), noise)
 losses = ["square", "cross_entropy"]
-
-
-def line(points, count=line_points):
-    """Values for a theory line through the training points."""
-    return np.union1d(np.geomspace(min(points), max(points), count).round(3), points)
+close = {"what": "median gap in test error", "at_most": 0.04, "worst": 0.1}
 
 
 def counted(table):
@@ -52,9 +48,8 @@ def counted(table):
     return table.assign(revealed=table.eval("alpha * tokens * (tokens - 1) / 2").round(6))
 
 
-def check_median(claim, gaps, expect="holds"):
-    bounds = {"reduce": "median", "at_most": 0.04, "worst": 0.1, "fmt": ".1%"}
-    report.check(claim, gaps, what="median gap in test error", expect=expect, **bounds)
+def study(problems, d=d, seeds=seeds, **axes):
+    return Study(problems, d, seeds, store=store, **axes)
 
 
 # %% [markdown]
@@ -99,65 +94,57 @@ def check_median(claim, gaps, expect="holds"):
 # hardest of all.
 
 # %%
-entropy = problem.replace(loss="cross_entropy")
-cases = [problem, *(entropy.replace(weight_decay=w) for w in weight_decays)]
-runs = hd.sweep(cases, d, seeds, alpha=alphas, store=store)
-grid = {"loss": losses, "weight_decay": weight_decays, "alpha": line(alphas)}
-theory = hd.learning_curve(problem, **grid, store=store)
+entropy = [problem.replace(loss="cross_entropy", weight_decay=w) for w in weight_decays]
+curves = study([problem, *entropy], line=line_points, alpha=alphas)
 
 # %% tags=["hide-input"]
-shown = problem.replace(alpha=max(alphas))
 fig, axes = plotting.panels(4)
-distances, solutions = {}, {}
 for i, (loss, name) in enumerate(zip(losses, ["squared loss", "cross-entropy"], strict=True)):
-    own = runs[runs["loss"] == loss]
-    plotting.theory(axes[i], theory[theory["loss"] == loss], "alpha", "test_error", "weight_decay")
-    plotting.runs(axes[i], own, "alpha", "test_error", "weight_decay")
+    own = curves.where("loss == @loss")
+    own.draw(axes[i], by="weight_decay", levels=weight_decays)
     axes[i].set(title=f"({'ab'[i]}) {name}", ylim=(0, None))
-    solutions[loss] = hd.solve(shown.replace(loss=loss), store=store)
-    law = hd.learned_spectrum(solutions[loss])
-    own = own[(own["alpha"] == shown.alpha) & (own["weight_decay"] == shown.weight_decay)]
-    plotting.spectrum(axes[2 + i], own, law, 16, root=True, like=loss)
-    axes[2 + i].set_ymargin(0.45)
+    solution = hd.solve(problem.replace(loss=loss), store=store)
+    law = hd.learned_spectrum(solution)
+    runs = own.runs.query("alpha == @problem.alpha and weight_decay == @problem.weight_decay")
+    plotting.spectrum(axes[2 + i], runs, law, 16, root=True, like=loss)
     axes[2 + i].set_title(f"({'cd'[i]}) spectrum, {name}")
-    pooled = np.sort(np.concatenate([*own["eigenvalues"]]))
-    y = np.linspace(1e-3, pooled[-1] ** 0.5, 500) ** 2
-    distances[loss] = np.abs(np.searchsorted(pooled, y, side="right") / len(pooled) - law.cdf(y))
-for ax, place in zip(axes, ["lower left"] * 2 + ["upper left"] * 2, strict=True):
-    plotting.legend(ax, loc=place)
+    report.glue(**{f"{loss}_cut": solution.epsilon})
+plotting.legend(fig)
 report.figure(
     "cross_entropy",
     fig,
     caption=f"""The paper's loss (a, c) and cross-entropy (b, d): theory (lines) and training (points and
-    bars; in (a) at one weight decay), with nothing fitted. Each test error is in its own loss, so compare the shapes of (a) and (b) and
-    not their heights. The spectra are those of the weights at $\\alpha = {shown.alpha}$,
-    $\\lambda = {shown.weight_decay}$. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Learning curves at two weight decays for the squared loss and for cross-entropy, with training
+    bars), with nothing fitted. Each test error is in its own loss, so compare the shapes of (a) and (b) and
+    not their heights. The spectra are those of the weights at $\\alpha = {problem.alpha}$,
+    $\\lambda = {problem.weight_decay}$. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
+    alt="""Learning curves for the squared loss and, at two weight decays, for cross-entropy, with training
     points on the lines, and for each loss a histogram of singular values under its predicted law.""",
 )
-gaps = compare(runs, theory, ["loss", "weight_decay", "alpha"])
-check_median(
-    "With cross-entropy, the theory predicts the test error.",
-    gaps["gap"][gaps["loss"] == "cross_entropy"].abs(),
+gaps = own.gaps()
+report.agreement(
+    "With cross-entropy, the theory predicts the test error at each weight decay.",
+    gaps,
+    by="weight_decay",
+    **close,
 )
 report.check(
     "With cross-entropy, the theory predicts the distribution of the singular values.",
-    distances["cross_entropy"],
-    reduce="max",
+    cdf_gap(runs, law),
     what="largest gap between the distribution functions",
     at_most=0.03,
     worst=0.06,
     fmt=".3f",
 )
-report.glue(
-    square_cut=solutions["square"].epsilon,
-    entropy_cut=solutions["cross_entropy"].epsilon,
+report.verdict(
+    f"""With cross-entropy, a causal mask or a loss of your own the theory still predicts training (with
+    cross-entropy, to {gaps["gap"].abs().median():.1%} in the median), but less well for a single token, and
+    the count of revealed scores flatters long sequences."""
 )
 
 # %% [markdown]
 # The spectrum is again an atom at zero and a blurred, shifted copy of the target's. At the same $\lambda$
 # cross-entropy pulls harder, so $\hat m$ is larger and the cut $\varepsilon = 2\tilde\lambda/\hat m$ is shallower:
-# {glue}`entropy_cut:.2f` against {glue}`square_cut:.2f`. A weight decay tuned for one loss is wrong for
+# {glue}`cross_entropy_cut:.3f` against {glue}`square_cut:.3f`. A weight decay tuned for one loss is wrong for
 # the other (exercise 1).
 #
 # ## Does convexity remove the peak?
@@ -176,9 +163,8 @@ report.glue(
 
 # %%
 peak = problem.replace(weight_decay=peak_weight_decay)
-alarms = hd.learning_curve(peak, loss=losses, alpha=line(peak_alphas), store=store)
-options = {"init_seed": range(starts), "keep": "query_key", "store": store}
-ends = hd.sweep(peak, peak_d, loss=losses, alpha=peak_alphas, **options)
+options = {"init_seed": range(starts), "keep": "query_key"}
+ends = study(peak, peak_d, 1, line=line_points, loss=losses, alpha=peak_alphas, **options)
 
 
 # %% tags=["hide-input"]
@@ -188,14 +174,13 @@ def spread(matrices):
     return np.linalg.norm(S.std(axis=0)) / np.linalg.norm(S.mean(axis=0))
 
 
-cells = ends.groupby(["loss", "alpha"], as_index=False).agg(
+cells = ends.runs.groupby(["loss", "alpha"], as_index=False).agg(
     spread=("query_key", spread), converged=("converged", "all")
 )
 fig, axes = plotting.panels(4)
-for ax, y in zip(axes, ["test_error", "mse"], strict=False):
-    plotting.theory(ax, alarms, "alpha", y, "loss")
-    plotting.runs(ax, ends, "alpha", y, "loss")
-plotting.theory(axes[2], alarms, "alpha", "jump_share", "loss")
+ends.draw(axes[0], by="loss")
+ends.draw(axes[1], y="mse", by="loss")
+plotting.theory(axes[2], ends.theory, "alpha", "jump_share", "loss")
 plotting.runs(axes[3], cells, "alpha", "spread", "loss", linestyle="-", linewidth=0.8)
 axes[0].set(title="(a) test error, in each loss", ylim=(0, None))
 axes[1].set(title="(b) error of the matrix", ylim=(0, None))
@@ -207,22 +192,21 @@ report.figure(
     fig,
     caption=f"""Both losses have an interpolation peak (a, b). Only the squared loss has jumps (c), and
     only its runs end far apart (d); the spread is their distance from their mean, over its norm. Points are
-    {starts} starts on one data set, which at this small size can lie well off the line.
+    {starts} starts on one data set.
     $\\lambda = {peak_weight_decay:.5f}$, $d = {peak_d}$.""",
     alt="""Four panels against the number of samples. The errors peak for both losses. The jump share and
     the spread of the runs rise on the peak for the squared loss, and stay flat for cross-entropy.""",
 )
-spreads = {loss: cells["spread"][cells["loss"] == loss] for loss in losses}
+spreads = cells.pivot(index="alpha", columns="loss", values="spread").max(skipna=False)
 report.check(
     "With cross-entropy, all starts end in the same minimum, even on the interpolation peak.",
     spreads["cross_entropy"],
-    reduce="max",
     what="largest spread of the runs",
     at_most=0.02,
     worst=0.05,
     fmt=".1%",
 )
-convex = summarize(ends[ends["loss"] == "cross_entropy"], "alpha")["mean"].to_numpy()
+convex = summarize(ends.runs.query("loss == 'cross_entropy'"), "alpha")["mean"].to_numpy()
 report.check(
     "Cross-entropy still has an interpolation peak.",
     convex.max() / convex[[0, -1]].max(),
@@ -230,17 +214,28 @@ report.check(
     at_least=1.2,
     fmt=".2f",
 )
+gaps = compare(ends.runs, ends.theory, ["alpha", "loss"], "mse").set_index(["loss", "alpha"])["gap"]
+furthest = gaps["square"].idxmin()
 report.glue(
-    square_spread=spreads["square"].max(skipna=False),
-    entropy_spread=spreads["cross_entropy"].max(skipna=False),
+    **spreads.add_suffix("_spread"),
+    **gaps[:, furthest].add_suffix("_gap"),
+    **ends.theory.set_index("alpha").groupby("loss")["mse"].idxmax().add_suffix("_top"),
+    furthest=furthest,
+    edge=hd.thresholds(problem).interpolation,
 )
 
 # %% [markdown]
 # The jumps and the many minima go away: the runs end up to {glue}`square_spread:.0%` apart with the squared
-# loss, and {glue}`entropy_spread:.1%` with cross-entropy, which is where training stops. The peak stays. It comes
+# loss, and {glue}`cross_entropy_spread:.1%` with cross-entropy, which is where training stops. The peak stays. It comes
 # from fitting noisy labels exactly, and an exact fit is the same matrix whatever the loss: that is why the two lines
-# of (b) start together. Past the threshold they part. Cross-entropy's peak is sharp, and sits at the threshold. The
-# squared loss can give up on a few samples at a bounded cost and go on fitting the rest, so its peak is late and wide.
+# of (b) start together. They part near the threshold, $\alpha$ = {glue}`edge:.2f`. Cross-entropy's line has its top at
+# {glue}`cross_entropy_top:.2f`. The squared loss can give up on a few samples at a bounded cost and go on fitting the
+# rest, so its line climbs until {glue}`square_top:.2f`.
+#
+# Training does not follow it there. At $\alpha$ = {glue}`furthest:.2f` the trained mse is {glue}`square_gap:+.0%` from the
+# line with the squared loss, and {glue}`cross_entropy_gap:+.0%` with cross-entropy *on the same data*. So that gap is not the luck
+# of one small data set: it is the theory failing where samples jump, as its caveat warns. At the least $\alpha$, by contrast, both
+# losses lie above their lines together.
 #
 # (losses_and_masks-mask)=
 # ## A causal mask
@@ -277,13 +272,14 @@ def at(counts, **changes):
     return [p.replace(alpha=alpha, **changes) for p, alpha in pairs]
 
 
-theory = hd.learning_curve(at(revealed), store=store)
-runs = hd.sweep(at(revealed), d, seeds, store=store)
+causal = study(at(revealed))
 
 # %% tags=["hide-input"]
-theory, runs = counted(theory), counted(runs)
-paper = hd.learning_curve(problem, alpha=np.divide(revealed, problem.constraints), store=store)
-paper["revealed"] = revealed
+theory, runs = counted(causal.theory), counted(causal.runs)
+unmasked = hd.learning_curve(
+    problem, weight_decay=weight_decays, alpha=np.divide(revealed, 2), store=store
+).eval("revealed = 2 * alpha")
+paper = unmasked.query("weight_decay == @problem.weight_decay")
 count_label = r"scores revealed $\bar\alpha$"
 
 fig, axes = plotting.panels(2)
@@ -297,70 +293,72 @@ plotting.legend(fig)
 report.figure(
     "causal_mask",
     fig,
-    caption=f"""A causal head follows its theory at each length (a). Against the count of revealed
-    scores, the error of the matrix (b) is on the paper's line (grey) at $T = 2$, and above it for longer sequences.
+    caption=f"""A causal head and its theory at each length (a). Against the count of revealed scores, the
+    errors of the matrix (b) draw together near the paper's line (grey).
     $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Three learning curves that lie far apart against the number of samples, and close together
     against the number of revealed scores, with training points on them.""",
 )
-gaps = compare(runs, theory, ["tokens", "revealed"])
-check_median(
+report.agreement(
     "With a causal mask, the theory predicts the test error at each sequence length.",
-    gaps["gap"].abs().groupby(gaps["tokens"]),
+    causal.gaps(),
+    by="tokens",
+    **close,
 )
 by_count = compare(runs, paper, "revealed", "mse", by="tokens")
-report.check(
+report.agreement(
     "At a finite weight decay, the count of revealed scores alone sets a causal head's mse.",
-    by_count["gap"].abs().groupby(by_count["tokens"]),
-    reduce="median",
+    by_count,
+    by="tokens",
     what="median gap from the paper's line at the same $\\bar\\alpha$, for each length",
     at_most=0.04,
     worst=0.2,
-    fmt=".1%",
     expect="in part",
+    scope="limit",
+)
+halved = hd.learning_curve(
+    problem, causal=True, weight_decay=weight_decays, alpha=revealed, store=store
+)
+report.glue(
+    at_two=(halved["mse"] / unmasked["mse"] - 1).abs().max(skipna=False),
+    least_decay=min(weight_decays),
+    at_longest=by_count.groupby("tokens")["gap"].median().iloc[-1],
 )
 
 # %% [markdown]
-# At $T = 2$ the count is exact. Each row of an unmasked sample has one score gap, independent of the other
-# row's, so a causal sample is just half of one. Longer rows spread their attention thinly, and the loss hardly
+# The count is not exact even at $T = 2$. An unmasked sample has two score gaps, $H_{11} - H_{12}$ and $H_{22} - H_{21}$,
+# and a causal sample has one. But the two share $H_{12} = H_{21}$, which gives them a correlation of $1/3$, so they are not two
+# independent samples. At these values of $\bar\alpha$, and $\lambda$ down to {glue}`least_decay`, the two predictions of mse
+# differ by up to {glue}`at_two:.1%`. Longer rows spread their attention thinly, and the loss hardly
 # feels a score that gets little weight. Such a score is revealed but poorly fitted, so the count flatters long
-# sequences.
+# sequences: the longest here lies {glue}`at_longest:+.0%` from the paper's line in the median.
 #
 # For the thresholds the count should be all that matters. `thresholds` divides
 # the paper's values of $\bar\alpha$ by the count, and we train on either side of them with very little weight
 # decay.
 
+
 # %% tags=["hide-input"]
-limits = {
-    noise: hd.thresholds(problem).interpolation * problem.constraints,
-    0: hd.thresholds(problem.replace(noise=0)).perfect_recovery * problem.constraints,
-}
-near = [
-    point
-    for level, limit in limits.items()
-    for point in at(
-        limit * np.array(threshold_ratios), noise=level, weight_decay=threshold_weight_decay
-    )
-]
-edges = counted(hd.sweep(near, threshold_d, threshold_seeds, tol=0.03, store=store))
-penalty = threshold_weight_decay * edges["eigenvalues"].map(np.mean)
-edges["misfit"] = (edges["train_loss"] - penalty) / edges["revealed"]
-noisy, clean = edges[edges["noise"] > 0], edges[edges["noise"] == 0]
+def across(ax, limit, level, y):
+    """Train around a threshold, and draw `y`. For each length, its step across the threshold."""
+    limit *= problem.constraints
+    near = at(limit * np.array(threshold_ratios), noise=level, weight_decay=threshold_weight_decay)
+    runs = counted(hd.sweep(near, threshold_d, threshold_seeds, tol=0.03, store=store))
+    penalty = threshold_weight_decay * runs["eigenvalues"].map(np.mean)
+    runs["misfit"] = (runs["train_loss"] - penalty) / runs["revealed"]
+    ax.set(xlabel=count_label, yscale="log")
+    plotting.runs(ax, runs, "revealed", y, "tokens", linestyle="-", linewidth=0.8)
+    plotting.threshold(ax, limit)
+    means = summarize(runs, ["tokens", "revealed"], y)["mean"].to_numpy().reshape(len(masked), -1)
+    past = np.searchsorted(threshold_ratios, 1)
+    return means[:, past] / means[:, past - 1]
+
 
 fig, axes = plotting.panels(2)
 axes[0].set(title="(a) noise: interpolation", ylabel="data loss per score")
 axes[1].set(title="(b) no noise: recovery")
-for ax, table, y, limit, name in zip(
-    axes,
-    [noisy, clean],
-    ["misfit", "mse"],
-    limits.values(),
-    ["interpolation", "perfect recovery"],
-    strict=True,
-):
-    ax.set(xlabel=count_label, yscale="log")
-    plotting.runs(ax, table, "revealed", y, "tokens", linestyle="-", linewidth=0.8)
-    plotting.threshold(ax, limit, f"_{name}")
+rise = across(axes[0], hd.thresholds(problem).interpolation, noise, "misfit")
+fall = 1 / across(axes[1], hd.thresholds(problem.replace(noise=0)).perfect_recovery, 0, "mse")
 plotting.legend(fig)
 report.figure(
     "causal_thresholds",
@@ -371,47 +369,26 @@ report.figure(
     alt="""For three sequence lengths, the training error rises steeply across one marked threshold, and the
     error of the matrix falls steeply across another.""",
 )
-
-
-def step(table, y):
-    """For each length, `y` at the first point past the threshold over `y` at the last before it."""
-    means = summarize(table, ["tokens", "revealed"], y)["mean"].to_numpy()
-    means, past = means.reshape(len(token_counts), -1), np.searchsorted(threshold_ratios, 1)
-    return means[:, past] / means[:, past - 1]
-
-
 bounds = {"at_least": 10, "worst": 3, "fmt": ".0f"}
 report.check(
     "Under a causal mask, exact fitting ends where the count of revealed scores says.",
-    step(noisy, "misfit"),
+    rise,
     what="factor by which the data loss rises across the threshold, for each length",
     expect="in part",
     **bounds,
 )
 report.check(
     "Under a causal mask, perfect recovery begins where the count of revealed scores says.",
-    1 / step(clean, "mse"),
+    fall,
     what="factor by which mse falls across the threshold, for each length",
     **bounds,
 )
-report.table(
-    pd.DataFrame(
-        {
-            "$T$": p.tokens,
-            "scores": int(p.constraints),
-            "without the mask": int(p.replace(causal=False).constraints),
-            "interpolation": hd.thresholds(p).interpolation,
-            "recovery": hd.thresholds(p.replace(noise=0)).perfect_recovery,
-        }
-        for p in masked
-    ),
-    "The scores that a causal sample reveals, and the two thresholds as values of $\\alpha$.",
-    formats={"interpolation": ".4f", "recovery": ".4f"},
-)
+report.glue(first_rise=rise[0], last_rise=rise[-1])
 
 # %% [markdown]
-# The steps are in the same place at every length, but they are softer for long sequences. A threshold is sharp only
-# as $\lambda \to 0$, and the scores that the loss hardly feels need a smaller $\lambda$ to get there.
+# At every length the step lies between the same two points, which is all that this grid can tell. It is softer for long
+# sequences: the data loss rises by a factor of {glue}`first_rise:.0f` for the shortest, and {glue}`last_rise:.0f` for the longest.
+# A threshold is sharp only as $\lambda \to 0$, and the scores that the loss hardly feels need a smaller $\lambda$ to get there.
 #
 # (losses_and_masks-one_token)=
 # ## One token: a quadratic network
@@ -459,31 +436,21 @@ published = [  # alpha, weight decay, mse
     (0.30106385, 0.0065959784, 0.412813),
 ]
 cases = [network.replace(alpha=a, weight_decay=decay) for a, decay, _ in published]
-power_law = hd.PowerLaw(1.25, d=400)
-cases += [network.replace(target=power_law, alpha=1, weight_decay=0.1, noise=0.1)]
-theirs = [*(mse for *_, mse in published), 0.0144176]
-ours = [hd.solve(case, store=store).mse for case in cases]
+cases += [network.replace(target=hd.PowerLaw(1.25, d=400), alpha=1, noise=0.1)]
+quoted = hd.learning_curve(cases, store=store)[["alpha", "weight_decay", "mse"]]
+quoted["published"] = [*(mse for *_, mse in published), 0.0144176]
 
 # %% tags=["hide-input"]
-quoted = pd.DataFrame(
-    {
-        "source": ["Martin et al."] * len(published) + ["Girardin et al."],
-        "$\\alpha$": [case.alpha for case in cases],
-        "$\\lambda$": [case.weight_decay for case in cases],
-        "their mse": theirs,
-        "ours": ours,
-    }
-)
 report.table(
     quoted,
-    """Published solutions for quadratic networks. The first five have a Marchenko–Pastur target with
-    $\\kappa_0 = 0.3$ and $\\Delta = 0.15$; the last has a power law with $\\gamma = 1.25$ at $d = 400$, and
-    $\\Delta = 0.1$.""",
-    formats={"$\\alpha$": ".3f", "$\\lambda$": ".4f", "their mse": ".5f", "ours": ".5f"},
+    """Our solutions for quadratic networks, beside published ones. The first five are from Martin et al., for a
+    Marchenko–Pastur target with $\\kappa_0 = 0.3$ and $\\Delta = 0.15$. The last is from Girardin et al., for a power
+    law with $\\gamma = 1.25$ at $d = 400$, and $\\Delta = 0.1$.""",
+    formats=".4g",
 )
 report.check(
     "With one token and no softmax, the theory gives other groups' values for quadratic networks.",
-    np.abs(np.divide(ours, theirs) - 1),
+    quoted.eval("abs(mse / published - 1)"),
     reduce="max",
     what="largest gap in mse",
     at_most=0.01,
@@ -492,18 +459,17 @@ report.check(
 rates = sorted({round(decay / alpha, 4) for alpha, decay, _ in published})
 
 
-def along(rates, values):
-    return [network.replace(alpha=a, weight_decay=rate * a) for rate in rates for a in values]
+def along(rate, values):
+    return [network.replace(alpha=a, weight_decay=rate * a) for a in values]
 
-
-theory = hd.learning_curve(along(rates, line(network_alphas, 2 * line_points)), store=store)
-runs = hd.sweep(along(rates[-1:], network_alphas), d, network_seeds, store=store)
-for table in (theory, runs):
-    table["λ/α"] = (table["weight_decay"] / table["alpha"]).round(4)
 
 fig, ax = plotting.panels()
-plotting.theory(ax, theory, "alpha", "mse", "λ/α")
-plotting.runs(ax, runs, "alpha", "mse", "λ/α")
+line = np.geomspace(min(network_alphas), max(network_alphas), 2 * line_points)
+for rate, color in plotting.ramp(rates).items():
+    look = {"color": color, "label": rf"$\lambda/\alpha$ = {rate}"}
+    plotting.theory(ax, hd.learning_curve(along(rate, line), store=store), "alpha", "mse", **look)
+single = study(along(rates[-1], network_alphas), d, network_seeds)
+plotting.runs(ax, single.runs, "alpha", "mse", **look)
 marks = {"color": plotting.color("theory"), "markersize": 12, "fillstyle": "none", "zorder": 4}
 ax.plot(*np.array(published)[:, [0, 2]].T, "o", label="Martin et al.", **marks)
 ax.set_ylim(0, None)
@@ -512,28 +478,29 @@ report.figure(
     "quadratic_network",
     fig,
     caption=f"""A quadratic network is the one-token case. Our theory (lines) passes through the published
-    values (rings), and training (points, at the largest weight decay) lies a little above it. $\\kappa_0 = 0.3$, $\\Delta = {network.noise}$,
+    values (rings), and the points are training at the largest weight decay. $\\kappa_0 = 0.3$, $\\Delta = {network.noise}$,
     $d = {d}$, {network_seeds} seeds.""",
     alt="""Three curves of the error of the matrix against samples, one with a peak, with five rings centred on them
     and training points along one.""",
 )
-check_median(
+report.agreement(
     "With one token and the linear loss, the theory predicts the test error.",
-    compare(runs, theory, ["λ/α", "alpha"])["gap"].abs(),
+    single.gaps(),
     expect="in part",
+    **close,
 )
+report.glue(least_gap=single.gaps()["gap"].min(skipna=False))
 
 # %% [markdown]
-# That misses our tolerance, and the points all lie on one side. The published values rule out a slip in the equations,
+# That misses our tolerance, and the least gap is {glue}`least_gap:+.1%`. The published values rule out a slip in the equations,
 # so we suspect the finite $d$. A target of only $0.3\,d$ columns has a norm that varies from draw to draw, and no
 # softmax damps its effect on the error. The only score is a token's with itself, which is the least Gaussian. If that is
 # the reason, the gap should shrink as $d$ grows. We also try the linear loss on this chapter's usual head, with two tokens
 # and $\kappa_0 = 1/2$.
 
 # %% tags=["hide-input"]
-middle = along(rates[-1:], [network_alphas[len(network_alphas) // 2]])
-sizes = hd.sweep(middle, network_ds, 2 * network_seeds, store=store)
-sizes = compare(sizes, hd.learning_curve(middle, store=store), "alpha", by="d")
+middle = along(rates[-1], [network_alphas[len(network_alphas) // 2]])
+sizes = study(middle, network_ds, 2 * network_seeds).gaps()
 sizes["standard error"] = sizes["sem"] / sizes["theory"]
 report.table(
     sizes[["d", "gap", "standard error"]],
@@ -549,13 +516,15 @@ report.check(
     fmt=".1f",
 )
 linear = problem.replace(loss="linear", weight_decay=0.3)
-runs = hd.sweep(linear, d, network_seeds, alpha=few_alphas, store=store)
-check_median(
+report.agreement(
     "With two tokens and the linear loss, the theory predicts the test error.",
-    compare(runs, hd.learning_curve(linear, alpha=few_alphas, store=store), "alpha")["gap"].abs(),
+    study(linear, d, network_seeds, alpha=few_alphas).gaps(),
+    **close,
 )
 
 # %% [markdown]
+# The gap does shrink, though the standard errors at small $d$ are too large to say at what rate.
+#
 # ## A loss of your own
 #
 # To solve {eq}`losses_and_masks-proximal` the theory needs the value of $\ell$ and two derivatives, and
@@ -570,17 +539,14 @@ def hellinger(student, target):
     return (roots[0] - roots[1]).square().sum((-2, -1))
 
 
-mine = problem.replace(loss=hd.Loss(hellinger))
-theory = hd.learning_curve(mine, alpha=few_alphas, store=store)
-runs = hd.sweep(mine, d, seeds, alpha=few_alphas, store=store)
+mine = study(problem.replace(loss=hd.Loss(hellinger)), alpha=few_alphas)
 
 # %% tags=["hide-input"]
 paper = hd.learning_curve(problem, alpha=few_alphas, store=store)
 fig, axes = plotting.panels(2)
 plotting.theory(axes[1], paper, "alpha", "mse", like="paper", label="squared loss")
-for ax, y in zip(axes, ["test_error", "mse"], strict=True):
-    plotting.theory(ax, theory, "alpha", y, label="Hellinger")
-    plotting.runs(ax, runs, "alpha", y, label="Hellinger")
+mine.draw(axes[0], label="Hellinger")
+mine.draw(axes[1], y="mse", label="Hellinger")
 axes[0].set(title="(a) test error", ylim=(0, None))
 axes[1].set(title="(b) error of the matrix", ylim=(0, None))
 plotting.legend(axes[1])
@@ -591,9 +557,10 @@ report.figure(
     squared loss (grey) is beside it. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Two falling curves with training points on them. In the second a grey curve runs close by.""",
 )
-check_median(
+report.agreement(
     "With a loss written in a few lines of torch, the theory predicts the test error.",
-    compare(runs, theory, "alpha")["gap"].abs(),
+    mine.gaps(),
+    **close,
 )
 
 # %% [markdown]
