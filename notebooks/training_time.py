@@ -16,6 +16,7 @@ duration = 20.0
 step = 0.05  # in time
 batch = 2048
 step_sizes = [0.4, 0.2, 0.1, 0.05, 0.025]
+step_ds = [40, 80, 160]
 onset_d = 40
 onset_modes = 4
 onset_starts = [1e-2, 1e-4, 1e-6]
@@ -39,26 +40,34 @@ from hdattention.report import Report
 from hdattention.scaling import fit_slope
 
 report = Report("training_time", lead="staircase", store=store)
-counts = [round(share * d) for share in shares]
-two_levels = hd.Eigenvalues(np.repeat([*levels, 0], [*counts, d - sum(counts)]))
-problem = hd.Problem(two_levels, alpha=1, weight_decay=0, noise=noise)
 
 
-def stepping(duration, step, records, width=1.0):
-    """Options for steps that each last `step`, with about that many of them recorded."""
+def staircase(d):
+    """A problem whose target has two levels of eigenvalues."""
+    edges = np.round(np.cumsum(shares) * d)
+    values = np.take([*levels, 0], np.searchsorted(edges, np.arange(d), side="right"))
+    return hd.Problem(hd.Eigenvalues(values), alpha=1, weight_decay=0, noise=noise)
+
+
+problem = staircase(d)
+
+
+def descend(problem, duration, step, records, optimizer="sgd", **options):
+    """Runs whose steps each last `step`, a row each, with about that many of them recorded."""
     steps = round(duration / step)
-    return {
-        "learning_rate": step * width**0.5 / 2,
-        "max_steps": steps,
-        "record": max(steps // records, 1),
-        "store": store,
-    }
+    return hd.sweep(
+        problem,
+        optimizer=optimizer,
+        learning_rate=step * problem.width**0.5 / 2,
+        max_steps=steps,
+        record=max(steps // records, 1),
+        store=store,
+        **options,
+    )
 
 
-def online(problem, duration, step, records, **options):
-    """Runs on fresh samples, a row each, with their histories."""
-    options = {"batch_size": batch} | options | stepping(duration, step, records, problem.width)
-    return hd.sweep(problem, optimizer="sgd", **options)
+def flow_at(problem, times, start, d=None):
+    return hd.gradient_flow(problem, times, d, start, store=store)
 
 
 def path(run):
@@ -66,10 +75,10 @@ def path(run):
     return pd.DataFrame({"time": run["history_time"], "test_error": run["history_test_error"]})
 
 
-def gap_from_flow(problem, run, d=None):
-    """The run's test error over the flow's, less one, at each recorded time."""
-    flow = hd.gradient_flow(problem, run["history_time"], d, run["init_scale"], store=store)
-    return run["history_test_error"] / flow["test_error"].to_numpy() - 1
+def gap_from_flow(problem, run):
+    """How far the run's test error is from the flow's, as a share, at each recorded time."""
+    flow = flow_at(problem, run["history_time"], run["init_scale"])
+    return np.abs(run["history_test_error"] / flow["test_error"].to_numpy() - 1)
 
 
 # %% [markdown]
@@ -132,7 +141,8 @@ def gap_from_flow(problem, run, d=None):
 # \end{aligned}
 # $$
 #
-# These give $a$ and $b$ back, which closes the loop at any width. {cite:t}`martin_gradient_flow`
+# These give $a$ and $b$ back, which closes the loop at any width. That modes are learned one at a time
+# is known from deep linear networks {cite:p}`saxe_exact_solutions`. {cite:t}`martin_gradient_flow`
 # study gradient flow in quadratic networks, and {cite:t}`xu_learning_dynamics` treat online training
 # of attention by a hierarchy of moments. Here is the flow for a target with two levels of
 # eigenvalues:
@@ -151,7 +161,7 @@ report.table(flow[["time", "test_error", "m", "q", "a", "b"]], formats=".3g")
 
 # %%
 students = [problem.replace(width=width) for width in widths]
-runs = [online(each, duration, step, 66, init_scale=starts) for each in students]
+runs = [descend(each, duration, step, 66, init_scale=starts, batch_size=batch) for each in students]
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2, sharey=True)
@@ -161,15 +171,15 @@ for ax, letter, student, table in zip(axes, "ab", students, runs, strict=True):
     for _, run in table.iterrows():
         start = run["init_scale"]
         look = {"color": shades[start], "label": f"start {start:g}"}
-        flow = hd.gradient_flow(student, times, init_scale=start, store=store)
+        flow = flow_at(student, times, start)
         plotting.theory(ax, flow, "time", "test_error", **look)
-        shown = np.unique(np.geomspace(1, len(path(run)) - 1, 24).round().astype(int))
+        shown = np.unique(np.geomspace(1, len(path(run)) - 1, 24, dtype=int))
         plotting.runs(ax, path(run).iloc[shown], "time", "test_error", markersize=4, **look)
         fall = -np.gradient(np.log2(flow["test_error"]), np.log2(times))
         flat = np.interp(run["history_time"], times, fall)[1:] < np.log2(1.05)
-        gaps = np.abs(gap_from_flow(student, run))[1:]
-        on_plateaus.append(gaps[flat])
-        elsewhere.append(gaps[~flat])
+        gaps = gap_from_flow(student, run)[1:]
+        on_plateaus.extend(gaps[flat])
+        elsewhere.extend(gaps[~flat])
     ax.set(xscale="log", title=rf"({letter}) width $\kappa$ = {student.width:g}")
 plotting.legend(fig)
 report.figure(
@@ -177,69 +187,87 @@ report.figure(
     fig,
     caption=f"""The flow (lines) and single runs on fresh samples (points). A smaller start delays
     each drop, and leaves the plateaus where they are. The narrow student (b) has too few columns for
-    all of the weak level, and ends higher. The target has {counts[0]} eigenvalues of {levels[0]} and
-    {counts[1]} of {levels[1]}; $d = {d}$, $\\Delta = {noise}$, steps of {step}, batches of {batch}.""",
+    all of the weak level, and ends higher. Of the target's eigenvalues {shares[0]:.0%} are {levels[0]}
+    and {shares[1]:.0%} are {levels[1]}; $d = {d}$, $\\Delta = {noise}$, steps of {step}, batches of {batch}.""",
     alt="""Test error against time for three sizes of start and two widths. Each curve falls in two
     steps, later for smaller starts, and the points of training lie along it.""",
 )
 report.check(
     "With small steps, online training follows the gradient flow on its plateaus.",
-    np.concatenate(on_plateaus),
+    on_plateaus,
     reduce="max",
     what="largest gap in test error",
     at_most=0.05,
     worst=0.1,
     fmt=".1%",
 )
-report.glue(drop_gap=np.concatenate(elsewhere).max())
+report.glue(drop_gap=np.max(elsewhere))
+report.verdict(
+    f"""The flow predicts the plateaus of online training within {np.max(on_plateaus):.1%}, the order in which
+    modes switch on and a power law in time; on the drops between plateaus training lags, by up to
+    {np.max(elsewhere):.0%} in test error."""
+)
 
 # %% [markdown]
-# On the drops the gap reaches {glue}`drop_gap:.0%`. Training is late there, because a step of length $h$
-# multiplies a mode's weights by $1 + h a s$ where the flow has $e^{h a s}$. If that is the cause, the gap
-# on the first drop should shrink with the step.
+# On the drops the gap reaches {glue}`drop_gap:.0%`: they are so steep that a short delay makes a large gap. We suspect two
+# causes. A step of length $h$ multiplies a mode's weights by $1 + h a s$ where the flow has $e^{h a s}$. And at a finite $d$ the
+# target's scores have heavier tails than the Gaussian that $\Phi$ assumes, so more labels are saturated and pull less.
+# The first should shrink with the step, and what is left of the gap should shrink as $d$ grows.
 
 # %%
-brief = {"duration": 5.6, "records": 28, "init_scale": min(starts)}
-ladder = [online(problem, step=size, **brief).iloc[0] for size in step_sizes]
+options = {"init_scale": min(starts), "batch_size": batch}
+ladders = {
+    size: [descend(staircase(size), 5.6, h, 28, **options).iloc[0] for h in step_sizes]
+    for size in step_ds
+}
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2)
 shades = plotting.ramp(step_sizes)
-for size, run in zip(step_sizes, ladder, strict=True):
-    axes[0].plot(*path(run).T.values, ".-", color=shades[size], linewidth=1, label=f"step {size:g}")
-times = np.linspace(0, brief["duration"], 80)
-flow = hd.gradient_flow(problem, times, init_scale=min(starts), store=store)
+for h, run in zip(step_sizes, ladders[max(step_ds)], strict=True):
+    axes[0].plot(*path(run).T.values, ".-", color=shades[h], linewidth=1, label=f"step {h:g}")
+flow = flow_at(problem, np.linspace(0, 5.6, 80), min(starts))
 plotting.theory(axes[0], flow, "time", "test_error", like="flow")
-axes[0].set(title="(a) the first drop", xlim=(1, None))
-largest = np.array([np.abs(gap_from_flow(problem, run)).max() for run in ladder])
-axes[1].plot(step_sizes, 100 * largest, "o-", color=plotting.color("sgd"), label="_largest gap")
-axes[1].set(
-    title="(b) largest gap from the flow", xlabel="step $h$", ylabel="gap in test error (%)"
+axes[0].set(title=f"(a) the first drop, $d$ = {max(step_ds)}", xlim=(1, None))
+largest = np.array(
+    [[gap_from_flow(staircase(size), run).max() for run in ladders[size]] for size in step_ds]
 )
-axes[1].set(xlim=(0, None), ylim=(0, None))
+for size, gaps, marker in zip(step_ds, largest, "o^sDv", strict=False):
+    axes[1].plot(step_sizes, 100 * gaps, f"{marker}-", label=f"$d$ = {size}")
+axes[1].set(title="(b) largest gap from the flow", xlabel="step $h$", xlim=(0, None))
+axes[1].set(ylabel="gap in test error (%)", ylim=(0, None))
 plotting.legend(fig)
 report.figure(
     "step_size",
     fig,
-    caption=f"""Smaller steps bring training onto the flow. The wide student of the last figure, from
-    a start of {min(starts):g}.""",
+    caption=f"""Smaller steps bring training nearer to the flow (a), but do not close the gap at a fixed $d$ (b).
+    The wide student of the last figure, from a start of {min(starts):g}, in single runs.""",
     alt="""Training curves that approach the predicted drop from the right as the step shrinks, and
-    their largest gap, which falls with the step.""",
+    their largest gap, which falls with the step and is lower for a larger dimension.""",
 )
+bounds = {"at_most": 0.9, "worst": 1.1, "fmt": ".2f"}
 report.check(
-    "Smaller steps close the gap between online training and the flow.",
-    largest[1:] / largest[:-1],
+    "Smaller steps narrow the gap between online training and the flow.",
+    largest[:, 1:] / largest[:, :-1],
     what="largest gap over that with steps twice as long",
-    at_most=0.9,
-    worst=1.1,
-    fmt=".2f",
+    **bounds,
 )
-report.glue(least_gap=largest[-1])
+left = np.polyfit(step_sizes[-2:], largest[:, -2:].T, 1)[1]
+report.check(
+    "The gap from the flow that small steps leave shrinks as $d$ grows.",
+    left[1:] / left[:-1],
+    what="gap, extrapolated to a step of zero, over that at half the $d$",
+    **bounds,
+)
+report.table(
+    pd.DataFrame({"d": step_ds, "smallest step": largest[:, -1], "step of zero": left}),
+    "The largest gap with the smallest step, and its straight extrapolation from the last two.",
+    formats={"smallest step": ".0%", "step of zero": ".0%"},
+)
 
 # %% [markdown]
-# With the smallest step {glue}`least_gap:.0%` is left, and (b) does not head for zero. The drop is so steep that a
-# short delay makes a large gap. Some delay is to be expected at this $d$, where the target's scores have heavier
-# tails than the Gaussian that $\Phi$ assumes: more labels are saturated, and they pull less.
+# So the flow is the limit of small steps *and* large $d$, and neither is enough alone. Long steps also keep
+# the noise of their batches, which lifts the plateau in (a).
 #
 # ## When a mode switches on
 #
@@ -263,7 +291,7 @@ report.glue(least_gap=largest[-1])
 
 # %%
 steep = problem.replace(target=hd.PowerLaw(1, onset_d))
-runs = online(steep, 16, 0.025, 64, init_scale=onset_starts, batch_size=batch // 2)
+runs = descend(steep, 16, 0.025, 64, init_scale=onset_starts, batch_size=batch // 2)
 
 # %% tags=["hide-input"]
 times, modes = np.append(np.linspace(0, 16, 161), 1e4), np.arange(onset_modes)
@@ -279,7 +307,7 @@ fig, axes = plotting.panels(2)
 shades, found = plotting.ramp(onset_starts), []
 for _, run in runs.iterrows():
     start = run["init_scale"]
-    flow = hd.gradient_flow(steep, times, init_scale=start, store=store)
+    flow = flow_at(steep, times, start)
     sizes = np.stack(flow["eigenvalues"])
     onsets = pd.DataFrame(
         {
@@ -296,11 +324,11 @@ for _, run in runs.iterrows():
     plotting.runs(axes[1], onsets, "rule", "run", **look)
     if start == onset_starts[1]:
         for mode in modes:
-            look = {"color": shades[start], "label": f"_mode {mode + 1}"}
+            look["label"] = f"_mode {mode + 1}"
             plotting.theory(axes[0], flow.assign(size=sizes[:, mode])[:-1], "time", "size", **look)
             measured = path(run).assign(size=run["history_eigenvalues"][:, mode])
             plotting.runs(axes[0], measured, "time", "size", markersize=2.5, **look)
-        axes[0].set(title=f"(a) the {onset_modes} strongest modes", ylabel="eigenvalue")
+axes[0].set(title=f"(a) the {onset_modes} strongest modes", ylabel="eigenvalue")
 axes[1].set(title="(b) onsets", xlim=(0, None), ylim=(0, None))
 axes[1].set(xlabel=r"$\log(1/\mathrm{start})/s_i$", ylabel="onset $t_i$")
 plotting.legend(fig)
@@ -315,7 +343,7 @@ report.figure(
 onsets = pd.concat(found)
 report.check(
     "The flow predicts when each mode switches on.",
-    (onsets["run"] / onsets["flow"] - 1).abs(),
+    onsets.eval("abs(run / flow - 1)"),
     reduce="median",
     what="median gap in the onset",
     at_most=0.1,
@@ -329,9 +357,11 @@ report.check(
     at_most=2,
     fmt=".2f",
 )
-top = onsets[onsets["mode"] == 1]
-report.glue(first_a=flow["a"].iloc[0], last_a=flow["a"].iloc[-1])
-report.glue(top_delay=(top["run"] / top["flow"]).mean(skipna=False) - 1)
+report.glue(
+    first_a=flow["a"].iloc[0],
+    last_a=flow["a"].iloc[-1],
+    top_delay=onsets.query("mode == 1").eval("run / flow - 1").mean(skipna=False),
+)
 
 # %% [markdown]
 # The rule is not exact: $a$ falls from {glue}`first_a:.2f` to {glue}`last_a:.2f` as the student's softmax sharpens,
@@ -358,7 +388,7 @@ def late_flow(gamma, start=1e-8):
     clean = problem.replace(target=hd.PowerLaw(gamma, large_d), noise=0)
     first = np.log(1 / start) / clean.target.values[0]
     mode = np.logspace(-0.5, 3.5, 49)  # the one that is due, if a = 1
-    flow = hd.gradient_flow(clean, first * mode**gamma, init_scale=start, store=store)
+    flow = flow_at(clean, first * mode**gamma, start)
     return flow.assign(gamma=gamma, mode=mode.round(6), scaled=mode**gamma)
 
 
@@ -370,11 +400,10 @@ plotting.theory(ax, flows, "scaled", "excess_error", by="gamma", ignore="dominan
 fits = []
 for gamma, window in flows.query("10 <= mode <= 1000").groupby("gamma"):
     fit, derived = fit_slope(window["scaled"], window["excess_error"]), 1 / gamma - 2
-    x = window["scaled"].to_numpy()[[0, -1]]
-    guide = 1.7 * window["excess_error"].iloc[0] * (x / x[0]) ** derived
-    name = "derived slope" if gamma == gammas[0] else f"_derived slope, {gamma:g}"
-    ax.plot(x, guide, ":", color=plotting.color("theory"), label=name)
-    fits.append((gamma, np.log10(x[1] / x[0]), derived, fit.exponent, fit.drift))
+    x = window["scaled"] / window["scaled"].min()
+    guide = 1.7 * window["excess_error"].max() * x**derived
+    ax.plot(window["scaled"], guide, "k:", label="derived slope")
+    fits.append((gamma, np.log10(x.max()), derived, fit.exponent, fit.drift))
 ax.set(xscale="log", yscale="log", xlabel=r"time, $t\, s_1/\log(1/\mathrm{start})$")
 plotting.legend(ax, loc="lower left")
 report.figure(
@@ -389,7 +418,7 @@ fits = pd.DataFrame(fits, columns=["gamma", "decades", "derived", "measured", "d
 report.table(fits, "The exponent of the excess error in time.", formats=".3g")
 report.check(
     "For a power-law target the flow's error falls as $t^{-(2 - 1/\\gamma)}$.",
-    (fits["measured"] / fits["derived"] - 1).abs(),
+    fits.eval("abs(measured / derived - 1)"),
     what="gap in the exponent",
     at_most=0.1,
     worst=0.2,
@@ -420,29 +449,29 @@ tuned = [hd.best_weight_decay(finite.replace(alpha=a), store=store) for a in alp
 decayed = hd.sweep([best.problem for best in tuned], finite_d, seeds, store=store)
 
 small, large = 0.03, 1.0
-grid = {"alpha": alphas, "init_scale": [small, large]}
-grid |= stepping(finite_duration, 0.1, 50)
+grid = {"d": finite_d, "seeds": seeds, "alpha": alphas, "init_scale": [small, large]}
 with warnings.catch_warnings():  # these runs are meant to stop before they converge
     warnings.filterwarnings("ignore", ".*did not converge")
-    runs = hd.sweep(finite, finite_d, seeds, optimizer="gd", **grid)
+    runs = descend(finite, finite_duration, 0.1, 50, "gd", **grid)
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2, sharey=True)
 shades, rows = plotting.ramp(alphas), []
+bests = decayed.groupby("alpha")["test_error"].mean(skipna=False)
 for ax, letter, start in zip(axes, "ab", (small, large), strict=True):
-    times = np.append(0, np.geomspace(0.02, finite_duration, 100))
-    flow = hd.gradient_flow(finite, times, finite_d, start, store=store)
-    plotting.theory(ax, flow[flow["time"] > 0.5], "time", "test_error", like="flow")
-    for alpha, group in runs[runs["init_scale"] == start].groupby("alpha"):
-        time = group["history_time"].iloc[0]
-        error, m = (np.mean(list(group[f"history_{y}"]), axis=0) for y in ("test_error", "m"))
+    flow = flow_at(finite, [0, *np.geomspace(0.02, finite_duration, 100)], start, finite_d)
+    plotting.theory(ax, flow.query("time > 0.5"), "time", "test_error", like="flow")
+    for alpha, group in runs.query("init_scale == @start").groupby("alpha"):
+        time, error, m = (
+            group[["history_time", "history_test_error", "history_m"]].to_numpy().mean(0)
+        )
         ax.plot(time[1:], error[1:], color=shades[alpha], label=rf"$\alpha$ = {alpha:g}")
-        best = decayed.loc[decayed["alpha"] == alpha, "test_error"].mean(skipna=False)
         name = f"_best weight decay, alpha = {alpha:g}"
-        plotting.threshold(ax, best, name, horizontal=True, color=shades[alpha])
-        above = np.maximum.accumulate(error / np.interp(m, flow["m"], flow["test_error"]))
-        left = [np.interp(1.05, above, y) for y in (time, m)]
-        rows.append((start, alpha, *left, time[error.argmin()], error.min() / best))
+        plotting.threshold(ax, bests[alpha], name, horizontal=True, color=shades[alpha])
+        off = np.argmax(error > 1.05 * np.interp(m, flow["m"], flow["test_error"]))
+        rows.append(
+            (start, alpha, time[off], m[off], time[error.argmin()], error.min() / bests[alpha])
+        )
     ax.set(xscale="log", title=f"({letter}) start {start:g}")
 plotting.legend(fig)
 report.figure(
@@ -452,15 +481,16 @@ report.figure(
     errors of training to the end with the best weight decay. $\\kappa_0 = 0.5$, $\\Delta = {noise}$,
     $d = {finite_d}$, means of {seeds} seeds.""",
     alt="""Test error against time for three amounts of data and two starts. The curves peel off the
-    flow, reach a minimum above the level of the best weight decay, and rise.""",
+    flow, and level off or turn up above the level of the best weight decay.""",
 )
-ends = pd.DataFrame(rows, columns=["start", "alpha", "leaves at t", "at m", "best t", "ratio"])
+ends = pd.DataFrame(rows, columns=["start", "alpha", "has left by t", "at m", "best t", "ratio"])
 report.table(
     ends,
-    "The ratio is the error at the best time over that at the best weight decay.",
+    f"""The first record at which a run has left the flow; records are {time[1]:.1f} apart. The ratio is the error at
+    the best time over that at the best weight decay.""",
     formats=".3g",
 )
-from_small, from_large = (ends[ends["start"] == start] for start in (small, large))
+from_small = ends.query("start == @small")
 report.check(
     "With more data, full-batch descent from a small start follows the flow further.",
     np.diff(from_small["at m"]),
@@ -469,30 +499,28 @@ report.check(
     at_least=0.01,
     fmt=".2f",
 )
-bounds = {"what": "error at the best time over that at the best weight decay", "fmt": ".2f"}
-bounds |= {"at_most": 1.05, "worst": 1.25}
-report.check(
-    "From a small start, stopping early is as good as the best weight decay.",
-    from_small["ratio"],
-    expect="in part",
-    **bounds,
-)
-report.check(
-    "From a large start, stopping early is as good as the best weight decay.",
-    from_large["ratio"],
-    expect="fails",
-    **bounds,
-)
+for name, start, expect in [("small", small, "in part"), ("large", large, "fails")]:
+    report.check(
+        f"From a {name} start, stopping early is as good as the best weight decay.",
+        ends["ratio"][ends["start"] == start],
+        what="error at the best time over that at the best weight decay",
+        at_most=1.05,
+        worst=1.25,
+        fmt=".2f",
+        expect=expect,
+        scope="limit",
+    )
+report.glue(scarce=from_small["ratio"].iloc[0] - 1, plentiful=from_small["ratio"].iloc[-1] - 1)
 
 # %% [markdown]
 # From a small start, more data keep a run on the flow until it has learned more. It goes on improving after it
 # has left, and turns up only later.
 #
-# Stopping early matches weight decay when data are plentiful, and falls short when they are scarce. Both hold
-# back the weak directions, but at rest weight decay has fitted the strong ones fully and set the others to zero,
-# while a stopped run is caught with some of each half grown. The start matters too. A small one is what makes
-# time a sharp threshold. A large one puts noise into every direction from the outset, and with few samples
-# descent never takes it all out.
+# From that start, stopping early costs {glue}`plentiful:.0%` more error than weight decay with the most data, and {glue}`scarce:.0%`
+# with the least. Both hold back the weak directions, but not alike. At rest weight decay has set them to zero, and has taken the
+# same $\varepsilon$ off every strong one. A stopped run is caught with the middle ones half grown, signal and noise alike. The start
+# matters too. A small one is what makes time a sharp threshold. A large one puts noise into every direction from the outset, and
+# with few samples descent has not taken it out by the end of these runs.
 #
 # ## Exercises
 #
@@ -524,8 +552,7 @@ report.check(
 plenty = problem.replace(alpha=1e6, weight_decay=1e5)
 end = hd.gradient_flow(plenty, [1e4], store=store).iloc[0]
 solution = hd.solve(plenty, store=store)
-print(f"flow:  eta = {end.a / end.b:.4f}, test error = {end.test_error:.4f}")
-print(f"solve: eta = {solution.eta:.4f}, test error = {solution.test_error:.4f}")
+print(f"test error: flow {end.test_error:.4f}, solve {solution.test_error:.4f}")
 
 # %% [markdown]
 # **3.** A student has $p$ columns and the target $s_i \propto i^{-\gamma}$. When does the power law end?

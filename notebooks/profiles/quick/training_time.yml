@@ -4,6 +4,7 @@ duration: 12.0
 step: 0.2
 batch: 256
 step_sizes: [0.4, 0.2]
+step_ds: [10, 20]
 onset_d: 12
 onset_modes: 2
 onset_starts: [1.0e-2, 1.0e-4]
