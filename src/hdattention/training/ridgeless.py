@@ -93,11 +93,12 @@ def _multipliers(objective: FullBatch, V: Array, tol: float) -> Iterator[Array]:
     """Yield the weights after each step, until the multipliers have settled to `tol`."""
     losses = [Softened(objective, block) for block in objective.blocks]
     softened, memory = objective.with_losses(losses), Memory(V.size)
-    limit = _RUNAWAY * norm(V)
+    start = V
     for round_ in range(_ROUNDS):
         steps = _STEPS * (1 if round_ else 2)
         for point in islice(lbfgs(softened, softened(V), memory), steps):
-            if norm(point.V) > limit:  # where ℓ saturates, the stand-in has no lower bound
+            if norm(point.V) > _RUNAWAY * norm(start):
+                yield start  # where ℓ saturates the stand-in has no lower bound, so give it up
                 return
             yield (V := point.V)
         change = math.hypot(*(loss.update() for loss in losses))
