@@ -1,16 +1,18 @@
 import io
 import pickle
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.model.reader.files import read_eigenvalues
+from hdattention.model.reader.files import read_array, read_eigenvalues
 
 VALUES = [3.5, 1.25, 0.05, 0.0]
 
@@ -95,6 +97,21 @@ def read(tmp_path):
         str(np.array(VALUES, complex)),
         str([complex(value) for value in VALUES]),
         pd.Series(VALUES, dtype=complex).to_csv(),
+        pd.Series(VALUES, name="weight_eigenvalues").to_csv(),
+        "n,eigenvalue of weight matrix\n1,3.5\n2,1.25\n3,0.05\n4,0",
+        "mode,weight\n1,3.5\n2,1.25\n3,0.05\n4,0",
+        "weight spectrum: 3.5, 1.25, 0.05, 0",
+        "Layer 3\nweights: 3.5, 1.25, 0.05, 0",
+        "mode,eigenvalue,note\n1,3.5,max\n2,1.25,\n3,0.05,\n4,0,min",
+        "eigenvalue,note\n3.5,max\n1.25,median\n0.05,bulk\n0,min",
+        "eigenvalue,note\n3.5,\n1.25,\n0.05,\n0,min",
+        "max,second,third,min\n3.5,1.25,0.05,0",
+        "eigenvalue,group\n3.5,outlier\n1.25,outlier\n0.05,bulk\n0,bulk",
+        "Run 2024 11 15\n3.5\n1.25\n0.05\n0",
+        "Run 2024 11 05\n3.5 1.25 0.05 0",
+        "eigenvalue,note\n3.5,large; check\n1.25,large\tcheck\n0.05,\n0,",
+        'eigenvalue,note\n3.5,"modes 1; 2"\n1.25,\n0.05,\n0,',
+        "eigenvalue\tnote\n3.5\tlarge, check\n1.25\t\n0.05\t\n0\t",
     ],
 )
 def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
@@ -153,6 +170,14 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
         ("[2.5,,1]", "line 1.*missing"),
         ("eigenvalue,note\n2.5,\n1.5,\n4.0,total", "line 4.*'total'"),
         ("pc,eigenvalue\nPC1,2.5\nPC2,1.5\nSum,4.0", "line 4.*'Sum'"),
+        ("eigenvalue,note\n2.5,\n1.5,\n2.0,mean\n2.5,max", "line 4.*'mean'"),
+        ("mode,eigenvalue\n1,2.5\n2,1.5\nmax,2.5", "line 4.*'max'"),
+        ("mode,eigenvalue,note\n1,2.5,\n2,1.5,\n3,4.0,Total:", "line 4.*'Total:'"),
+        ("s1,s2,total\n2.5,1.5,4.0", "line 2.*'total'"),
+        (",eigenvalue_count\n0,70\n1,30", "line 2.*counts"),
+        ("mode\n1\n2\n3", "line 2.*'mode' only counts"),
+        ("eigenvalue,model\n2.5,a\n1.5,a\n2.2,b\n1.1,b", "several spectra"),
+        ("values: 5 4 3\n2 1", "line 1"),
         ("mode,eigenvalue\n1,2.5\n2,1.5\n,4.0", "line 4.*total"),
         ("pc,eigenvalue\nPC1,\nPC2,1.5\nPC3,1.0", "line 2.*missing"),
         ("layer,eigenvalue\n0,2.5\n0,1.5\n1,2.2\n1,1.1", "several spectra"),
@@ -287,6 +312,29 @@ def test_a_cut_npy_file_is_refused(read, size):
     np.save(buffer := io.BytesIO(), VALUES)
     with pytest.raises(hd.InputError, match="cut short"):
         read(buffer.getvalue()[:size])
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_file_is_read_if_it_holds_one_array(tmp_path, save):
+    save(path := tmp_path / "x.npz", x=np.ones((4, 2, 3)))
+    assert read_array(path).shape == (4, 2, 3)
+    save(path, VALUES)
+    assert read_eigenvalues(path).tolist() == VALUES
+    save(path, x=VALUES, y=VALUES)
+    with pytest.raises(hd.InputError, match=r"one array, not \['x', 'y'\]"):
+        read_array(path)
+    save(path, np.array([None]))
+    with pytest.raises(hd.InputError, match="pickle"):
+        read_array(path)
+
+
+def test_the_advice_for_an_array_names_only_what_is_then_read(tmp_path):
+    scipy.io.savemat(tmp_path / "c.mat", {"C": np.eye(3)})
+    with zipfile.ZipFile(tmp_path / "c.xlsx", "w") as archive:
+        archive.writestr("sheet.xml", "")
+    for name in ("c.mat", "c.xlsx"):
+        with pytest.raises(hd.InputError, match=r"save the array with numpy.save$"):
+            read_array(tmp_path / name)
 
 
 def test_from_file_sorts_and_rounds_off(tmp_path):

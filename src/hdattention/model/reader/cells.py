@@ -87,7 +87,7 @@ def refuse_split_numbers(lines: list[tuple[int, str]], separator: str) -> None:
         split = re.compile(r"(?<![\d.eE+-])\d+,\d+")
         doubtful = bool(re.search(r"\s\d|,0\d", row))
     else:
-        doubtful = bool(split.search(row)) and not _is_ordered(row.split())
+        doubtful = bool(split.search(row)) and not is_ordered(row.split())
     for line, content in lines if doubtful else []:
         if found := split.search(content):
             raise InputError(
@@ -96,7 +96,7 @@ def refuse_split_numbers(lines: list[tuple[int, str]], separator: str) -> None:
             )
 
 
-def _is_ordered(words: list[str]) -> bool:
+def is_ordered(words: list[str]) -> bool:
     """Whether `words` are plainly a sorted list, such as 400 200 100.5."""
     if len(words) < 3 or not all(is_number(w) and not re.match(r"0\d|.*,", w) for w in words):
         return False

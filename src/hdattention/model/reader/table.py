@@ -1,9 +1,20 @@
 """Which row or column of a table holds the eigenvalues."""
 
+import math
 import re
+from itertools import compress
+from statistics import mean, median, stdev
 from typing import NamedTuple, NoReturn
 
-from hdattention.model.reader.cells import MISSING, Cell, check_cell, is_number, quoted, value_of
+from hdattention.model.reader.cells import (
+    MISSING,
+    Cell,
+    check_cell,
+    is_number,
+    is_ordered,
+    quoted,
+    value_of,
+)
 from hdattention.support.errors import InputError
 from hdattention.support.notices import warn
 
@@ -23,7 +34,15 @@ _WEIGHT = re.compile(
     re.I,
 )
 _GROUP = re.compile(r"layer|head|seed|run|model|matrix|epoch|step|group|sample|trial", re.I)
-_SUMMARY = re.compile(r"((grand|sub) ?)?total|sum(me)?|trace|mean|average|median|min|max|std", re.I)
+_TOTAL = re.compile(r"((grand|sub) ?)?total|sum(me)?|trace", re.I)
+_STATISTICS = {
+    "mean": mean,
+    "average": mean,
+    "std": stdev,
+    "median": median,
+    "min": min,
+    "max": max,
+}
 
 
 class Row(NamedTuple):
@@ -65,7 +84,13 @@ def select(names: list[str], rows: list[Row]) -> list[Cell]:
         only_index &= counts(columns[0].cells)
         if any(map(EIGENVALUE.fullmatch, empty)) or (empty and only_index):
             raise InputError(f"line {rows[0].line}: a value is missing")
-    values = columns[0] if len(columns) == 1 else _choose(columns, rows)
+    first = columns[0]
+    if len(columns) == 1 and first.name and first.is_named(_INDEX) and counts(first.cells):
+        raise InputError(
+            f"line {rows[0].line}: the column {first.name!r} only counts its rows, so the values "
+            "may be missing; name it 'eigenvalue' if these are the values"
+        )
+    values = first if len(columns) == 1 else _choose(columns, rows)
     cells = [(row.line, cell) for row, cell in zip(rows, values.cells, strict=True)]
     if not names and len(columns) == 1:
         _refuse_number_as_header(cells)
@@ -87,11 +112,42 @@ def are_row_names(cells: list[str]) -> bool:
 
 
 def check_label(line: int, label: str) -> None:
-    """Refuse a row whose label says that it holds something else."""
-    if _WEIGHT.search(label):
+    """Refuse a row whose label says that it holds the counts of the numbers above it."""
+    if _names_weights(label):
         _refuse_weights(line, f"{quoted(label)} names")
-    if _SUMMARY.fullmatch(label):
-        raise InputError(f"line {line}: {quoted(label)} is no eigenvalue; delete this line")
+
+
+def _names_weights(name: str | None) -> bool:
+    """Whether its last noun does: "eigenvalue_count", but not "spectrum of the weights"."""
+    nouns = re.findall(r"[^\W\d_]+", re.split(r"[ _](?:of|in|for)[ _]|[(\[]", name or "")[0])
+    return bool(nouns and _WEIGHT.fullmatch(nouns[-1]))
+
+
+def _is_summary(cell: str) -> bool:
+    word = cell.rstrip(":").lower()
+    return word in _STATISTICS or bool(_TOTAL.fullmatch(word))
+
+
+def _refuse_summary(line: int, cell: str) -> NoReturn:
+    raise InputError(
+        f"line {line}: {quoted(cell)} seems to sum up the other lines; delete the line if it does, "
+        "and the word if this is an eigenvalue"
+    )
+
+
+def _refuse_summaries(remarks: list[str], cells: list[str], rows: list[Row], index: bool) -> None:
+    """Refuse a value that is what its remark calls it, such as the total of the others."""
+    marked = [*map(_is_summary, remarks)]
+    if not any(marked) or marked.count(False) < 2 or not all(map(is_number, cells)):
+        return
+    others = [value_of(cell).real for cell, mark in zip(cells, marked, strict=True) if not mark]
+    appended = marked == sorted(marked) and not index and all(map(math.isfinite, others))
+    for row, remark, cell in compress(zip(rows, remarks, cells, strict=True), marked):
+        value, statistic = value_of(cell).real, _STATISTICS.get(remark.rstrip(":").lower())
+        if statistic is None and value >= 0.99 * sum(others):  # some may have been left out
+            _refuse_summary(row.line, remark)
+        if statistic and appended and math.isclose(value, statistic(others), rel_tol=0.01):
+            _refuse_summary(row.line, remark)
 
 
 def _at(rows: list[Row], j: int) -> list[str]:
@@ -102,8 +158,9 @@ def _one_row(names: list[str], row: Row, last: int) -> list[Cell]:
     if len(names) != len(row.cells):
         return [(row.line, cell) for cell in row.cells[: last + 1]]
     indexed = names[0].lower() in ("", "unnamed: 0")
-    for name in names[indexed : last + 1]:
-        if len(name) > 1 and any(k.fullmatch(name) for k in (_INDEX, _GROUP, _SUMMARY, _WEIGHT)):
+    for name, cell in zip(names[indexed : last + 1], row.cells[indexed:], strict=False):
+        whole = _are_whole([cell]) and any(k.fullmatch(name) for k in (_INDEX, _GROUP, _WEIGHT))
+        if (whole and len(name) > 1) or (_is_summary(name) and name.lower() not in ("min", "max")):
             raise InputError(
                 f"line {row.line}: the only row of numbers has one under {quoted(name)}, which is "
                 "no eigenvalue; keep the eigenvalues alone"
@@ -115,15 +172,22 @@ def _choose(columns: list[_Column], rows: list[Row]) -> _Column:
     """The one column that is named as eigenvalues, or else is neither an index nor remarks."""
     line = rows[0].line
     for column in columns:
-        if column.mentions(_WEIGHT) and is_number(column.cells[0]):
-            _refuse_weights(line, f"the column {column.name!r} holds")
-        if column.is_named(_GROUP) and 1 < len(set(column.cells)) < len(rows):
+        # Counts need values beside them: numbers that are no index, or an index of pandas' own.
+        beside = [c for c in columns if c is not column and is_number(c.cells[0])]
+        if _names_weights(column.name) and is_number(column.cells[0]):
+            unnamed = _are_whole(column.cells) and not all(c.name for c in beside)
+            if unnamed or not all(c.is_named(_INDEX) and _is_index(c, True) for c in beside):
+                _refuse_weights(line, f"the column {column.name!r} holds")
+        # Words beside one sorted list, such as outlier and bulk, are remarks.
+        ranked = _are_remarks(column) and all(is_ordered(c.cells) for c in beside)
+        if column.is_named(_GROUP) and 1 < len(set(column.cells)) < len(rows) and not ranked:
             raise InputError(
                 f"line {line}: the column {column.name!r} tells several spectra apart; keep one"
             )
-        for row, cell in zip(rows, column.cells, strict=True):
-            if _SUMMARY.fullmatch(cell.rstrip(":")):
-                check_label(row.line, cell.rstrip(":"))
+        numbered = [cell for cell in column.cells if not _is_summary(cell)]
+        if 1 < len(numbered) < len(rows) and (counts(numbered) or are_row_names(numbered)):
+            place = [*map(_is_summary, column.cells)].index(True)
+            _refuse_summary(rows[place].line, column.cells[place])
     first = columns[0]
     index = [c for c in columns if _is_index(c, c is first and len(rows) > 2)]
     rest = [c for c in columns if c not in index and not _are_remarks(c)]
@@ -140,6 +204,8 @@ def _choose(columns: list[_Column], rows: list[Row]) -> _Column:
             "keep one row or column, or name one column 'eigenvalue' (a matrix must be .npy)"
         )
     (values,) = chosen
+    for column in columns:
+        _refuse_summaries(column.cells, values.cells, rows, bool(index))
     if first is not values and not first.cells[-1] and counts(first.cells[:-1]):
         raise InputError(f"line {rows[-1].line}: the index ends above this line; is it a total?")
     if _are_whole(values.cells) and not values.mentions(_VALUE):
@@ -148,7 +214,8 @@ def _choose(columns: list[_Column], rows: list[Row]) -> _Column:
             if not (column.is_named(_INDEX) or as_floats):
                 _refuse_weights(line, "this could be an index beside values, or values beside")
     for column in rest:
-        if column is not values and _are_whole(column.cells) and len(set(column.cells)) > 1:
+        countable = _are_whole(column.cells) or column.mentions(_WEIGHT)
+        if column is not values and countable and len(set(column.cells)) > 1:
             if len(column.name or "") < 2:
                 _refuse_weights(line, f"the column {column.name!r} could hold")
             warn(f"the column {column.name!r} is left out, so each eigenvalue counts once")

@@ -26,6 +26,7 @@ _SEPARATORS = re.compile(r"""[\s,;"']+""")
 _COMMENT = re.compile(r"^\s*(%|//|```).*|#(?!N/A|NV\b|NAME\?|[A-Z/0]+!).*")
 _LIST = re.compile(r"\s*(\w+\s*=\s*)?([\w.]+\()?\[([^\[\]]*)\](,\s*\w+=[^,()]+)*\)?;?\s*")
 _LABEL = re.compile(r'("?[^\W\d][^,;:=\t]*)[,;:=\t]\s*')
+_IN_A_REMARK = re.compile(r"&\w+;|(?<=[^\W\d])[;\t](?= *[^\W\d])")
 _PANDAS_HEADER = re.compile(r'("")?[,;\t]"?0"?')
 _SCALE = re.compile(r"\s*(1(?:\.0+)?e[+-]\d{2,3})\s*\*\s*")  # MATLAB's common factor
 _TYPOGRAPHY = str.maketrans(
@@ -82,11 +83,15 @@ def _split_heading(lines: _Lines) -> tuple[str, _Lines]:
             return heading, lines[position:]
         label = _LABEL.match(content)
         if label and not below and numeric[-2:] == [True, True] and not _is_damaged(label[1]):
-            table.check_label(line, label[1].strip('" '))
+            if _numeric(heading)[-2:] == [True, True]:
+                table.check_label(line, label[1].strip('" '))
             return "", [(line, content[label.end() :])]
         words = [word for word in _SEPARATORS.split(content) if word]
         wrapped = numeric[-2:] == [True, True] and bool(re.search(r"\d[.,]\d", content))
-        wrapped = wrapped or (numeric[-3:] == [True] * 3 and not table.counts(words[1:]))
+        # Whole numbers could be a date. A row that wraps has full lines up to its last.
+        narrow = len(lines) > position + 2 and sum(_numeric(below)) < 3
+        titled = narrow or table.counts(words[1:]) or re.search(r"\s0\d", content)
+        wrapped = wrapped or (numeric[-3:] == [True] * 3 and not titled)
         if wrapped or (above_data and _is_damaged(content)):
             raise InputError(
                 f"line {line}: {quoted(content)} is neither plain numbers nor clearly a title; "
@@ -146,11 +151,11 @@ def _is_damaged(content: str) -> bool:
 def _separator(heading: str, body: list[tuple[int, str]]) -> str:
     """What lies between cells: ";", a tab, "," or " " for any run of spaces."""
     text = "\n".join(content for _, content in body)
-    if ";" in text:
+    unquoted = _IN_A_REMARK.sub(" ", re.sub(r'"[^"\n]*"', "0", text))
+    if ";" in unquoted:
         return ";"
-    if "\t" in text and not re.search(r",\s", text):
+    if "\t" in unquoted and not re.search(r",\s+[-+.\d]", unquoted):
         return "\t"
-    unquoted = re.sub(r'"[^"\n]*"', "0", text)
     if "," not in unquoted or re.search(r"\d +\d", unquoted):
         return " "
     if all(re.fullmatch(r"\s*-?\d+(,\d+([eE][+-]?\d+)?)?\s*", content) for _, content in body):
