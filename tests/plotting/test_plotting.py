@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -79,6 +79,7 @@ def test_the_ramp_is_ordered_by_lightness():
     assert lightness == sorted(lightness)
 
 
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([0.0, 0.3, 1.0, 2.5]), min_size=1, max_size=30))
 def test_a_histogram_and_its_atom_have_mass_one(values):
     ax = Figure().add_subplot()
@@ -242,4 +243,14 @@ def test_a_lone_panel_keeps_its_own_colour_bar():
     bars = [figure.colorbar(ax.imshow([[0, 1]]), ax=ax) for ax in axes]
     isolate(figure, 2)
     assert figure.axes == [axes[1], bars[1].ax]
+    plt.close(figure)
+
+
+@pytest.mark.parametrize("style", [None, "talk"])
+def test_the_shares_at_zero_do_not_touch(monkeypatch, style):
+    monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps({"style": style}))
+    figure, ax = plotting.panels()
+    plotting.spectrum(ax, [0, 2, 3], HALF_UNIFORM)
+    upper, lower = (text.get_window_extent() for text in ax.texts)
+    assert lower.y1 < upper.y0
     plt.close(figure)

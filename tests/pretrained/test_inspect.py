@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from hdattention import InputError, plotting, pretrained
 from hdattention.cli import main
 from hdattention.cli.inspect import inspect as command
-from hdattention.pretrained.statistics import STATISTICS
+from hdattention.pretrained.figures import LABELS as STATISTICS
 from hdattention.report.plotted import plotted
 
 

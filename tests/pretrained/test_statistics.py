@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from hdattention import InputError, pretrained
 from hdattention.pretrained import Head, statistics
-from hdattention.pretrained.statistics import STATISTICS, count_outliers, gaussian_null, metric_null
+from hdattention.pretrained.figures import LABELS as STATISTICS
+from hdattention.pretrained.statistics import gaussian_null, metric_null
 
 D, P = 64, 16
 
@@ -76,7 +77,7 @@ def test_only_balance_sees_a_rescaling_and_all_stay_in_range(seed, factor, decay
         assert scaled[name] == pytest.approx(row[name])
     assert 1 <= row["stable_rank"] <= row["entropy_rank"] <= P
     assert 0 < scaled["balance"] <= 1
-    assert row["outliers"] == count_outliers(head, gaussian_null(D, P))
+    assert row["outliers"] == np.sum(head.singular_values > gaussian_null(D, P).edge(head))
 
 
 @pytest.mark.filterwarnings("error")

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 
 from hdattention.plotting import theme
 from hdattention.plotting.style import FONT_SIZE, settings, styled
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, check_choice
 
 # An artist's gid says what it is, to the legend and in the figure's CSV.
 CAVEAT, UNCONVERGED = "theory with a caveat", "runs not all converged"
@@ -61,7 +61,7 @@ def theory(
         ax.plot(xs, np.where(doubtful, np.nan, ys), gid="theory", **look)
         if doubtful.any():
             joined = np.convolve(doubtful, [1, 1, 1])[1:-1] > 0  # reach the solid line's ends
-            look |= {"linestyle": _DASHES, "label": _hidden(look["label"]), "gid": CAVEAT}
+            look |= {"linestyle": _DASHES, "label": hidden(look["label"]), "gid": CAVEAT}
             ax.plot(xs, np.where(joined, ys, np.nan), **look)
 
 
@@ -85,19 +85,16 @@ def runs(
         good = ~_filled(rows, "error")
         if "converged" in rows:
             good &= rows["converged"].eq(True).fillna(False).to_numpy(bool)
-        values = pd.DataFrame({"y": rows[y].astype(float).to_numpy(), "good": good})
-        points = values.groupby(rows[x].to_numpy(float)).agg(
-            mean=("y", "mean"), sem=("y", "sem"), good=("good", "all")
+        values = pd.DataFrame({"y": rows[y].astype(float), "good": good}).groupby(
+            rows[x].to_numpy(float)
         )
+        points = values["y"].agg(["mean", "sem"])
         look = {"linestyle": "none", "elinewidth": 1.2, "zorder": 3, **look}
-        for converged in (True, False):
-            part = points[points["good"] == converged]
-            if part.empty:
-                continue
+        for converged, part in reversed(list(points.groupby(values["good"].all()))):
             face: dict[str, Any] = {} if converged else {"markerfacecolor": "white"}
             bars = ax.errorbar(part.index, part["mean"], part["sem"], **look | face)
             bars.lines[0].set_gid("runs" if converged else UNCONVERGED)
-            look["label"] = _hidden(look["label"])
+            look["label"] = hidden(look["label"])
 
 
 def threshold(
@@ -109,7 +106,7 @@ def threshold(
     """
     style = normalize_kwargs(style, Line2D)
     look = {"color": theme.GREY, "linestyle": ":", "linewidth": 1.4, "zorder": 1} | style
-    look |= {"label": _hidden(label or "threshold"), "gid": "threshold"}
+    look |= {"label": hidden(label or "threshold"), "gid": "threshold"}
     text: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "ha": "right"}
     text["color"] = style.get("color", "#555555")
     label = "" if label.startswith("_") else label
@@ -175,9 +172,8 @@ def _groups(
     theme.check_columns(table, x, y, by)
     theme.label_axes(ax, x, y)
     if by is None:
-        shade = theme.color(like or "tied")
-        _, marker, label = theme.THINGS[like or "tied"]
-        label = label if like else _hidden(theme.axis_label(y))
+        shade, marker, label = theme.THINGS[check_choice("name", like or "tied", theme.THINGS)]
+        label = label if like else hidden(theme.axis_label(y))
         groups = [(table, {"color": shade, "marker": marker, "label": label})]
     else:
         looks = _looks(ax, by, list(table[by].dropna().unique()), levels)
@@ -186,7 +182,7 @@ def _groups(
         if not rows.empty:
             look |= normalize_kwargs(style, Line2D)
             if look["label"] in ax.get_legend_handles_labels()[1]:
-                look["label"] = _hidden(look["label"])
+                look["label"] = hidden(look["label"])
             yield rows.sort_values(x, kind="stable"), look
 
 
@@ -217,11 +213,10 @@ def _looks(
 
 def _filled(rows: pd.DataFrame, column: str) -> np.ndarray:
     """Which rows have something in an optional text column."""
-    if column not in rows:
-        return np.zeros(len(rows), bool)
-    return np.array([isinstance(text, str) and text != "" for text in rows[column]])
+    texts = rows.reindex(columns=[column])[column]
+    return np.array([isinstance(text, str) and text != "" for text in texts])
 
 
-def _hidden(label: str) -> str:
+def hidden(label: str) -> str:
     """matplotlib leaves a label that starts with an underscore out of the legend."""
     return "_" + label.removeprefix("_")

@@ -15,8 +15,9 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from hdattention.plotting import theme
+from hdattention.plotting.curves import hidden
 from hdattention.support.arrays import real_array
-from hdattention.support.errors import InputError, check_number
+from hdattention.support.errors import InputError, check_number, shown
 
 ATOM = "share at zero"
 
@@ -46,8 +47,9 @@ def spectrum(
     """
     values, model = _pooled(runs)
     if predicted is not None and not hasattr(predicted, "pdf"):
-        kind = type(predicted).__name__
-        raise InputError(f"predicted must be the result of learned_spectrum, not a {kind}")
+        raise InputError(
+            f"predicted must be the result of learned_spectrum, not {shown(predicted)}"
+        )
     support = np.reshape([] if predicted is None else predicted.support, (-1, 2))
     if root:
         if values.min() < 0 or (support < 0).any():
@@ -59,10 +61,10 @@ def spectrum(
     if predicted is not None:
         x = _points_on(support, edges[0], edges[-1])
         density = 2 * x * predicted.pdf(x**2) if root else predicted.pdf(x)
-        name = f"_{style['label'].removeprefix('_')}, predicted" if "label" in style else "theory"
+        name = hidden(f"{style['label']}, predicted") if "label" in style else "theory"
         law(ax, x, density, predicted.atom, label=name)
     name = "singular value" if root or model == "untied" else "eigenvalue"
-    ax.set_xlabel(ax.get_xlabel() or name)
+    theme.label_axes(ax, name, "density")
     ax.set_ymargin(0.3)  # room for the shares at zero
 
 
@@ -132,8 +134,7 @@ def histogram(
     } | normalize_kwargs(style, Patch)
     ax.stairs(counts / (sample.size * np.diff(edges)), edges, **look)
     if at_zero.any():
-        stem = {"linewidth": 7, "alpha": look["alpha"], "solid_capstyle": "butt"}
-        _atom(ax, float(at_zero.mean()), look["color"], look["label"], stem)
+        _atom(ax, at_zero.mean(), look, lw=7, alpha=look["alpha"], solid_capstyle="butt")
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
@@ -147,31 +148,22 @@ def law(
     **style: Any,
 ) -> None:
     """Draw a predicted `density` at the points `x`, and an `atom` at zero if it has one."""
-    look: dict[str, Any] = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory"}
-    look |= {"label": "_predicted"} | normalize_kwargs(style, Line2D)
+    look = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory", "label": "_predicted"}
+    look |= normalize_kwargs(style, Line2D)
     points = real_array(x, "x"), real_array(density, "density")
     if any(values is None for values in points):
         raise InputError("x and density must be arrays of real numbers")
     ax.plot(*points, **look)  # type: ignore[arg-type]
     if check_number("atom", atom, -1e-6, 1 + 1e-6) > 1e-6:
-        stem = {"linewidth": 1.5, "marker": "o", "markevery": [1], "markersize": 4.5}
-        _atom(ax, float(atom), look["color"], look["label"], stem)
+        _atom(ax, atom, look, lw=1.5, marker="o", markevery=[1], ms=4.5)
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
-def _atom(ax: Axes, mass: float, shade: str, label: str, stem: dict[str, Any]) -> None:
+def _atom(ax: Axes, mass: float, look: dict[str, Any], **stem: Any) -> None:
+    shade, label = look["color"], look["label"]
     row = sum(line.get_gid() == ATOM for line in ax.lines)
-    name = "_" + label.removeprefix("_")
     blend = ax.get_xaxis_transform()
-    ax.plot([0, 0], [0, mass], transform=blend, color=shade, label=name, gid=ATOM, **stem)
-    ax.annotate(
-        f"at zero: {mass:.1%}",
-        (1, 1),
-        (0, -13 * row),
-        "axes fraction",
-        "offset points",
-        ha="right",
-        va="top",
-        color=shade,
-        fontsize="small",
-    )
+    ax.plot([0, 0], [0, mass], transform=blend, color=shade, label=hidden(label), gid=ATOM, **stem)
+    text: Any = {"ha": "right", "va": "top", "color": shade, "fontsize": "small"}
+    below = (0, -1.25 * row)
+    ax.annotate(f"at zero: {mass:.1%}", (1, 1), below, "axes fraction", "offset fontsize", **text)

@@ -31,9 +31,7 @@ def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
     from hdattention.plotting import theme
 
     theme.check_columns(spectra, "layer", "head", "index", "singular_value", "unit")
-    scaled = spectra.copy()
-    for column in ("singular_value", "null_low", "null_high"):
-        scaled[column] = spectra[column] / spectra["unit"]
+    scaled = spectra.assign(**spectra.filter(regex="null|singular").div(spectra["unit"], axis=0))
     heads = scaled.groupby(["layer", "head"])
     for (layer, head), rows in heads:
         look = {"color": theme.BLUE, "linewidth": 0.8, "alpha": max(0.2, len(heads) ** -0.3)}
@@ -56,11 +54,9 @@ def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
     null = f"{check_choice('name', name, LABELS)}_null"
     theme.check_columns(statistics, "layer", "head", name, null)
     count = statistics["head"].max() + 1
-    point: dict[str, Any] = {"marker": "o", "color": theme.BLUE, "ms": 3.5, "ls": ""}
-    point |= {"mew": 0, "alpha": 0.8}
-    dash: dict[str, Any] = {"marker": "_", "color": theme.INK, "ms": 5, "zorder": 3, "ls": ""}
-    for head in statistics["head"].unique():
-        rows = statistics[statistics["head"] == head]
+    point: Any = {"marker": "o", "color": theme.BLUE, "ms": 3.5, "ls": "", "mew": 0, "alpha": 0.8}
+    dash: Any = {"marker": "_", "color": theme.INK, "ms": 5, "zorder": 3, "ls": ""}
+    for head, rows in statistics.groupby("head"):
         # Heads are set apart by the transform, so that the figure's data hold the true layer.
         aside = Affine2D().translate(0.6 * ((head + 0.5) / count - 0.5), 0) + ax.transData
         ax.plot(rows["layer"], rows[name], transform=aside, label=f"_head {head}", **point)

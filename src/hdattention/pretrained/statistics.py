@@ -9,18 +9,6 @@ from scipy.special import entr
 
 from hdattention.pretrained.head import ROUND_OFF, Head
 
-STATISTICS = (
-    "outliers",
-    "outliers_by_median",
-    "gap",
-    "tail",
-    "rank",
-    "stable_rank",
-    "entropy_rank",
-    "symmetric_share",
-    "tying",
-    "balance",
-)
 DRAWS, METRIC_DRAWS = 500, 100
 LEVEL = 0.99  # the share of null heads that have no outlier
 RANK_CUT = 0.01
@@ -34,28 +22,26 @@ class Null:
     tail_edge: float  # the 99% point of largest / median singular value
     means: dict[str, float]
 
+    def edge(self, head: Head) -> float:
+        """The value that the variance-matched null's s_1 exceeds in one draw of a hundred."""
+        return self.band[2, 0] * scale(head)
+
 
 def measure(head: Head, null: Null) -> dict[str, float]:
     """Every statistic as `name` and `name_null`. A ratio of zeros is NaN."""
-    values = _statistics(head, null.band[2, 0] * scale(head), null.tail_edge)
+    values = _statistics(head, null.edge(head), null.tail_edge)
     # Balance alone depends on the two variances, through the mean of one over the other.
     sizes = _rms(head.query), _rms(head.key)
     evenness = _ratio(2 * sizes[0] * sizes[1], sizes[0] ** 2 + sizes[1] ** 2)
     means = null.means | {"balance": null.means["balance"] * evenness}
-    row = {}
-    for name in STATISTICS:
-        row[name], row[f"{name}_null"] = values[name], means[name]
-    return row
+    return {
+        k: v for name in values for k, v in [(name, values[name]), (f"{name}_null", means[name])]
+    }
 
 
 def scale(head: Head) -> float:
     """The factor that takes the unit null's singular values to this head's variance-matched one."""
     return _rms(head.query) * _rms(head.key)
-
-
-def count_outliers(head: Head, null: Null) -> int:
-    """The number of singular values above the edge of the variance-matched null."""
-    return int(np.sum(head.singular_values > null.band[2, 0] * scale(head)))
 
 
 @lru_cache(maxsize=8)
@@ -86,9 +72,9 @@ def _null(heads: Iterable[Head]) -> Null:
     band = np.quantile(s, [1 - LEVEL, 0.5, LEVEL], axis=0)
     by_median = s / np.median(s, axis=1, keepdims=True)
     tail_edge = float(np.quantile(by_median[:, 0], LEVEL))
-    means = {name: float(np.mean([row[name] for row in rows])) for name in STATISTICS}
-    means["outliers"] = float(np.sum(s > band[2, 0]) / len(s))
-    means["outliers_by_median"] = float(np.sum(by_median > tail_edge) / len(s))
+    means = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
+    means["outliers"] = np.sum(s > band[2, 0]) / len(s)
+    means["outliers_by_median"] = np.sum(by_median > tail_edge) / len(s)
     return Null(band, tail_edge, means)
 
 

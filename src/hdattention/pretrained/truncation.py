@@ -11,7 +11,6 @@ from hdattention.pretrained.checkpoint import Checkpoint
 from hdattention.pretrained.head import Head
 from hdattention.pretrained.language_model import LanguageModel
 from hdattention.pretrained.passages import check_passages, listed
-from hdattention.pretrained.statistics import count_outliers
 from hdattention.pretrained.stored import digest, stored
 from hdattention.support.errors import InputError, check_choice, check_integer
 
@@ -61,17 +60,17 @@ def truncate(
     if metric is not None and "bulk redrawn" in chosen:
         raise InputError("in a metric, edits must be listed and cannot include 'bulk redrawn'")
     model = cache(lambda: LanguageModel(layout, predicts=True))
-    modes = cache(lambda: _modes(checkpoint))
+    modes = cache(partial(_modes, checkpoint))
 
     def compute(edit: str | int, missing: list[int]) -> Iterator[pd.DataFrame]:
         tokens = [model().encode(texts[i]) for i in missing]
         kept = [min(checkpoint.d, checkpoint.p)]
         if edit != "as trained":  # which comes first, before any query is replaced
             rng, kept = np.random.default_rng(seed), []
-            for layer, heads in enumerate(modes()):
-                queries, counts = zip(*(head.edited(edit, rng) for head in heads), strict=True)
-                mean = None if metric is None else metric.mean(layer)
-                model().set_queries(layer, np.hstack(queries), mean)
+            for layer in range(layout.layers):
+                heads = (modes(layer, head).edited(edit, rng) for head in range(layout.heads))
+                queries, counts = zip(*heads, strict=True)
+                model().set_queries(layer, np.hstack(queries), metric and metric.mean(layer))
                 kept += counts
         for ids, loss in zip(tokens, model().losses(tokens), strict=True):
             yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": np.mean(kept)})
@@ -92,12 +91,10 @@ def truncate(
     return pd.concat([tables[edit] for edit in chosen], ignore_index=True)[columns]
 
 
-def _modes(checkpoint: Checkpoint) -> list[list["Modes"]]:
-    modes: list[list[Modes]] = [[] for _ in range(checkpoint.layers)]
-    for layer, index in np.ndindex(checkpoint.layers, checkpoint.heads):
-        head, weights = checkpoint.head(layer, index), checkpoint._plain.head(layer, index)
-        modes[layer].append(Modes(head, count_outliers(head, checkpoint._null(layer)), weights))
-    return modes
+def _modes(checkpoint: Checkpoint, layer: int, index: int) -> "Modes":
+    head = checkpoint.head(layer, index)
+    outliers = np.sum(head.singular_values > checkpoint._null(layer).edge(head))
+    return Modes(head, outliers, checkpoint._plain.head(layer, index))
 
 
 class Modes:
