@@ -1,4 +1,4 @@
-"""The commands solve, curve, simulate and sweep.
+"""The commands solve, curve, simulate, sweep and fit.
 
 Numbers arrive as text, so that one check, the library's, judges every value.
 """
@@ -14,10 +14,10 @@ import hdattention as hd
 from hdattention.cli import parts, values
 from hdattention.cli.options import (
     FILES,
+    FIT,
     GRID,
     POINT,
     PROBLEM,
-    REQUIRED,
     SEED,
     SEEDS,
     THEORY,
@@ -43,6 +43,8 @@ def register(app: typer.Typer) -> None:
     _add(app, curve, PROBLEM | THEORY | GRID, values.SYNTAX)
     _add(app, simulate, PROBLEM | {"Training": SEED | TRAINING} | POINT)
     _add(app, sweep, PROBLEM | {"Training": SEEDS | TRAINING | VALIDATION} | GRID, values.SYNTAX)
+    data = Annotated[Path, typer.Argument(help="A .npz file with x, (n, T, d), and labels.")]
+    _add(app, fit, FIT, data=data)
 
 
 def solve(given: Given, output: "Output") -> bool:
@@ -91,29 +93,50 @@ def sweep(given: Given, output: "Output") -> bool:
     return "status" in table and all(map(ended_well, table["status"]))
 
 
-def _add(
-    app: typer.Typer, command: Callable[[Given, "Output"], bool], panels: Panels, epilog: str = ""
-) -> None:
-    """Register `command` with the options in `panels`. It returns whether all went well."""
+def fit(given: Given, output: "Output", data: Path) -> bool:
+    """Train one head on your own samples, and estimate its error without a test set."""
+    from hdattention.cli.fit import fit_file
 
-    def run(as_json: bool, out: Path | None, **texts: list[str] | bool | None) -> None:
+    del given["target"]
+    decays = given.pop("weight_decay", ["best"])
+    options = _singles(given, list(given))
+    options["weight_decay"] = decays if len(decays) > 1 else decays[0]
+    return fit_file(data, options, output)
+
+
+def _add(
+    app: typer.Typer,
+    command: Callable[..., bool],
+    panels: Panels,
+    epilog: str = "",
+    **arguments: Any,
+) -> None:
+    """Register `command` with the options in `panels`, and with annotated `arguments`.
+
+    It returns whether all went well.
+    """
+
+    def run(as_json: bool, out: Path | None, **texts: Any) -> None:
         from hdattention.cli.output import Output
 
+        positional = [texts.pop(name) for name in arguments]
         with values.spelled_as_options(list(texts)):
             given = _read({name: text for name, text in texts.items() if text})
-            if not command(given, Output(as_json, out)):
+            if not command(given, Output(as_json, out), *positional):
                 raise typer.Exit(1)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    required = ("alpha", "weight_decay") if "Problem" in panels else ()
 
     def parameter(name: str, kind: Any, default: Any, *flags: str, **about: Any) -> Any:
         annotation = Annotated[kind, typer.Option(*flags, show_default=False, **about)]
-        keyword = inspect.Parameter.KEYWORD_ONLY
         return inspect.Parameter(name, keyword, default=default, annotation=annotation)
 
     parameters = [
         parameter(
             name,
             list[str] | None if placeholder else bool,
-            inspect.Parameter.empty if name in REQUIRED else None if placeholder else False,
+            inspect.Parameter.empty if name in required else None if placeholder else False,
             flag(name),
             metavar=placeholder or None,
             help=text,
@@ -123,6 +146,7 @@ def _add(
         for name, (placeholder, text) in options.items()
     ]
     parameters += [
+        *(inspect.Parameter(name, keyword, annotation=kind) for name, kind in arguments.items()),
         parameter("as_json", bool, False, "--json", help="Print every result as JSON."),
         parameter("out", Path | None, None, metavar="FILE.csv", help="Write every result as CSV."),
     ]
@@ -133,7 +157,10 @@ def _add(
 
 def _read(texts: dict[str, Any]) -> Given:
     masks = [name == "causal" for name in ("no_causal", "causal") if texts.pop(name, False)]
-    given: Given = {k: v if k in VERBATIM else values.parse(k, v) for k, v in texts.items()}
+    given: Given = {
+        k: [v] if v is True else v if k in VERBATIM else values.parse(k, v)
+        for k, v in texts.items()
+    }
     given |= {"causal": masks} if masks else {}
     if len(texts.get("seeds", [])) == 1 and texts["seeds"][0].isdecimal():
         count = check_integer("seeds (as a count)", given["seeds"][0], 1, MAX_POINTS)

@@ -1,4 +1,4 @@
-"""The options of solve, curve, simulate and sweep."""
+"""The options of solve, curve, simulate, sweep and fit."""
 
 # Each panel of the help gives its options' placeholders and texts. A switch has no placeholder.
 Panels = dict[str, dict[str, tuple[str, str]]]
@@ -71,6 +71,23 @@ GRID: Panels = {
         "workers": ("N", "Processes on this machine. The default is all cores."),
     }
 }
-REQUIRED = ("alpha", "weight_decay")
+_SHARED = ("width", "model", "task", "loss", "beta", "causal", "rotary", "rotary_fraction")
+FIT: Panels = {
+    "Head": {
+        "weight_decay": ("X", "λ; a list to choose from; or 'best', the default."),
+        **{name: PROBLEM["Problem"][name] for name in _SHARED},
+        "width": ("X", "κ = p/d, the head's width. The default is 1."),
+        "bias": ("", "Give queries and keys a bias."),
+        "centre": ("", "Subtract the scores' mean, as simulate does."),
+    },
+    "Training": {
+        "seed": ("N", "Fixes the start."),
+        **{k: TRAINING[k] for k in ("tol", "max_steps")},
+    },
+    "Files": {
+        "weights": ("FILE", "Write the weights as safetensors."),
+        "figure": ("FILE", "Draw the path and the spectrum: .png, .pdf or .svg."),
+    },
+}
 FILES = ("target_file", "matrix_file", "covariance_file", "tokens_file", "positions_file")
-VERBATIM = (*FILES, "name", "store", "scheduler")
+VERBATIM = (*FILES, "name", "store", "scheduler", "weights", "figure")
