@@ -25,9 +25,7 @@ def tokens_of(row):
     return hd.Tokens(row.inputs, covariance=variances / variances.mean())
 
 
-@pytest.mark.parametrize("index", range(14))
-def test_a_separate_implementation(reference, index):
-    row = reference("extension_values.csv").iloc[index]
+def test_a_separate_implementation(reference):
     fields = [
         "alpha",
         "weight_decay",
@@ -39,13 +37,12 @@ def test_a_separate_implementation(reference, index):
         "causal",
         "heads",
     ]
-    problem = hd.Problem(
-        target_of(row), **row[fields], inputs=tokens_of(row), target_heads=row.heads
-    )
-    solution = hd.solve(problem, modes=row.modes)
-    for name, expected in row["test_error":"rank"].dropna().items():
-        ours = np.atleast_2d(getattr(solution, name)).diagonal().mean()
-        assert ours == pytest.approx(expected, rel=row.tolerance), name
+    for index, row in reference("extension_values.csv").iterrows():
+        parts = {"inputs": tokens_of(row), "target_heads": row.heads}
+        solution = hd.solve(hd.Problem(target_of(row), **row[fields], **parts), modes=row.modes)
+        for name, expected in row["test_error":"rank"].dropna().items():
+            ours = np.atleast_2d(getattr(solution, name)).diagonal().mean()
+            assert ours == pytest.approx(expected, rel=row.tolerance), (index, name)
 
 
 def test_published_quadratic_networks(reference):

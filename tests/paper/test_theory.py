@@ -1,7 +1,14 @@
-"""The theory against the authors' published numbers, and against a separate implementation."""
+"""The theory against the authors' published numbers, and against a separate implementation.
+
+A constant that is not marked as published comes from that implementation, which was written for
+this project from the equations alone and shares no code with the library.
+"""
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
 
 import hdattention as hd
 from hdattention.experiments.curves import trace
@@ -9,16 +16,17 @@ from hdattention.experiments.curves import trace
 BASE = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.1, weight_decay=0.01, noise=0.5)
 
 
-@pytest.mark.parametrize("index", range(13))
-def test_a_separate_implementation(reference, index):
-    row = reference("solver_values.csv").iloc[index]
-    power_law = row.target == "power_law"
-    target = hd.PowerLaw(row.parameter, row.d) if power_law else hd.MarchenkoPastur(row.parameter)
+def test_a_separate_implementation(reference):
     fields = ["alpha", "weight_decay", "noise", "tokens", "beta", "target_beta", "model"]
-    solution = hd.solve(hd.Problem(target, **row[fields]))
-    for name, expected in row["m":"replicon"].dropna().items():
-        tolerance = 0.1 if name == "replicon" else 0.003
-        assert getattr(solution, name) == pytest.approx(expected, rel=tolerance), name
+    for index, row in reference("solver_values.csv").iterrows():
+        power_law = row.target == "power_law"
+        target = (
+            hd.PowerLaw(row.parameter, row.d) if power_law else hd.MarchenkoPastur(row.parameter)
+        )
+        solution = hd.solve(hd.Problem(target, **row[fields]))
+        for name, expected in row["m":"replicon"].dropna().items():
+            tolerance = 0.1 if name == "replicon" else 0.003
+            assert getattr(solution, name) == pytest.approx(expected, rel=tolerance), (index, name)
 
 
 def test_published_state_evolution(reference):
@@ -54,10 +62,23 @@ def digits(text):
     return pytest.approx(float(text), abs=1.0001 * 10 ** -len(text.split(".")[1]))
 
 
+def pair_error(gain, variance, signal, noise):
+    """The test error at T = 2 of S = gain S0 + an independent part of this variance.
+
+    Each row's softmax is a sigmoid of H_aa − H_ab, which has three times the variance of H_ab.
+    """
+    z, weights = np.polynomial.hermite_e.hermegauss(80)
+    shared, own, other = np.ix_(*[3**0.5 * z] * 3)
+    student = expit(gain * signal**0.5 * shared + variance**0.5 * own)
+    target = expit(signal**0.5 * shared + (noise / 2) ** 0.5 * other)
+    return 4 * (student - target) ** 2 @ weights @ weights @ weights / weights.sum() ** 3
+
+
 def test_the_zero_phase():
     assert hd.solve(BASE.replace(weight_decay=0.5083)).q > 0
     zero = hd.solve(BASE.replace(weight_decay=0.5087), accuracy=1e-5)
     assert (zero.q, zero.rank, zero.test_error) == (0, 0, digits("0.4439"))
+    assert pair_error(0, 0, 1.5, 0.5) == digits("0.4439")
 
 
 def test_vanishing_weight_decay():
@@ -65,7 +86,7 @@ def test_vanishing_weight_decay():
     assert hd.solve(ridgeless).test_error == digits("0.3303")
     assert hd.solve(ridgeless.replace(noise=0)).test_error == digits("0.1676")
     edge = hd.thresholds(ridgeless).interpolation
-    assert 2 * edge == digits("0.306964")  # the published value
+    assert 2 * edge == digits("0.306964")  # published with arXiv:2509.24914
     assert hd.solve(ridgeless.replace(alpha=edge)).test_error == digits("0.501")
     for alpha, q, error in [
         (0.156, "5.1", "0.499"),
@@ -84,6 +105,13 @@ def test_noiseless_thresholds(kappa0, expected):
     problem = BASE.replace(target=hd.MarchenkoPastur(kappa0), noise=0, weight_decay=0)
     tied, rank = hd.thresholds(problem), min(kappa0, 1)
     assert 2 * tied.perfect_recovery == digits(expected)
+
+    def constraints(c):
+        """Twice the statistical dimension of the nuclear norm's descent cone, at its best c."""
+        tail = quad(lambda x: max((1 - rank) ** 0.5 * x - c, 0) ** 2 * (4 - x * x) ** 0.5, 0, 2)
+        return rank * (2 - rank + c * c) + (1 - rank) * tail[0] / (2 * np.pi)
+
+    assert minimize_scalar(constraints, bounds=(0, 2)).fun / 2 == digits(expected)
     # The free parameters of a matrix of this rank: the rank of the map from its factor to it.
     d, rng = 20, np.random.default_rng(0)
     W, nudges = (
@@ -112,6 +140,9 @@ def test_the_direct_model_is_least_norm_regression(alpha):
 def test_the_bayes_floor():
     floor = hd.bayes_optimal(BASE.replace(alpha=1))
     assert (floor.mse, floor.test_error) == (digits("0.05156"), digits("0.0885"))
+    # Half the error of a draw from the posterior, which has m = Q0 − mse and the labels' variance.
+    m = 1.5 - floor.mse
+    assert pair_error(m / 1.5, 1.75 - m**2 / 1.5, 1.5, 0.5) / 2 == digits("0.0885")
 
 
 def test_the_decomposition():
@@ -121,6 +152,10 @@ def test_the_decomposition():
     assert parts.best_scale == digits("0.87430")
     assert parts.floor == digits("0.084851")
     assert parts.sensitivity == digits("0.3248")
+    best = minimize_scalar(pair_error, (0.8, 0.9), args=(0, 1, 0.5), tol=1e-6)
+    slope = (pair_error(best.x, 1e-6, 1, 0.5) - best.fun) / 1e-6
+    assert (best.x, best.fun) == (digits("0.87430"), digits("0.084851"))
+    assert best.x**2 * slope == digits("0.3248")
 
     def overshoot(solution):
         parts = hd.decompose(solution)
