@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def test_every_kind_of_record_opens_whole():
     table = hd.read_store(STORE).set_index("kind")
-    assert table.shape == (8, 83)
+    assert table.shape == (8, 84)
     assert table.test_error["curves"].tolist() == [0.13597846063797264, 0.10198178890995865]
     assert table.weight_decay["solutions"] == 0.047840304020168416
     assert table.onsets["onsets"].tolist() == [9.80492293359082, 29.069154935514174]
