@@ -2,8 +2,8 @@
 # # Exact learning curves
 #
 # The paper claims that six equations in six numbers give the test error and the train loss of a
-# trained attention head, exactly as $d \to \infty$. At $d = 100$ they do so to a few percent, except
-# at the top of the interpolation peak, where a diagnostic that this book adds warns us.
+# trained attention head, exactly as $d \to \infty$. We derive them, solve them in a page of NumPy, and test
+# them against training.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -26,43 +26,19 @@ import pandas as pd
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare, summarize
+from hdattention.report import Report, compare
+from hdattention.study import Study
 
 report = Report("erm_asymptotics", lead="learning_curves", store=store)
-target = hd.MarchenkoPastur(kappa0)
-problem = hd.Problem(target, alpha=0.5, weight_decay=0.01, noise=noise)
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=0.01, noise=noise)
+sizes = {"d": d, "seeds": seeds, "store": store}
+close = {"at_most": 0.03, "worst": 0.1, "scope": "paper"}
+both = ["test_error", "train_loss"]
 
 
 def line(points):
     """Values of α for a theory line through the training points."""
     return np.union1d(np.linspace(min(points) / 2, max(points), line_points).round(3), points)
-
-
-def curve_runs():
-    """The runs of the main learning curves. At small λ the last digits are slow, and change little."""
-    groups = [
-        ([decay for decay in weight_decays if decay >= 1e-3], main_seeds, 0.01),
-        ([decay for decay in weight_decays if decay < 1e-3], seeds, 0.03),
-    ]
-    return pd.concat(
-        hd.sweep(problem, d, count, weight_decay=decays, alpha=alphas, tol=tol, store=store)
-        for decays, count, tol in groups
-        if decays
-    )
-
-
-def gaps_in(theory):
-    """How far those runs are from `theory`, in test error and in train loss."""
-    runs = curve_runs()
-    return [
-        compare(runs, theory, ["weight_decay", "alpha"], y) for y in ("test_error", "train_loss")
-    ]
-
-
-def check_median(claim, *tables, expect="holds"):
-    gaps = [table["gap"].abs() for table in tables]
-    bounds = {"reduce": "median", "at_most": 0.03, "worst": 0.1, "fmt": ".1%"}
-    report.check(claim, gaps, what="median gap from theory", expect=expect, **bounds)
 
 
 # %% [markdown]
@@ -110,8 +86,34 @@ def check_median(claim, *tables, expect="holds"):
 # \end{aligned}
 # $$ (erm_asymptotics-proximal)
 #
-# This is a *proximal problem*, and $g$ is the force with which the sample pulls.
-#
+# This is a *proximal problem*, and $g$ is the force with which the sample pulls. We shall solve each equation as
+# we meet it. With $T = 2$ and $\beta = 1$, a row's softmax is the sigmoid of the difference of its two scores.
+
+# %%
+from scipy.special import expit
+from scipy.stats import qmc
+
+rng = np.random.default_rng(0)
+S0 = problem.target.sample(500, rng)
+Q = np.sum(S0**2) / len(S0) + noise / 2  # Q = Q₀ + Δ/2
+u, v = np.hsplit(qmc.MultivariateNormalQMC([0] * 6, seed=rng).random(2**14), 2)
+rows = np.array([[2**0.5, -1, 0], [0, -1, 2**0.5]])  # h to H₁₁ − H₁₂, H₂₂ − H₁₂
+
+
+def loss(h, z0):  # E ℓ(h), and ∇ℓ(h) for each sample
+    A, A0 = expit(h @ rows.T), expit(z0 @ rows.T)
+    return 2 * np.sum((A - A0) ** 2) / len(h), 4 * (A - A0) * A * (1 - A) @ rows
+
+
+def one_sample(m, q, Sigma):
+    z0 = Q**0.5 * u  # (z₀, z) has the covariance [[Q, m], [m, q]]
+    h = z = m / Q * z0 + (q - m**2 / Q) ** 0.5 * v
+    for _ in range(30):  # h* = argmin ‖h − z‖²/(2Σ) + ℓ(h), by gradient descent
+        h = h - ((h - z) / Sigma + loss(h, z0)[1]) / (1 / Sigma + 1)
+    return z0, z, h
+
+
+# %% [markdown]
 # **All the samples.** Each score is $h_k = \operatorname{Tr}(X_k S)$ for a random matrix $X_k$
 # ({ref}`model-sensing`). The theory's main assumption is that we may take these matrices to be
 # Gaussian. The total force on $S$ is $(2/d) \sum g_k X_k$, summed over samples and scores. (All
@@ -137,7 +139,19 @@ def check_median(claim, *tables, expect="holds"):
 # $$ (erm_asymptotics-channel)
 #
 # The second form of each is the first, integrated by parts again. It stays valid if $g$ jumps.
-#
+
+
+# %%
+def all_samples(m, q, Sigma):
+    z0, z, h = one_sample(m, q, Sigma)
+    g = (h - z) / Sigma
+    mean = 2 * problem.alpha / len(g)  # turns a sum over samples into 2α E
+    m_hat = mean * np.sum(g * (q * z0 - m * z)) / (Q * q - m**2)
+    Sigma_hat = -mean * np.sum(g * (Q * z - m * z0)) / (Q * q - m**2)
+    return m_hat, Sigma_hat, mean * np.sum(g**2)
+
+
+# %% [markdown]
 # **The matrix.** Weight decay is the penalty $d \tilde\lambda \operatorname{Tr} S$ with
 # $\tilde\lambda = \lambda\sqrt\kappa$. In the same units it pushes back with the force
 # $2\tilde\lambda\, \mathbb 1$, and no eigenvalue may go below zero. The forces balance at
@@ -177,7 +191,28 @@ def check_median(claim, *tables, expect="holds"):
 #
 # (Exercise 1 derives the second. It also shows that $\delta K$ is the correlation of the ReLU's
 # output with the noise. By Stein's lemma $K$ is then the ReLU's mean derivative: the share of the matrix's
-# degrees of freedom that is free to respond. That is the third.) At a solution of {eq}`erm_asymptotics-channel` and
+# degrees of freedom that is free to respond. That is the third.) Here one large random matrix stands in for
+# $\mu_\delta$.
+
+# %%
+Z = rng.standard_normal(S0.shape)
+Z = (Z + Z.T) / np.sqrt(2 * len(Z))
+
+
+def the_matrix(m_hat, Sigma_hat, q_hat):
+    delta = q_hat**0.5 / m_hat  # the blur δ = √q̂ / m̂
+    epsilon = 2 * problem.penalty / m_hat  # the cut ε = 2λ̃ / m̂
+    eta = m_hat / Sigma_hat  # the scale η = m̂ / Σ̂
+    x = [np.linalg.eigvalsh(S0 + (delta**2 + t) ** 0.5 * Z) for t in (0, 1e-4)]
+    y, nudged = np.maximum(np.array(x) - epsilon, 0)  # (x − ε)₊
+    I, J = np.mean(y), np.mean(y**2)
+    K = (np.mean(nudged**2) - J) / 1e-4  # K = ∂J/∂(δ²)
+    m = eta * (J - delta**2 * K + epsilon * I)
+    return m, eta**2 * J, K / Sigma_hat, eta * I  # m, q, Σ, and Tr S/d
+
+
+# %% [markdown]
+# Go round until the three numbers settle. At a solution of {eq}`erm_asymptotics-channel` and
 # {eq}`erm_asymptotics-prior`,
 #
 # $$
@@ -186,20 +221,40 @@ def check_median(claim, *tables, expect="holds"):
 # \text{train loss} &= \alpha\, \mathbb E\, \ell(h^*) + \tilde\lambda \eta I .
 # \end{aligned}
 # $$
+
+# %%
+m, q, Sigma = 0.5, 1, 1
+for _ in range(25):
+    m, q, Sigma, trace = the_matrix(*all_samples(m, q, Sigma))
+
+z0, z, h = one_sample(m, q, Sigma)
+ours = {"m": m, "q": q, "sigma": Sigma, "test_error": loss(z, z0)[0]}
+ours["train_loss"] = problem.alpha * loss(h, z0)[0] + problem.penalty * trace
+
+solution = hd.solve(problem, store=store)
+run = hd.simulate(problem, d, store=store)
+
+# %% tags=["hide-input"]
+table = pd.DataFrame({"the code above": ours, "`solve`": solution.row(), "one run": run.row()})
+table = table.loc[[*ours]].astype(float).rename_axis("quantity")
+report.table(table, f"At $\\alpha = {problem.alpha}$. The run has $d = {d}$.", formats=".4f")
+report.check(
+    "The equations as printed give what `solve` gives.",
+    (table["the code above"] / table["`solve`"] - 1).abs(),
+    reduce="max",
+    what="largest gap in the table",
+    at_most=0.03,
+    fmt=".1%",
+)
+
+# %% [markdown]
+# `solve` has exact integrals in place of the random matrix, and a root finder in place of the loop, which need not
+# settle at small $\alpha$ or $\lambda$. `state_evolution` returns the loop's steps, each with its hats and its
+# $\delta$, $\varepsilon$ and $\eta$.
 #
 # None of this is a proof. It assumes Gaussian measurements and a single bowl, and the objective is not
 # convex. So we test it. In the library, the code that solves these equations and the code that trains
 # share nothing but the description of the problem.
-
-# %%
-problem = hd.Problem(target, alpha=0.5, weight_decay=0.01, noise=noise)
-solution = hd.solve(problem, store=store)
-run = hd.simulate(problem, d=d, seed=0, store=store)
-
-# %% tags=["hide-input"]
-names = ["test_error", "train_loss", "m", "q", "rank"]
-pair = {"theory": solution.row(), "one run": run.row()}
-report.table(pd.DataFrame(pair).loc[names].rename_axis("quantity"), formats=".4f")
 
 # %% [markdown]
 # (erm_asymptotics-peak)=
@@ -215,48 +270,59 @@ decays = [*weight_decays, 0]
 theory = hd.learning_curve(problem, weight_decay=decays, alpha=dense, store=store)
 
 # %% tags=["hide-input"]
-runs = curve_runs()
+runs = []
+for decay in weight_decays:  # at small λ the last digits are slow, and change little
+    count, tol = (main_seeds, 0.01) if decay >= 1e-3 else (seeds, 0.03)
+    runs += [hd.sweep(problem, d, count, weight_decay=decay, alpha=alphas, tol=tol, store=store)]
+runs = pd.concat(runs)
 fig, axes = plotting.panels(2, height=4.3)
-for ax, y, title in zip(axes, ["test_error", "train_loss"], ["(a)", "(b)"], strict=True):
+for ax, y in zip(axes, both, strict=True):
     plotting.theory(ax, theory[theory[y] != 0], "alpha", y, by="weight_decay")
     plotting.runs(ax, runs, "alpha", y, by="weight_decay")
-    ax.set_title(f"{title} {y.replace('_', ' ')}")
 plotting.threshold(axes[0], interpolation, "_interpolation")
 plotting.threshold(axes[1], interpolation, "interpolation")
-axes[1].set(yscale="log", ylim=runs["train_loss"].agg(["min", "max"]) * [0.4, 40])
+axes[0].set_title("(a) test error")
+axes[1].set(title="(b) train loss", yscale="log")
+axes[1].set_ylim(runs["train_loss"].agg(["min", "max"]) * [0.4, 40])
 plotting.legend(fig)
 report.figure(
     "learning_curves",
     fig,
     caption=f"""Theory (lines) and training (points), with nothing fitted. As the weight decay falls,
-    a peak grows in the test error (a) just past the dotted threshold, where the train loss (b) lifts
+    a peak grows in the test error (a) past the dotted threshold, where the train loss (b) lifts
     off. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$; {main_seeds} seeds, or {seeds} for
     $\\lambda < 10^{{-3}}$.""",
     alt="""Test error and train loss against samples for five weight decays. Points follow the lines.
     The test error falls smoothly at large weight decay and has a tall peak at small weight decay.""",
 )
 
-errors, losses = gaps_in(theory)
-regular = errors["weight_decay"] >= 1e-3
-check_median(
-    "For $\\lambda \\ge 10^{-3}$ the theory predicts the test error and the train loss.",
-    errors[regular],
-    losses[regular],
-)
+errors, losses = (compare(runs, theory, ["weight_decay", "alpha"], y) for y in both)
+peak, regular = errors["caveats"] != "", errors["weight_decay"] >= 1e-3
+for where, points, expect, scope in [
+    (r"For $\lambda \ge 10^{-3}$", regular, "holds", "paper"),
+    (r"At smaller $\lambda$, off the interpolation peak,", ~regular & ~peak, "in part", "limit"),
+    ("On the peak", peak, "fails", "limit"),
+]:
+    claim = f"{where} the theory predicts the test error and the train loss at $d = {d}$."
+    options = close | {"by": "weight_decay", "expect": expect, "scope": scope}
+    report.agreement(claim, errors[points], losses[points], **options)
 report.check(
     "For $\\lambda \\ge 10^{-3}$ no point of the learning curves strays from the theory.",
-    (errors["gap"].abs() - 2 * errors["sem"] / errors["theory"])[regular].clip(lower=0),
+    errors[regular].eval("abs(gap) - 2 * sem / theory").clip(lower=0),
     reduce="max",
     what="largest gap in test error beyond two standard errors",
     at_most=0.05,
     fmt=".1%",
+    scope="paper",
 )
-report.glue(
-    d=d,
-    interpolation=interpolation,
-    gap=errors["gap"][regular].abs().median(skipna=False),
-    peak_gap=errors["gap"][~regular].abs().max(skipna=False),
+gaps = pd.DataFrame([errors["gap"], losses["gap"]]).T.abs()
+gap, loss_gap = gaps[regular].median(skipna=False)
+report.verdict(
+    f"""For $\\lambda \\ge 10^{{-3}}$, training at $d = {d}$ is within {gap:.1%} of the predicted test error and
+    {loss_gap:.1%} of the predicted train loss, in the median."""
 )
+peak_gap, peak_loss = gaps[peak].max(skipna=False)
+report.glue(d=d, interpolation=interpolation, gap=gap, peak_gap=peak_gap, peak_loss=peak_loss)
 
 # %% [markdown]
 # With little weight decay, *more data can make the head worse*. While $\alpha$ is small the student
@@ -288,7 +354,7 @@ report.glue(
 # $\bar\alpha$ grows, and the threshold is where it reaches zero.
 #
 # The lines are dashed on the peak, where `solve` attaches a caveat, and that is where the points leave
-# them, by up to {glue}`peak_gap:.0%`. We return to this at the end. The objective has many minima there, and for
+# them: by up to {glue}`peak_gap:.0%` in test error, and {glue}`peak_loss:.0%` in train loss. We return to this at the end. The objective has many minima there, and for
 # $\lambda \le 10^{-4}$ the trainer takes its first steps on a convex loss to find a low one ({doc}`../methods`).
 #
 # (erm_asymptotics-noiseless)=
@@ -302,22 +368,18 @@ report.glue(
 clean = problem.replace(noise=0, weight_decay=noiseless_weight_decay)
 recovery = hd.thresholds(clean).perfect_recovery
 around = (recovery * np.array([0.2, 0.4, 0.6, 0.8, 0.9, 1.0, 1.1, 1.3])).round(3)
-clean_runs = hd.sweep(clean, d=d, seeds=seeds, alpha=around, tol=0.03, store=store)
+noiseless = Study(clean, alpha=around, line=line(around), tol=0.03, **sizes)
 
 # %% tags=["hide-input"]
-clean_theory = hd.learning_curve(
-    clean, weight_decay=[0, clean.weight_decay], alpha=line(around), store=store
-)
+limit = hd.learning_curve(clean, weight_decay=0, alpha=line(around), store=store)
+means = noiseless.gaps()["mean"]
 fig, axes = plotting.panels(2)
-for ax, title in zip(axes, ["(a) linear scale", "(b) logarithmic scale"], strict=True):
-    limit, small = (part for _, part in clean_theory.groupby("weight_decay"))
+for ax, name in zip(axes, ["perfect recovery", "_perfect recovery"], strict=True):
     plotting.theory(ax, limit, "alpha", "test_error", like="theory", label=r"$\lambda \to 0$")
-    label = rf"$\lambda$ = {clean.weight_decay:g}"
-    plotting.theory(ax, small, "alpha", "test_error", label=label, linewidth=1.3)
-    plotting.runs(ax, clean_runs, "alpha", "test_error", label=label)
-    plotting.threshold(ax, recovery, "perfect recovery" if ax is axes[0] else "_perfect recovery")
-    ax.set_title(title)
-axes[1].set(yscale="log", ylim=clean_runs["test_error"].agg(["min", "max"]) * [0.1, 3])
+    noiseless.draw(ax, label=rf"$\lambda$ = {clean.weight_decay:g}", linewidth=1.3)
+    plotting.threshold(ax, recovery, name)
+axes[0].set_title("(a) linear scale")
+axes[1].set(title="(b) logarithmic scale", yscale="log", ylim=means.agg(["min", "max"]) * [0.1, 3])
 plotting.legend(axes[1], loc="lower left")
 report.figure(
     "perfect_recovery",
@@ -328,12 +390,12 @@ report.figure(
     alt="""Test error falling to zero at a marked threshold. On a logarithmic scale, training points
     drop by three orders of magnitude around it, along the predicted line.""",
 )
-means = summarize(clean_runs, "alpha")["mean"]
 report.check(
     "Without noise the test error collapses at the predicted recovery threshold.",
     means.iloc[3] / means.iloc[-1],
     what="error at 0.8 times the threshold over error at 1.3 times",
     at_least=100,
+    scope="paper",
 )
 report.glue(recovery=recovery)
 
@@ -351,18 +413,13 @@ report.glue(recovery=recovery)
 # attention matrix (seq2lab), because $x x^\top/d \to \mathbb 1$.
 
 # %%
-grid = {"d": d, "seeds": seeds, "alpha": small_alphas, "store": store}
-both = hd.sweep(problem, optimizer=["lbfgs", "adam"], **grid)
-changed = [problem.replace(width=0.75), problem.replace(task="seq2seq")]
-others = hd.sweep(changed, **grid)
+grid = {"alpha": small_alphas, "line": line(small_alphas), **sizes}
+lbfgs, adam = Study(problem, **grid), Study(problem, optimizer="adam", **grid)
+narrow = Study(problem, width=0.75, **grid)
+seq2seq = Study(problem, task="seq2seq", **grid)
 
 # %% tags=["hide-input"]
-lbfgs = both.query("optimizer == 'lbfgs'")
-narrow, seq2seq = others.query("width < 1"), others.query("task == 'seq2seq'")
-widths = hd.learning_curve(problem, width=[0.75, 1], alpha=line(small_alphas), store=store)
-usual = widths[widths["width"] == 1]
 example = problem.replace(alpha=small_alphas[len(small_alphas) // 2])
-
 fig, axes = plotting.panels(4)
 for name, label, every in [("lbfgs", "L-BFGS", 2), ("adam", "Adam", 10)]:
     path = hd.simulate(example, d=d, optimizer=name, record=every, store=store).history
@@ -373,22 +430,17 @@ plotting.threshold(axes[0], least, "_predicted train loss", horizontal=True)
 axes[0].set(title=rf"(a) one data set, $\alpha$ = {example.alpha}", xscale="log")
 axes[0].set(xlabel="step", ylabel="train loss")
 
-inner = {"markersize": 4}
-plotting.theory(axes[1], usual, "alpha", "test_error", like="theory")
-plotting.runs(axes[1], lbfgs, "alpha", "test_error", like="lbfgs", markersize=8)
-plotting.runs(
-    axes[1], both.query("optimizer == 'adam'"), "alpha", "test_error", like="adam", **inner
-)
+for ax, first, other, name in [
+    (axes[1], "lbfgs", adam, "adam"),
+    (axes[3], "seq2lab", seq2seq, "seq2seq"),
+]:
+    plotting.theory(ax, lbfgs.theory, "alpha", "test_error", like="theory")
+    plotting.runs(ax, lbfgs.runs, "alpha", "test_error", like=first, markersize=8)
+    plotting.runs(ax, other.runs, "alpha", "test_error", like=name, markersize=4)
+plotting.theory(axes[2], lbfgs.theory, "alpha", "train_loss", like="null", label=r"$\kappa$ = 1")
+narrow.draw(axes[2], y="train_loss", label=r"$\kappa$ = 0.75")
 axes[1].set_title("(b) optimiser")
-
-plotting.theory(axes[2], usual, "alpha", "train_loss", like="null", label=r"$\kappa$ = 1")
-plotting.theory(axes[2], widths.query("width < 1"), "alpha", "train_loss", label=r"$\kappa$ = 0.75")
-plotting.runs(axes[2], narrow, "alpha", "train_loss", label=r"$\kappa$ = 0.75")
 axes[2].set_title("(c) width")
-
-plotting.theory(axes[3], usual, "alpha", "test_error", like="theory")
-plotting.runs(axes[3], lbfgs, "alpha", "test_error", like="seq2lab", markersize=8)
-plotting.runs(axes[3], seq2seq, "alpha", "test_error", like="seq2seq", **inner)
 axes[3].set_title("(d) task")
 for ax in axes:
     plotting.legend(ax)
@@ -403,23 +455,21 @@ report.figure(
     the points of different optimisers, widths and tasks lie.""",
 )
 
-ends = both.pivot(index=["alpha", "seed"], columns="optimizer", values="train_loss")
 report.check(
     "Adam and L-BFGS reach the same minimum.",
-    (ends["adam"] / ends["lbfgs"] - 1).abs(),
+    (adam.runs["train_loss"] / lbfgs.runs["train_loss"] - 1).abs(),
     reduce="max",
     what="largest gap in train loss on the same data",
     at_most=1e-3,
     fmt=".0e",
+    scope="paper",
 )
-check_median(
+report.agreement(
     "The width matters only through $\\lambda\\sqrt\\kappa$, in test error and train loss.",
-    *(compare(narrow, widths, ["width", "alpha"], y) for y in ("test_error", "train_loss")),
+    *map(narrow.gaps, both),
+    **close,
 )
-check_median(
-    "The seq2seq task has the learning curve of seq2lab.",
-    compare(seq2seq, usual, "alpha"),
-)
+report.agreement("The seq2seq task has the learning curve of seq2lab.", seq2seq.gaps(), **close)
 
 # %% [markdown]
 # ## Temperature and sequence length
@@ -430,24 +480,19 @@ check_median(
 
 # %%
 heated = [problem.replace(beta=beta, target_beta=beta) for beta in betas]
-heated_runs = hd.sweep(heated, d=d, seeds=seeds, alpha=alphas, store=store)
-heated_theory = hd.learning_curve(heated, alpha=line(alphas), store=store)
+heated = Study(heated, alpha=alphas, line=line(alphas), **sizes)
 
 # %% tags=["hide-input"]
 longer = [problem.replace(tokens=T) for T in token_counts]
-longer = [p.replace(alpha=2 * alpha / p.constraints) for p in longer for alpha in alphas]
-long_runs = hd.sweep(longer, d=d, seeds=seeds, store=store)
-long_theory = hd.learning_curve(longer, store=store)
-for table in (long_runs, long_theory):
+longer = Study([p.replace(alpha=2 * a / p.constraints) for p in longer for a in alphas], **sizes)
+for table in (longer.runs, longer.theory):
     table["constraints"] = table.eval("alpha * (tokens**2 + tokens - 2) / 2")
 
 fig, axes = plotting.panels(2, height=4.1)
-plotting.theory(axes[0], heated_theory, "alpha", "test_error", by="beta")
-plotting.runs(axes[0], heated_runs, "alpha", "test_error", by="beta")
 axes[0].set(title=r"(a) temperature, $\beta = \beta_0$")
 axes[1].set(title="(b) sequence length", xlabel=r"scores revealed $\bar\alpha$")
-plotting.theory(axes[1], long_theory, "constraints", "test_error", by="tokens")
-plotting.runs(axes[1], long_runs, "constraints", "test_error", by="tokens")
+heated.draw(axes[0], by="beta")
+longer.draw(axes[1], "constraints", by="tokens")
 for ax in axes:
     ax.set_ylim(0, 1.4 * ax.get_ylim()[1])  # room for the legend
     plotting.legend(ax, loc="upper right")
@@ -459,16 +504,9 @@ report.figure(
     alt="""Two panels of three falling learning curves, one for each temperature and one for each
     sequence length, with training points on them.""",
 )
-heated_gaps = compare(heated_runs, heated_theory, ["beta", "alpha"])
-long_gaps = compare(long_runs, long_theory, ["tokens", "alpha"])
-check_median(
-    "The theory predicts the test error at each temperature.",
-    *(part for _, part in heated_gaps.groupby("beta")),
-)
-check_median(
-    "The theory predicts the test error at each sequence length.",
-    *(part for _, part in long_gaps.groupby("tokens")),
-)
+claim = "The theory predicts the test error at each"
+report.agreement(f"{claim} temperature.", heated.gaps(), by="beta", **close)
+report.agreement(f"{claim} sequence length.", longer.gaps(), by="tokens", **close)
 
 # %% [markdown]
 # ## Where it stops holding
@@ -484,31 +522,9 @@ check_median(
 on_the_peak = problem.replace(alpha=0.22, weight_decay=min(weight_decays))
 print(*hd.solve(on_the_peak, store=store).caveats or ["No caveat."], sep="\n")
 
-# %% tags=["hide-input"]
-dense = line([*alphas, hd.thresholds(problem).interpolation])
-theory = hd.learning_curve(problem, weight_decay=weight_decays, alpha=dense, store=store)
-errors, losses = gaps_in(theory)
-sizes = pd.DataFrame({"test error": errors["gap"].abs(), "train loss": losses["gap"].abs()})
-groups = sizes.groupby(np.where(errors["caveats"] == "", "no caveat", "a caveat"))
-report.table(
-    groups.agg(lambda gaps: gaps.median(skipna=False))
-    .assign(points=groups.size())
-    .rename_axis("theory has"),
-    "The median gap between training and theory on the first figure's curves.",
-    formats={"test error": ".1%", "train loss": ".1%"},
-)
-doubted = errors["caveats"] != ""
-check_median(
-    "On the interpolation peak too, the theory predicts the test error and the train loss.",
-    errors[doubted],
-    losses[doubted],
-    expect="fails",
-)
-
 # %% [markdown]
-# The gaps are larger where there is a caveat. The test error is still near its line at most such points, and it is the
-# train loss that fails the check. {doc}`limits_of_the_theory` maps that region, and measures
-# how the remaining gap closes as $d$ grows.
+# Those are the dashed stretches of {numref}`erm_asymptotics-learning_curves`, and the points of its failed check.
+# {doc}`limits_of_the_theory` maps that region, and measures how the gap elsewhere closes as $d$ grows.
 #
 # ## Exercises
 #

@@ -20,12 +20,15 @@ line_points = 14  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
+import itertools
+
 import numpy as np
 import pandas as pd
 
 import hdattention as hd
 from hdattention import plotting
 from hdattention.report import Report, compare, summarize
+from hdattention.study import Study
 
 report = Report("factorization_bias", lead="tied_against_direct", store=store)
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), example_alpha, weight_decay=0.01, noise=noise)
@@ -43,13 +46,8 @@ def limits(kappa0s):
     for k in kappa0s:
         clean = problem.replace(target=hd.MarchenkoPastur(k), noise=0)
         tied, direct = (hd.thresholds(clean.replace(model=name)) for name in models)
-        yield {
-            "kappa0": k,
-            "direct": direct.perfect_recovery,
-            "interpolation": tied.interpolation,
-            "tied": tied.perfect_recovery,
-            "bayes": tied.bayes_recovery,
-        }
+        row = {"kappa0": k, "tied": tied.perfect_recovery, "direct": direct.perfect_recovery}
+        yield row | {"interpolation": tied.interpolation, "bayes": tied.bayes_recovery}
 
 
 # %% [markdown]
@@ -81,23 +79,18 @@ def limits(kappa0s):
 # $$ (factorization_bias-bound)
 #
 # with equality when $U^\top a_i = V^\top b_i$ for every $i$, which makes the factors *balanced*:
-# $U^\top U = V^\top V$. So at a minimum the untied penalty is the same nuclear norm, which is how
-# weight decay lowers the rank of real attention layers {cite:p}`kobayashi_weight_decay`. Nobody asked for
+# $U^\top U = V^\top V$. So at a minimum the untied penalty is the same nuclear norm
+# {cite:p}`srebro_matrix_factorization`, which is how weight decay lowers the rank of real attention layers {cite:p}`kobayashi_weight_decay`. Nobody asked for
 # balance. Let us see whether training, from two independent random factors, finds it.
 
 # %%
-options = {"d": d, "seeds": seeds, "tol": 1e-3, "keep": "factors", "store": store}
-layers = hd.sweep(problem, model=["tied", "untied"], **options)
+layers = hd.sweep(problem, d, seeds, model="untied", tol=1e-3, keep="factors", store=store)
 
 # %% tags=["hide-input"]
-penalty = [np.mean([np.sum(W**2) for W in factors]) / d for factors in layers["factors"]]
-layers["penalty / nuclear norm"] = penalty / layers["eigenvalues"].map(np.sum)
-report.table(layers.groupby("model")[["penalty / nuclear norm"]].mean(), formats=".6f")
-
-U, V = layers.query("model == 'untied'")["factors"].iloc[0] / np.sqrt(d)
+factors = np.stack(layers["factors"]) / np.sqrt(d)  # seed, U or V, d, p
 start = np.random.default_rng(0).standard_normal((2, d, d)) / (2 * np.sqrt(d))
 fig, axes = plotting.panels(2)
-for ax, pair, title in zip(axes, [start, (U, V)], ["(a) random", "(b) trained"], strict=True):
+for ax, pair, title in zip(axes, [start, factors[0]], ["(a) random", "(b) trained"], strict=True):
     grams = [(factor.T @ factor)[np.triu_indices(min(d, 30))] for factor in pair]
     ends = [np.min(grams), np.max(grams)]
     ax.plot(ends, ends, color=plotting.color("theory"), linewidth=1, label="balanced")
@@ -107,27 +100,28 @@ plotting.legend(axes[1])
 report.figure(
     "balance",
     fig,
-    caption=f"""Entries of $U^\\top U$ against the same entries of $V^\\top V$, for a corner of the
-    matrices. They
-    are unrelated for two independent random matrices (a), and equal for a trained untied student (b). $d = {d}$, $\\alpha = {problem.alpha}$.""",
+    caption=f"""Entries of $U^\\top U$ against the same entries of $V^\\top V$, for a corner of the matrices.
+    They are unrelated for two independent random matrices (a), and equal for a trained untied student (b).
+    $d = {d}$, $\\alpha = {problem.alpha}$.""",
     alt="Two scatter plots. The first has two round clouds, and the second lies on the diagonal.",
 )
 report.check(
     "In a trained untied layer, weight decay equals a nuclear norm on $S$.",
-    (layers.query("model == 'untied'")["penalty / nuclear norm"] - 1).abs(),
+    np.abs(np.sum(factors**2, axis=(1, 2, 3)) / 2 / layers["eigenvalues"].map(np.sum) - 1),
     reduce="max",
     what="largest relative difference",
     at_most=1e-3,
     fmt=".0e",
+    scope="paper",
 )
-untied = layers.query("model == 'untied'")["factors"]
 report.check(
     "Training balances the query and key factors.",
-    [np.linalg.norm(U.T @ U - V.T @ V) / np.linalg.norm(U.T @ U) for U, V in untied],
+    [np.linalg.norm(U.T @ U - V.T @ V) / np.linalg.norm(U.T @ U) for U, V in factors],
     reduce="max",
     what="largest relative distance between $U^\\top U$ and $V^\\top V$",
     at_most=0.01,
     fmt=".0e",
+    scope="paper",
 )
 
 # %% [markdown]
@@ -172,9 +166,8 @@ report.check(
 # $m = Q_0 - e$ and $q = Q$.
 
 # %%
-line = np.geomspace(min(alphas) / 2, max(alphas), line_points).round(4)
-grid = {"model": ["tied", "direct"], "alpha": np.union1d(line, alphas)}
-theory = hd.learning_curve(problem, weight_decay="best", store=store, **grid)
+line = np.union1d(np.geomspace(min(alphas) / 2, max(alphas), line_points).round(4), alphas)
+theory = hd.learning_curve(problem, weight_decay="best", model=models, alpha=line, store=store)
 
 
 # %% tags=["hide-input"]
@@ -183,11 +176,13 @@ def bayes_floor(alphas):
     return [{"alpha": a} | vars(hd.bayes_optimal(problem.replace(alpha=a))) for a in alphas]
 
 
-floor = bayes_floor(grid["alpha"])
-chosen = theory[theory["alpha"].isin(alphas)][["model", "alpha", "weight_decay"]]
-chosen = chosen.assign(weight_decay=chosen["weight_decay"].clip(lower=least_weight_decay))
-students = [problem.replace(**row) for row in chosen.to_dict("records")]
-runs = hd.sweep(students, d=d, seeds=seeds, keep="target", store=store)
+floor = bayes_floor(line)
+students = [
+    problem.replace(model=name, alpha=alpha, weight_decay=max(decay, least_weight_decay))
+    for name, alpha, decay in theory[["model", "alpha", "weight_decay"]].to_numpy()
+    if alpha in alphas
+]
+runs = hd.sweep(students, d, seeds, keep="target", store=store)
 
 # %% [markdown]
 # Where the best $\lambda$ is zero, training uses a very small one in its place.
@@ -196,17 +191,16 @@ runs = hd.sweep(students, d=d, seeds=seeds, keep="target", store=store)
 # values, and let a validation set as large as the training set choose.
 
 # %%
-best = at_their_best()
-doublings = np.arange(-3, 5)
+best, doublings = at_their_best(), np.arange(-3, 5)
 rungs = [
-    solution.problem.replace(weight_decay=2.0**k * solution.problem.weight_decay)
-    for solution in best.values()
+    best[name].problem.replace(weight_decay=2.0**k * best[name].problem.weight_decay)
+    for name in models
     for k in doublings
 ]
 ladder = hd.sweep(rungs, d, seeds, validation=round(problem.alpha * d**2), store=store)
 
 # %% tags=["hide-input"]
-scores = ladder["validation_error"].to_numpy().reshape(len(best), len(doublings), seeds)
+scores = ladder["validation_error"].to_numpy().reshape(2, -1, seeds)
 picked = np.where(np.isnan(scores).any(axis=1), np.nan, doublings[scores.argmin(axis=1)])
 
 fig, axes = plotting.panels(2, height=3.9)
@@ -215,23 +209,20 @@ plotting.runs(axes[0], runs, "alpha", "test_error", by="model")
 plotting.theory(axes[0], floor, "alpha", "test_error", like="bayes")
 axes[0].set(title=r"(a) each at its best $\lambda$", xscale="log", yscale="log")
 
-axes[1].set(
-    title=rf"(b) choosing $\lambda$ at $\alpha$ = {problem.alpha}", ylabel="validation error"
-)
-for name, solution in best.items():
-    decays = solution.problem.weight_decay * np.geomspace(1 / 8, 16, line_points)
-    curve = hd.learning_curve(solution.problem, weight_decay=decays, store=store)
+axes[1].set(title=rf"(b) choosing $\lambda$ at $\alpha$ = {problem.alpha}")
+axes[1].set(ylabel="validation error", xscale="log", yscale="log")
+for name in models:
+    decay = best[name].problem.weight_decay
+    decays = decay * np.geomspace(1 / 8, 16, line_points)
+    curve = hd.learning_curve(problem, model=name, weight_decay=decays, store=store)
     plotting.theory(axes[1], curve, "weight_decay", "test_error", like=name)
-    plotting.threshold(
-        axes[1], solution.problem.weight_decay, f"_best, {name}", color=plotting.color(name)
-    )
+    plotting.threshold(axes[1], decay, f"_best, {name}", color=plotting.color(name))
 plotting.runs(axes[1], ladder, "weight_decay", "validation_error", by="model")
-axes[1].set(xscale="log", yscale="log")
 plotting.legend(fig)
 report.figure(
     "tied_against_direct",
     fig,
-    caption=f"""(a) The tied student is much nearer to the Bayes floor than the direct one.
+    caption=f"""(a) The tied student leaves the error of a guess with far fewer samples than the direct one.
     (b) The validation error is least near the theory's choice of $\\lambda$ (dotted).
     $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
     alt="""Three learning curves on logarithmic axes, with direct far above tied and tied just above the
@@ -239,8 +230,7 @@ report.figure(
 )
 
 gaps = compare(runs, theory, ["model", "alpha"])
-measured = gaps.pivot(index="alpha", columns="model", values="mean")
-ratio = measured["direct"] / measured["tied"]
+ratio = gaps.pivot(index="alpha", columns="model", values="mean").eval("direct / tied")
 report.check(
     "On a low-rank target, training the factors beats training their product.",
     ratio,
@@ -248,16 +238,7 @@ report.check(
     what="least ratio of direct to tied test error",
     at_least=1,
     fmt=".2f",
-)
-report.check(
-    "The theory predicts the error of both students on a low-rank target.",
-    gaps["gap"].abs().groupby(gaps["model"]),
-    reduce="median",
-    what="median gap from theory",
-    at_most=0.05,
-    worst=0.15,
-    fmt=".1%",
-    expect="in part",
+    scope="paper",
 )
 report.check(
     "A validation set chooses the theory's weight decay, to within one doubling.",
@@ -267,29 +248,42 @@ report.check(
     at_most=2,
     fmt=".0f",
 )
-above_floor = theory.query("model == 'tied'")["test_error"].to_numpy() / floor["test_error"]
 modes = max(round(kappa0 * d), 1)
-report.glue(ratio=ratio.max(skipna=False), above_floor=above_floor.max(skipna=False), modes=modes)
+report.agreement(
+    f"The theory predicts the error of both students even for a target of only {modes} modes.",
+    gaps,
+    by="model",
+    at_most=0.05,
+    worst=0.15,
+    expect="in part",
+    scope="limit",
+)
+report.verdict(
+    f"""On a target of rank ${kappa0}\\,d$, with each student at its best weight decay, training the product
+    gives {ratio.min():.2f} to {ratio.max():.1f} times the test error of training the factors."""
+)
+tied = theory.query("model == 'tied'")["test_error"] / floor["test_error"]
+report.glue(ratio=ratio.max(skipna=False), above_floor=tied.max(skipna=False), modes=modes)
+for name, gap in gaps.groupby("model")["gap"]:
+    report.glue(**{name: f"{gap.min():+.0%} to {gap.max():+.0%}".replace("-", "−")})
 
 # %% [markdown]
 # On the same data, the direct student's error is up to {glue}`ratio:.1f` times the tied student's. The
 # tied student was not told that the target has low rank, and yet its predicted error is never more than
 # {glue}`above_floor:.1f` times the floor.
 #
-# The points sit above their lines by more than in {doc}`erm_asymptotics`, most of all where the tied
-# curve is steep. This target has only {glue}`modes` nonzero eigenvalues, which is far from the limit.
-# If that is the reason, the gap must close as $d$ grows, and it does.
+# The direct student's points lie from {glue}`direct` off their line, and the tied student's from
+# {glue}`tied`. This target has only {glue}`modes` nonzero eigenvalues, which is far from the limit. If that
+# is the reason, the gap must close as $d$ grows.
 
 # %% tags=["hide-input"]
-steep = hd.best_weight_decay(problem.replace(alpha=alphas[len(alphas) // 4]), store=store)
-student = steep.problem.replace(weight_decay=max(steep.problem.weight_decay, least_weight_decay))
-sizes = hd.sweep(student, d=[3 * d // 5, d, 2 * d], seeds=2 * seeds, store=store)
-sizes["gap"] = sizes["test_error"] / steep.test_error - 1
-closing = summarize(sizes, "d", "gap").set_index("d")[["mean", "sem"]]
+steep = students[len(alphas) // 4]
+closing = Study(steep, [3 * d // 5, d, 2 * d], 2 * seeds, store=store).gaps()
+closing["standard error"] = closing["sem"] / closing["theory"]
 report.table(
-    closing.set_axis(["gap from theory", "standard error"], axis=1),
-    f"The tied student's test error at $\\alpha = {student.alpha}$, over {2 * seeds} seeds.",
-    formats={"gap from theory": ".1%", "standard error": ".1%"},
+    closing.astype({"d": str})[["d", "gap", "standard error"]],
+    f"The tied student's test error over the theory's, less one, at $\\alpha = {steep.alpha}$; {2 * seeds} seeds.",
+    formats=".1%",
 )
 
 # %% [markdown]
@@ -300,53 +294,37 @@ report.table(
 # %% tags=["hide-input"]
 tied = runs.query("model == 'tied'")
 own = [
-    problem.replace(
-        target=hd.Eigenvalues(np.linalg.eigvalsh(run.target_matrix)),
-        alpha=run.alpha,
-        weight_decay=run.weight_decay,
-    )
-    for run in tied.itertuples()
+    problem.replace(target=hd.Eigenvalues(np.linalg.eigvalsh(S0)), alpha=alpha, weight_decay=decay)
+    for S0, alpha, decay in tied[["target_matrix", "alpha", "weight_decay"]].to_numpy()
 ]
-corrected = hd.learning_curve(own, modes=min(modes, 10), store=store)
-
-each = pd.DataFrame({"alpha": tied["alpha"].to_numpy()})
-for name, table in {"plain": hd.learning_curve(own, store=store), "apart": corrected}.items():
-    each[name] = tied["test_error"].to_numpy() / table["test_error"] - 1
-each["warned"] = corrected["caveat_kinds"].fillna("").str.contains("overcorrection")
-plain, apart = (summarize(each, "alpha", name).set_index("alpha") for name in ("plain", "apart"))
-warned = each.groupby("alpha")["warned"].any()
-columns = {
-    "Gaussian scores": plain["mean"],
-    "modes apart": apart["mean"],
-    "standard error": apart["sem"],
-    "caveat": warned,
-}
+each = tied[["alpha"]].copy()
+for name, K in {"Gaussian scores": 0, "modes apart": min(modes, 10)}.items():
+    predicted = hd.learning_curve(own, modes=K, store=store)
+    each[name] = tied["test_error"] / predicted["test_error"] - 1
+each["caveat"] = predicted["caveat_kinds"].str.contains("overcorrection")
+table = each.groupby("alpha").mean(skipna=False).astype({"caveat": bool})
+table.insert(2, "standard error", each.groupby("alpha")["modes apart"].sem())
 report.table(
-    pd.DataFrame(columns).rename_axis(r"$\alpha$").reset_index(),
+    table,
     f"""The tied student's test error over the prediction for its own target, less one, over {seeds} seeds.
     *Caveat* says whether `solve` warns that it may overcorrect.""",
     formats={"Gaussian scores": "+.1%", "modes apart": "+.1%", "standard error": ".1%"},
 )
 report.check(
     "With a low-rank target's modes kept apart, the theory predicts the tied student's error at every sample size.",
-    apart["mean"].abs(),
+    table["modes apart"].abs(),
     what="gap from theory, at each $\\alpha$",
     at_most=0.05,
     worst=0.15,
     fmt=".1%",
     expect="fails",
 )
-report.glue(
-    plain_gap=plain["mean"][~warned].abs().max(skipna=False),
-    apart_gap=apart["mean"][~warned].abs().max(skipna=False),
-    few_gap=apart["mean"].abs().max(skipna=False),
-)
+plain_gap, apart_gap, *_ = table.query("not caveat").abs().max(skipna=False)
+report.glue(plain_gap=plain_gap, apart_gap=apart_gap)
 
 # %% [markdown]
-# Where there is no caveat the correction removes the gap: the largest falls from {glue}`plain_gap:.1%` to
-# {glue}`apart_gap:.1%`. With fewer samples the student fits most of its labels, and the correction is unreliable. It
-# first overshoots a little, and then, with only a few samples for each dimension, leaves up to {glue}`few_gap:.0%`
-# unexplained.
+# Where there is no caveat, the correction takes the largest gap from {glue}`plain_gap:.1%` to {glue}`apart_gap:.1%`.
+# With fewer samples the student fits most of its labels, and the correction is unreliable.
 #
 # ## What each student learned
 #
@@ -354,26 +332,23 @@ report.glue(
 
 # %%
 best = at_their_best()
-students = [solution.problem for solution in best.values()]
-trained = hd.sweep(students, d=d, seeds=seeds, keep="target", store=store)
+trained = hd.sweep([best[name].problem for name in models], d, seeds, keep="target", store=store)
 
 # %% tags=["hide-input"]
-fig, axes = plotting.panels(4)
-targets = np.linalg.eigvalsh(np.stack(trained["target_matrix"][:seeds])).ravel()
+targets = np.linalg.eigvalsh(np.stack(trained["target_matrix"][:seeds])).round(8)
+rows = {"target": pd.DataFrame({"eigenvalues": [*targets]})} | dict([*trained.groupby("model")])
 recovered = hd.solve(problem.replace(noise=0, weight_decay=0, alpha=1), store=store)
 laws = {name: hd.learned_spectrum(s) for name, s in ({"target": recovered} | best).items()}
-everything = np.concatenate(
-    [targets, *trained["eigenvalues"], *(np.ravel(law.support) for law in laws.values())]
-)
-edges = np.histogram_bin_edges(everything, 48)
+ends = np.vstack([law.support for law in laws.values()]).ravel()
+width = np.ptp(ends) / 44  # of a bin; one edge is at zero
+values = np.hstack([*targets, *trained["eigenvalues"], ends]) // width
+edges = width * np.arange(values.min(), values.max() + 2)
 near = np.linspace(-2.5, 2.5, 31) * best["direct"].eta * best["direct"].delta
-rows = {name: trained[trained["model"] == name] for name in models}
-rows["target"] = pd.DataFrame({"eigenvalues": [np.where(np.abs(targets) < 1e-8, 0, targets)]})
-one_value = 1 / (len(targets) * np.diff(edges)[0])  # the height of a bar that holds one
-for ax, letter, (name, law) in zip(axes, "abc", laws.items(), strict=False):
-    plotting.spectrum(ax, rows[name], law, edges, like=name, label=name)
-    top = max(ax.dataLim.ymax, len(targets) * one_value)
-    ax.set(title=f"({letter}) {name}", yscale="log", ylim=(one_value / 5, 2 * top))
+
+fig, axes = plotting.panels(4)
+for ax, letter, name in zip(axes, "abc", laws, strict=False):
+    plotting.spectrum(ax, rows[name], laws[name], edges, like=name, label=name)
+    ax.set(title=f"({letter}) {name}", yscale="log", ylim=np.array([0.2 / targets.size, 4]) / width)
 for name in models:
     plotting.spectrum(axes[3], rows[name], laws[name], near, label=name)
 axes[3].set_title("(d) both, near zero")
@@ -387,14 +362,14 @@ report.figure(
     alt="""Four histograms. The target has a stem at zero and a far bulk. The tied student has a stem, a
     small bulk beside it and the far bulk. The direct student has a large bulk around zero.""",
 )
-ranks = summarize(trained, "model", "rank").set_index("model")["mean"]
 report.check(
     "The tied student has the predicted share of zero eigenvalues, and the direct one has none.",
-    [abs(ranks[name] - solution.rank) for name, solution in best.items()],
+    [abs(rows[name]["rank"].mean(skipna=False) - best[name].rank) for name in models],
     reduce="max",
     what="largest gap in rank, as a share of $d$",
     at_most=0.03,
     fmt=".3f",
+    scope="paper",
 )
 
 # %% [markdown]
@@ -439,16 +414,15 @@ attempts = [
     for name in models
     for side in sides
 ]
-trials = hd.sweep(attempts, d=recovery_d, seeds=seeds, tol=0.03, store=store)
+trials = hd.sweep(attempts, recovery_d, seeds, tol=0.03, store=store)
 trials["side"] = np.resize(np.repeat(sides, seeds), len(trials))
 trials["missed"] = trials["mse"] / (1 + trials["kappa0"])
 
 outcomes = summarize(trials, ["model", "kappa0", "side", "alpha"], "missed")
 fig, axes = plotting.panels(2, height=4.3)
-plotting.theory(axes[0], curves, "kappa0", "direct", like="direct")
+for name in [*models, "bayes"]:
+    plotting.theory(axes[0], curves, "kappa0", name, like=name)
 plotting.theory(axes[0], curves, "kappa0", "interpolation", like="null", label="interpolation")
-plotting.theory(axes[0], curves, "kappa0", "tied", like="tied")
-plotting.theory(axes[0], curves, "kappa0", "bayes", like="bayes")
 shown = outcomes[outcomes["side"].isin([0.8, 1.2])]
 for (name, found), part in shown.groupby(["model", shown["mean"] < 0.01]):
     look = {"marker": "*", "markersize": 9} if found else {"marker": "x"}
@@ -458,15 +432,15 @@ for (name, found), part in shown.groupby(["model", shown["mean"] < 0.01]):
     )
 axes[0].set(title="(a) thresholds", ylabel=r"samples $\alpha$", xscale="log", yscale="log")
 
-axes[1].set(title="(b) training", xlabel=r"$\alpha$ over its threshold", ylabel="mse / $Q_0$")
-for (name, k), part in trials.groupby(["model", "kappa0"]):
-    marker = "os^Dv"[recovery_kappa0s.index(k) % 5]
-    label = rf"_{name}, $\kappa_0$ = {k}"
-    plotting.runs(axes[1], part, "side", "missed", like=name, marker=marker, label=label)
-for i, k in enumerate(recovery_kappa0s):
-    axes[1].plot([], [], "os^Dv"[i % 5], color="0.4", label=rf"$\kappa_0$ = {k}")
+axes[1].set(title="(b) training", yscale="log")
+axes[1].set(xlabel=r"$\alpha$ over its threshold", ylabel="mse / $Q_0$")
+for k, marker in zip(recovery_kappa0s, itertools.cycle("os^Dv")):
+    label = rf"$\kappa_0$ = {k}"
+    axes[1].plot([], [], marker, color="0.4", label=label)
+    for name, part in trials[trials["kappa0"] == k].groupby("model"):
+        look = {"like": name, "marker": marker, "label": f"_{name}, {label}"}
+        plotting.runs(axes[1], part, "side", "missed", **look)
 plotting.threshold(axes[1], 1, "_predicted threshold")
-axes[1].set_yscale("log")
 plotting.legend(axes[0], loc="lower right")
 plotting.legend(axes[1], loc="lower left")
 report.figure(
@@ -479,13 +453,13 @@ report.figure(
     alt="""Thresholds against target width. The direct threshold is flat, and the tied one falls with the
     width, parallel to the Bayes threshold. The error of training drops sharply at each threshold.""",
 )
-for side, words, bound in [(0.8, "fails at 0.8", "at_least"), (1.2, "succeeds at 1.2", "at_most")]:
+for side, words, bound in [(0.8, "fails", "at_least"), (1.2, "succeeds", "at_most")]:
     report.check(
-        f"Noiseless recovery {words} times the predicted threshold, for both students.",
+        f"Noiseless recovery {words} at {side} times the predicted threshold, for both students.",
         outcomes["mean"][outcomes["side"] == side],
-        reduce="min" if bound == "at_least" else "max",
-        what=f"{'least' if bound == 'at_least' else 'largest'} mse over $Q_0$",
+        what="mse over $Q_0$",
         fmt=".0e",
+        scope="paper",
         **{bound: 0.01},
     )
 report.glue(saving=limits([kappa0]).eval("direct / tied")[0], kappa0=kappa0)
@@ -500,27 +474,21 @@ report.glue(saving=limits([kappa0]).eval("direct / tied")[0], kappa0=kappa0)
 # $\lambda$, for wider targets and other amounts of data.
 
 # %%
-grid = {
-    "target": [hd.MarchenkoPastur(k) for k in np.geomspace(0.02, 2, map_size)],
-    "model": ["tied", "direct"],
-    "alpha": np.geomspace(0.005, 5, map_size),
-}
+targets = [hd.MarchenkoPastur(k) for k in np.geomspace(0.02, 2, map_size)]
+grid = {"target": targets, "model": models, "alpha": np.geomspace(0.005, 5, map_size)}
 plane = hd.learning_curve(problem, weight_decay="best", store=store, **grid)
 
 # %% tags=["hide-input"]
 advantage = plane.pivot(index=["kappa0", "alpha"], columns="model", values="test_error")
-advantage = advantage.assign(ratio=advantage["direct"] / advantage["tied"]).reset_index()
+advantage = advantage.eval("ratio = direct / tied").reset_index()
 curves = limits(np.geomspace(0.01, 1, 40))
 fig, ax = plotting.panels(height=4.8)
 plotting.heatmap(
     ax, advantage, "kappa0", "alpha", "ratio", label="direct error / tied error", vmin=1
 )
-ax.plot(curves["kappa0"], curves["tied"], color="white", linewidth=1.5, label="_tied recovery")
-ax.plot(
-    curves["kappa0"], curves["direct"], ":", color="white", linewidth=1.5, label="_direct recovery"
-)
-losing = advantage[advantage["ratio"] < 0.99]
-ax.plot(losing["kappa0"], losing["alpha"], "x", color="white", label="_direct wins")
+ax.plot("kappa0", "tied", "w-", data=curves, linewidth=1.5, label="_tied recovery")
+ax.plot("kappa0", "direct", "w:", data=curves, linewidth=1.5, label="_direct recovery")
+ax.plot("kappa0", "alpha", "wx", data=advantage.query("ratio < 0.99"), label="_direct wins")
 report.figure(
     "advantage",
     fig,
@@ -531,23 +499,19 @@ report.figure(
     sample size, and dark elsewhere.""",
 )
 report.check(
-    "The advantage fades for a target of full rank.",
+    "The factors' advantage fades for a target of full rank.",
     advantage.query("kappa0 >= 1")["ratio"],
     reduce="max",
     what="largest ratio of direct to tied error at $\\kappa_0 \\ge 1$",
     at_most=2,
     fmt=".2f",
+    scope="limit",
 )
-report.glue(
-    most=advantage["ratio"].max(skipna=False),
-    least=advantage["ratio"].min(skipna=False),
-    full_rank=advantage.query("kappa0 >= 1")["ratio"].max(skipna=False),
-)
+report.glue(most=advantage["ratio"].max(skipna=False), least=advantage["ratio"].min(skipna=False))
 
 # %% [markdown]
-# The ratio runs from {glue}`least:.2f` to {glue}`most:.1f`. With very few samples neither student learns,
-# and with very many both reach the error that the noise sets. For a target of full rank the ratio is at
-# most {glue}`full_rank:.2f`, and where it is below 1 the direct student wins.
+# The ratio runs from {glue}`least:.2f` to {glue}`most:.1f`, and below 1 the direct student wins. With very few samples
+# neither student learns, and with very many both reach the error that the noise sets.
 #
 # The comparison is kind to the tied student. Our targets have no negative
 # eigenvalues, which $W W^\top$ knows and the direct student does not. A target with eigenvalues of both

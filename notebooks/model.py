@@ -22,18 +22,13 @@ from scipy.special import softmax
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare, summarize
+from hdattention.report import Report, summarize
+from hdattention.study import Study
 
 report = Report("model", lead="first_curve", store=store)
 target = hd.MarchenkoPastur(kappa0)
 problem = hd.Problem(target, alpha=0.5, weight_decay=weight_decay, noise=noise)
-
-
-def students():
-    """A trained student for each α and seed, with its matrices."""
-    keep = ("query_key", "target")
-    return hd.sweep(problem, d=d, seeds=seeds, alpha=alphas, keep=keep, store=store)
-
+keep = ("query_key", "target")  # so that two sections share their runs
 
 # %% [markdown]
 # ## From a task to two numbers
@@ -67,7 +62,7 @@ def students():
 # the attention. The label noise $\xi$ is a symmetric Gaussian matrix, new for each sample, with
 # variance $\Delta$ on its diagonal and $\Delta/2$ off it. Our usual target is
 # $S_0 = W_0 W_0^\top / \sqrt{p_0 d}$, where $W_0$ is a Gaussian matrix with $p_0 = \kappa_0 d$
-# columns. Its eigenvalues follow the Marchenko–Pastur law, and for $\kappa_0 < 1$ it has low rank.
+# columns. Its eigenvalues follow the Marchenko–Pastur law {cite:p}`marchenko_pastur`, and for $\kappa_0 < 1$ it has low rank.
 #
 # That is the whole data model, and it fits in a few lines. Here $\beta_0 = 1$.
 
@@ -86,7 +81,7 @@ def label(H, rng):
 
 
 rng = np.random.default_rng(0)
-S0 = hd.MarchenkoPastur(kappa0).sample(24, rng)
+S0 = target.sample(24, rng)
 x = rng.standard_normal((6, 24))
 H0 = scores(x, S0)
 A0 = label(H0, rng)
@@ -234,13 +229,10 @@ def both_errors():
     def error(H0, H):
         return np.mean(np.sum((label(H0, rng) - softmax(H, axis=-1)) ** 2, axis=(-2, -1)))
 
-    return [
-        {
-            "on_tokens": error(scores(fresh, S0), scores(fresh, S)),
-            "on_gaussians": error(*gaussian_scores(S0, S, rng)),
-        }
-        for S0, S in students()[["target_matrix", "query_key"]].to_numpy()
-    ]
+    students = hd.sweep(problem, d, seeds, alpha=alphas, keep=keep, store=store)
+    for S0, S in students[["target_matrix", "query_key"]].to_numpy():
+        on_tokens = error(scores(fresh, S0), scores(fresh, S))
+        yield {"on_tokens": on_tokens, "on_gaussians": error(*gaussian_scores(S0, S, rng))}
 
 
 runs = both_errors()
@@ -258,7 +250,7 @@ for radius in (1, 2):
     left.plot(*ellipse, color=plotting.color("theory"), linewidth=1.4, label=f"{radius} sd")
 left.set(title="(a) scores", xlabel="target, $H_{12}(S_0)$", ylabel="student, $H_{12}(S)$")
 
-ends = [runs["on_gaussians"].min(), runs["on_gaussians"].max()]
+ends = runs["on_gaussians"].agg(["min", "max"])
 right.plot(ends, ends, color=plotting.color("theory"), linewidth=1.4, label="equal")
 right.plot(runs["on_gaussians"], runs["on_tokens"], "o", alpha=0.7, label="one student")
 right.set(title="(b) test error", xlabel="from $Q_0$, $m$ and $q$ alone", ylabel="on real tokens")
@@ -273,10 +265,13 @@ report.figure(
     alt="""A tilted cloud of points that fills two ellipses, and a plot of measured against predicted
     test error whose points lie along the diagonal.""",
 )
+gap = np.median(runs.eval("abs(on_tokens / on_gaussians - 1)"))
+report.verdict(
+    f"At $d = {d}$, two numbers give a student's test error to {gap:.1%}, in the median."
+)
 report.check(
     "A student's test error depends on its weights only through $m$ and $q$.",
-    (runs["on_tokens"] / runs["on_gaussians"] - 1).abs(),
-    reduce="median",
+    gap,
     what="median gap between real tokens and Gaussian scores",
     at_most=0.03,
     fmt=".1%",
@@ -295,14 +290,13 @@ report.check(
 
 # %%
 line = np.linspace(min(alphas) / 5, max(alphas), 34).round(6)
-theory = hd.learning_curve(problem, alpha=np.union1d(line, alphas), store=store)
+curve = Study(problem, d, seeds, alpha=alphas, line=line, keep=keep, store=store)
 
 # %% tags=["hide-input"]
-runs = students()
-gaps = compare(runs, theory, on="alpha")
 fig, ax = plotting.panels()
-plotting.theory(ax, theory, "alpha", "test_error", like="theory", label=r"theory, $d \to \infty$")
-plotting.runs(ax, runs, "alpha", "test_error", label=f"training, $d = {d}$")
+label = r"theory, $d \to \infty$"
+plotting.theory(ax, curve.theory, "alpha", "test_error", like="theory", label=label)
+plotting.runs(ax, curve.runs, "alpha", "test_error", label=f"training, $d = {d}$")
 plotting.legend(ax)
 report.figure(
     "first_curve",
@@ -312,7 +306,7 @@ report.figure(
     standard error.""",
     alt="A falling curve of test error against samples, with points from training close to it.",
 )
-report.glue(d=d, gap=gaps["gap"].abs().median(skipna=False))
+report.glue(d=d, gap=np.median(curve.gaps()["gap"].abs()))
 
 # %% [markdown]
 # At $d$ = {glue}`d` the median gap between training and theory in

@@ -2,8 +2,8 @@
 # # The spectrum and generalization
 #
 # The paper claims that the theory predicts every feature of the trained spectrum, and that each
-# feature has a meaning: outliers are what was learned, and the bulk is what was overfitted. Both claims
-# hold, the second as long as the bulk is cut well back.
+# feature has a meaning: outliers are what was learned, and the bulk is what was overfitted. We test the first on
+# histograms, and the second by taking trained matrices apart.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -33,7 +33,8 @@ from scipy.optimize import bisect
 
 import hdattention as hd
 from hdattention import live, plotting
-from hdattention.report import Report, compare, summarize
+from hdattention.report import Report, cdf_gap, compare, summarize
+from hdattention.study import Study
 
 if len(histogram_alphas) != len(histogram_ds):
     raise hd.InputError(
@@ -56,18 +57,6 @@ def students(problems):
     return hd.sweep(problems, seeds=seeds, keep=("query_key", "target"), store=store)
 
 
-@report.stored
-def predicted_terms(x, points):
-    """The four terms of the error, along the field `x` of that problem."""
-    for value in np.union1d(np.geomspace(min(points), max(points), line_points), points):
-        solution = hd.solve(few.replace(**{x: value}))
-        row = {x: value, "n": solution.problem.alpha * modes_d**2, "excess": solution.excess_error}
-        row |= {name: getattr(solution, name) for name in ("eta", "delta", "epsilon")}
-        yield row | hd.decompose(solution).row()
-
-
-paths = {"alpha": modes_alphas, "weight_decay": modes_weight_decays}
-
 # %% [markdown]
 # (spectrum_generalization-law)=
 # ## From the learned map to a histogram
@@ -88,7 +77,7 @@ paths = {"alpha": modes_alphas, "weight_decay": modes_weight_decays}
 # $$ (spectrum_generalization-subordination)
 #
 # where $G_0$ belongs to the target. Solving this one equation gives the law $\mu_\delta$, the *free
-# convolution* of $\mu_0$ with a semicircle. A share of the eigenvalues of $\hat S$ is exactly zero: an
+# convolution* of $\mu_0$ with a semicircle {cite:p}`biane_free_convolution`. A share of the eigenvalues of $\hat S$ is exactly zero: an
 # *atom* of its law. With $F$ the distribution function of $\mu_\delta$, that law has
 #
 # $$
@@ -99,8 +88,6 @@ paths = {"alpha": modes_alphas, "weight_decay": modes_weight_decays}
 # $$
 
 # %%
-target = hd.MarchenkoPastur(kappa0)
-problem = hd.Problem(target, alpha=4, weight_decay=weight_decay, noise=noise)
 spectrum = hd.learned_spectrum(hd.solve(problem, store=store))
 print(f"atom {spectrum.atom:.3f}, support {np.round(spectrum.support, 3).tolist()}")
 
@@ -111,21 +98,16 @@ print(f"atom {spectrum.atom:.3f}, support {np.round(spectrum.support, 3).tolist(
 stages = [problem.replace(alpha=alpha) for alpha in histogram_alphas]
 laws = [hd.learned_spectrum(hd.solve(stage, store=store)) for stage in stages]
 trained = [
-    hd.sweep(stage, d=d, seeds=seeds, tol=3e-3, store=store)
+    hd.sweep(stage, d, seeds, tol=3e-3, store=store)
     for stage, d in zip(stages, histogram_ds, strict=True)
 ]
-pooled = [np.sort(np.concatenate([*runs["eigenvalues"]])) for runs in trained]
-top = max(np.concatenate([*pooled, *(np.ravel(law.support) for law in laws)])) ** 0.5 or 1
-edges, y = np.linspace(0, 1.001 * top, 33), np.linspace(1e-3, top, 500) ** 2
+runs = pd.concat(trained)
+top = max(np.hstack([*runs["eigenvalues"], *(np.ravel(law.support) for law in laws)])) ** 0.5 or 1
 
 fig, axes = plotting.panels(len(laws))
-distances = []
 for i, ax in enumerate(np.ravel(axes)):
-    plotting.spectrum(ax, trained[i], laws[i], edges, root=True)
-    alpha, d = histogram_alphas[i], histogram_ds[i]
-    ax.set_title(rf"({ascii_lowercase[i]}) $\alpha$ = {alpha:g}, $d$ = {d}")
-    measured = np.searchsorted(pooled[i], y, side="right") / len(pooled[i])
-    distances.append(np.abs(measured - laws[i].cdf(y)))
+    plotting.spectrum(ax, trained[i], laws[i], np.linspace(0, 1.001 * top, 33), root=True)
+    ax.set_title(rf"({ascii_lowercase[i]}) $\alpha$ = {stages[i].alpha:g}, $d$ = {histogram_ds[i]}")
 plotting.legend(fig)
 report.figure(
     "histograms",
@@ -136,13 +118,18 @@ report.figure(
     alt="""Four histograms with curves on top. With few samples most values are zero. With more, one bulk
     grows, and then splits into a small bulk near zero and a large one further out.""",
 )
+distance = np.max([*map(cdf_gap, trained, laws)])
 report.check(
     "The theory predicts the whole distribution of the trained singular values.",
-    distances,
-    reduce="max",
+    distance,
     what="largest gap between the distribution functions",
     at_most=0.03,
     fmt=".3f",
+    scope="paper",
+)
+report.verdict(
+    f"""The distribution function of the trained singular values is nowhere more than {distance:.3f} from its
+    prediction. Their outliers lower the test error, and their bulk does not."""
 )
 
 # %% [markdown]
@@ -160,7 +147,7 @@ report.check(
 
 # %% tags=["hide-input"]
 between = [problem.replace(alpha=alpha) for alpha in rank_alphas if alpha not in histogram_alphas]
-runs = pd.concat([*trained, *(hd.sweep(p, d=rank_d, seeds=seeds, store=store) for p in between)])
+runs = pd.concat([runs, *(hd.sweep(p, rank_d, seeds, store=store) for p in between)])
 fig, moving = live.histograms([hd.solve(p, store=store) for p in stages + between], runs, alpha=0.5)
 report.figure(
     "moving_law",
@@ -178,32 +165,24 @@ report.figure(
 
 # %%
 targets = [hd.MarchenkoPastur(k) for k in rank_kappa0s]
-line = np.union1d(np.geomspace(0.01, 1e5, line_points), rank_alphas)
-rank_theory = hd.learning_curve(problem, target=targets, alpha=line, store=store)
+line = np.geomspace(0.01, 1e5, line_points)
+ranks = Study(problem, rank_d, seeds, target=targets, alpha=rank_alphas, line=line, store=store)
+
 
 # %% tags=["hide-input"]
-rank_runs = hd.sweep(problem, d=rank_d, seeds=seeds, target=targets, alpha=rank_alphas, store=store)
-
-
 def split(target):
-    """The solution at the α where the support breaks in two."""
+    """The α at which the support breaks in two, and the rank there."""
 
     def at(log_alpha):
-        return hd.solve(problem.replace(target=target, alpha=10**log_alpha))
+        return hd.solve(problem.replace(target=target, alpha=10**log_alpha), store=store)
 
-    return at(bisect(lambda x: len(hd.learned_spectrum(at(x)).support) - 1.5, -2, 9, xtol=0.01))
-
-
-@report.stored
-def splits():
-    found = [split(target) for target in targets if target.kappa0 < 1]
-    return {"alpha": [s.problem.alpha for s in found], "rank": [s.rank for s in found]}
+    x = bisect(lambda x: len(hd.learned_spectrum(at(x)).support) - 1.5, -2, 9, xtol=0.01)
+    return 10**x, at(x).rank
 
 
 fig, ax = plotting.panels()
-plotting.theory(ax, rank_theory, "alpha", "rank", by="kappa0")
-plotting.runs(ax, rank_runs, "alpha", "rank", by="kappa0")
-places = splits().to_numpy().T
+ranks.draw(ax, y="rank", by="kappa0")
+places = np.reshape([split(target) for target in targets if target.kappa0 < 1], (-1, 2)).T
 ax.plot(*places, "*", color=plotting.color("theory"), markersize=12, zorder=4, label="bulk splits")
 ax.set(xscale="log", ylabel="rank / $d$", ylim=(0, 1))
 plotting.legend(ax, loc="lower right")
@@ -215,14 +194,14 @@ report.figure(
     alt="""Three rising curves of rank against samples, each levelling off above its target's width, with
     a star where the bulk splits.""",
 )
-ranks = compare(rank_runs, rank_theory, ["kappa0", "alpha"], "rank")
 report.check(
     "The theory predicts the rank of the trained weights.",
-    (ranks["mean"] - ranks["theory"]).abs(),
+    ranks.gaps("rank").eval("abs(mean - theory)"),
     reduce="max",
     what="largest gap, as a share of $d$",
     at_most=0.03,
     fmt=".3f",
+    scope="paper",
 )
 
 # %% [markdown]
@@ -233,11 +212,11 @@ report.check(
 # (spectrum_generalization-modes)=
 # ## Outliers
 #
-# Now take a target with a few strong modes $s_i$ and zeros elsewhere. The zeros become a semicircle of
+# Now take a target with a few strong modes $s_i$ and zeros elsewhere: the problem `few`. The zeros become a semicircle of
 # noise with its edge at $2\delta$. A mode leaves an eigenvalue outside it where
 # $x - \delta^2 G(x) = s$, by {eq}`spectrum_generalization-subordination`. The semicircle has
 # $1/G = x - \delta^2 G$, so $G = 1/s$ and $x = s + \delta^2/s$. That solution exists only if
-# $s > \delta$, and its residue gives the alignment of the eigenvector with the target's:
+# $s > \delta$, which is the *BBP transition* {cite:p}`baik_phase_transition`. Its residue gives the alignment of the eigenvector with the target's:
 #
 # $$
 # \begin{gathered}
@@ -250,8 +229,6 @@ report.check(
 # cut.
 
 # %%
-spiked = hd.Eigenvalues(np.pad(strengths, (0, modes_d - len(strengths))))
-few = hd.Problem(spiked, modes_alpha, modes_weight_decay, noise)
 solution = hd.solve(few, store=store)
 modes = hd.learned_spectrum(solution).modes[: len(strengths)]
 
@@ -260,20 +237,18 @@ found = pd.concat(
     modes.assign(eigenvalue=run.eigenvalues[: len(modes)], overlap=run.overlaps[: len(modes)])
     for run in students(few).itertuples()
 )
-delta, epsilon, eta = solution.delta, solution.epsilon, solution.eta
-s = np.linspace(0, 1.05 * max(strengths), 200)
+s, delta = np.linspace(0, 1.05 * max(strengths), 200), solution.delta
 seen = np.maximum(s, delta)
-formulas = pd.DataFrame({"strength": s, "eigenvalue": eta * (seen + delta**2 / seen - epsilon)})
-formulas = formulas.clip(lower=0).assign(overlap=1 - (delta / seen) ** 2)
+height = solution.eta * np.maximum(seen + delta**2 / seen - solution.epsilon, 0)
+formulas = pd.DataFrame({"strength": s, "eigenvalue": height, "overlap": 1 - (delta / seen) ** 2})
 fig, axes = plotting.panels(2)
-for ax, y, title in zip(
-    axes, ["eigenvalue", "overlap"], ["(a) position", "(b) direction"], strict=True
-):
-    ax.set(title=title, xlabel="strength $s$ of the target's mode")
+for ax, y in zip(axes, ["eigenvalue", "overlap"], strict=True):
+    ax.set_xlabel("strength $s$ of the target's mode")
     plotting.theory(ax, formulas, "strength", y, like="theory")
     plotting.runs(ax, found, "strength", y, label="training")
     plotting.threshold(ax, delta, "_the blur")
-axes[1].set_ylabel("squared overlap")
+axes[0].set(title="(a) position")
+axes[1].set(title="(b) direction", ylabel="squared overlap")
 plotting.legend(axes[1], loc="lower right")
 report.figure(
     "outliers",
@@ -284,25 +259,24 @@ report.figure(
     alt="""Eigenvalue and overlap against the strength of a mode. Both are flat up to a threshold and then
     rise, and the points from training follow the curves.""",
 )
-learned = modes[modes["learned"]]
-means = (
-    found[found["learned"]].groupby("mode")[["eigenvalue", "overlap"]].mean(skipna=False).to_numpy()
-)
+learned = found[found["learned"]]
 report.check(
     "The theory predicts where each outlier lies.",
-    np.abs(means[:, 0] / learned["eigenvalue"] - 1),
+    compare(learned, modes, "mode", "eigenvalue")["gap"].abs(),
     reduce="mean",
     what="mean relative gap",
     at_most=0.1,
     fmt=".1%",
+    scope="paper",
 )
 report.check(
     "The theory predicts how well each outlier's eigenvector is aligned with the target.",
-    np.abs(means[:, 1] - learned["overlap"]),
+    compare(learned, modes, "mode", "overlap").eval("abs(mean - theory)"),
     reduce="mean",
     what="mean gap in squared overlap",
     at_most=0.05,
     fmt=".3f",
+    scope="paper",
 )
 
 # %% [markdown]
@@ -345,6 +319,15 @@ report.check(
 
 # %% tags=["hide-input"]
 @report.stored
+def predicted_terms(x, points):
+    """The four terms of the error, along the field `x`."""
+    for value in np.union1d(np.geomspace(min(points), max(points), line_points), points):
+        s = hd.solve(few.replace(**{x: value}))
+        row = {x: value, "n": s.problem.alpha * modes_d**2, "excess": s.excess_error}
+        yield row | {"eta": s.eta, "delta": s.delta, "epsilon": s.epsilon} | hd.decompose(s).row()
+
+
+@report.stored
 def measured_terms(x, points):
     theory = predicted_terms(x, points).set_index(x)
     for run in students([few.replace(**{x: value}) for value in points]).to_dict("records"):
@@ -359,30 +342,31 @@ def measured_terms(x, points):
         yield row | {name: at.sensitivity * value for name, value in parts.row().items()}
 
 
-terms = {x: predicted_terms(x, points) for x, points in paths.items()}
-trained = {x: measured_terms(x, points) for x, points in paths.items()}
-
-spectral = ["overfitting", "underfitting", "approximation"]
-fig, axes = plotting.panels(4, sharey="row")
-for i, (x, table) in enumerate(terms.items()):
-    across = "n" if x == "alpha" else x
-    names = [*spectral, "mismatch"]
-    shades = [plotting.color(name) for name in names]
-    axes[i].stackplot(table[across], table[names].T, labels=names, colors=shades, alpha=0.75)
-    plotting.theory(axes[i], table, across, "excess", like="theory", label="exact excess error")
-    plotting.theory(axes[i], table, across, "remainder", like="remainder")
-    for name in spectral:
-        plotting.theory(axes[i + 2], table, across, name, like=name, label="_" + name)
-        plotting.runs(axes[i + 2], trained[x], across, name, like=name, label="_" + name)
+names = ["overfitting", "underfitting", "approximation", "mismatch"]
+paths = [("alpha", "n", modes_alphas), ("weight_decay", "weight_decay", modes_weight_decays)]
 titles = [
     "(a) theory, against $n$",
     r"(b) theory, against $\lambda$",
     "(c) measured",
     "(d) measured",
 ]
+fig, axes = plotting.panels(4, sharey="row")
 for ax, title in zip(axes, titles, strict=True):
     ax.set(title=title, xscale="log", ylabel="excess error")
     ax.tick_params(labelleft=True)
+terms, misses = [], []
+for i, (x, across, points) in enumerate(paths):
+    table, trained = predicted_terms(x, points), measured_terms(x, points)
+    shades = map(plotting.color, names)
+    axes[i].stackplot(table[across], table[names].T, labels=names, colors=[*shades], alpha=0.75)
+    plotting.theory(axes[i], table, across, "excess", like="theory", label="exact excess error")
+    plotting.theory(axes[i], table, across, "remainder", like="remainder")
+    for name in names[:3]:
+        plotting.theory(axes[i + 2], table, across, name, like=name, label="_" + name)
+        plotting.runs(axes[i + 2], trained, across, name, like=name, label="_" + name)
+    gaps = [compare(trained, table, x, name) for name in names[:3]]
+    terms.append(table)
+    misses.append(sum(g.eval("abs(mean - theory)") for g in gaps) / sum(g["theory"] for g in gaps))
 plotting.legend(fig)
 report.figure(
     "error_terms",
@@ -395,36 +379,36 @@ report.figure(
     decay, and overfitting with weak weight decay. Measured points roughly follow the predicted terms.""",
 )
 
-everywhere = pd.concat(terms.values(), ignore_index=True)
-unexplained = (everywhere["remainder"] / everywhere["excess"]).abs()
-cleared = everywhere["epsilon"] > 1.4 * everywhere["delta"]
+terms = pd.concat(terms).eval("unexplained = abs(remainder / excess)")
 report.check(
     "Where the cut removes most of the noise bulk, the four terms add up to the excess error.",
-    unexplained[cleared],
+    terms.query("epsilon > 1.4 * delta")["unexplained"],
     reduce="max",
     what="largest remainder for $\\varepsilon > 1.4\\,\\delta$, as a share of the excess error",
     at_most=0.2,
     fmt=".0%",
 )
-misses = []
-for x, table in terms.items():
-    gaps = [compare(trained[x], table, x, name) for name in spectral]
-    missed = sum((gap["mean"] - gap["theory"]).abs() for gap in gaps)
-    misses += list(missed / sum(gap["theory"] for gap in gaps))
 report.check(
     "The spectral terms measured on trained weights are those predicted.",
     misses,
     reduce="median",
-    what="median of the summed gaps, as a share of the summed terms",
+    what="median of the summed gaps, as a share of the summed terms, against $n$ and against $\\lambda$",
     at_most=0.2,
     fmt=".0%",
 )
+best = hd.best_weight_decay(few, store=store)
+edge = np.interp(2, table.eval("epsilon / delta"), table["excess"]) / best.excess_error - 1
+report.glue(
+    best_cut=best.epsilon / best.delta, edge_cost=edge, worst_split=np.max(np.hstack(misses))
+)
+report.glue(overshoot=terms["unexplained"].max(skipna=False))
 
 # %% [markdown]
 # Weight decay trades one term for another. Too little leaves a bulk, and too much hides modes and shrinks
-# the outliers. The best $\lambda$ cuts near the edge of the bulk. The teeth in the lines are modes
-# moving from one term to the other as they emerge. At finite $d$ they emerge gradually. Where the error is
-# large, the measured approximation term is above its line.
+# the outliers. The best $\lambda$ leaves the tip of the bulk in: it cuts at {glue}`best_cut:.2f` $\delta$, and a cut at
+# the edge, $2\delta$, has {glue}`edge_cost:.0%` more excess error. The teeth in the lines are modes
+# moving from one term to the other as they emerge. At finite $d$ they emerge gradually, so where many are about to, the
+# measured terms miss their lines by up to {glue}`worst_split:.0%` of their sum.
 #
 # ## A causal test
 #
@@ -448,7 +432,7 @@ def truncations():
 
 
 truncated = truncations()
-learned = hd.learned_spectrum(hd.solve(few, store=store)).modes.query("learned")
+outliers = hd.learned_spectrum(hd.solve(few, store=store)).modes["learned"].sum()
 
 fig, ax = plotting.panels()
 ax.set(xlabel="eigen-directions kept, $k$", xlim=(-0.2, 1.2 * modes_d))
@@ -456,7 +440,7 @@ ax.set_xscale("symlog", linthresh=10, linscale=1.2)
 ticks = [k for k in (0, 2, 4, 6, 8, 10, 30, 100, 300, 1000) if k <= modes_d]
 ax.set_xticks(ticks, labels=ticks)
 plotting.runs(ax, truncated, "k", "test_error", by="weight_decay", linestyle="-", linewidth=1)
-plotting.threshold(ax, len(learned), "predicted outliers")
+plotting.threshold(ax, outliers, "predicted outliers")
 plotting.legend(ax)
 report.figure(
     "truncation",
@@ -467,40 +451,34 @@ report.figure(
     first few, is least at the predicted number of outliers, and then rises.""",
 )
 error = summarize(truncated, ["k", "weight_decay"]).pivot(index="k", columns="weight_decay")["mean"]
-gain = error.loc[0] - error.loc[len(learned)]
+gain = error.loc[0] - error.loc[outliers]
 report.check(
     "Each outlier lowers the test error.",
-    -error.loc[: len(learned)].diff().iloc[1:] / gain,
+    -error.loc[:outliers].diff().iloc[1:] / gain,
     reduce="min",
     what="smallest drop, as a share of their total",
     at_least=0,
     fmt=".1%",
+    scope="paper",
 )
 report.check(
     "The bulk does not lower the test error.",
-    (error.loc[len(learned)] - error.loc[len(learned) + 1 :]) / gain,
+    (error.loc[outliers] - error.loc[outliers + 1 :]) / gain,
     reduce="max",
     what="largest further drop, as a share of the outliers' total",
     at_most=0.02,
     fmt=".1%",
+    scope="paper",
 )
-report.glue(
-    bulk_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).max(),
-    small_cost=(error.iloc[-1] / error.loc[len(learned)] - 1).min(),
-    outliers=len(learned),
-)
+cost = error.iloc[-1] / error.loc[outliers] - 1
+report.glue(bulk_cost=cost.max(), small_cost=cost.min(), outliers=outliers)
 
 # %% [markdown]
 # The error falls through the {glue}`outliers` outliers and then stops. Putting the whole bulk back
 # raises it by {glue}`bulk_cost:.0%` for the larger bulk, and {glue}`small_cost:.0%` for the smaller.
 #
 # ## Where it stops holding
-
-# %% tags=["hide-input"]
-everywhere = pd.concat(predicted_terms(x, points) for x, points in paths.items())
-report.glue(overshoot=(everywhere["remainder"] / everywhere["excess"]).abs().max(skipna=False))
-
-# %% [markdown]
+#
 # The four terms assume that the bulk is pure noise. It is not quite: the part of each mode that its
 # outlier misses is spread over the bulk's eigenvectors. When the cut is below $1.4\,\delta$ that signal counts, and
 # the terms overshoot. In {numref}`spectrum_generalization-error_terms` the remainder reaches

@@ -7,7 +7,6 @@ metadata, from which the book's page is made.
 import base64
 import dataclasses
 import functools
-import html
 import re
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
@@ -129,9 +128,7 @@ class Report:
             f"{name} = {float(value):.6g}" if kind == "float" else f"{name} = {value}"
             for name, (kind, value) in plain.items()
         )
-        record = {"kind": "glue", "values": plain}
-        comment = f"<!-- {html.escape(text)} -->"  # nbval compares it, and Jupyter shows nothing
-        display({"text/markdown": comment}, metadata={RECORD: record}, raw=True)
+        _show(f"For the text: {escape(text)}", "glue", values=plain)
 
     def table(
         self,
