@@ -12,6 +12,7 @@ from .experiments.runs import simulate as simulate
 from .experiments.runs import sweep as sweep
 from .experiments.solutions import best_weight_decay as best_weight_decay
 from .experiments.solutions import best_width as best_width
+from .experiments.solutions import samples_needed as samples_needed
 from .experiments.solutions import solve as solve
 from .experiments.terms import MeasuredTerms as MeasuredTerms
 from .experiments.terms import measure_terms as measure_terms

@@ -14,9 +14,6 @@ def sample(name, count):
 
 
 def check(row):
-    if row["error"]:
-        assert row["error"].startswith("state evolution did not converge at alpha")
-        return
     assert all(np.isfinite(value) for value in row.values() if isinstance(value, float))
     among_jumps = row["jump_share"] > 0.01
     assert among_jumps == ("jumps" in row["caveat_kinds"])
@@ -33,9 +30,9 @@ def test_the_papers_problems_converge(name, count):
 
 
 @pytest.mark.parametrize("name", convergence.EXTENSIONS)
-def test_an_extension_converges_or_says_why_not(name):
+def test_an_extension_converges(name):
     rows = [convergence.attempt(problem) for problem in sample(name, 2 if name == "untied" else 8)]
-    assert not all(row["error"] for row in rows)
+    assert [row["error"] for row in rows] == [None] * len(rows)
     for row in rows:
         check(row)
 

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.publish.sources import root
 from hdattention.theory import scope
 
 MP = hd.MarchenkoPastur
@@ -133,6 +132,37 @@ def test_the_best_width_beats_the_others():
     assert (row.best, row.width) == (True, best.problem.width)
 
 
+@pytest.mark.parametrize(("alpha", "decay"), [(0.2, 3e-4), (0.1, 1e-3)])
+def test_no_cold_solve_beats_the_best_width_among_jumps(alpha, decay):
+    problem = hd.Problem(MP(0.1), alpha, decay, 0.5)
+    cold = [hd.solve(problem.replace(width=width)).test_error for width in (0.05, 0.1, 0.2, 1)]
+    assert hd.best_width(problem).test_error <= 1.002 * min(cold)
+
+
+def test_width_and_weight_decay_can_both_be_best():
+    problem = hd.Problem(hd.Eigenvalues([3, 3, 2, 2] + [0] * 16), 0.6, 0.1, 0.5)
+    both = hd.best_width(problem, weight_decay="best")
+    assert both.test_error < hd.best_width(problem).test_error
+    assert both.test_error < hd.best_weight_decay(problem).test_error
+    row = hd.learning_curve(problem, width="best", weight_decay="best").iloc[0]
+    assert (row.width, row.weight_decay) == (0.2, both.problem.weight_decay)
+
+
+def test_a_target_that_fixes_d_has_whole_columns():
+    problem = BASE.replace(target=hd.PowerLaw(1, 50))
+    assert results(hd.solve(problem.replace(width=0.051))) == results(
+        hd.solve(problem.replace(width=0.06))
+    )
+
+
+def test_a_loss_may_be_negative():
+    lowered = hd.Loss(lambda logits, target: (logits - target).square().sum((-2, -1)) - 5)
+    problem = BASE.replace(loss="linear", tokens=1)
+    for find in (hd.solve, hd.best_weight_decay):
+        expected = find(problem).test_error - 5
+        assert find(problem.replace(loss=lowered)).test_error == pytest.approx(expected, abs=1e-3)
+
+
 def test_the_best_weight_decay_looks_past_the_nearest_valley():
     problem = hd.Problem(MP(12), alpha=0.24, weight_decay=0)
     assert hd.best_weight_decay(problem).test_error == hd.solve(problem).test_error < 0.34
@@ -252,31 +282,36 @@ FEATURES = {
     "correlated": {"inputs": "correlated"},
     "heads": {"heads": 2, "target_heads": 2},
     "ridgeless": {"weight_decay": 0},
+    "positions": {"inputs": hd.Tokens(positions=0.5)},
+    "rotary": {"rotary": 100},
 }
 
 
 @pytest.mark.parametrize("model", ["tied", "direct", "untied"])
-def test_what_the_table_lacks_is_refused_with_what_it_has(model):
-    refused = 0
+def test_only_the_old_correlation_and_no_weight_decay_are_ever_refused(model):
     for first, second in itertools.combinations_with_replacement(FEATURES.values(), 2):
         try:
             problem = BASE.replace(model=model, **first | second)
         except hd.InputError:
             continue
-        if scope.find_theory(problem) is None:
-            refused += 1
-            with pytest.raises(hd.InputError, match=r"has no theory\. It has one without \w"):
+        if problem.inputs == "correlated":
+            with pytest.raises(hd.InputError, match=r"has no theory.*Tokens\(positions="):
                 hd.solve(problem)
-    assert refused > 8
-
-
-def test_the_manual_has_the_table():
-    assert scope.support_table() in (root() / "book" / "theories.md").read_text(encoding="utf-8")
+        elif problem.weight_decay == 0 and not scope.exact_prior(problem):
+            with pytest.raises(hd.InputError, match="no theory; it has one without weight_decay=0"):
+                hd.solve(problem)
+        else:
+            assert scope.check_solvable(problem) == 0
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: hd.solve(BASE.replace(model="untied", tokens=16)), "1 to 8, not 16"),
+        (lambda: hd.solve(BASE.replace(model="untied", tokens=9)), "1 to 8, not 9"),
+        (lambda: hd.solve(BASE.replace(width=1e-12)), "width must be"),
+        (lambda: hd.solve(BASE.replace(target=hd.PowerLaw(1, 50), width=0.009)), "no column"),
+        (lambda: hd.bayes_optimal(BASE.replace(rotary=100)), "not known for rotary"),
         (lambda: hd.solve(BASE, modes=2), "list of eigenvalues"),
         (lambda: hd.solve(BASE.replace(target=hd.PowerLaw(1, 5)), modes=4), "0 to 3"),
         (lambda: hd.thresholds(BASE.replace(inputs="sphere")), "thresholds are for"),

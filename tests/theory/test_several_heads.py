@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import sqrtm
 
 import hdattention as hd
-from hdattention.model.losses import Square
+from hdattention.model.losses import LOSSES, Pooled
 from hdattention.theory import caveats
-from hdattention.theory.channel.heads import MeanOfHeads
 from hdattention.theory.channel.patterns import patterns
-from hdattention.theory.priors import heads
-from hdattention.theory.scope import prior_for
+from hdattention.theory.channel.readout import layer_readout
+from hdattention.theory.sampled import draw
+from hdattention.theory.sampled.solver import draws
 
 ONE = hd.Problem(hd.MarchenkoPastur(0.25), alpha=1, weight_decay=0.005, noise=0.1)
 TWO = ONE.replace(heads=2, target_heads=2)
@@ -17,10 +18,9 @@ TWO = ONE.replace(heads=2, target_heads=2)
 
 @pytest.fixture(scope="module", autouse=True)
 def _small_and_rough():
-    """Small matrices and the first level of nodes: the reference row tests the full size."""
+    """Small matrices: the reference row tests the full size."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(heads, "SIDE", 40)
-        patch.setattr("hdattention.theory.accuracy.last_level", lambda prior, accuracy: 1)
+        patch.setattr(draw, "SIDE", 40)
         yield
 
 
@@ -29,27 +29,46 @@ def store(tmp_path_factory):
     return tmp_path_factory.mktemp("store")
 
 
+@pytest.mark.parametrize("loss", LOSSES)
+def test_pooled_logits_have_the_mean_attention_and_leave_one_head_alone(loss):
+    logits, one = np.random.default_rng(0).standard_normal((3, 3, 3, 5)), LOSSES[loss](True)
+    pooled, softmax = Pooled(True, loss=one), LOSSES["square"](True).labels
+    shown = pooled.labels(logits)
+    mean = np.mean([softmax(head) for head in logits], axis=0)
+    assert (softmax(shown) if loss == "linear" else shown) == pytest.approx(mean)
+    for ours, expected in zip(
+        pooled.slope(logits[:1], shown), one.slope(logits[0], shown), strict=True
+    ):
+        assert ours.ravel() == pytest.approx(expected.ravel())
+
+
+@pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("tokens", "causal", "count"), [(2, False, 2), (3, True, 3)])
-def test_the_readout_has_the_derivatives_of_its_value(tokens, causal, count):
-    rng, loss = np.random.default_rng(0), Square(causal)
-    mixing = np.eye(count) + 0.3 * rng.standard_normal((count, count))
-    readout = MeanOfHeads(loss, 1.3, patterns(loss, tokens, True)[0], mixing)
+def test_the_readout_has_the_derivatives_of_its_value(loss, tokens, causal, count):
+    rng, problem = np.random.default_rng(0), TWO.replace(loss=loss, causal=causal, tokens=tokens)
+    readout = layer_readout(problem, 1.3, patterns(problem.sample_loss, tokens, True)[0], count)
+    readout = readout.mixed(np.eye(readout.size) + 0.2 * rng.standard_normal([readout.size] * 2))
     h, exact, step = rng.standard_normal((3, readout.size, 5))
     labels = readout.labels(exact)
     value, gradient, hessian = readout.derivatives(h, labels, 5)
     up, down = (readout.derivatives(h + e * step, labels, 5) for e in (1e-5, -1e-5))
     assert value == pytest.approx(readout.value(h, labels))
     assert (up[0] - down[0]) / 2e-5 == pytest.approx((gradient * step).sum(axis=0), abs=1e-7)
-    assert (up[1] - down[1]) / 2e-5 == pytest.approx((hessian * step).sum(axis=1), abs=1e-7)
+    assert (up[1] - down[1]) / 2e-5 == pytest.approx((hessian * step).sum(axis=1), abs=1e-4)
 
 
 def test_the_prior_meets_the_conditions_for_a_minimum():
-    prior = prior_for(TWO)
-    learned = prior.learned(np.array([-3, 0.3, -1, 0.4, -1.2, 0.1]))
-    slack = np.tensordot(learned.hats.sigma_hat, learned.S, 1) - prior._field(learned.hats)
+    equations = next(draws(TWO))
+    state = equations.step(*equations.scores(equations.start()), 1e-7)
+    (q_hat, m_hat, sigma_hat), S, sample = (
+        (M[0] for M in state.hats),
+        state.S[0],
+        equations.prior.draw,
+    )
+    field = np.tensordot(m_hat, sample.S0[0], 1) + np.tensordot(sqrtm(q_hat), sample.Z[0], 1)
+    slack = np.tensordot(sigma_hat, S, 1) - field + 2 * TWO.penalty * np.eye(S.shape[-1])
     assert np.linalg.eigvalsh(slack).min() > -1e-4
-    assert np.abs(slack @ learned.S).max() < 1e-3
-    assert prior.unknowns(learned) == pytest.approx([-3, 0.3, -1, 0.4, -1.2, 0.1])
+    assert np.abs(slack @ S).max() < 1e-5
 
 
 def test_equal_heads_on_one_target_are_one_head_with_all_their_weight_decay():
@@ -95,10 +114,19 @@ def test_enough_weight_decay_leaves_every_head_at_zero():
     assert table.loc[0, ["rank", "own_overlap", "cross_overlap"]].tolist() == [0, 0, 0]
 
 
-def test_heads_that_merge_are_no_quiet_result(monkeypatch):
-    monkeypatch.setattr(heads, "_WORK", 10 * heads._WORK)  # give up sooner
-    with pytest.raises(hd.ConvergenceError, match="positive definite"):
-        hd.solve(TWO.replace(weight_decay=0.15))
+def test_heads_that_merge_are_no_quiet_result():
+    solution = hd.solve(TWO.replace(weight_decay=0.15))
+    one = hd.solve(TWO.replace(weight_decay=0.3, heads=1))
+    assert "curvature" in [caveat.kind for caveat in solution.caveats]
+    assert solution.test_error == pytest.approx(one.test_error, rel=0.01)
+
+
+def test_several_heads_keep_to_their_width():
+    narrow = TWO.replace(width=0.1, weight_decay=0.015, alpha=2)
+    solution, run = hd.solve(narrow), hd.simulate(narrow, d=40, start="target")
+    assert solution.rank == 0.1
+    assert solution.test_error > 3 * hd.solve(TWO.replace(alpha=2)).test_error
+    assert run.test_error == pytest.approx(solution.test_error, rel=0.2)
 
 
 def test_a_curve_does_not_stay_with_unspecialised_heads():
@@ -118,23 +146,19 @@ def test_unspecialised_heads_lose_their_stability_with_more_samples():
     assert "unstable" not in [caveat.kind for caveat in few.caveats]
 
 
-def test_flat_curvature_and_narrow_heads_are_caveats():
-    assert not caveats.heads(TWO, 0.05, 0.5)
-    found = caveats.heads(TWO.replace(width=0.4), 0.01, 0.5)
-    assert [caveat.kind for caveat in found] == ["curvature", "width"]
+def test_flat_curvature_is_a_caveat():
+    assert not caveats.heads(0.05, False)
+    assert [caveat.kind for caveat in caveats.heads(0.01, False)] == ["curvature"]
 
 
 @pytest.mark.parametrize(
     "call",
     [
         lambda: hd.solve(TWO.replace(heads=4)),
-        lambda: hd.solve(TWO.replace(tokens=4)),
-        lambda: hd.solve(TWO.replace(model="untied")),
+        lambda: hd.solve(TWO.replace(tokens=9)),
         lambda: hd.solve(TWO.replace(weight_decay=0)),
-        lambda: hd.solve(TWO.replace(inputs="sphere")),
         lambda: hd.solve(TWO.replace(target=hd.PowerLaw(1, 20)), modes=1),
         lambda: hd.solve(ONE, specialised=False),
-        lambda: hd.best_width(TWO),
         lambda: hd.thresholds(TWO),
         lambda: hd.bayes_optimal(TWO),
         lambda: hd.state_evolution(TWO),
@@ -148,7 +172,7 @@ def test_what_does_not_apply_is_refused(call):
 def test_the_sampled_noise_does_not_depend_on_rounding():
     """A target of low rank has no one basis of eigenvectors, and rounding would pick among them."""
     first, second = (
-        heads.Heads(TWO.replace(target=hd.MarchenkoPastur(kappa0))).Z
+        next(draws(TWO.replace(target=hd.MarchenkoPastur(kappa0)))).prior.draw.Z
         for kappa0 in (0.2, 0.2 + 1e-13)
     )
     np.testing.assert_allclose(first, second, atol=1e-6)

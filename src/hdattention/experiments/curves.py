@@ -11,13 +11,13 @@ from hdattention.experiments.rows import code_for, problem_at, rows_of, table_of
 from hdattention.experiments.running import grid
 from hdattention.experiments.running.runner import run_tasks
 from hdattention.experiments.running.task import Row, Task
-from hdattention.experiments.solutions import searchable, solver_for
+from hdattention.experiments.solutions import searchable
 from hdattention.model.problem import FIELDS, Problem
-from hdattention.support.errors import ConvergenceError, InputError, check_choice
+from hdattention.support.errors import ConvergenceError, check_choice
 from hdattention.theory.continuation import Tracker, family
-from hdattention.theory.scope import check_accuracy, check_solvable
+from hdattention.theory.scope import check_accuracy, check_solvable, exact_prior
 from hdattention.theory.solution import result_names
-from hdattention.theory.tuning import SEARCHES
+from hdattention.theory.tuning import search
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,8 +44,8 @@ def learning_curve(
         workers: processes on this machine. The default is all cores, or none for a small job.
         accuracy: as for `solve`.
         **axes: one value or a list for any field of `Problem`, or for `modes` as in `solve`.
-            `weight_decay="best"` or `width="best"` takes each point at the value with the least
-            test error, and sets its column `best`.
+            `weight_decay="best"`, `width="best"` or both take each point at the values with the
+            least test error, and set its column `best`.
     """
     accuracy = check_accuracy(accuracy)
     for name in axes:
@@ -81,11 +81,11 @@ def learning_curve(
 
 
 def curve_task(
-    problems: Sequence[Problem], best: str | None, modes: int, accuracy: float | None
+    problems: Sequence[Problem], best: tuple[str, ...], modes: int, accuracy: float | None
 ) -> Task:
     """One warm-started curve. Its request has one entry in `points` for each row of its result."""
-    settings = {"modes": modes, "best": bool(best)} | ({best: None} if best else {})
-    seconds = sum(map(_seconds, problems)) * (10 if best else 1) * (1 + 5 * modes)
+    settings = {"modes": modes, "best": bool(best)} | dict.fromkeys(best)
+    seconds = sum(map(_seconds, problems)) * 10 ** len(best) * (1 + 5 * modes)
     return Task(
         kind="curves",
         request={"points": [p.columns() | settings for p in problems], "accuracy": accuracy},
@@ -97,7 +97,7 @@ def curve_task(
 
 def trace(
     problems: Sequence[Problem],
-    best: str | None = None,
+    best: tuple[str, ...] = (),
     modes: int = 0,
     accuracy: float | None = None,
 ) -> list[Row]:
@@ -105,26 +105,21 @@ def trace(
     tracker, rows = Tracker(modes), []
     for problem in problems:
         try:
-            solution = solver_for(best)(tracker, problem, accuracy)
-            found = {best: getattr(solution.problem, best)} if best else {}
+            solution = search(tracker, problem, best, accuracy)
+            found = {name: getattr(solution.problem, name) for name in best}
             rows.append(solution.row() | found | {"error": None})
         except ConvergenceError as error:
             rows.append(dict.fromkeys(result_names(problem)) | {"error": str(error)})
     return rows
 
 
-def _take_best(point: dict[str, Any]) -> str | None:
-    """Remove the field whose value is "best" from `point`, and name it."""
-    names = [
-        name for name in SEARCHES if isinstance(point.get(name), str) and point[name] == "best"
-    ]
-    if len(names) > 1:
-        raise InputError("only one of weight_decay and width can be 'best'")
-    for name in names:
+def _take_best(point: dict[str, Any]) -> tuple[str, ...]:
+    """Remove the fields whose value is "best" from `point`, and name them."""
+    best = tuple(name for name in ("weight_decay", "width") if str(point.get(name)) == "best")
+    for name in best:
         del point[name]
-    return names[0] if names else None
+    return best
 
 
 def _seconds(problem: Problem) -> float:
-    sampled = problem.model == "untied" or problem.several_heads
-    return (0.01 if problem.tokens == 2 else 0.01 * problem.tokens**2) + sampled
+    return 0.01 * (1 if problem.tokens == 2 else problem.tokens**2) + (not exact_prior(problem))

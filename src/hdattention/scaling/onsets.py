@@ -16,7 +16,7 @@ from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_integer
 from hdattention.theory.continuation import Tracker
-from hdattention.theory.scope import ALPHA_RANGE, check_solvable
+from hdattention.theory.scope import ALPHA_RANGE, check_solvable, exact_prior
 from hdattention.theory.solver import solve_from
 
 _STEP = math.log(2)
@@ -39,7 +39,7 @@ def onsets(
     check_solvable(problem)
     if not isinstance(problem.target, Discrete):
         raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
-    if problem.model == "untied" or problem.token_law.d or problem.several_heads:
+    if problem.token_law.d or not exact_prior(problem):
         raise InputError("onsets are for one tied or direct head, on tokens with no covariance")
     modes = check_integer("modes", modes, 1, problem.target.d)
     request = {"points": [problem.columns()], "modes": modes, "scaled_decay": bool(scaled_decay)}

@@ -10,7 +10,7 @@ from hdattention.model.problem import Problem, check_problem
 from hdattention.support.errors import InputError
 from hdattention.theory.channel.averages import Scores
 from hdattention.theory.priors.ridgeless import root_in_delta
-from hdattention.theory.scope import FEATURES, check_solvable, features, prior_for
+from hdattention.theory.scope import OWN_LOSS, PAPER, beyond, check_solvable, prior_for
 from hdattention.theory.spectra.convolution import Convolution
 from hdattention.theory.thresholds import orbit_dimension
 
@@ -53,9 +53,8 @@ def bayes_optimal(problem: Problem) -> BayesOptimal:
 
 
 def _without_student(problem: Problem) -> Problem:
-    beyond = features(problem.replace(heads=1)) - {"loss", "mask", "seq2seq", "ridgeless"}
-    reasons = [words for name, words in FEATURES.items() if name in beyond]
-    reasons += ["the cross-entropy"] * (problem.loss == "cross_entropy")
+    reasons = beyond(problem.replace(heads=1), {*PAPER, OWN_LOSS})
+    reasons += [f"the loss {problem.loss}"] * (problem.loss not in ("square", "linear"))
     reasons += ["a target that is not semidefinite"] * (not problem.target.semidefinite)
     if reasons:
         raise InputError(

@@ -5,6 +5,7 @@ from hdattention.model.problem import Problem
 JUMP_LIMIT = 0.01
 ERROR_LIMIT = 0.01
 SAMPLING_LIMIT = 0.03
+ROUNDING_LIMIT = 0.05
 KURTOSIS_LIMIT = 1.0
 CROWDING_LIMIT = 0.25
 OVERCORRECTION_LIMIT = 0.5
@@ -63,7 +64,7 @@ def inaccurate(nodes: float, sampling: float, remedy: bool = True) -> list[Cavea
     ) + when(
         sampling > SAMPLING_LIMIT,
         "sampling",
-        f"Another sample of the theory's random matrices moves the results by {sampling:.1%}.",
+        f"The theory's random matrices leave an error of about {sampling:.1%}.",
     )
 
 
@@ -88,13 +89,21 @@ def overcorrection(fitted: float) -> list[Caveat]:
     )
 
 
-def crowded_cut(gap: float, density: float, revealed: float) -> list[Caveat]:
-    """For a narrow student: its spectrum's gap, the density just above that, and ᾱ.
+def rounded(error: float, side: int) -> list[Caveat]:
+    return when(
+        error > ROUNDING_LIMIT,
+        "sampling",
+        f"The theory's matrices have side {side}, and whole columns change the target's rank or "
+        f"the width by {error:.0%}.",
+    )
+
+
+def crowded_cut(crowding: float) -> list[Caveat]:
+    """For a narrow student: (its spectrum's gap × the density just above that)²/ᾱ.
 
     Eigenvalues that swap across the cut make the replicon diverge as a logarithm. Under the linear
-    loss its coefficient is the crowding, (gap · density)²/ᾱ. The limit is set from training runs.
+    loss this is its coefficient. The limit is set from training runs.
     """
-    crowding = (gap * density) ** 2 / revealed
     return when(
         crowding > CROWDING_LIMIT,
         "width",
@@ -104,8 +113,8 @@ def crowded_cut(gap: float, density: float, revealed: float) -> list[Caveat]:
     )
 
 
-def heads(problem: Problem, curvature: float | None, rank: float) -> list[Caveat]:
-    """`curvature` is the least eigenvalue of Σ̂ over its largest, and `rank` the highest head's."""
+def heads(curvature: float | None, equal: bool) -> list[Caveat]:
+    """`curvature` is the least eigenvalue of Σ̂ over its largest."""
     return [
         *when(
             curvature is not None and curvature < CURVATURE_LIMIT,
@@ -114,16 +123,10 @@ def heads(problem: Problem, curvature: float | None, rank: float) -> list[Caveat
             "are barely held apart, and training may not find this solution.",
         ),
         *when(
-            problem.target_heads == 1 and rank > 0,
+            equal,
             "curvature",
-            "The heads share one target and are taken to be equal. Σ̂ is close to zero for their "
-            "differences, so training may split them.",
-        ),
-        *when(
-            rank > problem.width,
-            "width",
-            f"A head has the rank {rank:.3g}, above the width, and the theory of several heads is "
-            "for students that are wide enough.",
+            "The heads share one target, or merge under this weight decay, and are taken to be "
+            "equal. Σ̂ is close to zero for their differences, so training may split them.",
         ),
     ]
 

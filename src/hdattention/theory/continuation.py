@@ -20,12 +20,12 @@ ROUGH = 1e-3  # the residual at which a point is good enough to start a finer ru
 class Tracker:
     """Follows the fixed point from one problem to the next, keeping what speeds up the next."""
 
-    def __init__(self, modes: int = 0, prior: Prior | None = None) -> None:
-        self.modes = modes
+    def __init__(self, modes: int = 0, specialised: bool = True) -> None:
+        self.modes, self.specialised = modes, specialised
         self.jacobian: Array | None = None
         self.budget = Budget()
         self._trail: list[Trial] = []
-        self._prior = prior  # if given, it serves in place of the usual one for its problem
+        self._prior: Prior | None = None
         self._channels: dict[tuple[int, ...], Any] = {}
 
     def grant(self, problem: Problem, multiple: float = 1) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdattention.support.errors import InputError
-from hdattention.theory.scope import prior_for
+from hdattention.theory.scope import CHANNEL, RIDGELESS, beyond, prior_for
 from hdattention.theory.solution import Solution
 from hdattention.theory.spectra.convolution import semicircle
 from hdattention.theory.spectra.integrals import moments
@@ -50,13 +50,16 @@ def decompose(solution: Solution) -> Decomposition:
     """
     spectrum = learned_spectrum(solution)
     problem, delta, epsilon = solution.problem, solution.delta, solution.epsilon
-    if problem.model != "tied":
+    if problem.student.closed_form != "threshold":
         raise InputError(f"model must be tied to decompose the error, not {problem.model!r}")
-    if problem.inputs != "gaussian" or problem.several_heads or solution.modes:
-        raise InputError("decompose is for one head on Gaussian tokens, solved with modes=0")
+    if beyond(problem, {*CHANNEL, RIDGELESS}, solution.modes):
+        raise InputError(
+            "decompose is for one head on Gaussian tokens, with no positions or Penalty, solved "
+            "with modes=0"
+        )
     if epsilon is None or solution.cut != epsilon:
         raise InputError(
-            f"width must be above the rank to decompose the error, not {problem.width:g}"
+            f"width must be above the rank to decompose the error, not {problem.kappa:g}"
         )
     modes = spectrum.modes
     hidden, s = (modes.strength[modes.learned == flag].to_numpy() for flag in (False, True))

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 from hdattention.model.problem import Problem
 from hdattention.support.errors import ConvergenceError, InputError, check_integer, check_number
 from hdattention.theory import caveats
-from hdattention.theory.scope import check_solvable, prior_for
+from hdattention.theory.sampled.geometry import at_zero
+from hdattention.theory.sampled.solver import draws
+from hdattention.theory.scope import check_solvable, exact_prior, prior_for
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _RUNAWAY = 1e8
+_HATS, _MAP = ("q_hat", "m_hat", "sigma_hat"), ("delta", "epsilon", "eta")
 
 
 def first_sigma(problem: Problem) -> float:
@@ -24,8 +29,10 @@ def state_evolution(problem: Problem, steps: int = 10) -> pd.DataFrame:
     """The plain iterates of state evolution, which undamped message passing follows as d → ∞.
 
     Returns a row for the start and for each step, with `step`, `m`, `q`, `sigma`, `test_error`,
-    `caveats` and `caveat_kinds`. The iterates need not settle: `solve` finds the fixed point by
-    safer means.
+    `caveats` and `caveat_kinds`; and with what led to them, which the start lacks: `q_hat`,
+    `m_hat`, `sigma_hat`, `delta`, `epsilon` and `eta`. The sampled prior has only the hats, those
+    of the symmetric part of S. The iterates need not settle: `solve` finds the fixed point by safer
+    means.
 
     Raises:
         ConvergenceError: if the iterates run away, as they can where the jump share is large.
@@ -38,20 +45,49 @@ def state_evolution(problem: Problem, steps: int = 10) -> pd.DataFrame:
         raise InputError("heads and target_heads must be 1 for state_evolution; solve takes more")
     Q = problem.target.second_moment + problem.noise / 2
     check_number("the target's mean square plus half the noise", Q, 0, above=True)
-    prior, rows = prior_for(problem), []
-    m, q, sigma, scores = 0.0, 0.0, first_sigma(problem), prior.zero
+    iterates, rows = (_exact if exact_prior(problem) else _sampled)(problem), []
+    for step, (row, doubts) in enumerate(islice(iterates, steps + 1)):
+        rows.append({"step": step} | row | caveats.columns(doubts))
+    if len(rows) <= steps:
+        raise ConvergenceError(f"the iterates of state evolution ran away at step {len(rows)}")
+    columns = ["step", "m", "q", "sigma", "test_error", "caveats", "caveat_kinds", *_HATS, *_MAP]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_MAP, float))
+
+
+def _exact(problem: Problem) -> Iterator[tuple[dict[str, Any], list[caveats.Caveat]]]:
+    prior = prior_for(problem)
+    row, scores = {"m": 0.0, "q": 0.0, "sigma": first_sigma(problem)}, prior.zero
     doubts = caveats.dominant_mode(prior.kurtosis)
-    for step in range(steps + 1):
+    while True:
         channel = prior.channel(prior.rule(scores, 2))
-        row = {"step": step, "m": m, "q": q, "sigma": sigma}
-        rows.append(row | {"test_error": channel.test_error(scores)} | caveats.columns(doubts))
-        if step == steps:
-            break
-        learned = prior.respond(channel.conjugates(problem.alpha, scores, sigma))
-        if learned is None or q > _RUNAWAY:
-            raise ConvergenceError(f"the iterates of state evolution ran away at step {step + 1}")
+        yield row | {"test_error": channel.test_error(scores)}, doubts
+        hats = channel.conjugates(problem.alpha, scores, row["sigma"])
+        if (learned := prior.respond(hats)) is None or row["q"] > _RUNAWAY:
+            return
         # At q = 0 the scores have no noise to differentiate by, and so no jump share.
-        share = channel.stability(scores, sigma)[1] if q else 0.0
-        doubts = learned.caveats() + caveats.jumps(share)
-        m, q, sigma, scores = learned.m, learned.q, learned.sigma, learned.scores
-    return pd.DataFrame(rows)
+        share = channel.stability(scores, row["sigma"])[1] if row["q"] else 0.0
+        doubts, scores = learned.caveats() + caveats.jumps(share), learned.scores
+        row = (
+            learned.results()
+            | vars(hats)
+            | {"m": learned.m, "q": learned.q, "sigma": learned.sigma}
+        )
+
+
+def _sampled(problem: Problem) -> Iterator[tuple[dict[str, Any], list[caveats.Caveat]]]:
+    equations = next(draws(problem))
+    channel, count = equations.channel, len(equations.geometry.distances)
+    row, share = {"m": 0.0, "q": 0.0, "sigma": first_sigma(problem)}, 0.0
+    x = equations.start(0.0, row["sigma"])
+    while True:
+        scores, sigma = equations.scores(x)
+        doubts = caveats.dominant_mode(problem.target.kurtosis, False) + caveats.jumps(share)
+        yield row | {"test_error": channel.test_error(scores)}, doubts
+        if row["q"] > _RUNAWAY:
+            return
+        state = equations.step(scores, sigma, 1e-3)
+        x, share = state.x, channel.stability(scores, sigma)[1] if row["q"] else 0.0
+        row = {name: at_zero(getattr(state, name), count).item() for name in ("m", "q")}
+        row |= dict(
+            zip(("sigma", *_HATS), (M[0, 0, 0] for M in (state.response, *state.hats)), strict=True)
+        )

@@ -25,13 +25,12 @@ from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import ConvergenceError, InputError, check_integer, check_number
 from hdattention.theory import accuracy, caveats, roots
 from hdattention.theory.channel.averages import Channel, Scores
-from hdattention.theory.scope import FEATURES, check_solvable, features, prior_for
+from hdattention.theory.scope import PAPER, beyond, check_solvable, prior_for
 from hdattention.theory.spectra.placement import quantiles
 
 DEFAULT_D = 100
 MAX_TIME, MAX_TIMES = 1e9, 10_000
 MAX_MODES = 10_000  # that are reported
-_COVERED = {"loss", "mask", "seq2seq", "ridgeless"}
 _CHANGE = 0.04  # of log a and log b in one step
 _RESIDUAL = 1e-7
 _STAGE = 1 - math.sqrt(0.5)  # makes a step of two implicit stages accurate to second order
@@ -42,9 +41,8 @@ def check_flow(
     problem: Problem, times: ArrayLike, d: int | None, init_scale: float
 ) -> tuple[Array, int, float]:
     """Refuse at once what has no flow. Returns the other arguments, cleaned."""
-    beyond = features(check_problem(problem)) - _COVERED
-    reasons = [words for name, words in FEATURES.items() if name in beyond]
-    reasons += [f"model {problem.model!r}"] * (problem.model != "tied")
+    reasons = beyond(check_problem(problem), PAPER)
+    reasons += [f"model {problem.model!r}"] * (problem.student.closed_form != "threshold")
     if reasons:
         raise InputError(
             f"the gradient flow is not known for {' and '.join(reasons)}; it is for one tied head "

@@ -1,98 +1,97 @@
-"""Which problems have a theory. One table drives the refusals, the tests and the manual."""
+"""What each theory accepts. A problem gets an exact prior if one takes it, else the sampled."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
 
 from hdattention.model.losses import Loss
-from hdattention.model.problem import Problem, check_problem
-from hdattention.model.targets import Matrix
+from hdattention.model.problem import FIELDS, Problem, check_problem
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.errors import InputError, check_integer, check_number
-from hdattention.theory.priors import heads
-from hdattention.theory.priors.base import Prior
 from hdattention.theory.priors.direct import Direct
 from hdattention.theory.priors.modes import Modes
+from hdattention.theory.priors.spectral import Spectral
 from hdattention.theory.priors.tied import Tied
 from hdattention.theory.priors.tokens import Covariance, Lengths
-from hdattention.theory.priors.untied import MAX_SIDE, Untied
+from hdattention.theory.sampled.draw import own_side
+from hdattention.theory.sampled.geometry import head_patterns
 
-MAX_TOKENS = 12
+MAX_TOKENS, MAX_HEADS, MAX_SIDE = 12, 3, 1024
+MAX_SCORES = 80  # coordinates of one sample's scores, over all heads
 MAX_MODE_COORDINATES = 60
-MAX_COVARIANCE = 1024
 ALPHA_RANGE = (1e-9, 1e12)
 _LEAST_ERROR = 1e-10
 
 # What can set a problem apart from the paper's, in the words of a refusal.
-FEATURES = {
-    "loss": "another built-in loss",
-    "own loss": "a Loss of your own",
-    "mask": "causal=True",
-    "seq2seq": "task='seq2seq'",
-    "length": "inputs that are 'sphere', 'rademacher' or 'student'",
-    "covariance": "inputs with a covariance or from rows",
-    "correlated": "inputs='correlated'",
-    "modes": "modes",
-    "heads": "several heads",
-    "ridgeless": "weight_decay=0",
+LOSS, OWN_LOSS, MASK = "another built-in loss", "a Loss of your own", "causal=True"
+SEQ2SEQ, HEADS, MODES, RIDGELESS = "task='seq2seq'", "several heads", "modes", "weight_decay=0"
+LENGTH = "inputs that are 'sphere', 'rademacher' or 'student'"
+COVARIANCE, POSITIONS = "inputs with a covariance or from rows", "inputs with positions"
+
+CHANNEL = {LOSS, OWN_LOSS, MASK, SEQ2SEQ}
+PAPER = {LOSS, MASK, SEQ2SEQ, RIDGELESS}
+SAMPLED = {*CHANNEL, LENGTH, COVARIANCE, POSITIONS, HEADS, "rotary", "regulariser"}
+# For each `closed_form` of a student, its priors and what each accepts. The first that does serves.
+EXACT: dict[str | None, list[tuple[type[Spectral], set[str]]]] = {
+    "threshold": [
+        (Tied, PAPER),
+        (Tied, CHANNEL),
+        (Lengths, {*CHANNEL, LENGTH}),
+        (Covariance, {*CHANNEL, LENGTH, COVARIANCE}),
+        (Modes, {*CHANNEL, MODES}),
+    ],
+    "shrink": [(Direct, PAPER), (Direct, CHANNEL)],
 }
+_LATER_FIELDS = dataclasses.fields(Problem)[FIELDS.index("target_heads") + 1 :]
 
 
-@dataclass(frozen=True)
-class Theory:
-    """A prior, and the features that it takes in any combination and at any width."""
-
-    model: str
-    prior: type[Prior]
-    features: frozenset[str]
-
-
-def _theory(model: str, prior: type[Prior], *features: str) -> Theory:
-    return Theory(model, prior, frozenset(features))
-
-
-# A problem gets the first that covers it.
-THEORIES = (
-    _theory("tied", Tied, "loss", "mask", "seq2seq", "ridgeless"),
-    _theory("tied", Tied, "own loss", "mask"),
-    _theory("tied", Lengths, "length", "loss", "own loss", "mask", "seq2seq"),
-    _theory("tied", Covariance, "covariance", "length", "loss", "own loss", "mask"),
-    _theory("tied", Modes, "modes", "loss", "own loss", "mask", "seq2seq"),
-    _theory("tied", heads.Heads, "heads", "mask", "seq2seq"),
-    _theory("direct", Direct, "loss", "mask", "seq2seq", "ridgeless"),
-    _theory("direct", Direct, "own loss", "mask"),
-    _theory("untied", Untied, "loss", "own loss", "mask", "seq2seq"),
-)
-
-
-def features(problem: Problem, modes: int = 0) -> set[str]:
-    law = problem.token_law
+def features(problem: Problem, modes: int = 0) -> list[str]:
+    """Any later field of `Problem` that is set is one too, so that no theory can ignore it."""
+    law, own = problem.token_law, isinstance(problem.loss, Loss)
     present = {
-        "loss": problem.loss != "square" and not isinstance(problem.loss, Loss),
-        "own loss": isinstance(problem.loss, Loss),
-        "mask": problem.causal,
-        "seq2seq": problem.task == "seq2seq",
-        "length": law.spread != 0 and law.rows is None,
-        "covariance": law.covariance is not None,
-        "correlated": law.law == "correlated",
-        "modes": modes > 0,
-        "heads": problem.several_heads,
-        "ridgeless": problem.weight_decay == 0,
-    }
-    return {name for name in FEATURES if present[name]}
+        LOSS: problem.loss != "square" and not own,
+        OWN_LOSS: own,
+        MASK: problem.causal,
+        SEQ2SEQ: problem.task == "seq2seq",
+        LENGTH: law.spread != 0 and law.rows is None,
+        COVARIANCE: law.covariance is not None,
+        POSITIONS: law.positions is not None,
+        "inputs='correlated'": law.law == "correlated",
+        MODES: modes > 0,
+        HEADS: problem.several_heads,
+        RIDGELESS: problem.weight_decay == 0,
+    } | {field.name: getattr(problem, field.name) != field.default for field in _LATER_FIELDS}
+    return [name for name, found in present.items() if found]
 
 
-def find_theory(problem: Problem, modes: int = 0) -> Theory | None:
+def beyond(problem: Problem, accepted: Collection[str], modes: int = 0) -> list[str]:
+    """The features of `problem` that are not among those `accepted`."""
+    return [name for name in features(problem, modes) if name not in accepted]
+
+
+def exact_prior(problem: Problem, modes: int = 0) -> type[Spectral] | None:
+    wanted, known = set(features(problem, modes)), EXACT.get(problem.student.closed_form, [])
+    return next((prior for prior, accepted in known if wanted <= accepted), None)
+
+
+def prior_for(problem: Problem, modes: int = 0) -> Spectral:
+    """The exact prior of a problem, or a refusal that says what stands in its way."""
+    if prior := exact_prior(problem, modes):
+        return prior(problem, modes)
+    if problem.token_law.law == "correlated":
+        raise InputError(
+            "inputs='correlated' has no theory, since its scores are centred on the diagonal alone "
+            "and grow with d; Tokens(positions=...) has one, and simulate can train either"
+        )
     wanted = features(problem, modes)
-    covering = (t for t in THEORIES if t.model == problem.model and wanted <= t.features)
-    return next(covering, None)
-
-
-def prior_for(problem: Problem, modes: int = 0) -> Prior:
-    """The prior of a problem that `check_solvable` has passed."""
-    theory = find_theory(problem, modes)
-    if theory is None:
-        raise InputError(_refusal(problem.model, features(problem, modes)))
-    return theory.prior(problem, modes)
+    needs = [name for name in (MODES, RIDGELESS) if name in wanted]
+    known = EXACT.get(problem.student.closed_form, [])
+    nearest = next((accepted for _, accepted in known if set(needs[:1]) <= accepted), None)
+    way_out = "".join(f"; it has one without {name}" for name in needs[-1:])
+    raise InputError(
+        f"model {problem.model!r} with {' and '.join(wanted)} has no theory{way_out}"
+        + (f", or without {' and '.join(beyond(problem, nearest, modes))}" if nearest else "")
+    )
 
 
 def check_solvable(problem: Problem, modes: int = 0) -> int:
@@ -102,33 +101,44 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
     """
     check_problem(problem)
     modes = check_integer("modes", modes, 0, MAX_MODE_COORDINATES // 2)
-    check_integer("tokens", problem.tokens, 1, MAX_TOKENS)
     check_number("alpha", problem.alpha, *ALPHA_RANGE)
     check_number("noise", problem.noise, 0, 1e6)
     check_number("beta", problem.beta, 1e-4, 1e3)
     check_number("target_beta", problem.target_beta, 1e-4, 1e3)
     check_number("weight_decay", problem.weight_decay, 0, 1e12)
     check_number("the target's mean square", problem.target.second_moment, 0, 1e8)
-    target, prior = problem.target, prior_for(problem, modes)
+    target, prior = problem.target, exact_prior(problem, modes)
+    if not prior and beyond(problem, SAMPLED, modes):
+        prior_for(problem, modes)
+    if problem.student.factored:
+        check_number("width", problem.width, 1e-6, 100 if problem.rotary else math.inf)
+        if not problem.kappa:
+            raise InputError(
+                f"width = {problem.width:g} leaves no column at d = {problem.d}; p is width · d"
+            )
+    _check_size(problem, own_side(problem) if prior is None else problem.token_law.d)
     _check_resolvable(problem)
-    if not isinstance(prior, Tied | Direct):
+    if prior not in (Tied, Direct):
         check_number("the target's mean square, for this theory,", target.second_moment, 1e-8)
-    if problem.token_law.d:
-        check_integer("the dimension of inputs", problem.token_law.d, 2, MAX_COVARIANCE)
-    if problem.model == "untied":
-        check_integer("tokens, for an untied student,", problem.tokens, 2, MAX_TOKENS // 2)
-        if isinstance(target, Matrix) and not target.semidefinite:
-            check_integer("the side of a Matrix, for an untied student,", target.d, 2, 2 * MAX_SIDE)
-    if problem.several_heads:
-        for name in ("heads", "target_heads"):
-            check_integer(f"{name}, for the theory,", getattr(problem, name), 1, heads.MAX_HEADS)
-        check_integer("tokens, for several heads,", problem.tokens, 2, heads.MAX_TOKENS)
     if modes:
         if not isinstance(target, Discrete):
             raise InputError(f"modes needs a target with a list of eigenvalues, not {target}")
-        most = min(MAX_MODE_COORDINATES // len(prior.shares), target.d - 2)
+        most = min(MAX_MODE_COORDINATES // len(prior_for(problem, modes).shares), target.d - 2)
         check_integer(f"modes, at d = {target.d} and T = {problem.tokens},", modes, 0, most)
     return modes
+
+
+def _check_size(problem: Problem, side: int | None) -> None:
+    heads = max(
+        check_integer(f"{name}, for the theory,", getattr(problem, name), 1, MAX_HEADS)
+        for name in ("heads", "target_heads")
+    )
+    most = MAX_TOKENS
+    while heads * len(head_patterns(problem, most)) > MAX_SCORES:
+        most -= 1
+    whose = "tokens" if most == MAX_TOKENS else f"tokens, for {heads} such head{'s' * (heads > 1)},"
+    check_integer(whose, problem.tokens, 1, most)
+    check_integer("the dimension of the inputs or the Matrix", side or 2, 2, MAX_SIDE)
 
 
 def _check_resolvable(problem: Problem) -> None:
@@ -145,30 +155,3 @@ def _check_resolvable(problem: Problem) -> None:
 
 def check_accuracy(accuracy: float | None) -> float | None:
     return None if accuracy is None else check_number("accuracy", accuracy, 1e-9, 0.1)
-
-
-def support_table() -> str:
-    """The table as Markdown, as the manual has it."""
-    columns = {"loss": "any built-in loss", "own loss": "your own loss", "mask": "mask"}
-    columns |= {"seq2seq": "seq2seq", "ridgeless": "λ = 0"}
-    rows = [["model", "with", *columns.values()], ["---", "---", *[":-:"] * len(columns)]]
-    for theory in THEORIES:
-        own = [name for name in FEATURES if name in theory.features - set(columns)]
-        ticks = ["✓" if name in theory.features else "–" for name in columns]
-        rows.append([theory.model, ", ".join(own) or "–", *ticks])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _refusal(model: str, wanted: set[str]) -> str:
-    own = [theory.features for theory in THEORIES if theory.model == model]
-    nearest = min(own, key=lambda covered: len(wanted - covered))
-    others = {t.model for t in THEORIES if wanted <= t.features}
-    text = f"model {model!r} with {_listed(wanted)} has no theory. It has one without "
-    text += _listed(wanted - nearest)
-    if others:
-        text += f", and so has model {' or '.join(map(repr, sorted(others)))} with it"
-    return text + ("" if "ridgeless" in wanted else "; simulate can still train it")
-
-
-def _listed(names: set[str]) -> str:
-    return " and ".join(words for name, words in FEATURES.items() if name in names)

@@ -13,8 +13,8 @@ from hdattention.theory.caveats import Caveat, columns
 class Solution:
     """The minimiser Ŝ = η·ReLU(S0 + δZ − ε) in the limit of large d.
 
-    A field that does not apply is None: an untied student has no single η, δ or ε. If the tokens
-    have a covariance C, then S stands for C^½ S C^½ throughout.
+    A field that does not apply is None: the sampled prior has no η, δ or ε. If the tokens have a
+    covariance C, then S stands for C^½ S C^½ throughout, and with rotary positions for S_0.
 
     With several heads, `m` is (heads, target_heads) and `q` is (heads, heads), matched as in a
     `Run`: head h learns target h, and heads or targets left over are shared evenly. `mse`, `sigma`
@@ -39,21 +39,24 @@ class Solution:
         excess_error: the test error less that of the best multiple of S0.
         residual: the largest relative change of the unknowns under one undamped iteration.
         replicon: the fixed point is stable if this is below 1. None after perfect recovery, and
-            for narrow or untied students.
+            for narrow students and the sampled prior.
         jump_share: the part of Σ̂ owed to jumps between minima; above 1% it is a caveat.
         quadrature_error: the estimated largest relative error in m, q, Σ, the test error and the
             train loss: that of the nodes, plus `sampling_error`.
         caveats: plain sentences, none where the theory applies. Each has a `kind`.
         cut: eigenvalues of S0 + δZ below this are dropped. It is ε, or more if the student is
             narrow, whose spectrum then has the gap η·(cut − ε).
-        sampling_error: the change on another sample of the random matrices, for the theories
-            that draw some; otherwise 0.
+        sampling_error: the relative error that random matrices leave in the same numbers, or 0.
+            For the sampled prior it is twice the standard error over its draws and 1.5 over
+            their side, added in squares.
         own_overlap: with several heads, the mean of `m` over the matched pairs; otherwise None.
         cross_overlap: its mean over all other pairs.
-        curvature: with several heads, the least eigenvalue of the matrix Σ̂ over its largest. The
-            solution ends where this reaches 0.
+        curvature: with several heads, the least eigenvalue of the matrix Σ̂ over its largest.
         growth: for `specialised=False`, the factor by which one iteration multiplies a small
             difference between own and cross overlap. The solution is unstable from 1 on.
+        frequency_overlaps: with rotary positions, how much is learned of each of the target's
+            pairs of columns, from 0 to about 1, fastest first. The frequency of entry i of N is
+            base^(−i/N).
     """
 
     problem: Problem
@@ -81,6 +84,7 @@ class Solution:
     cross_overlap: float | None = None
     curvature: float | None = None
     growth: float | None = None
+    frequency_overlaps: Array | None = field(default=None, compare=False)
     # The nodes that were used, and whatever else the learned spectrum needs.
     _arrays: dict[str, Array] = field(repr=False, compare=False)
 
@@ -107,8 +111,10 @@ _FIELDS = tuple(item.name for item in dataclasses.fields(Solution))[2:-1]
 
 
 def _fields(problem: Problem) -> tuple[str, ...]:
-    """The last four are columns only where there are several heads."""
-    return _FIELDS if problem.several_heads else _FIELDS[:-4]
+    """The last five are columns only where there are several heads, or rotary positions."""
+    return (
+        _FIELDS[:-5] + _FIELDS[-5:-1] * problem.several_heads + _FIELDS[-1:] * bool(problem.rotary)
+    )
 
 
 def result_names(problem: Problem) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from hdattention.theory import caveats
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.equations import Equations, OutOfBudget, Trial
 from hdattention.theory.priors.base import Learned, Prior
+from hdattention.theory.sampled.solver import solve_sampled
+from hdattention.theory.scope import exact_prior
 from hdattention.theory.solution import Solution
 
 JUMP_RESIDUAL = 1e-4
@@ -19,32 +21,40 @@ _AIM = 0.3  # of the prior's tolerance
 _MANY_JUMPS = 0.1
 
 
-def solve_from(tracker: Tracker, problem: Problem, accuracy: float | None = None) -> Solution:
-    """Solve a problem that has been checked, starting from what `tracker` has seen."""
+def solve_from(
+    tracker: Tracker, problem: Problem, accuracy: float | None = None, rough: bool = False
+) -> Solution:
+    """Solve a problem that has been checked. An exact prior starts from what `tracker` has seen.
+
+    `rough` is for a search, and lets the sampled prior stop at one draw.
+    """
     try:
-        prior = tracker.prior(problem)
-        if not prior.follows:
-            tracker.forget()
-        # With nothing to learn and no noise to fit, Ŝ = 0 fits exactly whatever λ is.
-        empty = problem.target.second_moment == problem.noise == 0
-        exact = prior.exact_fit() if problem.weight_decay == 0 or empty else None
-        if exact:
-            solution = _exact_fit(prior, *exact, accuracy)
-        else:
-            solution = _lowest_fixed_point(tracker, problem, accuracy)
-        if _stalled(solution, prior):
-            raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
-        if accuracy is not None and solution.quadrature_error > accuracy:
-            what = "nodes and sampled matrices" if prior.samples else "nodes"
-            raise ConvergenceError(
-                f"the finest {what} reach an accuracy of {solution.quadrature_error:.3g}, "
-                f"not {accuracy:g}"
-            )
+        if exact_prior(problem, tracker.modes):
+            return _solve_exact(tracker, problem, accuracy)
+        return solve_sampled(problem, accuracy, tracker.specialised, rough=rough)
     except (ConvergenceError, OutOfBudget) as error:
         raise ConvergenceError(
             f"state evolution did not converge at alpha = {problem.alpha:g}, "
-            f"weight_decay = {problem.weight_decay:g}: {error}{tracker.prior(problem).failure}"
+            f"weight_decay = {problem.weight_decay:g}: {error}"
         ) from None
+
+
+def _solve_exact(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
+    prior = tracker.prior(problem)
+    # With nothing to learn and no noise to fit, Ŝ = 0 fits exactly whatever λ is.
+    empty = problem.target.second_moment == problem.noise == 0
+    if exact := prior.exact_fit() if problem.weight_decay == 0 or empty else None:
+        solution = _exact_fit(prior, *exact, accuracy)
+    else:
+        solution = _lowest_fixed_point(tracker, problem, accuracy)
+    if _stalled(solution, prior):
+        raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
+    if accuracy is not None and solution.quadrature_error > accuracy:
+        what = "nodes and sampled matrices" if prior.samples else "nodes"
+        raise ConvergenceError(
+            f"the finest {what} reach an accuracy of {solution.quadrature_error:.3g}, "
+            f"not {accuracy:g}"
+        )
     return solution
 
 
@@ -174,7 +184,7 @@ def _report(
     **found: Any,
 ) -> Solution:
     test_error, floor = (
-        value if value > errors.ROUNDING else 0.0 for value in (test_error, channel.floor[1])
+        value if abs(value) > errors.ROUNDING else 0.0 for value in (test_error, channel.floor[1])
     )
     doubts = [
         *learned.caveats(),

@@ -27,8 +27,8 @@ class LearnedSpectrum:
     """The law of the eigenvalues y of Ŝ: an atom at zero, and the density μ_δ(y/η + ε)/η.
 
     The singular values of W/(pd)^¼ are √y. The direct model has no atom, and y can be negative. A
-    narrow student has a gap above its atom. For an untied one y are the singular values of Ŝ, and
-    the law is smoothed from one sampled matrix, as it is for several heads.
+    narrow student has a gap above its atom. For an untied one y are the singular values of Ŝ.
+    With the sampled prior the law is smoothed from the matrices of its draws.
     """
 
     def __init__(self, solution: Solution) -> None:
@@ -50,9 +50,11 @@ class LearnedSpectrum:
 
     @property
     def sample(self) -> Array | None:
-        """The values of the sampled matrix, largest first, if the law was smoothed from one."""
+        """The values of the sampled matrices, largest first, if the law was smoothed from some."""
         values = self._solution._arrays.get("sample")
-        return None if values is None else np.sort(values)[..., ::-1]
+        if values is None:
+            return None
+        return np.sort(values if self._solution.problem.several_heads else values[0])[..., ::-1]
 
     def pdf(self, y: ArrayLike) -> Array | float:
         """The density at y, without the atom: it integrates to 1 − atom."""
@@ -127,7 +129,7 @@ class LearnedSpectrum:
         problem = self._solution.problem
         if not isinstance(problem.target, Discrete):
             raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
-        if problem.model == "untied" or problem.token_law.d or problem.several_heads:
+        if self._solution.delta is None or problem.token_law.d:
             raise InputError("modes are for one tied or direct head, on tokens with no covariance")
         s, delta = self._strengths, self._solution.delta
         ratio = np.divide(delta, s, out=np.ones(len(s)), where=s > delta)
@@ -156,20 +158,20 @@ class SampledSpectrum(LearnedSpectrum):
         from scipy.interpolate import PchipInterpolator
 
         self._solution, self._target = solution, None
-        values = np.sort(solution._arrays["sample"].ravel())
-        count: int = min(round(solution.rank * len(values)), int(np.count_nonzero(values)))
-        values = values[len(values) - count :]
+        values = np.sort(solution._arrays["sample"], axis=None)
+        values = values[values != 0]
+        count = len(values)
         self.support, self._curve = [], None
         if count:
             # Each value stands for the interval that reaches halfway to its neighbours.
             padded = np.pad(
                 values if count > 1 else values * [0.99, 1.01], 1, "reflect", reflect_type="odd"
             )
-            edges = np.maximum((padded[1:] + padded[:-1]) / 2, 0)
+            edges = np.maximum((padded[1:] + padded[:-1]) / 2, 0 if values[0] > 0 else -np.inf)
             knots = np.unique(
                 np.linspace(0, len(edges) - 1, 2 + round(count**0.5)).round().astype(int)
             )
-            shares = self.atom + solution.rank * knots / knots[-1]
+            shares = solution.rank * knots / knots[-1]
             self._curve = PchipInterpolator(edges[knots], shares, extrapolate=False)
             self.support = [(float(edges[0]), float(edges[-1]))]
 
@@ -177,8 +179,8 @@ class SampledSpectrum(LearnedSpectrum):
         return np.zeros(y.shape) if self._curve is None else np.nan_to_num(self._curve(y, 1))
 
     def _cdf(self, y: Array) -> Array:
-        below = 1.0 if self._curve is None else self._curve(np.clip(y, *self.support[0]))
-        return np.where(y < 0, 0.0, below)
+        below = 0.0 if self._curve is None else self._curve(np.clip(y, *self.support[0]))
+        return below + self.atom * (y >= 0)
 
 
 def learned_spectrum(solution: Solution, head: int | None = None) -> LearnedSpectrum:

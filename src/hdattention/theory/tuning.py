@@ -6,6 +6,8 @@ The error can have several valleys, so a scan over the whole range comes first.
 import contextlib
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
 
 import scipy
 
@@ -14,7 +16,7 @@ from hdattention.support.errors import ConvergenceError
 from hdattention.theory.caveats import JUMP_LIMIT
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.equations import OutOfBudget
-from hdattention.theory.scope import find_theory, prior_for
+from hdattention.theory.scope import exact_prior, prior_for
 from hdattention.theory.solution import Solution
 from hdattention.theory.solver import solve_from
 
@@ -23,58 +25,37 @@ _WIDTH_STEP, _WIDTH_REACH = 0.3, 15  # in log κ: down to about 0.01
 _FLAT = 2e-4
 
 
-class _Landscape:
-    """The test error along one field, at value = origin · exp(step · position)."""
+class _Look(NamedTuple):
+    error: float = math.inf  # counted from the floor, if that is negative
+    zero: bool = False  # whether nothing is learned
+    doubtful: bool = True  # among jumps, or not solved
 
-    def __init__(
-        self, tracker: Tracker, problem: Problem, field: str, origin: float, step: float
-    ) -> None:
-        self._tracker = tracker
-        self.at: Callable[[float], Problem] = lambda position: problem.replace(
-            **{field: origin * math.exp(step * position)}
-        )
-        self.errors: dict[float, float] = {}
-        self.zero: set[float] = set()
-        self.doubtful: set[float] = set()  # among jumps, or not solved
-        tracker.grant(problem)
-        first = tracker.rough(self.at(0)).learned
-        # One set of nodes scores every point, or a change of nodes could pass for a minimum.
-        self._judge = tracker.equations(self.at(0), first.scores, 1).channel
-        self._tolerance = first.prior.tolerance
+    @classmethod
+    def of(cls, solution: Solution) -> "_Look":
+        error = max(solution.test_error, solution.excess_error)
+        return cls(error, not solution.rank, solution.jump_share > JUMP_LIMIT)
 
-    def error(self, position: float) -> float:
-        if position not in self.errors:
-            self.errors[position] = math.inf
-            self.doubtful.add(position)
-            with contextlib.suppress(ConvergenceError, OutOfBudget):
-                self._solve(position)
-        return self.errors[position]
 
-    def _solve(self, position: float) -> None:
-        tracker, problem, tolerance = self._tracker, self.at(position), self._tolerance
-        tracker.grant(problem, 0.2)
-        solved = tracker.warm(problem, 1, tolerance)
-        trial = (solved or tracker.polish(tracker.rough(problem), 1, tolerance))[0]
-        if trial.residual > 100 * tolerance:
-            return
-        tracker.remember(trial)
-        scores, sigma = trial.learned.scores, trial.learned.sigma
-        self.errors[position] = self._judge.test_error(scores)
-        if not sigma:
-            self.zero.add(position)
-        if trial.stability[1] <= JUMP_LIMIT:
-            self.doubtful.remove(position)
+class _Landscape(dict[float, _Look]):
+    """The test error at each position along one field, found when it is first asked for."""
+
+    def __init__(self, look: Callable[[float], _Look], precision: float) -> None:
+        self._look, self._precision = look, precision
+
+    def __missing__(self, position: float) -> _Look:
+        self[position] = _Look()
+        with contextlib.suppress(ConvergenceError, OutOfBudget):
+            self[position] = self._look(position)
+        return self[position]
 
     def scan(self, direction: int, reach: int, done: Callable[[int], bool]) -> None:
-        self.error(0)
-        for position in range(direction, direction * (reach + 1), direction):
-            self.error(position)
-            if done(position):
+        for position in range(0, direction * (reach + 1), direction):
+            if self[position] and position and done(position):
                 break
 
     def lowest(self) -> float:
         """The position of the bottom of the deepest valley that the scans have crossed."""
-        grid = dict(self.errors)
+        grid = {position: look.error for position, look in self.items()}
         least = min(grid.values())
         if least == math.inf:
             raise ConvergenceError("no point of the search was solved")
@@ -82,62 +63,123 @@ class _Landscape:
             sides = [side for side in (here - 1, here + 1) if side in grid]
             walls = [grid[side] for side in sides]
             if value <= min(*walls, 1.1 * least) and max(walls) > value * (1 + 1e-7):
-                bounds = min(here, *sides), max(here, *sides)
                 scipy.optimize.minimize_scalar(
-                    lambda x: min(self.error(x), 10 * least), bounds=bounds, options={"xatol": 0.02}
+                    lambda x: min(self[x].error, 10 * least),
+                    bounds=(min(here, *sides), max(here, *sides)),
+                    options={"xatol": self._precision},
                 )
-        return min(self.errors, key=self.errors.__getitem__)
+        return min(self, key=lambda position: self[position].error)
 
 
-def best_weight_decay(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
+def _follower(tracker: Tracker, start: Problem) -> Callable[[Problem], _Look]:
+    """Quick looks at problems that differ from `start` in λ, each from the last one's solution."""
+    if not exact_prior(start, tracker.modes):
+        return lambda problem: _Look.of(solve_from(tracker, problem, rough=True))
+    tracker.grant(start)
+    first = tracker.rough(start).learned
+    # One set of nodes scores every point, or a change of nodes could pass for a minimum.
+    judge, tolerance = tracker.equations(start, first.scores, 1).channel, first.prior.tolerance
+
+    def look(problem: Problem) -> _Look:
+        tracker.grant(problem, 0.2)
+        solved = tracker.warm(problem, 1, tolerance)
+        trial = (solved or tracker.polish(tracker.rough(problem), 1, tolerance))[0]
+        if trial.residual > 100 * tolerance:
+            return _Look()
+        tracker.remember(trial)
+        error = judge.test_error(trial.learned.scores) - min(judge.floor[1], 0)
+        return _Look(error, not trial.learned.sigma, trial.stability[1] > JUMP_LIMIT)
+
+    return look
+
+
+def best_weight_decay(
+    tracker: Tracker, problem: Problem, accuracy: float | None = None, rough: bool = False
+) -> Solution:
     """The solution at the λ ≥ 0 with the least test error."""
-    ridgeless = problem.replace(weight_decay=0)
-    exact = None
-    if has_limit := find_theory(ridgeless, tracker.modes) is not None:
+    ridgeless, exact = problem.replace(weight_decay=0), None
+    if has_limit := exact_prior(ridgeless, tracker.modes):
         with contextlib.suppress(ConvergenceError):
             if prior_for(ridgeless).exact_fit():
                 exact = solve_from(Tracker(), ridgeless, accuracy)
     if exact and exact.test_error == 0:
         return exact
 
-    usual = 0.005 * problem.beta**2 if problem.model == "direct" else 0.03 * problem.beta
+    usual = 0.03 * problem.beta if problem.student.factored else 0.005 * problem.beta**2
     origin = usual * math.sqrt(problem.alpha * problem.constraints)
+
+    def at(position: float) -> Problem:
+        return problem.replace(weight_decay=origin * math.exp(_DECAY_STEP * position))
+
+    def flat(here: int, last: int) -> bool:
+        return abs(land[here].error - land[last].error) <= _FLAT * land[here].error
+
+    def high(here: int, last: int) -> bool:
+        rising = land[last].error < land[here].error < math.inf
+        return rising and land[here].error > 2 * min(land.values()).error
+
+    def at_ceiling(here: int) -> bool:
+        settled = here > 3 and land[here - 1].error < land[here].error and flat(here, here - 1)
+        return land[here].zero or settled or high(here, here - 1)
+
+    def at_floor(here: int) -> bool:
+        """Whether the error has settled, or has reached the interpolation peak."""
+        if land[here].doubtful:
+            return land[here].error >= land[here + 1].error and land[here + 1].doubtful
+        # Small weight decays cost the sampled prior much, so it stops two steps up a slope.
+        climbing = sampled and here < -1 and land[here] > land[here + 1] > land[here + 2]
+        return climbing or (here < -3 and not land[here].zero and flat(here, here + 1))
+
     with _named("weight decay", problem):
-        land = _Landscape(tracker, problem, "weight_decay", origin, _DECAY_STEP)
-        errors = land.errors
-
-        def flat(position: int, last: int) -> bool:
-            return abs(errors[position] - errors[last]) <= _FLAT * errors[position]
-
-        def at_ceiling(here: int) -> bool:
-            rising = errors[here - 1] < errors[here] < math.inf
-            high = errors[here] > 2 * min(errors.values()) or (here > 3 and flat(here, here - 1))
-            return here in land.zero or (rising and high)
-
-        def at_floor(here: int) -> bool:
-            """Whether the error has settled, or has reached the interpolation peak."""
-            if here in land.doubtful:
-                return errors[here] >= errors[here + 1] and here + 1 in land.doubtful
-            return here < -3 and here not in land.zero and flat(here, here + 1)
-
-        land.scan(-1, _DECAY_REACH, at_floor)
+        look, sampled = _follower(tracker, at(0)), not exact_prior(at(0), tracker.modes)
+        land = _Landscape(lambda position: look(at(position)), 0.1 if sampled else 0.02)
+        land.scan(-1, _DECAY_REACH // (1 + sampled), at_floor)
         land.scan(1, _DECAY_REACH, at_ceiling)
         position = land.lowest()
-    solution = solve_from(tracker, land.at(position), accuracy)
-    if has_limit and not exact and errors[min(errors)] <= errors[position] * (1 + _FLAT):
+    solution = solve_from(tracker, at(position), accuracy, rough)
+    if has_limit and not exact and land[min(land)].error <= land[position].error * (1 + _FLAT):
         with contextlib.suppress(ConvergenceError):
             exact = solve_from(Tracker(), ridgeless, accuracy)
     slack = 1e-5 + solution.quadrature_error + (exact.quadrature_error if exact else 0)
     return exact if exact and exact.test_error <= solution.test_error * (1 + slack) else solution
 
 
-def best_width(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
-    """The solution at the κ ≤ 1 with the least test error."""
+def best_width(
+    tracker: Tracker, problem: Problem, accuracy: float | None, inner: Callable[..., Solution]
+) -> Solution:
+    """The solution at the κ ≤ 1 with the least test error, where `inner` solves at each width.
+
+    Each starts cold. From a neighbour's, it could follow a second fixed point that is no minimum.
+    """
+    # Where the problem fixes d, only whole columns count, or whole pairs of those that turn.
+    step = (2 / problem.rotary.fraction if problem.rotary else 1) / (problem.d or math.inf)
+
+    def width_at(position: float) -> float:
+        width = math.exp(_WIDTH_STEP * position)
+        return (
+            max(min(round(width / step), math.floor(1 / step + 1e-9)), 1) * step if step else width
+        )
+
+    @cache
+    def look(width: float) -> _Look:
+        return _Look.of(inner(Tracker(tracker.modes), problem.replace(width=width), rough=True))
+
     with _named("width", problem):
-        land = _Landscape(tracker, problem, "width", 1.0, _WIDTH_STEP)
+        precision = 0.02 if exact_prior(problem, tracker.modes) else 0.2
+        land = _Landscape(lambda position: look(width_at(position)), precision)
         land.scan(-1, _WIDTH_REACH, lambda here: False)
-        position = land.lowest()
-    return solve_from(tracker, land.at(position), accuracy)
+        width = width_at(land.lowest())
+    return inner(Tracker(tracker.modes), problem.replace(width=width), accuracy)
+
+
+def search(
+    tracker: Tracker, problem: Problem, best: tuple[str, ...], accuracy: float | None
+) -> Solution:
+    """The solution with the fields that `best` names at their best values."""
+    inner = best_weight_decay if "weight_decay" in best else solve_from
+    if "width" in best:
+        return best_width(tracker, problem, accuracy, inner)
+    return inner(tracker, problem, accuracy)
 
 
 @contextlib.contextmanager
@@ -148,6 +190,3 @@ def _named(what: str, problem: Problem) -> Iterator[None]:
         raise ConvergenceError(
             f"the search for the best {what} failed at alpha = {problem.alpha:g}: {error}"
         ) from None
-
-
-SEARCHES = {"weight_decay": best_weight_decay, "width": best_width}

@@ -1,5 +1,6 @@
 """The paper's loss."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,3 +30,15 @@ class Square(AttentionLoss):
 
     def tensor_value(self, logits: Any, labels: Any) -> Any:
         return (self.tensor_output(logits) - labels).square().sum((-2, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class Attended(AttentionLoss):
+    """ℓ = ‖(A − A0) x‖²_F/d for seq2seq at large d, where x xᵀ/d is the fixed T × T `gram`."""
+
+    gram: Array = field(kw_only=True)
+
+    def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        A = self.attention(logits)
+        pull = self.gram @ (A - labels)
+        return np.einsum("abn,abn->n", A - labels, pull), 2 * through_softmax(A, pull)

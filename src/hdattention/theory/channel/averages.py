@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy
@@ -28,19 +29,17 @@ class Scores:
     Each is one number, or a column with one for each coordinate.
 
     Attributes:
-        metric: a column with each coordinate's Σ over the Σ that is reported, if they differ.
         modes: the student's weights a_k on modes that are kept apart.
     """
 
     slope: float | Array
     variance: float | Array
-    metric: Array | None = None
     modes: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Conjugates:
-    """The hats, summed over all coordinates; and `part`, over the block that has its own law."""
+    """The hats, summed over all coordinates; and `part`, over the diagonal."""
 
     q_hat: float
     m_hat: float
@@ -55,7 +54,7 @@ class Labels:
 
     signal: Array  # the variance that S0 gives, (k, 1)
     noise: Array  # and that the label noise gives
-    shares: Array  # in the block that has its own law, (k,)
+    shares: Array  # in the diagonal, (k,)
     gain: float  # β0/β
 
     @cached_property
@@ -89,18 +88,82 @@ def of(nodes: Array, owner: Array | slice) -> Array:
     return nodes if isinstance(owner, slice) else nodes.take(owner, axis=-1)
 
 
-class Channel:
-    """Averages over one rule. It remembers the last proximal points, to start from them."""
+class Averages:
+    """Averages over one rule, whatever the law of the scores.
 
-    def __init__(self, readout: Readout, law: Labels, rule: Rule) -> None:
-        self.readout, self.law, self.rule = readout, law, rule
+    It remembers the last proximal points, to start from them.
+    """
+
+    labels: Array
+
+    def __init__(self, readout: Readout, rule: Rule) -> None:
+        self.readout, self.rule = readout, rule
         self.work = 0  # Newton steps so far, summed over nodes
-        self._z0 = np.sqrt(law.variance) * rule.label
-        self._blocks = np.array([np.ones(readout.size), law.shares]).T
-        self._least_variance = np.full(law.noise.shape, 1e-12 * law.variance.max())
         self._minima: proximal.Minima | None = None
         self._searched_at = (math.inf,) * 3
-        self._last: tuple[Scores, float, Pulled] | None = None
+        self._last: tuple[Any, float, Pulled] | None = None
+
+    def test_error(self, scores: Any) -> float:
+        """E ℓ(z)."""
+        raise NotImplementedError
+
+    def fit(self, scores: Any, sigma: float) -> float:
+        """E ℓ(h*), the mean loss of a training sample."""
+        if sigma == 0:
+            return self.test_error(scores)
+        pulled = self._pull(scores, sigma)
+        h, labels = pulled.h, of(self.labels, pulled.owner)
+        return float(pulled.weights @ pulled.readout.value(h, labels))
+
+    def stability(self, scores: Any, sigma: float) -> tuple[float, float]:
+        """E‖∂g/∂z‖²_F, and the jump share 1 − Σ̂/Σ̂_smooth (zero if no node has two minima)."""
+        pulled = self._pull(scores, sigma)
+        h, owner, weights = pulled.h, pulled.owner, pulled.weights
+        trace, norm = proximal.response(pulled.readout, h, of(self.labels, owner), sigma)
+        # ∂g/∂z has integrable poles where a jump begins. A node that lands on one must not stand
+        # for its whole cell, so none may carry more than a thousandth of the average's scale.
+        cap = np.maximum(4, 1e-3 / np.maximum(weights, 1e-30)) * len(h) / sigma**2
+        mean_norm = float(weights @ np.minimum(norm, cap))
+        if isinstance(owner, slice):
+            return mean_norm, 0.0
+        sigma_hat = (
+            -np.vdot(pulled.shift * weights, of(self._whitened_noise(scores), owner)) / sigma
+        )
+        return mean_norm, max(float(1 + sigma_hat / (weights @ trace)), 0.0)
+
+    def _whitened_noise(self, scores: Any) -> Array:
+        """The v with E[g·v] = E Tr ∂g/∂z, in the coordinates of `Pulled`."""
+        raise NotImplementedError
+
+    def _isotropic(self, scores: Any) -> tuple[Readout, Array, Array, float, float]:
+        """The readout, z and the exact scores, where all Σ are equal; z's slope and its noise."""
+        raise NotImplementedError
+
+    def _pull(self, scores: Any, sigma: float) -> Pulled:
+        if self._last and self._last[0] is scores and self._last[1] == sigma:
+            return self._last[2]
+        readout, z, exact, known, deviation = self._isotropic(scores)
+        here = known, math.log(deviation), math.log(sigma)
+        moved = max(abs(now - then) for now, then in zip(here, self._searched_at, strict=True))
+        if self._minima is None or moved > _TRUST:
+            self._minima = proximal.search(readout, z, exact, self.labels, sigma)
+            self._searched_at = here
+        else:
+            self._minima = proximal.follow(readout, z, self.labels, sigma, self._minima)
+        self.work += self._minima.work
+        pulled = Pulled(readout, z, *_shared(self._minima, self.rule.weights, deviation))
+        self._last = scores, sigma, pulled
+        return pulled
+
+
+class Channel(Averages):
+    """The exact priors' channel: its coordinates are independent, and share one Σ."""
+
+    def __init__(self, readout: Readout, law: Labels, rule: Rule) -> None:
+        super().__init__(readout, rule)
+        self.law, self._z0 = law, np.sqrt(law.variance) * rule.label
+        self._blocks = np.array([np.ones(readout.size), law.shares]).T
+        self._least_variance = np.full(law.noise.shape, 1e-12 * law.variance.max())
 
     @cached_property
     def exact(self) -> Array:
@@ -108,7 +171,7 @@ class Channel:
         return self.law.gain * self._z0
 
     @cached_property
-    def labels(self) -> Array:
+    def labels(self) -> Array:  # type: ignore[override]
         return self.readout.labels(self.exact)
 
     def student(self, scores: Scores, deviation: float | Array) -> Array:
@@ -119,7 +182,6 @@ class Channel:
         return self.law.along_target(scale, extra)
 
     def test_error(self, scores: Scores) -> float:
-        """E ℓ(z)."""
         z = self.student(scores, np.sqrt(np.maximum(scores.variance, 0)))
         return float(self.rule.weights @ self.readout.value(z, self.labels))
 
@@ -160,32 +222,7 @@ class Channel:
         if sigma == 0:
             return -self._at_zero[1], slice(None), self.rule.weights
         pulled = self._pull(scores, sigma)
-        scale = sigma if scores.metric is None else sigma * np.sqrt(scores.metric)
-        return pulled.shift * (1 / scale), pulled.owner, pulled.weights
-
-    def fit(self, scores: Scores, sigma: float) -> float:
-        """E ℓ(h*), the mean loss of a training sample."""
-        if sigma == 0:
-            return self.test_error(scores)
-        pulled = self._pull(scores, sigma)
-        h, labels = pulled.h, of(self.labels, pulled.owner)
-        return float(pulled.weights @ pulled.readout.value(h, labels))
-
-    def stability(self, scores: Scores, sigma: float) -> tuple[float, float]:
-        """E‖∂g/∂z‖²_F, and the jump share 1 − Σ̂/Σ̂_smooth (zero if no node has two minima)."""
-        pulled = self._pull(scores, sigma)
-        h, owner, weights = pulled.h, pulled.owner, pulled.weights
-        trace, norm = proximal.response(pulled.readout, h, of(self.labels, owner), sigma)
-        # ∂g/∂z has integrable poles where a jump begins. A node that lands on one must not stand
-        # for its whole cell, so none may carry more than a thousandth of the average's scale.
-        cap = np.maximum(4, 1e-3 / np.maximum(weights, 1e-30)) * len(h) / sigma**2
-        mean_norm = float(weights @ np.minimum(norm, cap))
-        if isinstance(owner, slice):
-            return mean_norm, 0.0
-        sigma_hat = (
-            -np.vdot(pulled.shift * weights, of(self._whitened_noise(scores), owner)) / sigma
-        )
-        return mean_norm, max(float(1 + sigma_hat / (weights @ trace)), 0.0)
+        return pulled.shift * (1 / sigma), pulled.owner, pulled.weights
 
     @cached_property
     def _at_zero(self) -> tuple[Array, Array, Array]:
@@ -202,34 +239,12 @@ class Channel:
         return np.sqrt(np.maximum(scores.variance, least))
 
     def _whitened_noise(self, scores: Scores) -> Array:
-        """The v with E[g·v] = E Tr ∂g/∂z, in the coordinates of `Pulled`."""
-        scale = 1.0 if scores.metric is None else np.sqrt(scores.metric)
-        return self.rule.zeta * (scale / self._deviation(scores))
+        return self.rule.zeta / self._deviation(scores)
 
-    def _isotropic(self, scores: Scores) -> tuple[Readout, Array, Array, float]:
-        """The readout, z, the exact scores and the size of z's noise, where all Σ are equal."""
-        deviation = self._deviation(scores)
-        z, size = self.student(scores, deviation), float(deviation.max())
-        if scores.metric is None:
-            return self.readout, z, self.exact, size
-        scale = np.sqrt(scores.metric)
-        return self.readout.mixed(np.diagflat(scale)), z / scale, self.exact / scale, size
-
-    def _pull(self, scores: Scores, sigma: float) -> Pulled:
-        if self._last and self._last[0] is scores and self._last[1] == sigma:
-            return self._last[2]
-        readout, z, exact, deviation = self._isotropic(scores)
-        here = float(np.max(scores.slope)) / self.law.gain, math.log(deviation), math.log(sigma)
-        moved = max(abs(now - then) for now, then in zip(here, self._searched_at, strict=True))
-        if self._minima is None or moved > _TRUST:
-            self._minima = proximal.search(readout, z, exact, self.labels, sigma)
-            self._searched_at = here
-        else:
-            self._minima = proximal.follow(readout, z, self.labels, sigma, self._minima)
-        self.work += self._minima.work
-        pulled = Pulled(readout, z, *_shared(self._minima, self.rule.weights, deviation))
-        self._last = scores, sigma, pulled
-        return pulled
+    def _isotropic(self, scores: Scores) -> tuple[Readout, Array, Array, float, float]:
+        deviation, known = self._deviation(scores), float(np.max(scores.slope)) / self.law.gain
+        z = self.student(scores, deviation)
+        return self.readout, z, self.exact, known, float(deviation.max())
 
 
 def _shared(

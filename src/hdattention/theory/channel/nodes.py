@@ -61,10 +61,10 @@ def gauss(size: int, label_order: int, student_order: int, squared_radius: int) 
 
 
 @lru_cache(maxsize=8)
-def sobol(size: int, level: int, twin: bool = False, extra: int = 0) -> Rule:
+def sobol(size: int, level: int, twin: int = 0, extra: int = 0) -> Rule:
     """Scrambled Sobol points, whitened so that every second moment of z0 and of ζ is exact.
 
-    Each level has four times the nodes of the one before, and `twin` scrambles them anew.
+    Each level has four times the nodes of the one before, and each `twin` scrambles them anew.
     """
     sequence = scipy.stats.qmc.Sobol(extra + 2 * size, rng=level + 100 * twin, bits=52)
     points = scipy.special.ndtri(sequence.random_base2(8 + 2 * level)).T

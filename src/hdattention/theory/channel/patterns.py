@@ -3,41 +3,48 @@
 from functools import cache
 
 import numpy as np
+import scipy
 
 from hdattention.model.losses import SampleLoss
 from hdattention.support.arrays import Array, frozen
 
 
 def patterns(loss: SampleLoss, tokens: int, symmetric: bool) -> tuple[Array, Array]:
-    """The patterns B, (k, T, T), and each one's share in the block that has a law of its own.
+    """The patterns B, (k, T, T), and each one's share in the diagonal of H.
 
-    That block is the diagonal of a symmetric H, and otherwise the antisymmetric part.
+    If H is `symmetric` the coordinates are independent, whatever the law of its diagonal.
     """
+    if not symmetric:
+        B = _rows(loss.causal, loss.ignores_row_shifts and (loss.causal or tokens < 4), tokens)
+        return B, np.einsum("caa,caa->c", B, B) / 2
     if tokens == 2 and loss.ignores_row_shifts:
-        return _revealed_pair(loss.causal, symmetric)
-    return _entries(tokens, symmetric)
+        return _revealed_pair(loss.causal)
+    return _triangle(tokens)
 
 
 @cache
-def _entries(tokens: int, symmetric: bool) -> tuple[Array, Array]:
-    """The upper triangle of H, and then that of its antisymmetric part."""
+def _rows(causal: bool, differences: bool, tokens: int) -> Array:
+    """Each row's visible entries, or only their differences, which are fewer but less sparse."""
+    keys = range(1, tokens + 1) if causal else [tokens] * tokens
+    rows = [scipy.linalg.helmert(count) if differences else np.eye(count) for count in keys]
+    B = scipy.linalg.block_diag(
+        *(np.pad(row, ((0, 0), (0, tokens - row.shape[1]))) for row in rows)
+    )
+    return frozen(np.sqrt(2) * B.reshape(-1, tokens, tokens))
+
+
+@cache
+def _triangle(tokens: int) -> tuple[Array, Array]:
     a, b = np.triu_indices(tokens)
     units = np.zeros((len(a), tokens, tokens))
     units[range(len(a)), a, b] = np.where(a == b, np.sqrt(0.5), 1)
-    B, shares = units + units.mT, a == b
-    if not symmetric:
-        B = np.concatenate([B, (units - units.mT)[a < b]])
-        shares = np.arange(len(B)) >= len(a)
-    return frozen(B), frozen(shares.astype(float))
+    return frozen(units + units.mT), frozen((a == b).astype(float))
 
 
 @cache
-def _revealed_pair(causal: bool, symmetric: bool) -> tuple[Array, Array]:
-    """A softmax over two keys sees only their difference: two coordinates, or one under the mask.
-
-    They are chosen to be independent whatever the laws of the two blocks.
-    """
-    B, shares = _entries(2, symmetric)
+def _revealed_pair(causal: bool) -> tuple[Array, Array]:
+    """A softmax over two keys sees only their difference: two coordinates, or one if masked."""
+    B, shares = _triangle(2)
     seen = np.linalg.qr((B[..., 0] - B[..., 1])[:, int(causal) :])[0]
     shares, turn = np.linalg.eigh((seen.T * shares) @ seen)
     return frozen(np.tensordot((seen @ turn).T, B, 1)), frozen(shares.round(12))

@@ -6,11 +6,14 @@ orthonormal, so the proximal metric is the identity.
 
 import numpy as np
 
-from hdattention.model.losses import CrossEntropy, SampleLoss, Square
+from hdattention.model.losses import CrossEntropy, Pooled, SampleLoss, Square
+from hdattention.model.losses.square import Attended
+from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel import kernels
 
+_SPARSE = 50  # coordinates that a row's logits meet, counted for each; beyond it NumPy is faster
 _OVERHEAD = 1000  # what the budget charges for each descent, in steps of one sample
 
 
@@ -26,11 +29,15 @@ class Readout:
 
     def mixed(self, matrix: Array) -> "Readout":
         """The same loss in coordinates h′, where h = matrix · h′."""
-        return type(self)(self.loss, self.beta, np.tensordot(matrix.T, self.patterns, 1))
+        return make_readout(self.loss, self.beta, np.tensordot(matrix.T, self.patterns, 1))
 
     def labels(self, exact: Array) -> Array:
         """The labels that h = `exact` fits, a column each."""
-        return self.packed(self.loss.labels(self._logits(exact)))
+        return self.packed(self.shown(exact))
+
+    def shown(self, exact: Array) -> Array:
+        """The same, as the loss has them: (T, T, N)."""
+        return self.loss.labels(self._logits(exact))
 
     def packed(self, labels: Array) -> Array:
         """The loss's own (T, T, N) labels as columns."""
@@ -38,12 +45,12 @@ class Readout:
 
     def value(self, h: Array, labels: Array) -> Array:
         logits = self._logits(h)
-        return self.loss.value(logits, labels.reshape(logits.shape))
+        return self.loss.value(logits, labels.reshape(logits.shape[-3:]))
 
     def derivatives(self, h: Array, labels: Array, count: int) -> tuple[Array, Array, Array]:
         """ℓ (up to a constant), ∇ℓ and ∇²ℓ of the first `count` columns."""
         logits = self._logits(h[:, :count])
-        labels = labels[:, :count].reshape(logits.shape)
+        labels = labels[:, :count].reshape(logits.shape[-3:])
         value, gradient = self.loss.slope(logits, labels)
         bend = self.loss.curvature(logits, labels, self.beta * self.patterns[..., None])
         return (
@@ -93,8 +100,8 @@ class Rows(Readout):
         weights = np.ascontiguousarray(np.take_along_axis(weights, index, axis=2))
         self._layout = index, weights, loss.causal, isinstance(loss, Square)
 
-    def labels(self, exact: Array) -> Array:
-        return self.packed(kernels.attention(self._logits(exact), self.loss.causal))
+    def shown(self, exact: Array) -> Array:
+        return kernels.attention(self._logits(exact), self.loss.causal)
 
     def value(self, h: Array, labels: Array) -> Array:
         if not isinstance(self.loss, Square):
@@ -148,7 +155,23 @@ def make_readout(loss: SampleLoss, beta: float, patterns: Array) -> Readout:
     """The fastest readout that serves this loss."""
     if type(loss) is Square and patterns.shape == (2, 2, 2):
         return Pair(loss, beta, patterns)
-    return (Rows if type(loss) in (Square, CrossEntropy) else Readout)(loss, beta, patterns)
+    sparse = np.count_nonzero(patterns, axis=0).max() * patterns.shape[-1] <= _SPARSE
+    compiled = sparse and type(loss) in (Square, CrossEntropy)
+    return (Rows if compiled else Readout)(loss, beta, patterns)
+
+
+def layer_readout(problem: Problem, beta: float, patterns: Array, heads: int = 1) -> Readout:
+    """That of a layer in which each of these heads has these patterns."""
+    loss, law = problem.sample_loss, problem.token_law
+    if problem.task == "seq2seq":
+        size = 1 if law.covariance is None else law.covariance.diagonal().mean()
+        gram = size * law.correlation(problem.tokens)
+        loss = loss if np.allclose(gram, np.eye(len(gram))) else Attended(loss.causal, gram=gram)
+    if heads > 1:
+        loss = Pooled(loss.causal, loss=loss)
+        patterns = np.einsum("hg,cab->hcgab", np.eye(heads), patterns)
+        patterns = patterns.reshape(-1, *patterns.shape[2:])
+    return make_readout(loss, beta, patterns)
 
 
 def squared_norm(columns: Array) -> Array:

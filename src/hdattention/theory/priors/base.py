@@ -12,7 +12,7 @@ from hdattention.theory.caveats import Caveat, dominant_mode
 from hdattention.theory.channel import nodes
 from hdattention.theory.channel.averages import Channel, Conjugates, Labels, Scores
 from hdattention.theory.channel.patterns import patterns
-from hdattention.theory.channel.readout import Readout, make_readout
+from hdattention.theory.channel.readout import Readout, layer_readout
 
 # The channel never sees these fields, and nothing that a prior caches may depend on them.
 MOVABLE = ("alpha", "weight_decay", "width")
@@ -51,16 +51,13 @@ class Prior:
     A prior that samples matrices draws another sample if `twin` is set.
     """
 
-    symmetric: ClassVar[bool] = True
     tolerance: ClassVar[float] = 1e-6  # on the residual
-    follows: ClassVar[bool] = True  # whether to start from the solution of a neighbouring problem
-    failure: ClassVar[str] = ""  # what to add to the message if there is no solution
 
     def __init__(self, problem: Problem, modes: int = 0, twin: bool = False) -> None:
         self.problem, self.modes, self.twin = problem, modes, twin
         self.work = 0.0  # its own, in Newton steps of a node, since the budget last took it
         self.gain = problem.target_beta / problem.beta
-        self.patterns, self.shares = patterns(problem.sample_loss, problem.tokens, self.symmetric)
+        self.patterns, self.shares = patterns(problem.sample_loss, problem.tokens, True)
 
     def moved(self, problem: Problem) -> Self:
         """This prior for a problem that differs only in `MOVABLE` fields."""
@@ -144,7 +141,7 @@ class Prior:
 
     @cached_property
     def readout(self) -> Readout:
-        return make_readout(self.problem.sample_loss, self.problem.beta, self.patterns)
+        return layer_readout(self.problem, self.problem.beta, self.patterns)
 
     @property
     def gaussian_rule(self) -> bool:

@@ -64,7 +64,7 @@ class ModesMap(TiedMap):
     @cached_property
     def _own(self) -> tuple[Moments, Array]:
         """The statistics against the target with s̃_k, and the strong modes' entries of Ŝ/η."""
-        stats = moments(self.law, self.epsilon, self.prior.problem.width)
+        stats = moments(self.law, self.epsilon, self.prior.problem.kappa)
         return stats, diagonal(self.law, self.epsilon, stats.cut, self.prior.strong + self.extra)
 
     @cached_property

@@ -20,7 +20,7 @@ from hdattention.theory.spectra.integrals import moments
 def least_norm_fit(problem: Problem) -> tuple[Convolution, float, float]:
     """The δ and ε with K = 2ᾱ and δ² K = E_w + Δ/2, and the residual."""
     target: Any = problem.target
-    revealed, width = 2 * problem.alpha * problem.constraints, problem.width
+    revealed, width = 2 * problem.alpha * problem.constraints, problem.kappa
 
     def at(delta: float) -> tuple[Convolution, float]:
         law = Convolution(target, delta)

@@ -24,7 +24,7 @@ class TiedMap(SpectralMap):
     def stats(self) -> Moments:
         if self.law.delta == 0:  # perfect recovery
             return super().stats
-        return moments(self.law, self.epsilon, self.prior.problem.width)
+        return moments(self.law, self.epsilon, self.prior.problem.kappa)
 
     @property
     def narrow(self) -> bool:
@@ -54,7 +54,7 @@ class TiedMap(SpectralMap):
         problem, cut = self.prior.problem, self.stats.cut
         density = float(self.law.pdf(np.array([cut]))[0])
         revealed = problem.alpha * problem.constraints
-        return super().caveats() + crowded_cut(cut - self.epsilon, density, revealed)
+        return super().caveats() + crowded_cut(((cut - self.epsilon) * density) ** 2 / revealed)
 
 
 class Thresholding(Spectral):
@@ -65,7 +65,7 @@ class Thresholding(Spectral):
 
     def recovery(self) -> float | None:
         """ᾱ from which clean labels give the target, or None if the student is too narrow."""
-        return ridgeless.recovery(self.problem.target.rank, min(self.problem.width, 1))
+        return ridgeless.recovery(self.problem.target.rank, min(self.problem.kappa, 1))
 
     def may_recover(self) -> bool:
         needed = self.recovery()
@@ -87,13 +87,13 @@ class Tied(Thresholding):
 
     def interpolation(self) -> float:
         """ᾱ at the interpolation threshold, which the κ(2 − κ) d²/2 parameters bound."""
-        width = min(self.problem.width, 1)
+        width = min(self.problem.kappa, 1)
         return min(self._last_exact_fit, width * (2 - width) / 2)
 
     @property
     def _last_exact_fit(self) -> float:
         problem = self.problem
-        return ridgeless.interpolation(problem.target, problem.noise, min(problem.width, 1))
+        return ridgeless.interpolation(problem.target, problem.noise, min(problem.kappa, 1))
 
     def exact_fit(self) -> tuple[TiedMap, float, float | None] | None:
         problem = self.problem

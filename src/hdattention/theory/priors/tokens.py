@@ -96,7 +96,7 @@ class Lengths(Thresholding):
 
         def surplus(tau: float) -> float:
             epsilon = unshifted.epsilon + shift(tau)
-            return eta * moments(unshifted.law, epsilon, self.problem.width).I - tau
+            return eta * moments(unshifted.law, epsilon, self.problem.kappa).I - tau
 
         high = max(surplus(0), 1e-300)
         for _ in range(40):
@@ -116,7 +116,7 @@ class CovarianceMap(LengthsMap):
     @cached_property
     def _own(self) -> tuple[Moments, float]:
         """The statistics against B, and Tr (C⁻¹ less its mean) Ŝ/(ηd)."""
-        stats = moments(self.law, self.epsilon, self.prior.problem.width, above=True)
+        stats = moments(self.law, self.epsilon, self.prior.problem.kappa, above=True)
         kept = diagonal(self.law, self.epsilon, stats.cut, self.law.target.law[1])
         return stats, float(np.mean(kept * self.quietness))
 

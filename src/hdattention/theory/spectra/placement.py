@@ -1,5 +1,7 @@
 """A target as one fixed matrix, for the theories that need more than the law of its eigenvalues."""
 
+from typing import Any
+
 import numpy as np
 
 from hdattention.model.targets import MarchenkoPastur, Matrix, Product, Spectrum, Target
@@ -13,17 +15,26 @@ _MOST = 2048  # and in all
 def placed(target: Target, d: int, rng: np.random.Generator) -> Array:
     """S0 at dimension d with the target's own Q0: its quantiles, turned by a random rotation.
 
-    A `Matrix` of that size is used as it is, and one that is not semidefinite is repeated down the
-    diagonal.
+    A `Matrix` is used as it is, repeated down the diagonal, unless d is no multiple of its side.
     """
-    if isinstance(target, Matrix) and (d == target.d or not target.semidefinite):
+    if isinstance(target, Matrix) and d % target.d == 0:
         return np.kron(np.eye(d // target.d), target.matrix)
     if isinstance(target, Product):
-        p0 = max(round(target.kappa0 * d), 1)
-        S0 = Product(p0 / d).sample(d, rng)
-        return S0 * np.sqrt(d / np.vdot(S0, S0))
+        queries, keys = placed_factors(target, d, rng)
+        return queries @ keys.T
     basis = np.linalg.qr(rng.standard_normal((d, d)))[0]
     return (basis * quantiles(target, d)) @ basis.T
+
+
+def placed_factors(target: Any, d: int, rng: np.random.Generator) -> Array:
+    """The target's queries and keys, (2, d, p0). Gaussian ones get their law's singular values."""
+    if target.d:
+        return np.array(target.factors(d, rng))
+    p0 = max(round(target.kappa0 * d), 1)
+    left, _, right = np.linalg.svd(rng.standard_normal((2 - target.symmetric, d, p0)), False)
+    values = quantiles(MarchenkoPastur(p0 / d), d)[: min(p0, d)]
+    sides = (left * np.sqrt(values) @ right)[[0, -1]]
+    return sides * (d * target.second_moment / np.sum((sides[0] @ sides[1].T) ** 2)) ** 0.25
 
 
 def quantiles(target: Spectrum, d: int) -> Array:

@@ -1,0 +1,132 @@
+"""The sampled prior: against training, over a hostile grid, and against its own scatter."""
+
+import time
+
+import convergence
+import numpy as np
+import pandas as pd
+
+import hdattention as hd
+from hdattention.theory.sampled.solver import JUDGED, solve_sampled
+from hdattention.theory.scope import exact_prior
+
+SEEDS = 4  # of training, for each combination
+WHOLE_HEAD = hd.Problem(
+    hd.Product(0.25), 0.6, 0.03, 0.3, 4, width=0.25, model="untied", loss="cross_entropy"
+).replace(causal=True, rotary=30, inputs=hd.Tokens("sphere", np.arange(1, 81) ** -0.5 / 0.2))
+
+
+def combination(rng, d):
+    """A label, and a problem whose parts are drawn independently. It has no exact prior."""
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    model, heads = pick("tied", "direct", "untied", "untied"), pick(1, 1, 1, 2)
+    loss, law = pick("square", "cross_entropy", "linear"), pick("gaussian", "sphere")
+    variances = np.arange(1, d + 1) ** -0.5
+    parts = {
+        "narrow": {"width": 0.25} if model != "direct" else None,
+        "causal": {"causal": True},
+        "seq2seq": {"task": "seq2seq"} if loss == "square" else None,
+        "rotary": {"rotary": 30} if model != "direct" else None,
+        "C": {"covariance": variances / variances.mean()},
+        "K": {"positions": 0.5},
+    }
+    parts = {name: part for name, part in parts.items() if rng.random() < 0.35 and part}
+    fields = {name: value for part in parts.values() for name, value in part.items()}
+    tokens = hd.Tokens(law, fields.pop("covariance", None), positions=fields.pop("positions", None))
+    target = (pick(hd.Product, hd.MarchenkoPastur) if model == "untied" else hd.MarchenkoPastur)(
+        0.25
+    )
+    fields |= {
+        "model": model,
+        "loss": loss,
+        "inputs": tokens,
+        "heads": heads,
+        "target_heads": heads,
+    }
+    problem = hd.Problem(target, 1, 1, 0.3, pick(2, 3), **fields)
+    words = [f"{heads} heads"] * (heads > 1) + [model, loss.split("_")[-1], f"T{problem.tokens}"]
+    label = " ".join([*words, *["sphere"] * (law == "sphere"), *parts])
+    return combination(rng, d) if exact_prior(problem) else (label, problem)
+
+
+def is_convex(problem):
+    """In S: a convex loss, one wide head, and no rotary positions."""
+    return problem.sample_loss.convex and problem.heads == problem.width == 1 and not problem.rotary
+
+
+def combinations(count=40):
+    """Off the peak: two revealed scores for each free entry of the heads' matrices."""
+    rng, rows = np.random.default_rng(0), []
+    for d, (label, problem) in [(d, combination(rng, d)) for d in [64, 80] * (count // 2)]:
+        symmetric = problem.student.symmetric
+        revealed = problem.sample_loss.revealed(problem.tokens, symmetric)
+        decay = {"square": 0.02, "cross_entropy": 0.04, "linear": 0.3}[
+            problem.loss
+        ] / problem.heads**2
+        problem = problem.replace(
+            alpha=problem.heads * (2 - symmetric) / revealed, weight_decay=decay
+        )
+        found = convergence.attempt(problem)
+        start = "target" if problem.heads > 1 and not problem.rotary else "random"
+        runs = hd.sweep(problem, d, SEEDS, start=start, workers=1)
+        theory = found.get("test_error")
+        rows.append(
+            {
+                "label": label,
+                "theory": theory,
+                "training": runs["test_error"].mean(),
+                "sem": runs["test_error"].sem(),
+                "sampling_error": theory and theory * found["sampling_error"],
+                "convex": is_convex(problem),
+                "caveats": found.get("caveat_kinds", ""),
+                "failed": bool(found["error"]) or not runs["converged"].all(),
+            }
+        )
+    return rows
+
+
+def hostile_grid(count=300):
+    """Combinations at any α, λ and noise. For one in five, the target is a trained matrix."""
+    rng, problems = np.random.default_rng(1), []
+    teacher = hd.Problem(hd.Product(0.25), 0.5, 0.03, 0.3, model="untied")
+    fitted = [hd.Matrix.from_factors(*hd.simulate(teacher, 64, seed).factors) for seed in range(3)]
+    for index in range(count):
+        problem = combination(rng, 64)[1].replace(
+            alpha=0.03 * (10 / 0.03) ** rng.random(),
+            weight_decay=1e-3 * 1e3 ** rng.random(),
+            noise=rng.choice(convergence.NOISES),
+        )
+        changes = {"target": fitted[index % 3], "model": "untied", "heads": 1, "target_heads": 1}
+        problems.append(problem if index % 5 else problem.replace(**changes))
+    return problems
+
+
+def measure():
+    table = convergence.run(hostile_grid())
+    one = table[(table["heads"] == 1) & table["error"].isna()]
+    rng, ratios = np.random.default_rng(2), []
+    for problem in (
+        combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03) for _ in range(6)
+    ):
+        seeds = pd.DataFrame(solve_sampled(problem, seed=seed).row() for seed in range(10))
+        sums = seeds[list(JUDGED)].map(np.sum)
+        ratios += list(seeds["sampling_error"] / (sums.std() / sums.mean()).max())
+    start = time.process_time()
+    hd.solve(WHOLE_HEAD)
+    figures = {
+        "cold solves that converge, and that raise": (
+            f"{table['error'].isna().sum()} and {table['error'].notna().sum()}"
+        ),
+        "of those for one head: median and longest CPU time": (
+            f"{one['seconds'].median():.2f} s and {one['seconds'].max():.1f} s"
+        ),
+        "their median sampling error": f"{one['sampling_error'].median():.1%}",
+        "reported error over the scatter of ten seeds: least and median": (
+            f"{min(ratios):.1f} and {np.median(ratios):.1f}"
+        ),
+        "the whole head at T = 4, CPU time": f"{time.process_time() - start:.1f} s",
+    }
+    return [{"What": what, "Measured": text} for what, text in figures.items()]

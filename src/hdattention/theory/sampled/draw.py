@@ -1,0 +1,114 @@
+"""One sample of the target and of the noise, at a size that the theory chooses."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hdattention.model.problem import Problem
+from hdattention.model.students import Student, make_student
+from hdattention.model.targets import Matrix
+from hdattention.support.arrays import Array
+from hdattention.theory.sampled.algebra import gram, power
+from hdattention.theory.sampled.geometry import parts
+from hdattention.theory.spectra.placement import placed, placed_factors
+
+SIDE = 100
+_TRIES = 8
+_REACH = 256  # the largest side that is chosen only to hold whole columns
+_COST = 3e-4  # of a further row, against a relative error in a count of columns
+
+
+def own_side(problem: Problem) -> int | None:
+    """The problem's dimension, unless that is large and only the target's spectrum matters."""
+    target, plain = problem.target, not (problem.rotary or problem.regulariser)
+    entries = isinstance(target, Matrix) and not (plain and target.semidefinite)
+    return problem.d if entries or problem.token_law.d or (problem.d or 0) <= _REACH else None
+
+
+def rounding(problem: Problem, side: Any) -> Any:
+    """The relative error of giving target and student whole columns, or pairs, at these sides."""
+    target, width = problem.target, problem.kappa if problem.student.factored else 1
+    counts = np.multiply.outer(side, [getattr(target, "kappa0", target.rank), width])
+    counts *= problem.rotary.fraction / 2 if problem.rotary else 1
+    return np.abs(np.maximum(counts.round(), 1) / counts - 1).max(axis=-1)
+
+
+def sized_student(problem: Problem, least: int) -> Student:
+    """The student at a side of about `least`. A small problem is repeated down the diagonal."""
+    plain, width = not (problem.rotary or problem.regulariser), problem.kappa
+    if plain and width > 1:  # further columns would stay unused
+        problem, width = problem.replace(weight_decay=problem.penalty), 1.0
+    if side := own_side(problem):
+        side *= math.ceil(0.8 * least / side) if plain else 1
+    else:
+        sides = np.arange(least, max(_REACH, least + 32) + 1)
+        side = int(sides[np.argmin(rounding(problem, sides) + _COST * sides)])
+    student = make_student(problem.replace(width=max(width, 1 / side)), side)
+    if (C := student.covariance) is not None:
+        student.covariance = np.kron(np.eye(side // len(C)), C)
+    return student
+
+
+class Draw:
+    """The matrices of one draw.
+
+    Attributes:
+        root: C^½, or None.
+        sides: under rotary positions, its queries and keys, (2, target_heads, d, p0).
+        S0: the `parts` of the whitened target, (2, target_heads · distances, d, d).
+        Z: noise of each symmetry, (2, heads · distances, d, d).
+    """
+
+    def __init__(self, student: Student, distances: Array, rng: np.random.Generator) -> None:
+        problem, d, C = student.problem, student.d, student.covariance
+        self.root = None if C is None else power(C, 0.5)
+        self._rotary, self._distances = problem.rotary, distances
+        heads = [self._head(problem.target, d, rng)]
+        while len(heads) < problem.target_heads:
+            # Independent targets overlap only through their traces. The nearest of a few does too.
+            earlier = np.array([_traceless(S0[0]) for _, S0 in heads])
+            tries = (self._head(problem.target, d, rng) for _ in range(_TRIES))
+            heads.append(min(tries, key=lambda head: np.abs(gram(earlier, head[1][:1])).max()))
+        self.sides = np.stack([sides for sides, _ in heads], axis=1)
+        self.S0 = parts(np.concatenate([S0 for _, S0 in heads]))
+        self.Z = self._noise(problem.heads, len(distances), rng)
+
+    def whitened(self, S: Array) -> Array:
+        return S if self.root is None else self.root @ S @ self.root
+
+    def _head(self, target: Any, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """One head of the target: its factors if they turn, and its whitened S_k."""
+        if not self._rotary:
+            return np.empty(0), self.whitened(placed(target, d, rng)[None])
+        sides = placed_factors(target, d, rng)
+        self._rotary.frequencies(sides.shape[-1], "the target")
+        return sides, self.whitened(self._rotary.matrices(*sides[:, None], self._distances)[0])
+
+    def _noise(self, heads: int, count: int, rng: np.random.Generator) -> Array:
+        """Orthonormal, and orthogonal to the target and to 𝟙.
+
+        In the basis of a head's own target it has random signs and no diagonal. That has the same
+        limit as Gaussian entries, and far less scatter, since every block has just its mean norm.
+        """
+        d = self.S0.shape[-1]
+        own = (self.S0 @ self.S0.mT).sum(axis=0).reshape(-1, count, d, d).sum(axis=1)
+        # Without this nudge, rounding would choose the basis of the target's null space.
+        nudge = rng.standard_normal((d, d)) * (1e-4 * (np.abs(own).max() or 1))
+        bases = np.linalg.eigh(own + nudge + nudge.T)[1][np.arange(heads) % len(own), None]
+        bases = bases * np.sign(rng.standard_normal((1, d)) @ bases)
+        signs = np.triu(rng.choice([-1.0, 1.0], (2, heads, count, d, d)), 1)
+        Z = (bases @ signs @ bases.mT).reshape(2, -1, d, d)
+        Z = np.array([Z[0] + Z[0].mT, Z[1] - Z[1].mT])
+        seen = np.concatenate([self.S0, parts(np.eye(d)[None])], axis=1)
+        Z -= combined(gram(Z, seen) @ power(gram(seen, seen), -1), seen)
+        return combined(power(gram(Z, Z), -0.5), Z)
+
+
+def _traceless(S: Array) -> Array:
+    return S - np.trace(S) / len(S) * np.eye(len(S))
+
+
+def combined(weights: Array, M: Array) -> Array:
+    """Σ_j weights_ij M_j, for stacks (..., count, d, d)."""
+    return (weights @ M.reshape(*M.shape[:-2], -1)).reshape(*weights.shape[:-1], *M.shape[-2:])

@@ -1,0 +1,138 @@
+"""State evolution on one draw: from the scores' law, through channel and prior, back to it."""
+
+import math
+from dataclasses import dataclass
+from itertools import permutations, product
+
+import numpy as np
+
+from hdattention.model.students import Student
+from hdattention.support.arrays import Array
+from hdattention.theory.channel import nodes
+from hdattention.theory.channel.readout import layer_readout
+from hdattention.theory.sampled.algebra import power
+from hdattention.theory.sampled.channel import JointChannel, JointScores
+from hdattention.theory.sampled.geometry import Geometry, at_zero, overlaps
+from hdattention.theory.sampled.prior import SampledPrior
+
+_FLAT = 1e-4  # the least variance of a direction of the scores, over the mean
+_ALIKE = 0.995
+_NOTHING = 1e-7  # a variance of the logits, and a response of them, that count as zero
+
+
+@dataclass(eq=False)
+class State:
+    """What one iteration gives. `m`, `q` and `response` are blocks; see `Geometry`."""
+
+    scores: JointScores  # and `sigma`: what it started from
+    sigma: float
+    x: Array
+    hats: list[Array]
+    S: Array
+    m: Array
+    q: Array
+    response: Array
+    collapsed: bool  # whether Ŝ = 0
+    merged: bool  # whether several heads are all but equal
+    residual: float = 0.0
+
+
+class SampledEquations:
+    """The unknowns x are the logarithms of Σ and of the size of the scores' deviation, and then
+    the three matrices of `JointScores`, the deviation over its size.
+
+    Args:
+        assignment: each head's shares of the targets. Heads that it treats alike are kept alike.
+        seed: of the matrices and of the nodes.
+    """
+
+    def __init__(
+        self, student: Student, geometry: Geometry, assignment: Array, level: int, seed: int
+    ) -> None:
+        problem = student.problem
+        self.geometry, self.assignment = geometry, assignment
+        self.prior = SampledPrior(student, geometry.distances, np.random.default_rng([7, seed]))
+        S0, B = self.prior.draw.S0, geometry.patterns
+        self.Q = self._even(overlaps(S0, S0), 1, 1)
+        readouts = [
+            layer_readout(problem, beta, B, heads)
+            for beta, heads in zip(
+                (problem.beta, problem.target_beta), assignment.shape, strict=True
+            )
+        ]
+        rule = nodes.sobol(len(B) * max(assignment.shape), level, seed)
+        Q = geometry.covariance(self.Q) + np.kron(np.eye(problem.target_heads), geometry.noise)
+        fitting = np.kron(problem.target_beta / problem.beta * assignment, np.eye(len(B)))
+        self.channel = JointChannel(*readouts, rule, Q, fitting)
+
+    def step(self, scores: JointScores, sigma: float, precision: float) -> State:
+        """One undamped iteration."""
+        geometry, problem = self.geometry, self.prior.student.problem
+        averages = self.channel.conjugates(scores, sigma)
+        hats = [2 * problem.alpha * geometry.hats(each) for each in averages]
+        S, response = self.prior.respond(hats, precision)
+        m, q = self._even(overlaps(S, self.prior.draw.S0), 0, 1), self._even(overlaps(S, S), 0, 0)
+        response = self._even(response, 0, 0)
+        collapsed = problem.beta**2 * q[:2].max() < _NOTHING**1.5
+        if collapsed:
+            S, m, q, response = (0 * each for each in (S, m, q, response))
+        heads = at_zero(q, len(geometry.distances))
+        merged = len(heads) > 1 and heads.min() > _ALIKE * heads.max()
+        x = self.unknowns(*self.law(m, q), geometry.covariance(response))
+        return State(scores, sigma, x, hats, S, m, q, response, bool(collapsed), merged)
+
+    def law(self, m: Array, q: Array) -> tuple[Array, Array]:
+        """The slope of the scores with these overlaps, and their covariance given the labels'."""
+        slope = self.geometry.covariance(m) @ self.channel.inverse_root
+        return slope, self.geometry.covariance(q) - slope @ slope.T
+
+    def zero_phase(self) -> State | None:
+        """The solution Ŝ = 0, if the penalty outweighs the pull of the data there."""
+        state = self.step(*self.scores(self.start(0.0, 0.0)), 1e-3)
+        return state if state.collapsed else None
+
+    def start(self, known: float | None = None, sigma: float = 0.0) -> Array:
+        """x for a student that has learned about that share of the target, or a guess at it."""
+        if known is None:
+            problem = self.prior.student.problem
+            revealed = problem.alpha * problem.constraints
+            known, sigma = 1 / (1 + 0.1 / revealed), 1 / (problem.beta**2 * revealed)
+        fitting = self.channel.fitting
+        unit, size = np.eye(len(fitting)), np.sum(fitting**2) / len(fitting)
+        return self.unknowns(0.8 * known * fitting, 0.15 * known * size * unit, sigma * unit)
+
+    def unknowns(self, slope: Array, variance: Array, response: Array) -> Array:
+        tiny = _NOTHING**2 / self.prior.student.problem.beta**2
+        sigma, size = (max(np.trace(M) / len(M), tiny) for M in (response, variance))
+        metric, deviation = (power(M, 0.5, _FLAT) for M in (response / sigma, variance / size))
+        return np.concatenate([np.log([sigma, size**0.5]), metric, deviation, slope], axis=None)
+
+    def scores(self, x: Array) -> tuple[JointScores, float]:
+        """The scores that x stands for, and Σ."""
+        k = self.channel.readout.size
+        metric, deviation = (power(M, 1, _FLAT**0.5) for M in x[2 : 2 + 2 * k * k].reshape(2, k, k))
+        slope = x[2 + 2 * k * k :].reshape(k, -1)
+        return JointScores(slope, math.exp(x[1]) * deviation, metric), math.exp(x[0])
+
+    def units(self, x: Array) -> Array:
+        """The size of each unknown, such that the norm of a change over them is a relative one."""
+        k = self.channel.readout.size
+        slope = x[2 + 2 * k * k :]
+        miss = min(np.linalg.norm(slope - self.channel.fitting.ravel()), np.linalg.norm(slope))
+        size = math.hypot(miss, math.exp(x[1]) * k**0.5)
+        return np.repeat([1, k**0.5, size], [2, 2 * k * k, len(slope)])
+
+    def _even(self, blocks: Array, rows: int, columns: int) -> Array:
+        """The mean over the relabellings that keep the assignment.
+
+        Each axis runs over heads (0) or targets (1).
+        """
+        count = len(self.geometry.distances)
+        split = blocks.reshape(3, self.assignment.shape[rows], count, -1, count)
+        P, orders = (
+            self.assignment,
+            (map(list, permutations(range(n))) for n in self.assignment.shape),
+        )
+        keeping = [p for p in product(*orders) if np.array_equal(P[p[0]][:, p[1]], P)]
+        relabelled = [split[:, p[rows]][:, :, :, p[columns]] for p in keeping]
+        return np.mean(relabelled, axis=0).reshape(blocks.shape)

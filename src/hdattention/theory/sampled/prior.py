@@ -1,0 +1,100 @@
+"""The student, trained against a few noisy matrices:
+
+    argmin_V  Σ_blocks [½ Σ_ij Σ̂_ij ⟨S_i, S_j⟩ − Σ_i ⟨(m̂ S0 + q̂^½ Z)_i, S_i⟩] + 2·penalty(V)/d²
+
+Times d²/2 this stands for the training objective, so the student's own gradient, preconditioner and
+rank apply to it as they are.
+"""
+
+from collections import deque
+from itertools import islice
+
+import numpy as np
+
+from hdattention.model.students import Student
+from hdattention.support.arrays import Array
+from hdattention.support.lbfgs import Iterate, Memory, lbfgs
+from hdattention.theory.sampled.algebra import divided, gram, power
+from hdattention.theory.sampled.draw import Draw, combined
+from hdattention.theory.sampled.geometry import parts
+
+_START = 0.3  # the size of W
+_WINDOW = 3  # steps over which the decrease is judged
+_STEPS = 150
+_LIFT = 0.03
+
+
+class SampledPrior:
+    """It keeps its weights, and starts each minimisation from the last."""
+
+    point: Iterate
+
+    def __init__(self, student: Student, distances: Array, rng: np.random.Generator) -> None:
+        self.student, self.distances, self._rng = student, distances, rng
+        self.draw = Draw(student, distances, rng)
+        self.V = _START * student.unit * rng.standard_normal(student.shape)
+        self._memory, self._C = Memory(self.V.size), student.covariance
+        self._unit = np.eye(student.d) if self._C is None else self._C
+
+    def respond(self, hats: list[Array], precision: float) -> tuple[Array, Array]:
+        """The `parts` of the whitened Ŝ, and Σ = ⟨Ŝ, Z⟩ q̂^−½, under q̂, m̂ and Σ̂.
+
+        Ŝ is found to about `precision` times the part of it that the noise drives.
+        """
+        (q_hat, m_hat, sigma_hat), draw, d = hats, self.draw, self.student.d
+        root = power(q_hat[:2], 0.5)
+        noise = combined(root, draw.Z).sum(axis=0)
+        field = noise + combined(m_hat[:2], draw.S0).sum(axis=0)
+        field += np.multiply.outer(m_hat[2] @ draw.S0[0].trace(0, 1, 2) / d, np.eye(d))
+        self._lift(precision)
+        self._S = self._matrices(self.V)
+        self._G = self._bent(self._S, sigma_hat) - d / 2 * draw.whitened(field)
+        # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
+        self._curvature = np.array([*power(sigma_hat[:2] @ sigma_hat[:2], 0.5), sigma_hat[2]])
+        noise = d / 2 * draw.whitened(noise)
+
+        self.point = self(self.V)
+        values = deque([self.point.value], _WINDOW + 1)
+        for point in islice(lbfgs(self, self.point, self._memory), _STEPS):
+            self.point = point
+            values.append(point.value)
+            enough = precision**2 * abs(np.vdot(self._last, noise))
+            if len(values) > _WINDOW and values[0] - values[-1] <= enough:
+                break
+        self.V = self.point.V
+        S = parts(draw.whitened(self._matrices(self.V)))
+        response = divided(gram(S, draw.Z), root)
+        return S, np.array([*response, 0 * response[0]])
+
+    def __call__(self, V: Array, exact: bool = False) -> Iterate:
+        """The objective, less its data term at the start, so that small changes keep digits."""
+        student, d = self.student, self.student.d
+        self._last = S = self._matrices(V)
+        change = S - self._S
+        bend = self._bent(change, self._curvature)
+        value = np.vdot(change, self._G) + np.vdot(change, bend) / 2
+        G = (bend + self._G).reshape(len(V), -1, d, d)
+        gradient = student.pullbacks(V, self.distances, G)
+        return student.iterate(V, value, gradient, S.reshape(G.shape)[:, 0], G[:, 0])
+
+    def _matrices(self, V: Array) -> Array:
+        return self.student.matrices(V, self.distances).reshape(-1, *[self.student.d] * 2)
+
+    def _bent(self, S: Array, curvature: Array) -> Array:
+        """The gradient of the quadratic term, which is linear in S."""
+        d, (even, odd, along) = self.student.d, curvature
+        seen = S if self._C is None else self._C @ S @ self._C
+        bend = combined(d / 4 * (even + odd), seen) + combined(d / 4 * (even - odd), seen).mT
+        if along.any():
+            bend += np.multiply.outer(along @ np.tensordot(S, self._unit) / 2, self._unit)
+        return bend
+
+    def _lift(self, precision: float) -> None:
+        """Keep every direction of the weights above a small size: one that is zero stays so."""
+        V, student = self.V, self.student
+        if student.factored and precision > 1e-4:
+            V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
+            squares, axes = np.linalg.eigh(V.mT @ V)
+            least = _LIFT * precision * max(squares.mean(), 1e-3 / student.problem.beta)
+            factors = np.sqrt(np.maximum(least / np.maximum(squares, 1e-15), 1))
+            self.V = V @ (axes * factors[:, None]) @ axes.mT

@@ -1,0 +1,96 @@
+"""The sampled prior, against the exact one, against sampled scores, and against training."""
+
+import numpy as np
+import pytest
+
+import hdattention as hd
+from hdattention.theory.sampled import draw
+from hdattention.theory.sampled.geometry import Geometry, overlaps, parts
+from hdattention.theory.sampled.solver import JUDGED, solve_sampled
+
+MP = hd.MarchenkoPastur
+BASE = hd.Problem(MP(0.25), alpha=0.6, weight_decay=0.03, noise=0.3)
+UNTIED = BASE.replace(target=hd.Product(0.25), model="untied", alpha=1)
+VARIANCES = np.linspace(0.4, 1.6, 48)
+RAMP = hd.Matrix(np.diag(np.linspace(0, 2, 48)[np.arange(48) * 7 % 48]))
+
+
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(draw, "SIDE", 40)
+
+
+def judged(solution):
+    return np.array([getattr(solution, name) for name in JUDGED])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"model": "direct", "loss": "linear", "tokens": 1},
+        {"width": 0.2, "loss": "cross_entropy", "causal": True, "tokens": 3},
+        {"inputs": "student", "beta": 0.5, "target_beta": 0.8},
+        {"inputs": hd.Tokens("sphere", 2 * VARIANCES), "target": RAMP, "task": "seq2seq"},
+        {"noise": 0, "alpha": 2},
+    ],
+    ids=str,
+)
+def test_both_priors_agree_within_the_reported_error(changes):
+    problem = BASE.replace(**changes)
+    exact, sampled = hd.solve(problem), solve_sampled(problem)
+    assert judged(sampled) == pytest.approx(judged(exact), rel=sampled.sampling_error)
+    assert 0 < sampled.sampling_error < 0.03
+    assert sampled.rank == pytest.approx(exact.rank, abs=0.02)
+    assert sampled.excess_error == pytest.approx(exact.excess_error, rel=0.05)
+    y = np.linspace(-1, 5, 50) + 1e-3
+    laws = [hd.learned_spectrum(solution).cdf(y) for solution in (exact, sampled)]
+    assert laws[1] == pytest.approx(laws[0], abs=0.04)
+
+
+def test_the_covariance_of_scores_is_that_of_sampled_tokens():
+    """Rotary and correlated positions together, on tokens of one length."""
+    d, rng, law = 100, np.random.default_rng(0), hd.Tokens("sphere", positions=0.6)
+    geometry = Geometry(UNTIED.replace(tokens=3, loss="linear", rotary=5, inputs=law))
+    U, V = rng.standard_normal((2, 1, d, 20)) * (20 * d) ** -0.25
+    rotary, x = hd.Rotary(5), np.empty((20_000, 3, d), np.float32)
+    law.fill(rng, x)
+    queries, keys = (rotary.turn(x @ W[0], np.arange(3)) for W in (U, U + V))
+    h = np.tensordot(queries @ keys.mT / d**0.5, geometry.patterns / 2, ((1, 2), (1, 2)))
+    S = parts(rotary.matrices(U, U + V, geometry.distances)[0])
+    expected = geometry.covariance(overlaps(S, S))
+    assert np.cov(h.T) == pytest.approx(expected, abs=0.04 * expected.max())
+    other = rng.standard_normal(expected.shape)
+    assert np.vdot(expected, other) == pytest.approx(np.vdot(overlaps(S, S), geometry.hats(other)))
+
+
+def test_a_tighter_accuracy_is_met_or_refused(small):
+    exact, tight = hd.solve(BASE), solve_sampled(BASE, 0.01)
+    assert tight.quadrature_error <= 0.01 < solve_sampled(BASE).sampling_error
+    assert judged(tight) == pytest.approx(judged(exact), rel=0.01)
+    with pytest.raises(hd.ConvergenceError, match="accuracy of"):
+        hd.solve(UNTIED.replace(rotary=30, inputs=hd.Tokens(covariance=[1] * 8)), accuracy=0.01)
+
+
+def test_a_rank_below_one_column_has_a_caveat(monkeypatch):
+    monkeypatch.setattr(draw, "SIDE", 20)
+    monkeypatch.setattr(draw, "_REACH", 20)
+    low, whole = (hd.solve(UNTIED.replace(target=hd.Product(k))) for k in (0.002, 0.025))
+    assert "whole columns" in " ".join(low.caveats)
+    assert "whole columns" not in " ".join(whole.caveats)
+
+
+def test_a_penalty_that_is_weight_decay_changes_nothing(small):
+    own = hd.Penalty(lambda U, V: (U.square().sum() + V.square().sum()) / 2)
+    ours, expected = (solve_sampled(UNTIED.replace(regulariser=r), rough=True) for r in (own, None))
+    assert judged(ours) == pytest.approx(judged(expected), rel=5e-3)
+
+
+def test_an_untied_student_has_iterates_and_best_values(small):
+    table, solution = hd.state_evolution(UNTIED, 12), hd.solve(UNTIED)
+    assert table["test_error"].iloc[-1] == pytest.approx(solution.test_error, rel=0.05)
+    assert table["m_hat"][1:].gt(0).all() and table["delta"].isna().all()
+    best = hd.best_weight_decay(UNTIED)
+    others = hd.learning_curve(UNTIED, weight_decay=best.problem.weight_decay * np.array([0.5, 2]))
+    assert best.test_error < others["test_error"].min()
+    assert hd.best_width(UNTIED.replace(alpha=3)).problem.width == pytest.approx(0.25, rel=0.2)
