@@ -31,6 +31,10 @@ def crossing(
     def error(log_alpha: float) -> float:
         return at(log_alpha).test_error
 
+    def log_sigma(log_alpha: float) -> float:
+        sigma = at(log_alpha).sigma
+        return math.inf if sigma is None else math.log(sigma + 1e-300)
+
     high = math.log(_PAST_THE_PEAK * problem.heads / problem.constraints)
     floor = error(high) - at(high).excess_error
     if goal <= floor:
@@ -58,7 +62,11 @@ def crossing(
             if error(top.x) > goal:
                 scan[-2:] = [top.x]
                 continue
-        scan.append(low - _STEP)
+        step = _STEP
+        # However narrow the interpolation peak is, Σ leaps across it. So slow down there.
+        while step > _STEP / 100 and log_sigma(low - step) > log_sigma(low) + 1:
+            step /= 2
+        scan.append(low - step)
 
     root = scipy.optimize.brentq(lambda x: error(x) - goal, low, scan[-2], xtol=2e-3)
     # The scan's solutions are rough. One Newton step takes their root to that of a full solution.
