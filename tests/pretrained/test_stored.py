@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file, save_file
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import hdattention as hd
 from hdattention import pretrained
@@ -79,3 +80,17 @@ def test_a_store_of_heads_and_curves_opens_and_a_damaged_record_is_replaced(tmp_
     with pytest.warns(RuntimeWarning, match="1 damaged record"):
         assert pretrained.from_arrays(query, key).statistics(store=tmp_path).equals(table)
     assert not pretrained.from_arrays(query, key + 1).statistics(store=tmp_path).equals(table)
+
+
+def test_samples_are_made_on_one_thread(tiny, monkeypatch):
+    """The store knows tokens by their bits, which the number of threads would change."""
+    threads, eigh = set(), np.linalg.eigh
+
+    def watched(matrix):
+        threads.update(library["num_threads"] for library in threadpool_info())
+        return eigh(matrix)
+
+    monkeypatch.setattr(np.linalg, "eigh", watched)
+    with threadpool_limits(2):
+        pretrained.read(tiny).samples(0, 0, "Some words to read.", d=2)
+    assert threads == {1}

@@ -22,9 +22,10 @@ def fit_file(data: Path, options: dict[str, Any], output: Output) -> bool:
     check_files(out=output.out, weights=weights, figure=figure)
     if any(path and path.resolve() == data.resolve() for path in (output.out, weights)):
         raise InputError(f"{str(data)!r} holds the data, and is not written over")
-    save = weights and require("safetensors.numpy", "pretrained").save
+    if weights:
+        save = require("safetensors.numpy", "pretrained").save
     fit = hd.fit(*_read(data), **options)
-    if weights and save:
+    if weights:
         write_atomically(
             weights, save({k: np.ascontiguousarray(w) for k, w in fit.weights.items()})
         )
@@ -38,7 +39,7 @@ def _read(path: Path) -> list[np.ndarray]:
     """The arrays x and labels of a .npz file, or its two unnamed ones in that order."""
     advice = "save them with numpy.savez(file, x=x, labels=labels)"
     try:
-        with np.lib.npyio.NpzFile(path.expanduser()) as file:
+        with path.expanduser().open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
             names = file.files if file.files == ["arr_0", "arr_1"] else ["x", "labels"]
             if set(names) <= set(file.files):
                 return [file[name] for name in names]
@@ -51,11 +52,9 @@ def _draw(fit: Any) -> "Figure":
     from hdattention import plotting
 
     figure, (left, right) = plotting.panels(2)
-    path = fit.path.sort_values("weight_decay")
-    decays, errors = path["weight_decay"], (path["left_out_error"], path["standard_error"])
-    left.errorbar(decays, *errors, marker="o", label="left out")
-    left.plot(decays, path["train_error"], "s--", label="train")
-    left.set(xscale="log", xlabel=r"weight decay $\lambda$", ylabel="error", title="(a) the path")
+    left.set(xscale="log", ylabel="error", title="(a) the path")
+    plotting.theory(left, fit.path, "weight_decay", "left_out_error", marker="o", label="left out")
+    plotting.runs(left, fit.path, "weight_decay", "train_error", like="direct", label="train")
     plotting.threshold(left, fit.weight_decay)
     plotting.legend(left)
     right.plot(np.arange(len(fit.singular_values)) + 1, fit.singular_values, ".")

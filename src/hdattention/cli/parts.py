@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from hdattention.cli.values import Given, flag
 from hdattention.experiments.running import grid
@@ -60,7 +61,7 @@ def inputs(given: Given, words: dict[str, str]) -> Given:
     _refuse_several("the positions", [name for name in named if name.startswith("positions")])
     if set(named) <= {"inputs"}:
         return {}
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for part in ("covariance", "positions"):
         if path := words.get(f"{part}_file"):
             with _blaming(f"{part}_file"):

@@ -105,7 +105,7 @@ def threshold(
     A label that starts with an underscore names the line in the figure's CSV, and is not written.
     """
     style = normalize_kwargs(style, Line2D)
-    look = {"color": theme.GREY, "linestyle": ":", "linewidth": 1.4, "zorder": 1} | style
+    look: Any = {"color": theme.GREY, "linestyle": ":", "linewidth": 1.4, "zorder": 1} | style
     look |= {"label": hidden(label or "threshold"), "gid": "threshold"}
     text: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "ha": "right"}
     text["color"] = style.get("color", "#555555")

@@ -138,7 +138,8 @@ class BookFigure(Figure):
     file_dpi: float | None = None
 
     def savefig(self, *args: Any, **options: Any) -> None:
-        super().savefig(*args, **{"dpi": self.file_dpi} | options)
+        options.setdefault("dpi", self.file_dpi)
+        super().savefig(*args, **options)
 
 
 def usual_size(count: int, height: float | None = None) -> tuple[float, float]:
@@ -181,7 +182,7 @@ def panels(
     if not {"constrained_layout", "tight_layout"} & set(options):
         options.setdefault("layout", "constrained")
     figure, grid = plt.subplots(math.ceil(count / 2), min(count, 2), squeeze=False, **options)
-    figure.file_dpi = options.get("dpi")  # type: ignore[attr-defined]
+    figure.file_dpi = options.get("dpi")
     for spare in grid.flat[count:]:
         spare.remove()
     return figure, grid[0, 0] if count == 1 else grid.ravel()[:count]

@@ -56,6 +56,7 @@ def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
     count = statistics["head"].max() + 1
     point: Any = {"marker": "o", "color": theme.BLUE, "ms": 3.5, "ls": "", "mew": 0, "alpha": 0.8}
     dash: Any = {"marker": "_", "color": theme.INK, "ms": 5, "zorder": 3, "ls": ""}
+    head: Any
     for head, rows in statistics.groupby("head"):
         # Heads are set apart by the transform, so that the figure's data hold the true layer.
         aside = Affine2D().translate(0.6 * ((head + 0.5) / count - 0.5), 0) + ax.transData

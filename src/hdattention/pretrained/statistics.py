@@ -72,7 +72,7 @@ def _null(heads: Iterable[Head]) -> Null:
     band = np.quantile(s, [1 - LEVEL, 0.5, LEVEL], axis=0)
     by_median = s / np.median(s, axis=1, keepdims=True)
     tail_edge = float(np.quantile(by_median[:, 0], LEVEL))
-    means = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
+    means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
     means["outliers"] = np.sum(s > band[2, 0]) / len(s)
     means["outliers_by_median"] = np.sum(by_median > tail_edge) / len(s)
     return Null(band, tail_edge, means)

@@ -70,7 +70,9 @@ def truncate(
             for layer in range(layout.layers):
                 heads = (modes(layer, head).edited(edit, rng) for head in range(layout.heads))
                 queries, counts = zip(*heads, strict=True)
-                model().set_queries(layer, np.hstack(queries), metric and metric.mean(layer))
+                model().set_queries(
+                    layer, np.hstack(queries), metric.mean(layer) if metric else None
+                )
                 kept += counts
         for ids, loss in zip(tokens, model().losses(tokens), strict=True):
             yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": np.mean(kept)})
@@ -93,7 +95,7 @@ def truncate(
 
 def _modes(checkpoint: Checkpoint, layer: int, index: int) -> "Modes":
     head = checkpoint.head(layer, index)
-    outliers = np.sum(head.singular_values > checkpoint._null(layer).edge(head))
+    outliers = sum(head.singular_values > checkpoint._null(layer).edge(head))
     return Modes(head, outliers, checkpoint._plain.head(layer, index))
 
 
