@@ -84,7 +84,7 @@ class Sequence:
 
     def take(self, n: int) -> Iterator[Samples]:
         """The next n samples, a block at a time."""
-        for rows in self._products.blocks(n):
+        for rows in self._products.blocks(n, self.d):
             x = np.empty((rows.stop - rows.start, self.problem.tokens, self.d), np.float32)
             yield self.samples(x, self.draw(x))
 

@@ -14,7 +14,7 @@ from hdattention.support.lbfgs import Iterate, norm
 from hdattention.training.losses import BatchLoss, Slope, batch_loss
 from hdattention.training.scores import Products, Scoring
 
-_ANCHOR_RATIO = 1e4
+_ANCHOR_RATIO = 1e5
 _LARGE_D = 256
 
 
@@ -112,7 +112,7 @@ class FullBatch(Objective):
         super().__init__(student, scoring, device)
         self.samples = samples
         self.n = self.seen = samples.n
-        self.blocks = [samples[rows] for rows in self._products.blocks(samples.n)]
+        self.blocks = [samples[rows] for rows in self._products.blocks(samples.n, self.d)]
         loss = self.problem.sample_loss
         self.losses: list[Any] = [block.loss(loss) for block in self.blocks]
         self._held = [self._products.hold(block.x) for block in self.blocks]

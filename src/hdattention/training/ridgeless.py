@@ -12,7 +12,7 @@ stops changing it equals ∇ℓ, so the stationary points are the objective's.
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.training.objective import FullBatch, Samples
 
 SMALL_WEIGHT_DECAY = 2e-4
-_WARM_STEPS = 60
+_WARM_STEPS, _SETTLED = 60, 1e-3
 _NEARLY_FITS = 0.5
 _CAP = 100.0
 _RUNAWAY = 3.0
@@ -38,8 +38,10 @@ def nearly_ridgeless(
     yield V
     if warm and isinstance(loss, AttentionLoss) and not loss.convex:
         convex = objective.with_losses(Convex(block, loss.causal) for block in objective.blocks)
-        for point in islice(lbfgs(convex, convex(V)), _WARM_STEPS):
+        for before, point in pairwise(islice(lbfgs(convex, convex(V)), _WARM_STEPS)):
             yield (V := point.V)
+            if point.value > (1 - _SETTLED) * before.value:
+                break
     underdetermined = problem.alpha * problem.constraints < student.unknowns
     for point in lbfgs(objective, objective(V)):
         yield point

@@ -54,7 +54,9 @@ class Scoring(NamedTuple):
         """`factor` · 𝒜(weights), (heads, T, T, n)."""
         products = self.products(weights.ndim == 4, exact=exact)
         products.start(weights, factor)
-        return np.concatenate([products.forward(x[rows]) for rows in products.blocks(len(x))], -1)
+        return np.concatenate(
+            [products.forward(x[rows]) for rows in products.blocks(*x.shape[::2])], -1
+        )
 
 
 class Products:
@@ -68,9 +70,11 @@ class Products:
         self._device, self._dtype = device, np.float64 if exact else np.float32
         self._torch = None if device == "cpu" else require("torch", "torch")
 
-    def blocks(self, n: int) -> Iterator[slice]:
+    def blocks(self, n: int, d: int) -> Iterator[slice]:
         """Slices of the n samples: on a CPU, so small that what is computed stays in cache."""
-        return blocks(n, (2**14 if self._torch else 512) // (len(self.K) - self.shift))
+        return blocks(
+            n, (2**14 if self._torch else max(512, 2**16 // d)) // (len(self.K) - self.shift)
+        )
 
     def hold(self, x: Array) -> Any:
         """A block of tokens, in the form that `forward` takes."""
@@ -158,7 +162,7 @@ class FactorProducts(Products):
     scores is like one more sample, whose queries and keys are those weights, flattened.
     """
 
-    def blocks(self, n: int) -> Iterator[slice]:
+    def blocks(self, n: int, d: int) -> Iterator[slice]:
         return blocks(n, 2**12 if self._torch else 256)
 
     def start(self, factors: Array, factor: float = 1.0) -> None:
