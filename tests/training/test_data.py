@@ -9,7 +9,7 @@ import hdattention as hd
 from hdattention.model.tokens import CORRELATION, SPREADS
 from hdattention.training import shared
 from hdattention.training.data import add_noise, stream
-from hdattention.training.scores import CompiledProducts, Products, Scoring, adjoint, scores
+from hdattention.training.scores import CompiledProducts, Products, Scoring
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.01, noise=0.5, tokens=3)
 
@@ -90,8 +90,11 @@ def test_scores_follow_the_definition_and_have_their_adjoint(n, T, d):
     x = rng.standard_normal((n, T, d), np.float32)
     S, G = rng.standard_normal((d, d)), rng.standard_normal((T, T, n))
     H = (np.einsum("nai,ij,nbj->abn", x, S, x) - np.trace(S) * np.eye(T)[..., None]) / d**0.5
-    np.testing.assert_allclose(scores(x, S), H, atol=1e-4)
-    assert np.vdot(adjoint(x, G), S) == pytest.approx(np.vdot(G, H))
+    products = Scoring(np.eye(T)).products(factors=False, exact=True)
+    products.start(S[None])
+    np.testing.assert_allclose(products.forward(x)[0], H, atol=1e-4)
+    products.backward(G[None])
+    assert np.vdot(products.total(), S) == pytest.approx(np.vdot(G, H))
 
 
 @given(st.integers(1, 40), st.integers(1, 5), st.integers(2, 70), st.integers(1, 3), st.booleans())

@@ -31,7 +31,7 @@ from hdattention.training.objective import Samples
 from hdattention.training.observer import Observer
 from hdattention.training.options import Options
 from hdattention.training.run import Run
-from hdattention.training.scores import adjoint, scores
+from hdattention.training.scores import Scoring
 from hdattention.training.simulation import seeded_objective
 from hdattention.training.trainer import Stopper, follow
 
@@ -138,7 +138,8 @@ class _Samples:
     def __init__(self, problem: Problem, data: Samples) -> None:
         T, beta = problem.tokens, problem.beta
         B = patterns(problem.sample_loss, T, symmetric=True)[0]
-        self._x, self._basis = data.x, B / 2
+        self._x, self._basis = data.x.astype(float), B / 2
+        self._products = Scoring(np.eye(T)).products(factors=False, exact=True)
         self._readout = make_readout(problem.sample_loss, beta, B)
         self._labels = np.array(self._readout.packed(data.labels), float, order="C")
         # Scores that fit the labels: their logarithms, with each row shifted to restore symmetry.
@@ -147,11 +148,13 @@ class _Samples:
 
     def forward(self, S: Array) -> Array:
         """𝒜(S)."""
-        return np.tensordot(self._basis, scores(self._x, S))
+        self._products.start(S[None])
+        return np.tensordot(self._basis, self._products.forward(self._x)[0])
 
     def back(self, g: Array) -> Array:
-        """𝒜*(g)."""
-        return adjoint(self._x, np.tensordot(self._basis, g, (0, 0)))
+        """𝒜*(g), once after each `forward`."""
+        self._products.backward(np.tensordot(self._basis, g, (0, 0))[None])
+        return self._products.total()[0]
 
     def pull(self, z: Array, sigma: float) -> tuple[Array, float]:
         """g and Σ̂, from the lowest minimum of each proximal problem. Σ̂ does not see jumps."""

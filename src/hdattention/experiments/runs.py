@@ -103,7 +103,8 @@ def simulate(
         run = run_optimizer(problem, d, seed, options)
     else:
         task = run_task(problem, d, seed, options, sorted(LARGE_ARRAYS), memory)
-        run = _stored_run(task, store, problem, options)
+        (row,) = stored_rows(task, store)
+        run = restore(problem, options, row | {"target": row["target_matrix"]})
     if not ended_well(run.status):
         warn(
             f"the run did not converge ({run.status}): after {run.steps} steps its certificate is "
@@ -256,9 +257,3 @@ def _run_rows(
         if name in keep or name not in LARGE_ARRAYS
     }
     return [row | arrays]
-
-
-def _stored_run(task: Task, store: str | Path, problem: Problem, options: Options) -> Run:
-    """The run of a task that keeps all its arrays: from the store, or else computed here."""
-    (row,) = stored_rows(task, store)
-    return restore(problem, options, row | {"target": row["target_matrix"]})

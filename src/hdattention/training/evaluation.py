@@ -16,7 +16,8 @@ from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError
 from hdattention.training import data
 from hdattention.training.losses import batch_loss
-from hdattention.training.scores import Scoring, blocks, centres
+from hdattention.training.objective import gram_of
+from hdattention.training.scores import Scoring, blocks
 from hdattention.training.shared import shared
 
 GROUPS = 1024
@@ -48,10 +49,8 @@ class HeldOut:
         self._parts = [places[..., part] for part in blocks(self._choices, max(1, 12 // T**2))]
 
         H = self._group_scores(self.targets)
-        self._target_diagonal = H[:, :: size + 1].mean(axis=0, dtype=float)
-        gram = None
-        if problem.task == "seq2seq":
-            gram = (self.x @ self.x.mT).reshape(len(self.x), -1).T.copy() / d
+        self._target_diagonal = H[:, :: size + 1].mean(axis=0)
+        gram = gram_of(self.x).reshape(H.shape[1:]) if problem.task == "seq2seq" else None
         noises = [rng, *(data.stream(seed, "test", 1 + head) for head in range(1, len(H)))]
         loss, self._losses = problem.sample_loss, []
         for part in self._parts:
@@ -77,16 +76,10 @@ class HeldOut:
 
     def _group_scores(self, S: Array) -> Array:
         """The scores of all pairs of tokens within each group: (heads, size², groups)."""
-        count, size, d = self.x.shape
-        matrices = (S / np.sqrt(d)).astype(np.float32)
-        matrices[np.abs(matrices) < 1e-20] = 0  # subnormal products are very slow
-        H = np.empty((len(S), size * size, count), np.float32)
-        for rows in blocks(count, _CHUNK):
-            x = self.x[rows]
-            left = (x.reshape(-1, d) @ matrices).reshape(-1, *x.shape)
-            H[..., rows] = (left @ x.mT).reshape(len(S), len(x), -1).mT
-        H[:, :: size + 1] -= centres(S, self.law.covariance)[:, None, None] / np.sqrt(d)
-        return H
+        count, size, _ = self.x.shape
+        S = np.where(np.abs(S) < 1e-20 * np.abs(S).max(), 0, S)  # subnormal products are very slow
+        scoring = Scoring(np.eye(size), self.law.covariance)
+        return scoring.scores(S, self.x).reshape(len(S), -1, count)
 
     def _controls(self, S: Array, H: Array) -> Array:
         """Statistics of each group whose expectation is exactly zero: (groups, controls).
@@ -99,7 +92,7 @@ class HeldOut:
         rounding = _ROUND_OFF * (np.linalg.norm(A) + np.linalg.norm(B)) / np.sqrt(d)
         trace, B = np.trace(B), B - A
         a = self._target_diagonal
-        own = H[:, :: size + 1].mean(axis=0, dtype=float)
+        own = H[:, :: size + 1].mean(axis=0)
         b = own - a
         # Scores that are constant, as those of 𝟙 on the sphere, hold nothing but round-off.
         varied = [(u, M) for u, M in ((a, A), (b, B)) if u.std() > rounding]
@@ -108,16 +101,14 @@ class HeldOut:
             pairs = [(*first, *second) for i, first in enumerate(varied) for second in varied[i:]]
             controls += [(u * v).mean(axis=0) - _moment(law, M, N) for u, M, v, N in pairs]
         if law.law == "correlated":
-            between = (H.sum(axis=1, dtype=float).mean(axis=0) - own.sum(axis=0)) / (
-                size * (size - 1)
-            )
+            between = (H.sum(axis=1).mean(axis=0) - own.sum(axis=0)) / (size * (size - 1))
             controls.append(between - CORRELATION * trace / np.sqrt(d))
         return np.reshape(controls, (len(controls), len(self.x))).T
 
 
 def _samples(pairs: Array, places: Array) -> Array:
     """Pick samples out of every group's pairs: (..., size², groups) to (..., T, T, samples)."""
-    picked = pairs.take(places, axis=-2).astype(float)
+    picked = pairs.take(places, axis=-2)
     return picked.reshape(*picked.shape[:-2], -1)
 
 

@@ -159,7 +159,7 @@ def run_bytes(problem: Problem, d: int, n: int, options: Options) -> int:
         record = 16 * heads * d * (2 + problem.target_heads) + 1000
         needed += record * (options.steps // options.record)
     if options.optimizer == "amp":
-        needed += 64 * T * T * n + 4000 * T**4
+        needed += (64 * T + 16 * d) * T * n + 4000 * T**4
     if options.device != "cpu":
         needed += _TORCH
     return needed

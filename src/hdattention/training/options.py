@@ -2,9 +2,17 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from hdattention.model.tokens import Tokens
-from hdattention.support.errors import InputError, check_choice, check_integer, check_number, shown
+from hdattention.support.errors import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
+    settle,
+    shown,
+)
 
 OPTIMIZERS = ("lbfgs", "adam", "gd", "sgd", "amp")
 STARTS = ("random", "target")
@@ -13,6 +21,12 @@ MAX_SEED = 2**63 - 1
 MAX_STEPS = 10**7
 _STEPS = {"lbfgs": 5000}
 _RATES = {"adam": 0.1, "amp": 0.7}
+_OPTIONAL: dict[str, Any] = {
+    "batch_size": (check_integer, 1, 10**9),
+    "init_seed": (check_integer, 0, MAX_SEED),
+    "init_scale": (check_number, 1e-12, 1e3),
+    "max_steps": (check_integer, 1, MAX_STEPS),
+}
 
 
 @dataclass(frozen=True)
@@ -32,34 +46,28 @@ class Options:
     start: str = "random"
 
     def __post_init__(self) -> None:
+        optimizer = check_choice("optimizer", self.optimizer, OPTIMIZERS)
         checked: dict[str, object] = {
-            "optimizer": check_choice("optimizer", self.optimizer, OPTIMIZERS),
-            "tol": check_number("tol", self.tol, 0, 1, above=True),
-            "start": check_choice("start", self.start, STARTS),
+            name: check(name, value, *limits)
+            for name, (check, *limits) in _OPTIONAL.items()
+            if (value := getattr(self, name)) is not None
         }
-        if not (self.inputs is None or isinstance(self.inputs, Tokens)):
+        checked["tol"] = check_number("tol", self.tol, 0, 1, above=True)
+        checked["start"] = check_choice("start", self.start, STARTS)
+        if not isinstance(self.inputs, Tokens | None):
             checked["inputs"] = Tokens(self.inputs).law
-        if self.batch_size is not None:
-            checked["batch_size"] = check_integer("batch_size", self.batch_size, 1, 10**9)
-            if self.optimizer != "sgd":
-                raise InputError(f"batch_size is for sgd, not for {self.optimizer}")
         if not isinstance(self.record, bool):
             checked["record"] = check_integer("record", self.record, 0, MAX_STEPS)
-        if self.init_seed is not None:
-            checked["init_seed"] = check_integer("init_seed", self.init_seed, 0, MAX_SEED)
-        if self.init_scale is not None:
-            checked["init_scale"] = check_number("init_scale", self.init_scale, 1e-12, 1e3)
-        if self.max_steps is not None:
-            checked["max_steps"] = check_integer("max_steps", self.max_steps, 1, MAX_STEPS)
+        if self.batch_size and optimizer != "sgd":
+            raise InputError(f"batch_size is for sgd, not for {optimizer}")
         if self.learning_rate is not None:
-            checked["learning_rate"] = check_number(
-                "learning_rate", self.learning_rate, 0, 1e3, above=True
+            name, most = (
+                ("learning_rate for amp", 1) if optimizer == "amp" else ("learning_rate", 1e3)
             )
-            if self.optimizer == "lbfgs":
+            checked["learning_rate"] = check_number(name, self.learning_rate, 0, most, above=True)
+            if optimizer == "lbfgs":
                 raise InputError("learning_rate is for adam, gd, sgd and amp, not for lbfgs")
-            if self.optimizer == "amp":
-                check_number("learning_rate for amp", self.learning_rate, 0, 1, above=True)
-        if self.optimizer == "amp":
+        if optimizer == "amp":
             check_choice("device for amp", self.device, ("cpu",))
             if (self.init_seed, self.init_scale, self.start) != (None, None, "random"):
                 raise InputError(
@@ -69,8 +77,7 @@ class Options:
             raise InputError(
                 f"device must be cpu or a name such as cuda:0, not {shown(self.device)}"
             )
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        settle(self, optimizer=optimizer, **checked)
 
     @property
     def steps(self) -> int:

@@ -50,9 +50,9 @@ class Scoring(NamedTuple):
         general = Products if exact or device != "cpu" else CompiledProducts
         return (FactorProducts if factors else general)(self, device, exact)
 
-    def scores(self, weights: Array, x: Array, factor: float = 1.0, exact: bool = False) -> Array:
+    def scores(self, weights: Array, x: Array, factor: float = 1.0) -> Array:
         """`factor` · 𝒜(weights), (heads, T, T, n)."""
-        products = self.products(weights.ndim == 4, exact=exact)
+        products = self.products(weights.ndim == 4)
         products.start(weights, factor)
         return np.concatenate(
             [products.forward(x[rows]) for rows in products.blocks(*x.shape[::2])], -1
@@ -87,13 +87,14 @@ class Products:
         self._factor = factor / math.sqrt(S.shape[1])
         self._scale = self._factor * size
         self._matrices = self._send(S.mT * (1 / size))
-        self._centres = self._factor * centres(S, self.C)
+        self._C = np.eye(S.shape[1]) if self.C is None else self.C
+        self._centres = self._factor * np.tensordot(S, self._C)
         self._sum: Any = 0
         self._traces = np.zeros(len(S))
 
     def forward(self, x: Any) -> Array:
         """The scores of a block, (heads, T, T, samples) float64."""
-        self._x = x = x if self._torch else x.astype(self._dtype, copy=False)
+        self._x = x = self._cast(x)
         n, T, d = x.shape
         self._keys = (x[:, :-1] - x[:, -1:] if self.shift else x).reshape(-1, d)
         products = (self._keys @ self._matrices).reshape(len(self._centres), n, -1, d)
@@ -109,9 +110,10 @@ class Products:
 
     def total(self) -> Array:
         """The adjoint of every g since `start`, float64, in the shape of the weights."""
-        G = self._fetch(self._sum)
-        C = np.eye(G.shape[1]) if self.C is None else self.C
-        return self._factor * (G - self._traces[:, None, None] * C)
+        return self._factor * (self._fetch(self._sum) - self._traces[:, None, None] * self._C)
+
+    def _cast(self, x: Any) -> Any:
+        return x if self._torch else x.astype(self._dtype, copy=False)
 
     def _send(self, array: Array) -> Any:
         return self.hold(array.astype(self._dtype, order="C"))
@@ -175,7 +177,7 @@ class FactorProducts(Products):
         self._sums, self._g = [0] * len(factors), 0
 
     def forward(self, x: Any) -> Array:
-        self._x = (x if self._torch else x.astype(self._dtype, copy=False)).swapaxes(0, 1)
+        self._x = self._cast(x).swapaxes(0, 1)
         self._y = y = (self._x @ self._weights).swapaxes(2, 3)  # (1 or 2, heads, n, T, p)
         H = self._fetch(y[0] @ y[-1].mT).transpose(0, 2, 3, 1)
         return self._factor * np.subtract(H, self._means[..., None], order="C")
@@ -201,23 +203,3 @@ def _pulls(g: Any, y: Any) -> list[Any]:
 
 def blocks(n: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, n)) for start in range(0, n, size))
-
-
-def centres(S: Array, covariance: Array | None) -> Array:
-    """Tr(S C) for each of a stack of matrices."""
-    return S.trace(0, 1, 2) if covariance is None else S.reshape(len(S), -1) @ covariance.ravel()
-
-
-def scores(x: Array, S: Array) -> Array:
-    """𝒜(S) for one matrix and white tokens, (T, T, n), in float64."""
-    return Scoring(np.eye(x.shape[1])).scores(S[None], x, exact=True)[0]
-
-
-def adjoint(x: Array, G: Array) -> Array:
-    """The d × d matrix M with ⟨M, S⟩ = ⟨G, scores(x, S)⟩ for every S; symmetric if each G is."""
-    n, T, d = x.shape
-    M = -np.trace(G).sum() * np.eye(d)
-    for rows in blocks(n, 512 // T):
-        block = x[rows].astype(float)
-        M += block.reshape(-1, d).T @ (G[..., rows].transpose(2, 0, 1) @ block).reshape(-1, d)
-    return M / np.sqrt(d)

@@ -80,9 +80,9 @@ def follow(
             if record and wanted:
                 record(step, point)
             if stopper and check and (end := stopper.check(step, point)):
-                if end.status in AT_REST and stopper.tol == options.tol:
+                if end.status in AT_REST:
                     return end
-                last, status = (step, end.point), "stalled"
+                status = end.status
                 break
         if step == options.steps:
             status = "max_steps" if stopper else "finished"
