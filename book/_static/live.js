@@ -11,6 +11,29 @@ document.addEventListener("DOMContentLoaded", () => {
     return Number.isFinite(gaps[0]) ? gaps.indexOf(Math.min(...gaps)) : start;
   }
 
+  // A slider jumps to a finger at once, before the browser knows whether that finger is scrolling the page.
+  // So it is held until the finger has moved along it, or has lifted without a scroll.
+  function holdStillInAScroll(slider) {
+    const ALONG = 6; // pixels
+    let touch;
+    function release() {
+      const wanted = touch.wanted;
+      touch = undefined;
+      if (wanted === undefined) return;
+      slider.value = wanted;
+      for (const kind of ["input", "change"]) slider.dispatchEvent(new Event(kind, { bubbles: true }));
+    }
+    slider.addEventListener("pointerdown", ({ pointerType, clientX, clientY }) => {
+      touch = pointerType === "touch" ? { x: clientX, y: clientY, held: slider.value } : undefined;
+    });
+    slider.addEventListener("input", () => touch && ([touch.wanted, slider.value] = [slider.value, touch.held]));
+    slider.addEventListener("pointermove", ({ clientX, clientY }) => {
+      if (touch && Math.abs(clientX - touch.x) > Math.max(ALONG, Math.abs(clientY - touch.y))) release();
+    });
+    slider.addEventListener("pointerup", () => touch && release()); // a scroll ends in pointercancel
+    for (const kind of ["touchend", "touchcancel"]) slider.addEventListener(kind, () => (touch = undefined));
+  }
+
   function addControl(parent, id, control) {
     make(parent, "label", { htmlFor: id, textContent: control.label });
     const range = { type: "range", min: 0, max: control.values.length - 1 };
@@ -20,8 +43,15 @@ document.addEventListener("DOMContentLoaded", () => {
     Object.assign(input, { id, autocomplete: "off" });
     const shown = make(parent, "span", { id: `${id}-value`, className: "value" });
     const position = control.labels ? "selectedIndex" : "valueAsNumber";
-    const query = new URLSearchParams(location.search);
-    input[position] = control.in_address ? asked(control, query.get(control.name)) : control.start;
+    function follow() {
+      input[position] = asked(control, new URLSearchParams(location.search).get(control.name));
+    }
+    input[position] = control.start;
+    if (control.in_address) {
+      follow();
+      window.addEventListener("popstate", follow); // Back within the page loads nothing
+    }
+    if (!control.labels) holdStillInAScroll(input);
     return () => {
       const value = control.values[input[position]];
       shown.textContent = control.labels?.[input[position]] ?? value;
@@ -70,6 +100,7 @@ document.addEventListener("DOMContentLoaded", () => {
       const row = rowAt(state);
       const view = { state, controls, rowAt, row, target: targets[state.target ?? 0] };
       root.className = `live student-${state.student ?? 0}`;
+      root.classList.toggle("with-runs", panels.some(({ trained }) => trained));
       panels.forEach((panel, i) => LivePanels[panel.kind](svgs[i], panel, view));
       if (!row) return (status.textContent = "The equations were not solved at this point.");
       const numbers = Object.entries(reading)
@@ -84,7 +115,7 @@ document.addEventListener("DOMContentLoaded", () => {
       const kept = valuesAt(read()).filter((_, i) => controls[i].in_address);
       if (kept.length) history.replaceState(null, "", `?${new URLSearchParams(kept)}${location.hash}`);
     });
-    window.addEventListener("pageshow", draw);
+    for (const kind of ["pageshow", "popstate"]) window.addEventListener(kind, draw);
     draw();
   }
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+PATIENCE = 120_000  # milliseconds: typesetting is slow on a busy machine
+
 
 def pytest_generate_tests(metafunc):
     """A test that takes `page_name` runs for each page of the site."""
@@ -55,8 +57,9 @@ def browser(site):
     program = shutil.which(os.environ.get("HDATTENTION_CHROMIUM") or "chromium")
     if program is None:
         _unavailable("no chromium on PATH; set HDATTENTION_CHROMIUM to a Chromium or Chrome")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=PATIENCE / 4)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
         with contextlib.closing(launched):
@@ -67,7 +70,7 @@ def browser(site):
 def _page(browser, address, **device):
     """An error, or a request that fails or leaves the site, fails the test."""
     context = browser.new_context(base_url=address, reduced_motion="reduce", **device)
-    context.set_default_timeout(120_000)  # typesetting is slow on a busy machine
+    context.set_default_timeout(PATIENCE)
     page, faults = context.new_page(), []
 
     def stop(route):

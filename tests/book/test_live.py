@@ -142,6 +142,46 @@ def test_the_explorer_keeps_its_state_in_its_address_and_on_going_back(desk):
     assert state() == chosen
 
 
+def test_back_within_the_explorer_puts_the_controls_back(desk):
+    desk.goto("explorer.html")
+    figure = desk.locator("#explorer-panel")
+    first, stop = figure.inner_html(), desk.locator("#explorer-alpha").input_value()
+    desk.locator("#things-to-try .headerlink").dispatch_event("click")
+    desk.locator("#explorer-alpha").press("End")
+    assert "alpha=20" in desk.url and figure.inner_html() != first
+    desk.go_back()
+    expect(desk.locator("#explorer-alpha")).to_have_value(stop)
+    assert "alpha" not in desk.url and figure.inner_html() == first
+
+
+def test_the_explorer_says_how_many_positions_are_solved(desk):
+    desk.goto("explorer.html")
+    rows = data_of(desk, "explorer")["rows"]
+    solved = sum(row is not None for row in rows)
+    expect(desk.locator("article")).to_contain_text(f"solved {solved:,} of the {len(rows):,} ")
+
+
+def test_a_scroll_that_starts_on_a_slider_leaves_it_and_a_drag_moves_it(phone):
+    phone.goto("explorer.html")
+    slider, session = phone.locator("#explorer-alpha"), phone.context.new_cdp_session(phone)
+
+    def swipe(dx, dy):
+        box = slider.bounding_box()
+        x, y = box["x"] + 12, box["y"] + box["height"] / 2
+        for i, kind in enumerate(["touchStart", *["touchMove"] * 8, "touchEnd"]):
+            points = [{"x": x + dx * i / 8, "y": y + dy * i / 8}] * (kind != "touchEnd")
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    slider.scroll_into_view_if_needed()
+    stop, top = slider.input_value(), phone.evaluate("scrollY")
+    assert stop not in ("0", slider.get_attribute("max"))
+    swipe(slider.bounding_box()["width"], 2)
+    expect(slider).to_have_value(slider.get_attribute("max"))
+    swipe(2, -80)
+    phone.wait_for_function(f"scrollY > {top}")
+    assert slider.input_value() == slider.get_attribute("max") and "alpha=20" in phone.url
+
+
 def test_the_first_page_blurs_cuts_and_scales(desk):
     desk.goto("index.html")
     data = data_of(desk, "learned_map")
@@ -171,6 +211,13 @@ def test_alpha_moves_the_law_over_the_trained_histograms(desk):
     }
     for look, cdf in laws.items():
         assert_drawn(svg, look, options, options["range"], cdf)
+
+    def colour(selector, part):
+        found = desk.locator(f"#moving_law-panel {selector}").first
+        return found.evaluate(f"e => getComputedStyle(e).{part}")
+
+    theory, training = colour("path.theory", "stroke"), colour("path.learned.trained", "fill")
+    assert colour("path.chosen", "stroke") == theory != training == colour("circle.run", "stroke")
 
 
 def test_n_brings_the_modes_out_of_the_bulk(desk):

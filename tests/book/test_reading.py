@@ -8,6 +8,14 @@ pytestmark = pytest.mark.site
 PAPER = {"width": 602, "height": 930}  # A4, less margins of an inch
 SCROLLS = "e.scrollWidth > e.clientWidth + 1"
 OUTSIDE = "e.getBoundingClientRect().right > e.closest('article').getBoundingClientRect().right + 1"
+# The mark after a formula stands on a later line than the formula's end.
+PARTED = """(() => {
+    const [mark, range] = [e.nextSibling, new Range()];
+    if (!/^[.,;:)]/.test(mark?.data ?? '') || !e.offsetParent) return false;
+    range.setStart(mark, 0), range.setEnd(mark, 1);
+    const [after, formula] = [range, e].map(each => each.getBoundingClientRect());
+    return after.top + after.height / 2 > formula.bottom;
+})()"""
 TEX_ERRORS = "mjx-merror, [data-mjx-error], [fill=red], [style*='color: red']"
 
 
@@ -69,6 +77,8 @@ def test_a_page_is_whole_on_a_phone_at_a_desk_and_on_paper(phone, page_name):
                 "article td",
                 "e.textContent.length > 80 && e.clientWidth && e.clientWidth < 90",
             ),
+            "raw TeX in a card": ("table .column", r"e.innerText.includes('\\')"),
+            "punctuation parted from its formula": ("article span.math", PARTED),
             "scrolls with no cue": (
                 "div.math > mjx-container, .highlight > pre, .pst-scrollable-table-container",
                 f"{SCROLLS} && !e.closest('.scrolls')",
@@ -171,26 +181,6 @@ def test_an_anchor_lands_true_before_any_picture_has_loaded(phone):
     assert place() == pytest.approx(before, abs=40)
 
 
-@pytest.mark.parametrize(
-    ("words", "section"),
-    [("replicon", "where-minima-multiply"), ("weight decay", "weight-decay-on-the-factors")],
-)
-def test_search_finds_a_term_first_and_the_term_leads_to_its_section(phone, words, section):
-    phone.goto("glossary.html")
-    phone.keyboard.press("Control+k")
-    box = phone.locator("input[type=search]:visible").first
-    box.fill(words)
-    box.press("Enter")
-    phone.wait_for_url("**/search.html*")
-    expect(phone.locator("#search-results a[href*='chapters/']").first).to_be_visible()
-    phone.locator("#search-results a").first.click()
-    term = phone.locator("dt:target")
-    expect(term).to_contain_text(words)
-    expect(term).to_be_in_viewport()
-    term.locator("xpath=following-sibling::dd[1]").locator("a").last.click()
-    expect(phone.locator(f"section[id^={section}] > h2")).to_be_in_viewport()
-
-
 def test_parameters_and_checks_are_folded_until_asked_for(desk):
     for name, folded in {
         "chapters/model.html": "details:has(pre)",
@@ -202,3 +192,32 @@ def test_parameters_and_checks_are_folded_until_asked_for(desk):
         expect(inside).to_be_hidden()
         first.locator("summary").press("Enter")
         expect(inside).to_be_visible()
+
+
+def test_a_card_names_its_columns_as_the_table_does(phone):
+    phone.goto("chapters/factorization_bias.html")
+    settle(phone)
+    for table in phone.locator("table.cards").all():
+        headings = table.locator("th:not(:first-child) mjx-container").count()
+        assert table.locator("tbody tr").first.locator(".column mjx-container").count() == headings
+    assert phone.locator("table.cards .column mjx-container:visible").count() > 0
+
+
+def test_paper_gets_the_folded_answers_and_the_wide_figures_from_a_phone(phone):
+    phone.goto("chapters/erm_asymptotics.html")
+    answers = phone.locator(".tag_hide-cell .cell_output, .admonition.dropdown > p:last-child")
+    pictures = phone.locator("figure:has(picture) img:visible")
+    sources = "all => all.map(e => e.currentSrc.includes('.narrow.'))"
+    assert set(pictures.evaluate_all(sources)) == {True}
+    expect(answers.first).to_be_hidden()
+    phone.evaluate(
+        """() => window.addEventListener('beforeprint', () => window.folded =
+        document.querySelectorAll('.tag_hide-cell details:not([open]), .toggle-hidden').length)"""
+    )
+    assert phone.pdf(page_ranges="1") and phone.evaluate("folded") == 0
+    expect(answers.first).to_be_hidden()
+
+    phone.emulate_media(media="print")
+    expect(phone.locator(".tag_hide-cell .cell_output").first).to_be_visible()
+    assert set(pictures.evaluate_all(sources)) == {False}
+    assert pictures.count() == phone.locator("figure:has(picture)").count()

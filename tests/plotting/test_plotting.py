@@ -109,6 +109,21 @@ def test_stacked_colour_bars_keep_their_labels_inside_the_figure():
     plt.close("all")
 
 
+def test_every_stacked_panel_is_next_to_a_legend_that_covers_nothing():
+    figure, axes = plotting.panels(5)
+    for i, ax in enumerate(axes):
+        ax.plot([0, 1], label=f"the curve of panel {i}")
+    plotting.legend(figure, title="curves")
+    assert stack(figure)
+    figure.draw_without_rendering()
+    boxes = [made.get_window_extent() for made in figure.legends]
+    for panel in (ax.get_tightbbox() for ax in axes):
+        gap = min(max(box.y0 - panel.y1, panel.y0 - box.y1) for box in boxes)
+        assert 0 <= gap < 0.5 * figure.dpi
+    assert {len(made.texts) for made in figure.legends} == {5}
+    plt.close("all")
+
+
 def test_stacked_panels_get_back_their_shared_labels():
     figure, (first, second) = plotting.panels(2, sharey=True)
     first.set_ylabel("error")

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.transforms import blended_transform_factory
 
 from hdattention.plotting.curves import LEGEND, legend
 from hdattention.plotting.style import usual_size
@@ -34,15 +35,25 @@ def stack(figure: Figure) -> bool:
         return False
 
     order = sorted({cell.num1 for cell in cells})  # twin axes share a cell
-    grid = figure.add_gridspec(len(order), 1)
+    # A legend follows the first panel of each pair, so that every panel is next to one.
+    rows: list[int | None] = []
+    for i, place in enumerate(order):
+        rows += [place, None] if figure.legends and i % 2 == 0 else [place]
+    figure.set_figwidth(_WIDTH)
+    title = figure.legends.pop().get_title().get_text() if figure.legends else ""
+    copies = [legend(figure, title=title, loc="center") for _ in range(rows.count(None))]
+    tall = max((made.get_window_extent().height / figure.dpi for made in copies), default=0)
+    grid = figure.add_gridspec(
+        len(rows), 1, height_ratios=[tall if r is None else 2.4 for r in rows]
+    )
     for ax, cell in zip(axes, cells, strict=True):
-        ax.set_subplotspec(grid[order.index(cell.num1)])
+        ax.set_subplotspec(grid[rows.index(cell.num1)])
         _label_fully(ax)
-    figure.set_size_inches(_WIDTH, 3.3 * len(order) + 0.7 * bars + 0.8 * len(figure.legends))
-    if figure.legends:
-        title = figure.legends[0].get_title().get_text()
-        figure.legends.clear()
-        legend(figure, title=title)
+    for made, row in zip(copies, (i for i, r in enumerate(rows) if r is None), strict=True):
+        room = figure.add_subplot(grid[row], frame_on=False, xticks=[], yticks=[])
+        across = blended_transform_factory(figure.transFigure, room.transAxes)
+        made.set_bbox_to_anchor((0, 0, 1, 1), across)
+    figure.set_figheight(3.3 * len(order) + 0.7 * bars + (tall + 0.1) * len(copies))
     if bars:  # a bar's width follows its new height, which one layout does not settle
         figure.draw_without_rendering()
     return True
