@@ -61,41 +61,59 @@ def browser(site):
 
     expect.set_options(timeout=PATIENCE / 4)
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+        # No name resolves, so nothing leaves the machine. Routing would turn the cache off.
+        options = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        launched = playwright.chromium.launch(executable_path=program, args=options)
         with contextlib.closing(launched):
             yield launched
 
 
+@pytest.fixture(scope="session")
+def tab(browser):
+    """One tab for each device: a new one would compile the theme and MathJax again."""
+
+    @functools.cache
+    def opened(address, **device):
+        context = browser.new_context(base_url=address, reduced_motion="reduce", **device)
+        context.set_default_timeout(PATIENCE)
+        return context.new_page()
+
+    return opened
+
+
 @contextlib.contextmanager
-def _page(browser, address, **device):
+def _watched(page, address, width, height):
     """An error, or a request that fails or leaves the site, fails the test."""
-    context = browser.new_context(base_url=address, reduced_motion="reduce", **device)
-    context.set_default_timeout(PATIENCE)
-    page, faults = context.new_page(), []
-
-    def stop(route):
-        faults.append(f"request outside the site: {route.request.url}")
-        route.abort()
-
-    context.route(lambda url: not url.startswith(address), stop)
-    page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
-    page.on("console", lambda line: line.type == "error" and faults.append(f"console: {line.text}"))
-    page.on("response", lambda r: r.status >= 400 and faults.append(f"{r.status}: {r.url}"))
+    faults = []
+    watchers = {
+        "request": lambda r: r.url.startswith(address) or faults.append(f"outside: {r.url}"),
+        "pageerror": lambda error: faults.append(f"script error: {error}"),
+        "console": lambda line: line.type == "error" and faults.append(f"console: {line.text}"),
+        "response": lambda r: r.status >= 400 and faults.append(f"{r.status}: {r.url}"),
+    }
+    page.set_viewport_size({"width": width, "height": height})
+    page.emulate_media(media="null")
+    for event, watcher in watchers.items():
+        page.on(event, watcher)
     yield page
-    context.close()
+    for event, watcher in watchers.items():
+        page.remove_listener(event, watcher)
+    page.unroute_all()
+    page.goto(f"{address}_static/book.css")  # of the same origin, so that the tab keeps its process
+    page.evaluate("localStorage.clear()")
     assert faults == []
 
 
 @pytest.fixture
-def phone(browser, address):
+def phone(tab, address):
     """A touch screen 390 px wide, in dark mode."""
-    device = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "color_scheme": "dark"}
-    with _page(browser, address, **device) as page:
+    with _watched(tab(address, has_touch=True, color_scheme="dark"), address, 390, 844) as page:
         yield page
 
 
 @pytest.fixture
-def desk(browser, site):
+def desk(tab, site):
     """A window 1280 px wide, which opens the site from its files."""
-    with _page(browser, f"{site.as_uri()}/", viewport={"width": 1280, "height": 800}) as page:
+    address = f"{site.as_uri()}/"
+    with _watched(tab(address), address, 1280, 800) as page:
         yield page
