@@ -24,14 +24,17 @@ lint: $(VENV)
 unit: $(VENV)
 	$(CONTAINED) "$(BIN)/pytest" -q -n 2 -m "not site"
 
-# nbval reruns the notebooks that readers download. Their store, beside them, starts empty.
+# nbval reruns the notebooks that readers download, and computes every number again. It does not
+# compare pictures, so those alone are in its store. Workers would only import the library again.
 chapters: $(VENV)
 	rm -rf $(TEST)
 	$(CONTAINED) "$(BIN)/hdattention" book --profile quick --out $(TEST) --store $(TEST)/store
 	cp -R $(TEST)/_build/html/_sources/chapters $(TEST)/downloads
-	cd $(TEST)/downloads && $(CONTAINED) "$(BIN)/pytest" -q -n 2 --dist loadfile --nbval --nbval-current-env \
-	  --nbval-sanitize-with "$(CURDIR)/tests/book/nbval.cfg" *.ipynb
-	$(CONTAINED) HDATTENTION_SITE=$(TEST)/_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book
+	mkdir $(TEST)/downloads/results && cp -R $(TEST)/store/pictures $(TEST)/downloads/results
+	cd $(TEST)/downloads && $(CONTAINED) HDATTENTION_WORKERS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile \
+	  --nbval --nbval-current-env --nbval-sanitize-with "$(CURDIR)/tests/book/nbval.cfg" *.ipynb
+	$(CONTAINED) HDATTENTION_WORKERS=1 HDATTENTION_SITE=$(TEST)/_build/html \
+	  "$(BIN)/pytest" -q -n 2 -m site tests/book
 
 site-test: $(VENV)
 	HDATTENTION_SITE=_build/html "$(BIN)/pytest" -q -n 2 -m site tests/book \

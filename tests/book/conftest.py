@@ -32,6 +32,12 @@ class _Quiet(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        if self.path != "/favicon.ico":  # which the browser asks of the host, and not of the site
+            return super().do_GET()
+        self.send_response(http.HTTPStatus.NO_CONTENT)
+        self.end_headers()
+
 
 @pytest.fixture(scope="session")
 def site():
