@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_number
@@ -50,6 +51,13 @@ class Rotary:
             for f in (np.cos, np.sin)
         )
         return y * cos + y[..., partner] * sin
+
+    def nearest(self, p0: int, p: int) -> Array:
+        """The p0 × p matrix that moves columns to those of another width which turn most alike."""
+        old, new = (len(self.frequencies(count)) for count in (p0, p))
+        pairs, fewer = np.zeros((old, new)), np.arange(min(old, new))
+        pairs[fewer * old // len(fewer), fewer * new // len(fewer)] = 1
+        return scipy.linalg.block_diag(pairs, pairs, np.eye(p0 - 2 * old, p - 2 * new))
 
     def matrices(self, queries: Array, keys: Array, distances: Array) -> Array:
         """S_k, (heads, distances, d, d), from weights that are (heads, d, p)."""

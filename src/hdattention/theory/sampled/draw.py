@@ -79,11 +79,19 @@ class Draw:
 
     def _head(self, target: Any, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """One head of the target: its factors if they turn, and its whitened S_k."""
-        if not self._rotary:
-            return np.empty(0), self.whitened(placed(target, d, rng)[None])
-        sides = placed_factors(target, d, rng)
-        self._rotary.frequencies(sides.shape[-1], "the target")
-        return sides, self.whitened(self._rotary.matrices(*sides[:, None], self._distances)[0])
+        if self._rotary:
+            sides = placed_factors(target, d, rng)
+            self._rotary.frequencies(sides.shape[-1], "the target")
+            S0 = self.whitened(self._rotary.matrices(*sides[:, None], self._distances)[0])
+        else:
+            sides, S0 = np.empty(0), self.whitened(placed(target, d, rng)[None])
+        if self.root is None or isinstance(target, Matrix):
+            return sides, S0
+        # Most of the scatter of a whitened target is in its norm, whose mean is known.
+        mean, square = np.sum(self.root**2) / d, np.sum((self.root @ self.root) ** 2) / d
+        Q0 = mean**2 * target.second_moment + (square - mean**2) * target.mean**2
+        scale = math.sqrt(Q0 * d / np.vdot(S0[0], S0[0]))
+        return sides * scale**0.5, S0 * scale
 
     def _noise(self, heads: int, count: int, rng: np.random.Generator) -> Array:
         """Orthonormal, and orthogonal to the target and to 𝟙.

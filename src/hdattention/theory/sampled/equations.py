@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations, product
 
 import numpy as np
@@ -73,19 +74,20 @@ class SampledEquations:
         S, response = self.prior.respond(hats, precision)
         m, q = self._even(overlaps(S, self.prior.draw.S0), 0, 1), self._even(overlaps(S, S), 0, 0)
         response = self._even(response, 0, 0)
-        collapsed = problem.beta**2 * q[:2].max() < _NOTHING**1.5
+        collapsed = self.prior.collapsed
         if collapsed:
             S, m, q, response = (0 * each for each in (S, m, q, response))
         heads = at_zero(q, len(geometry.distances))
         merged = len(heads) > 1 and heads.min() > _ALIKE * heads.max()
         x = self.unknowns(*self.law(m, q), geometry.covariance(response))
-        return State(scores, sigma, x, hats, S, m, q, response, bool(collapsed), merged)
+        return State(scores, sigma, x, hats, S, m, q, response, collapsed, merged)
 
     def law(self, m: Array, q: Array) -> tuple[Array, Array]:
         """The slope of the scores with these overlaps, and their covariance given the labels'."""
         slope = self.geometry.covariance(m) @ self.channel.inverse_root
         return slope, self.geometry.covariance(q) - slope @ slope.T
 
+    @cached_property
     def zero_phase(self) -> State | None:
         """The solution Ŝ = 0, if the penalty outweighs the pull of the data there."""
         state = self.step(*self.scores(self.start(0.0, 0.0)), 1e-3)

@@ -11,6 +11,7 @@ from hdattention.theory.sampled.equations import SampledEquations, State
 _MEMORY, _ROUNDS = 6, 100
 _DAMPING, _RIDGE = 0.8, 1e-2
 _GOOD_ENOUGH, _PATIENCE = 1e-3, 6  # a residual, and the further rounds in which it may fall
+_FAR = 0.05
 _NEW_DRAW = 0.03  # the residual to expect of another draw's solution
 
 
@@ -31,8 +32,12 @@ class Mixer:
         last, reach, waited, alike = None, 1.0, 0, 0
         for _ in range(_ROUNDS):
             state = equations.step(*equations.scores(x), 0.1 * min(max(residual, tolerance), 0.3))
-            if state.collapsed and (empty := equations.zero_phase()):
-                return empty
+            if state.collapsed:
+                if equations.zero_phase:
+                    return equations.zero_phase
+                # Σ was too large: it weakens the data's pull, until the penalty wins.
+                x, last = x - np.eye(1, len(x))[0] * 1.5, None
+                continue
             if (alike := (alike + 1) * state.merged) > _PATIENCE:
                 raise HeadsMerged
             units, miss = equations.units(x), state.x - x
@@ -46,6 +51,10 @@ class Mixer:
                 self._secants.append(np.array([x, miss]) - last)
                 reach = min(1.5 * reach, 2) if residual < before else max(reach / 2, 0.1)
             last, step = np.array([x, miss]), self._step(miss, units)
+            if residual > _FAR and np.sum(step * miss / units**2) < 0:
+                # Far away the miss can grow towards the solution, and the secants then lead back.
+                self._secants.clear()
+                step, reach = 2 * miss, 1.0
             x = x + step * min(reach / np.linalg.norm(step / units), 1)
             if not np.abs(x[:2]).max() < 60:
                 break

@@ -40,11 +40,11 @@ def measure(
         "mse": max(np.mean(Q[0, 0] - 2 * m.max(axis=1) + q.diagonal()), 0),
         "m": m,
         "q": q,
-        "sigma": state.response[0].diagonal()[::count].mean(),
+        "sigma": state.response[0].diagonal().mean(),
         "rank": ranks.mean() / student.d,
         "residual": state.residual,
         "jump_share": channel.stability(scores, sigma)[1],
-        "_values": values,
+        "_squares": values * np.abs(values),
         "_mixture": mixture,
         "_crowding": _crowding(problem, values, student.p),
     }

@@ -22,10 +22,11 @@ _START = 0.3  # the size of W
 _WINDOW = 3  # steps over which the decrease is judged
 _STEPS = 150
 _LIFT = 0.03
+_NOTHING = 1e-7
 
 
 class SampledPrior:
-    """It keeps its weights, and starts each minimisation from the last."""
+    """It starts each minimisation from its last weights, unless those `collapsed` to zero."""
 
     point: Iterate
 
@@ -33,6 +34,11 @@ class SampledPrior:
         self.student, self.distances, self._rng = student, distances, rng
         self.draw = Draw(student, distances, rng)
         self.V = _START * student.unit * rng.standard_normal(student.shape)
+        if rotary := student.problem.rotary:  # columns are slow to trade their frequencies
+            own = self.draw.sides[:, np.arange(len(self.V)) % student.problem.target_heads]
+            near = np.concatenate(own[: len(student.names)], axis=1)
+            self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
+        self._start, self.collapsed = self.V, False
         self._memory, self._C = Memory(self.V.size), student.covariance
         self._unit = np.eye(student.d) if self._C is None else self._C
 
@@ -58,8 +64,9 @@ class SampledPrior:
         for point in islice(lbfgs(self, self.point, self._memory), _STEPS):
             self.point = point
             values.append(point.value)
+            self.collapsed = np.abs(point.S).max() * self.student.problem.beta < _NOTHING
             enough = precision**2 * abs(np.vdot(self._last, noise))
-            if len(values) > _WINDOW and values[0] - values[-1] <= enough:
+            if self.collapsed or (len(values) > _WINDOW and values[0] - values[-1] <= enough):
                 break
         self.V = self.point.V
         S = parts(draw.whitened(self._matrices(self.V)))
@@ -92,7 +99,9 @@ class SampledPrior:
     def _lift(self, precision: float) -> None:
         """Keep every direction of the weights above a small size: one that is zero stays so."""
         V, student = self.V, self.student
-        if student.factored and precision > 1e-4:
+        if self.collapsed:
+            self.V = self._start
+        elif student.factored and precision > 1e-4:
             V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
             squares, axes = np.linalg.eigh(V.mT @ V)
             least = _LIFT * precision * max(squares.mean(), 1e-3 / student.problem.beta)

@@ -78,6 +78,7 @@ def solve_sampled(
         )
     heads = np.repeat(range(len(mean["m"])), problem.heads // len(mean["m"]))
     m, q, own = mean["m"][heads], mean["q"][np.ix_(heads, heads)], np.eye(*mean["m"][heads].shape)
+    squares = mean["_squares"][heads]
     results = {name: value for name, value in mean.items() if name[0] != "_"}
     results |= {"m": m, "q": q, "residual": residual}
     if problem.several_heads:
@@ -91,7 +92,7 @@ def solve_sampled(
         sampling_error=error,
         quadrature_error=error + residual,
         caveats=(*doubts(problem, equations, mean), *caveats.inaccurate(0, error)),
-        _arrays={"sample": mean["_values"][heads]},
+        _arrays={"sample": np.copysign(np.abs(squares) ** 0.5, squares)},
         **results,
     )
 
