@@ -9,8 +9,9 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from hdattention.cli import main
+from hdattention.experiments.code import code_hash
 from hdattention.publish import fragments, overlap, site
-from hdattention.publish.execution import Execution, library_hash
+from hdattention.publish.execution import Execution
 from hdattention.publish.sources import Chapter
 
 
@@ -141,7 +142,7 @@ def test_what_a_second_build_runs(book, capsys, monkeypatch, tmp_path, options, 
     monkeypatch.setattr(site, "render", lambda *_: book / "book")
     main(["book"])
     first = Execution(Chapter("line"), "standard", {}, tmp_path)
-    dataclasses.replace(first, library=library_hash()).save(Path("_build/chapters"))
+    dataclasses.replace(first, library=code_hash("chapters")).save(Path("_build/chapters"))
     replace(book / "notebooks" / "line.py", '"A line."', f'"{caption}"')
     capsys.readouterr()
     assert main(["book", *options.split()]) == 0

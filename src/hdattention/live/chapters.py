@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hdattention import plotting
@@ -37,9 +36,9 @@ def histograms(
     alphas = [solution.problem.alpha for solution in solved]
     if set(alphas) != set(runs["alpha"]):
         raise InputError("solutions and runs must have the same values of alpha")
-    groups = [runs[runs["alpha"] == value] for value in alphas]
+    groups = [group for _, group in runs.groupby("alpha")]
     values = [np.sqrt(np.concatenate(list(group["eigenvalues"]))) for group in groups]
-    edges = np.linspace(0, 1.08 * max(part.max() for part in values), _BARS + 1)
+    edges = np.linspace(0, 1.08 * max(map(max, values)), _BARS + 1)
     bars = [np.histogram(part[part > 0], edges)[0] / len(part) for part in values]
     rows = [
         data.row(solution.row())
@@ -61,7 +60,6 @@ def histograms(
     plotting.spectrum(axes[0], groups[at], learned_spectrum(solved[at]), edges, root=True)
     axes[0].set_title(rf"(a) $\alpha$ = {alphas[at]:g}, $d$ = {rows[at]['d']}")
     live = _beside_curve(axes[1], panel, control, rows, solved[0].problem.target, runs)
-    plotting.legend(figure)
     live["reading"] |= {"d": "trained at d ="}
     return figure, live
 
@@ -89,7 +87,7 @@ def emergence(
         rows.append(row | {"modes": places, "count": len(learned)})
     strengths = np.array(data.law(target)["values"])
     d = len(strengths)
-    top = 1.15 * max(strengths[0], *(max([row["epsilon"], *row["modes"]]) for row in rows))
+    top = 1.15 * max(x for row in rows for x in [strengths[0], row["epsilon"], *row["modes"]])
     span, heights = (min(row["epsilon"] for row in rows) / 2, top), (0.1 / d, 3)
     panel = {
         "kind": "law",
@@ -112,12 +110,16 @@ def emergence(
     ax.stairs(density, edges, fill=True, color=tied, alpha=0.45, label="blurred", gid="theory")
     marks = np.full(len(row["modes"]), 1.4 * heights[0])
     ax.plot(row["modes"], marks, "^", color=tied, label="learned mode", gid="theory")
-    ax.set(xlabel=r"eigenvalue of $S_0 + \delta Z$", ylabel="density")
-    ax.set(xscale="log", yscale="log", ylim=heights)
-    ax.set_title(f"(a) $n$ = {samples[control['start']]}")
+    ax.set(
+        title=f"(a) $n$ = {samples[control['start']]}",
+        xlabel=r"eigenvalue of $S_0 + \delta Z$",
+        ylabel="density",
+        xscale="log",
+        yscale="log",
+        ylim=heights,
+    )
     plotting.threshold(ax, row["epsilon"], r"cut $\varepsilon$")
     live = _beside_curve(right, panel, control, rows, target, runs.assign(n=runs["alpha"] * d**2))
-    plotting.legend(figure)
     live["reading"] = {"count": "modes learned"} | live["reading"]
     return figure, live
 
@@ -130,7 +132,7 @@ def _ascending(solutions: Iterable[Solution]) -> list[Solution]:
 
 
 def _beside_curve(
-    ax: Axes,
+    ax: Any,
     spectrum: Data,
     control: Data,
     rows: list[Data],
@@ -142,9 +144,18 @@ def _beside_curve(
     theory = pd.DataFrame(rows).assign(**{x: control["values"]})
     plotting.theory(ax, theory, x, "test_error", like="theory")
     plotting.runs(ax, runs, x, "test_error", like="tied", label="training")
-    ring: dict[str, Any] = {"color": plotting.color("tied"), "fillstyle": "none", "markersize": 14}
-    ax.plot(control["values"][at], rows[at]["test_error"], "o", label="_(a)", gid="theory", **ring)
+    place = theory.loc[at, [x, "test_error"]]
+    ax.plot(
+        *place,
+        "o",
+        label="_(a)",
+        gid="theory",
+        color=plotting.color("tied"),
+        fillstyle="none",
+        ms=14,
+    )
     ax.set(title="(b) its place on the learning curve", xscale="log")
+    plotting.legend(ax.figure)
     trained = runs.groupby(x).agg(
         mean=("test_error", "mean"), sem=("test_error", "sem"), converged=("converged", "all")
     )

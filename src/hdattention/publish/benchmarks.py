@@ -45,18 +45,17 @@ def fragments() -> dict[str, str | bytes]:
 
 def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
     """The figure's files. A point that failed keeps its row, and says so."""
-    points = points.eval(
-        """gap = 100 * (training / theory - 1)
-        bar = 100 * (sem**2 + sampling_error**2) ** 0.5 / theory"""
+    points = points.assign(
+        gap=points.eval("100 * (training / theory - 1)"),
+        bar=points.eval("100 * (sem**2 + sampling_error**2) ** 0.5 / theory"),
     ).sort_values(["convex", "gap"], ascending=False, ignore_index=True)
     figure, ax = plotting.panels(figsize=(7.5, 1.4 + 0.21 * len(points)))
     ax.set_xscale("symlog", linthresh=10)
     ticks = FixedLocator([-50, -20, -10, -5, 0, 5, 10, 20, 50, 200, 1000])
     ax.xaxis.set(major_locator=ticks, major_formatter="{x:g}")
-    solved = points.query("not failed")
-    for convex, label, marker in [(True, "convex", "o"), (False, "not convex", "s")]:
-        chosen = solved[solved["convex"] == convex]
-        doubtful = chosen[chosen["caveats"] != ""]
+    for label, marker in [("convex", "o"), ("not convex", "s")]:
+        chosen = points.query(f"{label} and not failed")
+        doubtful = chosen.query("caveats != ''")
         marks = ax.errorbar(
             chosen["gap"], chosen.index, xerr=chosen["bar"], fmt=marker, label=label
         )

@@ -68,7 +68,7 @@ class Execution:
 
     @property
     def stale(self) -> bool:
-        return not self.not_run and self.library != library_hash()
+        return not self.not_run and self.library != code_hash("chapters")
 
     def problems(self, strict: bool) -> list[str]:
         """Errors and warnings, and with `strict` each verdict that differs from the prose's."""
@@ -123,8 +123,3 @@ def check_of(record: dict[str, Any]) -> "Check":
     from hdattention.report.checks import Check  # here, since it brings matplotlib
 
     return Check(**{name: value for name, value in record.items() if name != "kind"})
-
-
-def library_hash() -> str:
-    """A hash of all the code that a chapter can call."""
-    return code_hash("chapters")

@@ -43,7 +43,11 @@ def fragments(profile: str, store: Path) -> dict[str, str | bytes]:
 def learned_map() -> Data:
     """δ, ε and η, free of any problem, acting on one target."""
     steps = np.arange(51) / 50
-    axes = {"kind": "law", "density": {"range": [0, 0.5]}}
+
+    def panel(title: str, learned: str) -> Data:
+        key = {"target": "target S₀", "learned": learned}
+        return {"kind": "law", "title": title, "density": {"range": [0, 0.5]}, "key": key}
+
     return {
         "controls": [
             data.slider("delta", "blur δ", steps, 0.56),
@@ -52,12 +56,8 @@ def learned_map() -> Data:
         ],
         "targets": [data.law(MarchenkoPastur(0.3)) | {"range": [-2, 6]}],
         "panels": [
-            axes
-            | {"title": "(a) blur the target, and place the cut", "blurred": True}
-            | {"key": {"target": "target S₀", "learned": "S₀ + δZ"}},
-            axes
-            | {"title": "(b) keep what is above it, and scale"}
-            | {"key": {"target": "target S₀", "learned": "trained Ŝ"}},
+            panel("(a) blur the target, and place the cut", "S₀ + δZ") | {"blurred": True},
+            panel("(b) keep what is above it, and scale", "trained Ŝ"),
         ],
         "reading": {},
     }
@@ -66,9 +66,9 @@ def learned_map() -> Data:
 def explorer(profile: str, store: Path | None) -> Data:
     """Every target and student on a grid of Δ, λ and α."""
     alphas = data.rounded(np.geomspace(0.02, 20, 13), 2)
-    axes = {"noise": [0, 0.5], "weight_decay": [1e-4, 1e-3, 0.01, 0.1, 0.3], "alpha": alphas}
+    noises, decays = [0, 0.5], [1e-4, 1e-3, 0.01, 0.1, 0.3]
     if profile == "quick":
-        axes = {"noise": [0, 0.5], "weight_decay": [0.01, 0.1], "alpha": alphas[::6]}
+        decays, alphas = [0.01, 0.1], alphas[::6]
     problems = [
         Problem(target, 1, 1, **student)
         for _, target, _ in TARGETS.values()
@@ -76,13 +76,15 @@ def explorer(profile: str, store: Path | None) -> Data:
     ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* points failed")  # the page says so at that point
-        table = learning_curve(problems, store=store, **axes)  # type: ignore[arg-type]
+        table = learning_curve(
+            problems, store=store, noise=noises, weight_decay=decays, alpha=alphas
+        )
     controls = [
         data.menu("target", {name: entry[0] for name, entry in TARGETS.items()}),
         data.menu("student", {name: entry[0] for name, entry in STUDENTS.items()}),
-        data.slider("noise", "label noise Δ", axes["noise"], 0.5),
-        data.slider("weight_decay", "weight decay λ", axes["weight_decay"], 0.01),
-        data.slider("alpha", "samples α", axes["alpha"], 0.63),
+        data.slider("noise", "label noise Δ", noises, 0.5),
+        data.slider("weight_decay", "weight decay λ", decays, 0.01),
+        data.slider("alpha", "samples α", alphas, 0.63),
     ]
     spectrum = {
         "kind": "law",
@@ -97,11 +99,16 @@ def explorer(profile: str, store: Path | None) -> Data:
         "compare": ["weight_decay", "student"],
         "key": {f"student-{i}": name for i, name in enumerate(STUDENTS)},
     }
-    symbols = {"delta": "δ =", "epsilon": "ε =", "eta": "η ="}
     return {
         "controls": [control | {"in_address": True} for control in controls],
         "rows": [None if row["error"] else data.row(row) for row in table.to_dict("records")],
         "targets": [data.law(target) | {"range": span} for _, target, span in TARGETS.values()],
         "panels": [spectrum, curve],
-        "reading": {"test_error": "test error", "rank": "rank/d"} | symbols,
+        "reading": {
+            "test_error": "test error",
+            "rank": "rank/d",
+            "delta": "δ =",
+            "epsilon": "ε =",
+            "eta": "η =",
+        },
     }

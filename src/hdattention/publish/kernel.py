@@ -16,7 +16,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from hdattention.publish.execution import KERNELSPEC, Execution, library_hash
+from hdattention.experiments.code import code_hash
+from hdattention.publish.execution import KERNELSPEC, Execution
 
 # Importing, compiling and drawing make objects by the million, and few of them are garbage.
 # matplotlib loads before the first cell, so that no cell is blamed for what it says of its fonts.
@@ -51,7 +52,7 @@ class Kernel:
                 run.outputs[code.pop(cell.id)] = cell.outputs
                 advance()
 
-        run.library, start = library_hash(), time.perf_counter()
+        run.library, start = code_hash("chapters"), time.perf_counter()
         death = ""
         with (
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as settings,

@@ -110,7 +110,7 @@ def _inert(html: str, site: Path | None) -> str:
     for tag in soup.select("script, style, source"):
         tag.decompose()
     for tag in soup.select("img[src]:not([src*=':'])"):
-        if site is not None and (path := site / "chapters" / str(tag["src"])).is_file():
+        if site and (path := site / "chapters" / str(tag["src"])).is_file():
             data = base64.b64encode(path.read_bytes()).decode()
             tag["src"] = f"data:{mimetypes.guess_type(path)[0]};base64,{data}"
         else:
@@ -140,7 +140,7 @@ def _names_in_book(folder: Path) -> dict[str, str]:
     names: dict[str, str] = {}
     for name, text in (pages | {name: Chapter(name).prose for name in listed_chapters()}).items():
         names |= _titles(name, text)
-    bibliography = pybtex.database.parse_file(folder / "book" / "references.bib", encoding="utf-8")
+    bibliography = pybtex.database.parse_file(folder / "book/references.bib", encoding="utf-8")
     for key, entry in bibliography.entries.items():
         first, *others = entry.persons["author"]
         author = " ".join(map(str, first.rich_prelast_names + first.rich_last_names))
