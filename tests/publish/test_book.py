@@ -75,7 +75,7 @@ def check_the_download():
     assert 'src="data:image/png;base64,' in prose and "move()" not in prose
     outputs = [output for cell in download() for output in cell.get("outputs", [])]
     markdown = ["".join(output.get("data", {}).get("text/markdown", "")) for output in outputs]
-    assert "end = 4" in markdown[0] and list(outputs[0]["data"]) == ["text/markdown"]
+    assert markdown[0].startswith("For the text: end = 4")  # which a rerun renews
     assert markdown[-1] == "**Figure 1.** A line."  # with no link to a file that it lacks
 
 

@@ -6,6 +6,7 @@ are the table's headings, and their values are Markdown or numbers.
 
 import json
 
+import numpy as np
 import pandas as pd
 from matplotlib.ticker import FixedLocator
 
@@ -46,8 +47,8 @@ def fragments() -> dict[str, str | bytes]:
 def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
     """The figure's files. A point that failed keeps its row, and says so."""
     points = points.assign(
-        gap=points.eval("100 * (training / theory - 1)"),
-        bar=points.eval("100 * (sem**2 + sampling_error**2) ** 0.5 / theory"),
+        gap=100 * (points["training"] / points["theory"] - 1),
+        bar=100 * np.hypot(points["sem"], points["sampling_error"]) / points["theory"],
     ).sort_values(["convex", "gap"], ascending=False, ignore_index=True)
     figure, ax = plotting.panels(figsize=(7.5, 1.4 + 0.21 * len(points)))
     ax.set_xscale("symlog", linthresh=10)
