@@ -8,9 +8,6 @@ from fractions import Fraction
 from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
-
-Kind = TypeVar("Kind")
 
 
 class InputError(ValueError):
@@ -55,13 +52,6 @@ def check_flag(name: str, value: object) -> bool:
     if type(value).__name__ in ("bool", "bool_"):
         return bool(value)
     raise InputError(f"{name} must be true or false, not {shown(value)}")
-
-
-def check_type(name: str, value: object, kind: type[Kind]) -> Kind:
-    """Return `value` if it is a `kind`."""
-    if isinstance(value, kind):
-        return value
-    raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
 
 
 def settle(instance: object, **checked: object) -> None:

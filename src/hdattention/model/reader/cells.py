@@ -1,6 +1,7 @@
 """From the text of a cell to its number."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -32,8 +33,7 @@ def plainly(text: str) -> str:
 
 
 def convert(cells: list[Cell], separator: str) -> Array:
-    for line, cell in cells:
-        check_cell(line, cell)
+    check_cells(cells)
     if commas := [(line, cell) for line, cell in cells if "," in cell]:
         line, cell = commas[0]
         for other_line, other in cells:
@@ -63,14 +63,15 @@ def is_number(cell: str) -> bool:
     return cell.isascii() and bool(NUMBER.fullmatch(cell))
 
 
-def check_cell(line: int, cell: str) -> None:
-    if not cell:
-        raise InputError(f"line {line}: a value is missing")
-    if not is_number(cell):
-        advice = "; " + _NO_THOUSANDS if re.fullmatch(r"\d+([ ,.'’]\d+)+", cell) else ""
-        raise InputError(
-            f"line {line}: {quoted(cell)} is not a plain number, such as 1234.5{advice}"
-        )
+def check_cells(cells: Iterable[Cell]) -> None:
+    for line, cell in cells:
+        if not cell:
+            raise InputError(f"line {line}: a value is missing")
+        if not is_number(cell):
+            advice = "; " + _NO_THOUSANDS if re.fullmatch(r"\d+([ ,.'’]\d+)+", cell) else ""
+            raise InputError(
+                f"line {line}: {quoted(cell)} is not a plain number, such as 1234.5{advice}"
+            )
 
 
 def refuse_split_numbers(lines: list[tuple[int, str]], separator: str) -> None:

@@ -49,11 +49,11 @@ def parse_numbers(text: str) -> tuple[Array, list[int]]:
         if len(body) > 1 and (factor := _SCALE.fullmatch(body[0][1])):
             scale, heading, body = factor[1], "", body[1:]
         separator = _separator(heading, body)
-        rows = [table.Row(line, _cells(content, separator)) for line, content in body]
+        rows = [_cells(content, separator) for _, content in body]
         names = _names(heading, separator, rows)
         if len(names) < 2 or len(rows) == 1 or (separator == " " and not _is_header(heading, " ")):
             refuse_split_numbers(body, separator)
-        cells = table.select(names, rows)
+        cells = table.select(names, [line for line, _ in body], rows)
     return convert(cells, separator) * float(scale or 1), [line for line, _ in cells]
 
 
@@ -122,11 +122,11 @@ def _is_header(heading: str, separator: str) -> bool:
     return any(map(table.EIGENVALUE.fullmatch, _cells(heading, separator)))
 
 
-def _names(heading: str, separator: str, rows: list[table.Row]) -> list[str]:
+def _names(heading: str, separator: str, rows: list[list[str]]) -> list[str]:
     """The names of the columns. R gives that of the row names none."""
-    names, widths = _cells(heading, separator), {len(row.cells) for row in rows}
+    names, widths = _cells(heading, separator), set(map(len, rows))
     if heading and len(rows) > 1 and widths == {len(names) + 1}:
-        first = [row.cells[0] for row in rows]
+        first = [row[0] for row in rows]
         as_in_r = len(names) > 1 or heading[0] in '" '
         if not any(map(NUMBER.fullmatch, first)) or (as_in_r and table.counts(first)):
             return ["", *names]
@@ -148,7 +148,7 @@ def _is_damaged(content: str) -> bool:
     )
 
 
-def _separator(heading: str, body: list[tuple[int, str]]) -> str:
+def _separator(heading: str, body: _Lines) -> str:
     """What lies between cells: ";", a tab, "," or " " for any run of spaces."""
     text = "\n".join(content for _, content in body)
     unquoted = _IN_A_REMARK.sub(" ", re.sub(r'"[^"\n]*"', "0", text))
