@@ -150,3 +150,14 @@ def test_the_theory_has_a_caveat_just_where_training_on_the_rows_leaves_it(count
     theory, runs = hd.solve(problem), hd.sweep(problem, seeds=3, workers=1)
     gap = max(abs(runs[y].mean() / getattr(theory, y) - 1) for y in ("train_loss", "mse"))
     assert (gap > 0.2) == ("tokens" in [caveat.kind for caveat in theory.caveats]) == doubted
+
+
+def test_the_theory_meets_training_on_sequences_whose_positions_differ_in_size():
+    rng = np.random.default_rng(0)
+    W, u = rng.standard_normal((60, 30)), rng.standard_normal((10_000, 2, 60))
+    x = np.array([[1.2, 0], [0.35, 0.6]]) @ u * np.sqrt(np.linspace(0.5, 1.5, 60))
+    problem = hd.Problem(hd.Matrix.from_factors(W), 0.4, 0.03, 0.3, inputs=hd.Tokens.from_array(x))
+    theory, runs = hd.solve(problem), hd.sweep(problem, seeds=3, workers=1)
+    assert not theory.caveats
+    for name in ("test_error", "train_loss"):
+        assert runs[name].mean() == pytest.approx(getattr(theory, name), rel=0.05)

@@ -1,5 +1,6 @@
 """Which row or column of a table holds the eigenvalues."""
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import compress, zip_longest
@@ -217,7 +218,7 @@ def _sums_up(function: str, cell: str, others: list[str]) -> bool:
     value, *values = (value_of(each).real for each in (cell, *others))
     expected = np.std(values, ddof=1) if function == "std" else getattr(np, function)(values)
     # A total may count values that were left out.
-    return np.isclose(value, expected, 0.01, 0) or (function == "sum" and value > expected)
+    return math.isclose(value, expected, rel_tol=0.01) or (function == "sum" and value > expected)
 
 
 def _are_whole(cells: Sequence[str]) -> bool:
