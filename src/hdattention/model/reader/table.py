@@ -216,7 +216,7 @@ def _sums_up(function: str, cell: str, others: list[str]) -> bool:
     if not all(map(is_number, [cell, *others])):
         return False
     value, *values = (value_of(each).real for each in (cell, *others))
-    expected = np.std(values, ddof=1) if function == "std" else getattr(np, function)(values)
+    expected = float(np.std(values, ddof=1) if function == "std" else getattr(np, function)(values))
     # A total may count values that were left out.
     return math.isclose(value, expected, rel_tol=0.01) or (function == "sum" and value > expected)
 
