@@ -11,6 +11,7 @@ from datetime import date
 from pathlib import Path
 
 import convergence
+import fitting
 import joblib
 import paper
 import solver_speed
@@ -32,6 +33,7 @@ def machine():
 PARTS = {
     "solver": solver_speed.measure,
     "training": training_speed.measure,
+    "fit": fitting.measure,
     "convergence": convergence.measure,
     "paper": paper.timed,
     "plans": lambda: paper.plans(json.loads(RESULTS.read_bytes())["paper"]["rows"][0]["Seconds"]),

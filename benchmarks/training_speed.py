@@ -4,15 +4,16 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import islice
 from statistics import median
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 import hdattention as hd
 from hdattention.support.lbfgs import lbfgs
+from hdattention.support.threads import one_thread
 from hdattention.training.options import Options
 from hdattention.training.simulation import initial_weights, seeded_objective, train
 
@@ -20,34 +21,39 @@ PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, nois
 GAP = 1e-4
 MAX_STEPS = 3000
 
-# A fresh interpreter, so that the peak is that of one run and of nothing else. ru_maxrss would
-# start from the parent's peak on Linux, hence VmHWM.
-_ONE_RUN = """
+# ru_maxrss would start from the parent's peak on Linux, hence VmHWM.
+_FRESH = """
 import json, pathlib, re, resource, sys, time
-from threadpoolctl import threadpool_limits
 import hdattention as hd
-from hdattention.training.limits import check_trainable
-from hdattention.training.options import Options
-from hdattention.training.simulation import train
-
-d, alpha = int(sys.argv[1]), float(sys.argv[2])
-problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha, weight_decay=0.01, noise=0.5)
-with threadpool_limits(1):
-    train(problem, 8, 0, Options())  # loads the kernels
-    start = time.process_time()
-    run = train(problem, d, 0, Options())
-    seconds = time.process_time() - start
+from hdattention.support.threads import one_thread
+arguments = json.loads(sys.argv[2])
+with one_thread():
+    hd.simulate(hd.Problem(hd.MarchenkoPastur(0.5), 0.5, 0.01), 8)  # loads the kernels
+    exec(sys.argv[1])
 if sys.platform == "linux":
     status = pathlib.Path("/proc/self/status").read_text()
     peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 else:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(json.dumps({
-    "d": d, "alpha": alpha, "n": run.n, "seconds": seconds, "passes": run.passes,
-    "converged": run.converged, "peak_bytes": peak, "data_bytes": 4 * run.n * problem.tokens * d,
-    "estimated_bytes": check_trainable(problem, d, Options()),
-}))
+print(json.dumps(result | {"peak_bytes": peak}))
 """
+_ONE_RUN = """
+from hdattention.training.limits import check_trainable
+d, alpha = arguments
+problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha, weight_decay=0.01, noise=0.5)
+start = time.process_time()
+run = hd.simulate(problem, d)
+result = {
+    "n": run.n, "seconds": time.process_time() - start, "data_bytes": 4 * run.n * 2 * d,
+    "estimated_bytes": check_trainable(problem, d, run.options),
+}
+"""
+
+
+def in_a_fresh_process(code, *arguments):
+    """The `result` of `code`, with a peak of memory that is its own and nothing else's."""
+    command = [sys.executable, "-c", _FRESH, code, json.dumps(arguments)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def adam_baseline(problem, d, seed, goal):
@@ -129,10 +135,23 @@ def pass_rate(d=400, alpha=0.5, repeats=5):
     }
 
 
+def rotary_pass(d=100, repeats=15):
+    """A pass of a narrow, untied, causal head at T = 4, with rotary positions and without."""
+    head = PROBLEM.replace(model="untied", width=0.24, causal=True, tokens=4, loss="cross_entropy")
+    objectives = [seeded_objective(head.replace(rotary=base), d, 0) for base in (None, 10_000)]
+    V = initial_weights(objectives[0].student, 0, Options())
+    times = [[_seconds(partial(f, V)) for f in objectives] for _ in range(repeats)]
+    plain, turned = np.median(times, axis=0)
+    return {
+        "What": f"one pass with rotary positions, d = {d}",
+        "Measured": f"{turned:.2g} s: {turned / plain:.2f} times that without",
+        "Method": "untied, 24 columns, causal, T = 4, cross-entropy",
+    }
+
+
 def whole_run(d, alpha):
     """Time and peak resident memory of a default run, data and test error included."""
-    command = [sys.executable, "-c", _ONE_RUN, str(d), str(alpha)]
-    run = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    run = in_a_fresh_process(_ONE_RUN, d, alpha)
     peak, data, estimated = (run[f"{name}_bytes"] / 1e6 for name in ("peak", "data", "estimated"))
     return {
         "What": f"a whole run, d = {d}, n = {run['n']:,}",
@@ -143,17 +162,13 @@ def whole_run(d, alpha):
 
 def measure():
     """The rows of this file's table."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            return [
-                *(time_to_minimum(alpha) for alpha in (0.1, 0.5)),
-                pass_rate(),
-                *(whole_run(d, alpha) for d, alpha in [(100, 0.5), (100, 5), (400, 0.5)]),
-            ]
-    finally:
-        torch.set_num_threads(threads)
+    with one_thread():
+        return [
+            *(time_to_minimum(alpha) for alpha in (0.1, 0.5)),
+            pass_rate(),
+            rotary_pass(),
+            *(whole_run(d, alpha) for d, alpha in [(100, 0.5), (100, 5), (400, 0.5)]),
+        ]
 
 
 def _seconds(work):

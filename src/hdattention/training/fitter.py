@@ -30,6 +30,7 @@ from hdattention.training.trainer import AT_REST, Ending, Stopper, follow
 
 _TILT = 0.3
 _STIR = 0.03
+_KEEP,_TOL=1,.05
 _LOOSER = 5  # than the fit's tol: Σ is a ratio of two sums that settle together
 _RIDGE = 0.1  # of the mean variance: the penalty keeps weights out of still quieter directions
 
@@ -63,7 +64,7 @@ class Fitter:
         scale = student.start_scale(len(C) / (problem.beta * C.trace()), True)
         self._start = self._V = scale * student.unit * rng.standard_normal(student.shape)
         self._signs = rng.permutation(samples.n) % 2 * 2 - 1
-        self._memory = Memory(self._start.size)
+        self._memory, self._response = Memory(self._start.size), np.zeros(student.shape)
 
     def balance(self) -> float:
         """The weight decay at which the penalty pulls on the start as hard as the data do."""
@@ -82,9 +83,9 @@ class Fitter:
         signs, weights = self._signs, 1 + _TILT * self._signs
         parts = np.split(weights, np.cumsum([block.n for block in objective.blocks]))
         tilted = objective.with_losses(map(_Weighted, objective.losses, parts))
-        moved = self._descend(
-            tilted, end.point.V, copy.deepcopy(self._memory), min(_LOOSER * self.options.tol, 0.05)
-        )
+        V, tol = end.point.V + _KEEP * self._response, min(_LOOSER * self.options.tol, _TOL)
+        moved = self._descend(tilted, V, copy.deepcopy(self._memory), tol)
+        self._response = moved.point.V - end.point.V
 
         H, H_moved = (
             self.scoring.scores(objective.weights(V, S), self.samples.x, self.problem.beta)
