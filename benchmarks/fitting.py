@@ -3,8 +3,6 @@
 The real heads are two of distilgpt2's, on the text of Python's own help.
 """
 
-import json
-import sys
 import time
 import warnings
 from pydoc_data.topics import topics
@@ -36,7 +34,7 @@ for i in range(n):
     labels[i] = A / A.sum(axis=1, keepdims=True)
 start = time.process_time()
 fit = hd.fit(x, labels, decay, model="untied", width=p / d, loss="cross_entropy", causal=True)
-result = fit.row() | {"seconds": time.process_time() - start, "data_bytes": x.nbytes + labels.nbytes}
+result = fit.row() | {"seconds": time.process_time() - start, "bytes": x.nbytes + labels.nbytes}
 """
 
 
@@ -96,7 +94,6 @@ def trial(x, labels, options):
     fitter(*train, **options).fit(decays[cross_validation(*train, 5, decays, options).argmin()])
     ratio = (time.process_time() - middle) / (middle - start)
     regret = fit.error(*test) / path_errors(train, test, decays, options).min() - 1
-    print(json.dumps([list(gaps), list(few.caveat_kinds), ratio, regret]), file=sys.stderr)
     return gaps.abs().to_numpy(), (few.caveats != "").to_numpy(), ratio, regret
 
 
@@ -110,15 +107,16 @@ def accuracy_and_speed():
     return [
         {
             "What": f"the left-out error against {FOLDS} folds",
-            "Measured": f"{np.median(gaps):.1%} off in the median, and {np.median(gaps[3:]):.1%} on "
+            "Measured": f"{np.median(gaps):.1%} off in the median, {np.median(gaps[3:]):.1%} on "
             f"real heads; {far.sum()} of {gaps.size} beyond {WORST_GAP:.0%}, of which "
             f"{(far & warned).sum()} with a caveat",
             "Method": f"{heads}; four weight decays each; {warned.sum()} points have a caveat",
         },
         {
             "What": "choosing among ten weight decays",
-            "Measured": f"{np.median(ratios):.1f} times as fast as five folds ({ratios.min():.1f} to "
-            f"{ratios.max():.1f}); at most {regrets.max():.1%} above the best test error",
+            "Measured": f"{np.median(ratios):.1f} times as fast as five folds in the median "
+            f"({ratios.min():.1f} to {ratios.max():.1f}); at most {regrets.max():.1%} above the "
+            "best test error",
             "Method": "the same heads; the folds have the same trainer and warm starts, and a last "
             "fit to all samples",
         },
@@ -127,7 +125,7 @@ def accuracy_and_speed():
 
 def cost(n, T, d, p, decay):
     fit = in_a_fresh_process(_ONE_FIT, n, T, d, p, decay)
-    peak, data = fit["peak_bytes"] / 1e6, fit["data_bytes"] / 1e6
+    peak, data = fit["peak_bytes"] / 1e6, fit["bytes"] / 1e6
     return {
         "What": f"a fit, d = {d}, {p} columns, T = {T}, n = {n:,}",
         "Measured": f"{fit['seconds']:.3g} s, and {peak:.0f} MB at its peak",

@@ -45,6 +45,15 @@ def test_every_way_to_the_test_error_agrees(changes, tmp_path):
         run.evaluate(run.query_key)
 
 
+@pytest.mark.parametrize("rotary", [None, 10])
+def test_whole_sequences_are_drawn_intact_and_trained_on(rotary):
+    pool = hd.dataset(ROTARY.replace(inputs=ORDERED), n=300).x
+    problem = ROTARY.replace(inputs=hd.Tokens.from_array(pool), rotary=rotary)
+    assert {x.tobytes() for x in hd.dataset(problem).x} <= {x.tobytes() for x in pool}
+    run = hd.simulate(problem, start="target", init_scale=0.3)
+    assert run.converged and run.mse < 1e-3 and run.test_error < 1e-3
+
+
 @pytest.mark.parametrize("rotary", [None, 3])
 def test_scores_of_correlated_positions_have_mean_zero(rotary):
     changes = {"target": hd.MarchenkoPastur(1), "inputs": ORDERED, "loss": "linear"}

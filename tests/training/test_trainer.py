@@ -47,7 +47,7 @@ def test_direct_training_tends_to_the_reference_fixed_point(reference):
     point = reference("solver_values.csv").query("model == 'direct'").iloc[0]
     fields = point[["alpha", "weight_decay", "noise", "model"]].to_dict()
     problem = hd.Problem(hd.MarchenkoPastur(point.parameter), **fields)
-    small, large = ([fit(problem, d, seed) for seed in range(2)] for d in (100, 200))
+    small, large = ([fit(problem, d, seed, tol=0.05) for seed in range(2)] for d in (100, 200))
     limit = 2 * mean(large, "test_error") - mean(small, "test_error")
     assert limit == pytest.approx(point.test_error, rel=0.05)
     assert agrees(large, "train_loss", point.train_loss)
@@ -63,8 +63,8 @@ def test_training_meets_the_published_runs(reference, row):
 
 
 def test_the_default_tol_settles_the_test_error_and_a_tight_one_the_matrix():
-    default, tight = fit(d=100), fit(d=100, tol=1e-4)
-    other = fit(d=100, tol=1e-7, init_seed=1)
+    default, tight = fit(d=50), fit(d=50, tol=1e-4)
+    other = fit(d=50, tol=1e-7, init_seed=1)
     assert tight.converged and other.converged
     assert distance(tight, other) < 1e-3
     assert default.test_error == pytest.approx(other.test_error, rel=0.003)

@@ -12,7 +12,7 @@ This needs no Hessian, and costs T³ for each sample besides the fit.
 """
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -30,8 +30,7 @@ from hdattention.training.trainer import AT_REST, Ending, Stopper, follow
 
 _TILT = 0.3
 _STIR = 0.03
-_KEEP,_TOL=1,.05
-_LOOSER = 5  # than the fit's tol: Σ is a ratio of two sums that settle together
+_LOOSER, _LOOSEST = 5, 0.05  # than the fit's tol: Σ is a ratio of sums that settle together
 _RIDGE = 0.1  # of the mean variance: the penalty keeps weights out of still quieter directions
 
 
@@ -79,11 +78,11 @@ class Fitter:
         return objective, end
 
     def left_out(self, objective: FullBatch, end: Ending) -> LeftOut:
-        """Leave each sample out of the last fit."""
+        """Leave each sample out of the last fit. The last response to the signs is the start."""
         signs, weights = self._signs, 1 + _TILT * self._signs
         parts = np.split(weights, np.cumsum([block.n for block in objective.blocks]))
         tilted = objective.with_losses(map(_Weighted, objective.losses, parts))
-        V, tol = end.point.V + _KEEP * self._response, min(_LOOSER * self.options.tol, _TOL)
+        V, tol = end.point.V + self._response, min(_LOOSER * self.options.tol, _LOOSEST)
         moved = self._descend(tilted, V, copy.deepcopy(self._memory), tol)
         self._response = moved.point.V - end.point.V
 
@@ -133,7 +132,8 @@ def _geometry(x: Array) -> tuple[Array, Array]:
     return C, K / np.vdot(C, inverse)
 
 
-class _Weighted(NamedTuple):
+@dataclass
+class _Weighted:
     loss: BatchLoss
     weights: Array
 
