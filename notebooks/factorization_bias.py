@@ -15,6 +15,9 @@ example_alpha = 0.3
 recovery_d = 60
 recovery_kappa0s = [0.05, 0.2, 0.5]
 least_weight_decay = 1e-5  # stands in for 0, which training cannot use
+powers = [0.25, 0.5, 1.5, 2.0]  # of the Schatten penalties, beside 1
+penalty_kappa0 = 0.1
+penalty_alpha = 0.15
 map_size = 10
 line_points = 14  # on a theory line
 store = "results"
@@ -468,6 +471,83 @@ report.glue(saving=limits([kappa0]).eval("direct / tied")[0], kappa0=kappa0)
 # At $\kappa_0$ = {glue}`kappa0` the direct student needs {glue}`saving:.1f` times as many samples, and
 # the factor grows without bound as the target narrows.
 #
+# (factorization_bias-penalty)=
+# ## Which penalty is best?
+#
+# The paper compares two penalties. They are $r = 1$ and $r = 2$ in the *Schatten* family $\sum_i s_i^r$, which below
+# $r = 1$ charges a large eigenvalue less for growing than a small one. What follows is this book's. We keep the tied
+# student, so that only the penalty changes, and smooth the kink at zero:
+#
+# $$
+# d \sum_i \big[(s_i + 0.1)^r - 0.1^r\big].
+# $$
+#
+# Such a penalty has no formula like {eq}`factorization_bias-filters`. The theory finds its filter by training the student
+# against a few noisy matrices: the *sampled prior* ({doc}`../theories`). Each $r$ gets its own best $\lambda$.
+
+# %%
+import torch
+
+
+def schatten(r):
+    def penalty(W):
+        s = torch.linalg.eigvalsh(W @ W.T / len(W))
+        return len(W) * torch.sum((s + 0.1) ** r - 0.1**r)
+
+    return None if r == 1 else hd.Penalty(penalty, name=f"r = {r}")  # None is ‖W‖²
+
+
+powers = sorted({*powers, 1})
+low = problem.replace(target=hd.MarchenkoPastur(penalty_kappa0), alpha=penalty_alpha)
+family = [low.replace(regulariser=schatten(r)) for r in powers]
+tuned = [hd.best_weight_decay(student, store=store) for student in family]
+runs = hd.sweep([solution.problem for solution in tuned], d, seeds, store=store)
+
+# %% tags=["hide-input"]
+theory = pd.DataFrame(solution.row() for solution in tuned).assign(r=powers)
+runs["r"] = np.repeat(powers, seeds)
+fig, axes = plotting.panels(2)
+for ax, y in zip(axes, ["test_error", "rank"], strict=True):
+    ax.set_xlabel("the penalty's power $r$")
+    plotting.theory(ax, theory, "r", y, like="theory")
+    plotting.runs(ax, runs, "r", y, label="training")
+floor = hd.bayes_optimal(low).test_error
+plotting.threshold(axes[0], floor, "Bayes floor", horizontal=True)
+plotting.threshold(axes[1], penalty_kappa0, "the target's", horizontal=True)
+axes[0].set(title="(a) test error", ylim=0)
+axes[1].set(title="(b) rank", ylabel="rank / $d$", ylim=0)
+plotting.legend(fig)
+report.figure(
+    "penalties",
+    fig,
+    caption=f"""The tied student under Schatten penalties, each at the $\\lambda$ that the theory finds best. Weight decay
+    is $r = 1$. $\\kappa_0 = {penalty_kappa0}$, $\\alpha = {penalty_alpha}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
+    alt="Test error and rank against the power. Both fall with the power, and level off near the Bayes floor and the target's rank.",
+)
+gaps = compare(runs, theory, "r").set_index("r")
+claim = "The theory predicts the test error under each Schatten penalty."
+bounds = {"at_most": 0.05, "worst": 0.15, "fmt": ".1%", "expect": "in part"}
+report.check(claim, gaps["gap"].abs(), what="gap from theory", **bounds)
+error = gaps["mean"]
+report.check(
+    "On a low-rank target, every Schatten power below 1 beats weight decay, and every one above 1 loses to it.",
+    [error[max(r, 1)] / error[min(r, 1)] for r in powers if r != 1],
+    what="test error at the higher power over that at the lower",
+    at_least=1,
+    fmt=".2f",
+)
+report.glue(power=error.idxmin(), best=error.min() / floor, nuclear=error[1] / floor)
+report.glue(usual_gap=gaps["gap"][1], sampling=theory["sampling_error"].max())
+
+# %% [markdown]
+# Weight decay is the best *convex* member that we tried, at {glue}`nuclear:.2f` times the Bayes floor. It pays for cutting
+# the noise by shrinking every true eigenvalue as much. A lower power cuts the noise and spares the signal, and
+# $r$ = {glue}`power:g` reaches {glue}`best:.2f` times the floor. This is one target and one $\alpha$.
+#
+# Below $r = 1$ the penalty is not convex, so only training can say that the theory has found the same minimum. Part of the
+# gap is that of a low rank at finite $d$, which is {glue}`usual_gap:.1%` for the exact theory at $r = 1$. The sampled prior
+# adds an error of up to {glue}`sampling:.1%`, and a caveat where that is large.
+#
 # ## Where it stops holding
 #
 # A bias helps only if it is right. Here is the predicted ratio of the two test errors, each at its best
@@ -543,6 +623,5 @@ report.glue(most=advantage["ratio"].max(skipna=False), least=advantage["ratio"].
 # :::{admonition} Solution
 # :class: dropdown
 # Balance gives each factor the singular values $s_i^{1/3}$, so the penalty is proportional to
-# $\sum_i s_i^{2/3}$. It favours low rank more strongly still, but it is not convex, and this book's
-# theory does not cover it.
+# $\sum_i s_i^{2/3}$. So depth moves the student to a lower power in {numref}`factorization_bias-penalties`.
 # :::
