@@ -546,10 +546,10 @@ report.check(claim, np.abs(shifts), **exponents)
 # :::{admonition} Solution
 # :class: dropdown
 # Yes, for another reason: near $W = 0$ each grows exponentially, at a rate proportional to its strength.
-# {doc}`training_time` predicts the whole curve. The folded cell runs it.
+# {doc}`training_time` predicts the whole curve. The figure below shows one run.
 # :::
 
-# %% tags=["hide-cell"]
+# %% tags=["hide-input"]
 strengths = np.pad([0.9, 0.33, 0.12], (0, descent_d - 3)) * descent_d**0.5
 problem = hd.Problem(hd.Eigenvalues(strengths), alpha=2, weight_decay=0.05, noise=0.05)
 steps = {"learning_rate": 0.08, "max_steps": descent_steps, "record": 2, "store": store}
