@@ -155,6 +155,8 @@ def test_a_head_that_learns_nothing_leaves_nothing_out():
         (X, Y, {"weight_decay": "auto"}, "best"),
         (X, Y, {"weight_decay": []}, "weight_decay"),
         (X, Y, {"width": 0.25, "rotary": 100}, "3 to turn"),
+        (X, Y, {"regulariser": hd.Penalty(lambda U, V: 0 * U.sum())}, "penalty is constant"),
+        (np.ones_like(X), Y, {}, "loss or the penalty is constant"),
         (X, Y, {"bias": "yes"}, "bias"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -21,6 +21,7 @@ import numpy as np
 from hdattention.model.problem import Problem
 from hdattention.model.students import make_student
 from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError
 from hdattention.support.lbfgs import Memory, lbfgs, norm
 from hdattention.training.losses import BatchLoss
 from hdattention.training.objective import FullBatch, Samples
@@ -69,7 +70,10 @@ class Fitter:
         """The weight decay at which the penalty pulls on the start as hard as the data do."""
         objective = self._objective(1.0)
         pull = objective.student.penalty_slope(self._start)[1]
-        return norm(objective(self._start).gradient - pull) / norm(pull)
+        push = norm(objective(self._start).gradient - pull)
+        if not (norm(pull) and push):
+            raise InputError("no weight_decay is best, as the loss or the penalty is constant")
+        return push / norm(pull)
 
     def fit(self, weight_decay: float) -> tuple[FullBatch, Ending]:
         objective = self._objective(weight_decay)
