@@ -58,6 +58,13 @@ def test_solve_and_curve_find_the_same_best_weight_decay(run):
     assert one["test_error"] < hd.solve(PROBLEM).test_error
 
 
+def test_width_and_weight_decay_can_both_be_best(run, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(hd, "best_width", lambda _, **rest: asked.update(rest) or hd.solve(PROBLEM))
+    assert run("solve --alpha 1 --weight-decay best --width best")[0] == 0
+    assert asked == {"weight_decay": "best"}
+
+
 def test_a_curve_is_a_table_of_what_varies_with_numbered_caveats(run):
     code, out, _ = run(f"curve {POINT} --gamma 1,0.6 --d 30")
     setting, table, notes = out.split("\n\n")
@@ -106,7 +113,6 @@ def test_lists_and_ranges(texts, values):
         (f"solve {POINT} --target-beta inf", "--target-beta inf"),
         (f"solve {POINT} --model tide", "--model tied 'tide'"),
         (f"solve {POINT} --modes -1", "--modes -1"),
-        ("solve --alpha 1 --weight-decay best --width best", "--width 'best'"),
         (f"solve {POINT} --lambda 1", "--lambda"),
         (f"solve {POINT} --kappa0 0", "--kappa0 0"),
         (f"solve {POINT} --gamma 1", "--gamma --d"),
@@ -184,6 +190,7 @@ def test_ctrl_c_exits_quietly(run, monkeypatch):
 def arrays(tmp_path):
     rng = np.random.default_rng(0)
     found = {"S": rng.normal(size=(8, 8)), "x": rng.normal(size=(99, 8)), "C": np.eye(8) + 0.1}
+    found["sequences"] = found["x"].reshape(33, 3, 8)
     for name, array in found.items():
         np.save(tmp_path / f"{name}.npy", array)
     (tmp_path / "v.csv").write_text("variance\n" + "0,5;\n2;\n" * 4)
@@ -200,6 +207,11 @@ def arrays(tmp_path):
             lambda: {"inputs": hd.Tokens("sphere", np.load("C.npy"))},
         ),
         ("--tokens-file x.npy", lambda: {"inputs": hd.Tokens.from_array(np.load("x.npy"))}),
+        ("--rotary 30 --positions 0.4", lambda: {"rotary": 30, "inputs": hd.Tokens(positions=0.4)}),
+        (
+            "--tokens-file sequences.npy",
+            lambda: {"inputs": hd.Tokens.from_array(np.load("sequences.npy")), "tokens": 3},
+        ),
         ("--product 0.5 --model untied", lambda: {"target": hd.Product(0.5), "model": "untied"}),
         (
             "--matrix-file S.npy --model untied --name 'a, b'",

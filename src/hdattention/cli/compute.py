@@ -51,11 +51,10 @@ def solve(given: Given, output: "Output") -> bool:
     """Predict the errors of one problem from the theory."""
     _refuse_stray_d(given)
     single = _singles(given, list(given), "; curve takes several")
-    best = [name for name in ("weight_decay", "width") if single.get(name) == "best"]
-    if len(best) > 1:
-        raise InputError("width must be a number if the weight decay is 'best'")
+    best = [name for name in ("width", "weight_decay") if single.get(name) == "best"]
     search = getattr(hd, f"best_{best[0]}") if best else hd.solve
-    solution = search(_problem(single | dict.fromkeys(best, 1.0)), **_not_fields(single))
+    options = _not_fields(single) | dict.fromkeys(best[1:], "best")
+    solution = search(_problem(single | dict.fromkeys(best, 1.0)), **options)
     modes = {name: single[name] for name in ["modes"] if name in single}
     output.point(solution.problem.columns() | modes, solution.row())
     return True
