@@ -18,7 +18,7 @@ narrow_decays = [0.03, 1.0, 2.0]  # the later alphas take only the first
 fitted = [[1, 7], [0, 7], [2, 7]]  # the layer and head of each fit; the ladder takes the first
 characters = 70_000  # of text to take samples from
 token_d = 32  # the dimension to which the real tokens are projected
-token_alphas = [0.25, 0.5, 1.0]
+token_alphas = [0.25, 0.5, 1.0]  # the text must give more than α d² samples
 token_decays = [0.003, 0.01, 0.03, 0.1, 0.3]  # the ladder takes the second
 seeds = 3
 store = "results"
@@ -187,7 +187,7 @@ report.glue(**plain.drop(columns=["layer", "head", "p"]).median(skipna=False))
 # {glue}`p` values are too few to fit an exponent, so the *tail* is just $s_1$ over the median. The
 # theory's targets fall like $i^{-\gamma}$ with $\gamma > 1/2$, which gives their first $p$ modes a tail
 # of at least about $\sqrt{p/2}$. That bounds the target, not the head: noise blurs what is learned and
-# lifts the median, as {ref}`a narrow head <real_transformers-width>` will show.
+# lifts the median, as we will see in {ref}`real_transformers-width`.
 
 # %% tags=["hide-input"]
 report.figure(
@@ -555,7 +555,8 @@ report.glue(left=(miss := every.gap.abs().median()), left_worst=every.gap.abs().
 
 # %% [markdown]
 # The left-out error is {glue}`left:.0%` from the test error in the median and {glue}`left_worst:.0%` at worst,
-# with the luck of one training set in it. The train error is {glue}`train:.0%` too low in the median. So this much of the theory carries over.
+# with the luck of one training set in it. So this much of the theory carries over. The train error is
+# {glue}`train:.0%` too low in the median.
 #
 # ### A ladder from the theory's data to real data
 #
@@ -619,11 +620,11 @@ report.verdict(
 #
 # With real tokens the theory is lost, at {glue}`b:+.0%`, and again it warns. It gives neighbours one
 # correlation, {glue}`neighbours:.2f`, in every direction, but in the leading one theirs is {glue}`leading:.3f`. What
-# is common to a window cancels in the softmax, so the same target poses another task: its own error is
+# a window's keys share cancels in the softmax, so the same target poses another task: its own error is
 # {glue}`floor:.3f` on real tokens and {glue}`gaussian_floor:.3f` on Gaussian ones.
 #
-# Real labels add little, for a gap of {glue}`c:+.0%`: they move training's error by at most {glue}`labels:.0%`. The
-# level is matched through $\Delta$, but the fall with $\alpha$ is not. For this head, what the target cannot
+# Real labels add little, for a gap of {glue}`c:+.0%`: they move training's error by at most {glue}`labels:.0%`. We chose
+# $\Delta$ to match their level, though not their fall with $\alpha$. For this head, what the target cannot
 # express acts much as noise does, and it is the tokens that the theory lacks.
 #
 # ## Where the comparison stops
