@@ -230,7 +230,8 @@ report.figure(
 )
 late = [curve["slope"][curve["n"] > 1000 * size] for curve in steps]  # after the first few modes
 single, groups, many = (np.max((slope - slope.cummin()).array) for slope in late)
-check = functools.partial(report.check, what="largest rebound of the slope, for $n > 1000\\,d$")
+what = "largest rebound of the slope, for $n > 1000\\,d$"
+check = functools.partial(report.check, what=what, fmt=".2f")
 check("Well-separated groups of modes give a staircase in the test error.", groups, at_least=0.25)
 claim = "Well-separated single modes give a staircase in the test error."
 check(claim, single, at_least=0.25, expect="fails", scope="limit")
@@ -546,7 +547,7 @@ report.check(claim, np.abs(shifts), **exponents)
 # :::{admonition} Solution
 # :class: dropdown
 # Yes, for another reason: near $W = 0$ each grows exponentially, at a rate proportional to its strength.
-# {doc}`training_time` predicts the whole curve. The figure below shows one run.
+# {doc}`training_time` predicts the whole curve. The figure shows one run.
 # :::
 
 # %% tags=["hide-input"]

@@ -200,9 +200,9 @@ Z = (Z + Z.T) / np.sqrt(2 * len(Z))
 
 
 def the_matrix(m_hat, Sigma_hat, q_hat):
-    delta = q_hat**0.5 / m_hat  # the blur δ = √q̂ / m̂
-    epsilon = 2 * problem.penalty / m_hat  # the cut ε = 2λ̃ / m̂
-    eta = m_hat / Sigma_hat  # the scale η = m̂ / Σ̂
+    delta = q_hat**0.5 / m_hat  # the blur δ
+    epsilon = 2 * problem.penalty / m_hat  # the cut ε
+    eta = m_hat / Sigma_hat  # the scale η
     x = [np.linalg.eigvalsh(S0 + (delta**2 + t) ** 0.5 * Z) for t in (0, 1e-4)]
     y, nudged = np.maximum(np.array(x) - epsilon, 0)  # (x − ε)₊
     I, J = np.mean(y), np.mean(y**2)
@@ -300,8 +300,8 @@ errors, losses = (compare(runs, theory, ["weight_decay", "alpha"], y) for y in b
 peak, regular = errors["caveats"] != "", errors["weight_decay"] >= 1e-3
 for where, points, expect, scope in [
     (r"For $\lambda \ge 10^{-3}$", regular, "holds", "paper"),
-    (r"At smaller $\lambda$, off the interpolation peak,", ~regular & ~peak, "in part", "limit"),
-    ("On the peak", peak, "fails", "limit"),
+    (r"For $\lambda < 10^{-3}$, off the peak,", ~regular & ~peak, "in part", "limit"),
+    ("On the interpolation peak", peak, "fails", "limit"),
 ]:
     claim = f"{where} the theory predicts the test error and the train loss at $d = {d}$."
     options = close | {"by": "weight_decay", "expect": expect, "scope": scope}
@@ -523,7 +523,7 @@ on_the_peak = problem.replace(alpha=0.22, weight_decay=min(weight_decays))
 print(*hd.solve(on_the_peak, store=store).caveats or ["No caveat."], sep="\n")
 
 # %% [markdown]
-# Those are the dashed stretches of {numref}`erm_asymptotics-learning_curves`, and the points of its failed check.
+# Those are the dashed stretches of {numref}`erm_asymptotics-learning_curves`, and the points of the check that fails.
 # {doc}`limits_of_the_theory` maps that region, and measures how the gap elsewhere closes as $d$ grows.
 #
 # ## Exercises
