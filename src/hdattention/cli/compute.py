@@ -53,7 +53,7 @@ def solve(given: Given, output: "Output") -> bool:
     single = _singles(given, list(given), "; curve takes several")
     best = [name for name in ("width", "weight_decay") if single.get(name) == "best"]
     search = getattr(hd, f"best_{best[0]}") if best else hd.solve
-    options = _not_fields(single) | dict.fromkeys(best[1:], "best")
+    options: Any = _not_fields(single) | dict.fromkeys(best[1:], "best")
     solution = search(_problem(single | dict.fromkeys(best, 1.0)), **options)
     modes = {name: single[name] for name in ["modes"] if name in single}
     output.point(solution.problem.columns() | modes, solution.row())
