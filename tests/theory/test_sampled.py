@@ -94,3 +94,34 @@ def test_an_untied_student_has_iterates_and_best_values(small):
     others = hd.learning_curve(UNTIED, weight_decay=best.problem.weight_decay * np.array([0.5, 2]))
     assert best.test_error < others["test_error"].min()
     assert hd.best_width(UNTIED.replace(alpha=3)).problem.width == pytest.approx(0.25, rel=0.2)
+
+
+def quartic(W):
+    S = W @ W.T
+    return (W.square().sum() + S.square().sum() / len(W)) / 2
+
+
+TILTED = hd.Tokens("sphere", VARIANCES)
+PARTS = {
+    "an ordinary head": UNTIED.replace(inputs=TILTED),
+    "direct, with a covariance": BASE.replace(model="direct", inputs=TILTED),
+    "rotary, tied": BASE.replace(rotary=30, width=0.25),
+    "rotary, in part": UNTIED.replace(rotary=hd.Rotary(30, 0.5), width=0.25, causal=True, tokens=3),
+    "positions": BASE.replace(inputs=hd.Tokens(positions=0.6), tokens=3, task="seq2seq"),
+    "both": UNTIED.replace(rotary=30, width=0.25, inputs=hd.Tokens(positions=0.5)),
+    "a penalty": BASE.replace(regulariser=hd.Penalty(quartic)),
+    "heads": BASE.replace(heads=2, target_heads=2, loss="cross_entropy", alpha=2, causal=True),
+    "eight tokens": UNTIED.replace(tokens=8, alpha=0.1, loss="cross_entropy", causal=True),
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_training_agrees(name, small):
+    """Both are at d = 48 or so, where each scatters by about 3%."""
+    solution = solve_sampled(PARTS[name], rough=True)
+    runs = hd.sweep(PARTS[name], 48, 2, start="target", workers=1)
+    for column in ("test_error", "train_loss"):
+        assert runs[column].mean() == pytest.approx(getattr(solution, column), rel=0.1), column
+    if PARTS[name].rotary:
+        shares = np.mean(list(runs["frequency_overlaps"]))
+        assert shares == pytest.approx(solution.frequency_overlaps.mean(), rel=0.1)

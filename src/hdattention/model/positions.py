@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError, check_number
+from hdattention.support.errors import InputError, check_number, settle
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,11 @@ class Rotary:
     fraction: float = 1.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "base", check_number("the rotary base", self.base, 1, 1e12))
-        fraction = check_number("the rotary fraction", self.fraction, 0, 1, above=True)
-        object.__setattr__(self, "fraction", fraction)
+        settle(
+            self,
+            base=check_number("the rotary base", self.base, 1, 1e12),
+            fraction=check_number("the rotary fraction", self.fraction, 0, 1, above=True),
+        )
 
     def frequencies(self, p: int, whose: str = "the student") -> Array:
         """The angle for each place of each pair of columns that turns, (r/2,)."""

@@ -4,8 +4,6 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from hdattention.model.losses import LOSSES, Loss, SampleLoss
 from hdattention.model.losses.custom import Custom
 from hdattention.model.penalties import Penalty
@@ -13,7 +11,15 @@ from hdattention.model.positions import Rotary
 from hdattention.model.students import STUDENTS, Student
 from hdattention.model.targets import Matrix, Target
 from hdattention.model.tokens import MAX_TOKENS, Tokens
-from hdattention.support.errors import InputError, check_choice, check_integer, check_number, shown
+from hdattention.support.errors import (
+    InputError,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    settle,
+    shown,
+)
 
 TASKS = ("seq2lab", "seq2seq")
 MAX_HEADS = 8
@@ -68,8 +74,6 @@ class Problem:
                 "target must be a MarchenkoPastur, PowerLaw, Eigenvalues, Product or Matrix, "
                 f"not a {type(self.target).__name__}"
             )
-        if not isinstance(self.causal, bool | np.bool_):
-            raise InputError(f"causal must be true or false, not {shown(self.causal)}")
         if callable(self.loss):
             raise InputError("loss must be a name or a Loss: wrap the function as Loss(function)")
         if not isinstance(self.regulariser, Penalty | None):
@@ -87,7 +91,7 @@ class Problem:
             "width": check_number("width", self.width, 0, above=True),
             "model": check_choice("model", self.model, STUDENTS),
             "task": check_choice("task", self.task, TASKS),
-            "causal": bool(self.causal),
+            "causal": check_flag("causal", self.causal),
             "inputs": law.law if law.label == law.law else law,
             "heads": check_integer("heads", self.heads, 1, MAX_HEADS),
             "target_heads": check_integer("target_heads", self.target_heads, 1, MAX_HEADS),
@@ -96,8 +100,7 @@ class Problem:
             checked["rotary"] = Rotary(self.rotary)
         if not isinstance(self.loss, Loss):
             checked["loss"] = check_choice("loss", self.loss, LOSSES)
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        settle(self, **checked)
         self._check_parts_fit()
 
     def _check_parts_fit(self) -> None:

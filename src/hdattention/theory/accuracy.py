@@ -10,25 +10,25 @@ from hdattention.support.errors import ConvergenceError
 from hdattention.theory.caveats import ERROR_LIMIT, JUMP_LIMIT
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.equations import Equations, OutOfBudget, Trial
-from hdattention.theory.priors.base import Prior
+from hdattention.theory.priors.spectral import Spectral
 from hdattention.theory.roots import newton_step
 
 ROUNDING = 1e-28  # a squared error below this is that of float64 itself
 
 
-def finest_level(prior: Prior) -> int:
+def finest_level(prior: Spectral) -> int:
     """The highest level whose nodes fit comfortably in memory."""
     return 6 if prior.gaussian_rule else 5 if prior.problem.tokens <= 5 and not prior.modes else 4
 
 
-def last_level(prior: Prior, accuracy: float | None) -> int:
+def last_level(prior: Spectral, accuracy: float | None) -> int:
     """The finest level to solve on."""
     if accuracy:
         return finest_level(prior) - prior.gaussian_rule
     return 3 if prior.problem.tokens == 2 and prior.readout.size <= 3 and not prior.modes else 2
 
 
-def aim(prior: Prior, level: int) -> float:
+def aim(prior: Spectral, level: int) -> float:
     """The error to settle for by default. A large Sobol rule is only worth it to spare a caveat."""
     return 1e-3 if prior.gaussian_rule else 3e-3 if level == 1 else ERROR_LIMIT
 
@@ -88,8 +88,8 @@ def _shift(tracker: Tracker, trial: Trial, used: Equations, other: Equations) ->
 
 def _results(trial: Trial) -> Array:
     learned = trial.learned
-    m = np.sum(learned.m) if learned.prior.problem.target.second_moment else 0.0
-    return np.array([m, np.sum(learned.q), learned.sigma, trial.test_error, trial.train_loss])
+    m = learned.m if learned.prior.problem.target.second_moment else 0.0
+    return np.array([m, learned.q, learned.sigma, trial.test_error, trial.train_loss])
 
 
 def distance(first: ArrayLike, second: ArrayLike) -> float:

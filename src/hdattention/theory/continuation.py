@@ -10,8 +10,9 @@ from hdattention.model.problem import FIELDS, Problem
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel.averages import Scores
-from hdattention.theory.equations import Budget, Equations, Trial
-from hdattention.theory.priors.base import MOVABLE, Prior
+from hdattention.theory.equations import TOLERANCE, Budget, Equations, Trial
+from hdattention.theory.priors.base import MOVABLE
+from hdattention.theory.priors.spectral import Spectral
 from hdattention.theory.scope import prior_for
 
 ROUGH = 1e-3  # the residual at which a point is good enough to start a finer rule from
@@ -25,14 +26,14 @@ class Tracker:
         self.jacobian: Array | None = None
         self.budget = Budget()
         self._trail: list[Trial] = []
-        self._prior: Prior | None = None
+        self._prior: Spectral | None = None
         self._channels: dict[tuple[int, ...], Any] = {}
 
     def grant(self, problem: Problem, multiple: float = 1) -> None:
         """Start a new budget: some seconds' worth, and far more than a regular point takes."""
         self.budget.left = multiple * (6e7 if problem.tokens <= 2 else 8e6)
 
-    def prior(self, problem: Problem) -> Prior:
+    def prior(self, problem: Problem) -> Spectral:
         """The prior of `problem`. Its set-up and its channels last while only `MOVABLE` changes."""
         old = self._prior
         if old is None or _setting(old.problem) != _setting(problem):
@@ -88,7 +89,7 @@ class Tracker:
         if zero:
             return zero, equations
         trial, jacobian = equations.refine(self._predict(problem), self.jacobian, tolerance, 12)
-        if trial is None or trial.residual > max(tolerance, equations.prior.tolerance):
+        if trial is None or trial.residual > max(tolerance, TOLERANCE):
             return None
         self.jacobian = jacobian
         return trial, equations

@@ -16,7 +16,9 @@ from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory import roots
 from hdattention.theory.channel.averages import Conjugates, Scores
-from hdattention.theory.priors.base import Learned, Prior
+from hdattention.theory.priors.spectral import Spectral, SpectralMap
+
+TOLERANCE = 1e-6  # on the residual
 
 
 class OutOfBudget(Exception):
@@ -40,7 +42,7 @@ class Trial:
     """A trial solution and how far it misses the equations."""
 
     x: Array
-    learned: Learned
+    learned: SpectralMap
     miss: Array  # what one undamped iteration changes, scaled like x
     residual: float  # the largest relative change
     channel: Any
@@ -63,7 +65,9 @@ class Trial:
 
 
 class Equations:
-    def __init__(self, prior: Prior, rule: tuple[int, ...], channel: Any, budget: Budget) -> None:
+    def __init__(
+        self, prior: Spectral, rule: tuple[int, ...], channel: Any, budget: Budget
+    ) -> None:
         self.prior, self.rule, self.channel, self._budget = prior, rule, channel, budget
 
     def zero_phase(self) -> Trial | None:
@@ -84,9 +88,9 @@ class Equations:
         change = self.prior.change(learned, self._conjugates(learned.scores, learned.sigma))
         return None if change is None else Trial(x, learned, *change, self.channel)
 
-    def relax(self, scores: Scores, sigma: float) -> tuple[Learned, float]:
+    def relax(self, scores: Scores, sigma: float) -> tuple[SpectralMap, float]:
         """Hold the scores, and find the Σ that the prior gives back. Returns Ŝ and that Σ."""
-        seen: dict[float, tuple[float, Learned]] = {}
+        seen: dict[float, tuple[float, SpectralMap]] = {}
 
         def surplus(log_sigma: float) -> float:
             if log_sigma not in seen:
@@ -112,7 +116,9 @@ class Equations:
         return seen[root][1], math.exp(root)
 
     def jacobian(self, trial: Trial) -> Array | None:
-        return roots.differences(self.at, trial, self.prior.nudge(trial.learned))
+        # A small rank puts ε at the edge of the bulk, where K bends on the scale rank^(2/3).
+        nudge = min(1e-3, max(0.01 * trial.learned.rank ** (2 / 3), 1e-7))
+        return roots.differences(self.at, trial, nudge)
 
     def refine(
         self, x: Array, jacobian: Array | None, tolerance: float, steps: int = 25
@@ -120,7 +126,7 @@ class Equations:
         """The best point that the root finder meets from x, converged or not, and its Jacobian."""
         return roots.broyden(self.at, self.jacobian, x, jacobian, tolerance, steps)
 
-    def _respond(self, scores: Scores, sigma: float) -> Learned | None:
+    def _respond(self, scores: Scores, sigma: float) -> SpectralMap | None:
         learned = self.prior.respond(self._conjugates(scores, sigma))
         self._budget.spend(self.prior.take_work())
         return learned

@@ -10,14 +10,14 @@ from hdattention.support.errors import ConvergenceError
 from hdattention.theory import accuracy as errors
 from hdattention.theory import caveats
 from hdattention.theory.continuation import Tracker
-from hdattention.theory.equations import Equations, OutOfBudget, Trial
-from hdattention.theory.priors.base import Learned, Prior
+from hdattention.theory.equations import TOLERANCE, Equations, OutOfBudget, Trial
+from hdattention.theory.priors.spectral import Spectral, SpectralMap
 from hdattention.theory.sampled.solver import solve_sampled
 from hdattention.theory.scope import exact_prior
 from hdattention.theory.solution import Solution
 
 JUMP_RESIDUAL = 1e-4
-_AIM = 0.3  # of the prior's tolerance
+_AIM = 0.3  # of the tolerance
 _MANY_JUMPS = 0.1
 
 
@@ -47,7 +47,7 @@ def _solve_exact(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
         solution = _exact_fit(prior, *exact, accuracy)
     else:
         solution = _lowest_fixed_point(tracker, problem, accuracy)
-    if _stalled(solution, prior):
+    if _stalled(solution):
         raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
     if accuracy is not None and solution.quadrature_error > accuracy:
         what = "nodes and sampled matrices" if prior.samples else "nodes"
@@ -58,9 +58,9 @@ def _solve_exact(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
     return solution
 
 
-def _stalled(solution: Solution, prior: Prior) -> bool:
+def _stalled(solution: Solution) -> bool:
     among_jumps = solution.jump_share > caveats.JUMP_LIMIT
-    return solution.residual > max(prior.tolerance, JUMP_RESIDUAL * among_jumps)
+    return solution.residual > max(TOLERANCE, JUMP_RESIDUAL * among_jumps)
 
 
 def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
@@ -69,27 +69,27 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
     It is no minimum, but Newton's method does not know. So where jumps abound, also follow the
     solution down from a larger weight decay, where it is unique, and keep the lower of the two.
     """
-    found, prior = _fixed_point(tracker, problem, accuracy), tracker.prior(problem)
+    found = _fixed_point(tracker, problem, accuracy)
     if found.jump_share < _MANY_JUMPS:
         return found
     tracker.forget()
     tracker.grant(problem)
     try:
         reached = tracker.approach(problem, 1)
-        if np.sum(reached.learned.q) > 0.8 * np.sum(found.q):
+        if reached.learned.q > 0.8 * found.q:
             return found
         other = _fixed_point(tracker, problem, accuracy)
     except (ConvergenceError, OutOfBudget):
         tracker.forget()
         return found
-    return min(found, other, key=lambda solution: (_stalled(solution, prior), solution.train_loss))
+    return min(found, other, key=lambda solution: (_stalled(solution), solution.train_loss))
 
 
 def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
     """Solve on finer and finer nodes, until the next finer ones would change little."""
     prior = tracker.prior(problem)
     last = errors.last_level(prior, accuracy)
-    level, precision = 1, _AIM * prior.tolerance
+    level, precision = 1, _AIM * TOLERANCE
     tracker.grant(problem, 30 if accuracy else 1)
     trial, equations = tracker.warm(problem, level, precision) or _first(
         tracker, problem, precision
@@ -101,10 +101,10 @@ def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
             error = errors.of_nodes(tracker, trial, equations, level, coarser)
             if trial.residual <= JUMP_RESIDUAL:
                 tracker.remember(trial)
-            if best is None or trial.residual <= max(prior.tolerance, best[0].residual):
+            if best is None or trial.residual <= max(TOLERANCE, best[0].residual):
                 best = trial, equations, error
             aim = accuracy or errors.aim(prior, level)
-            if level >= last or (error <= aim and trial.residual <= prior.tolerance):
+            if level >= last or (error <= aim and trial.residual <= TOLERANCE):
                 break
             level += 1
             trial, equations = tracker.polish(trial, level, precision)
@@ -148,7 +148,11 @@ def _diagnose(tracker: Tracker, trial: Trial, equations: Equations, error: float
 
 
 def _exact_fit(
-    prior: Prior, learned: Learned, residual: float, replicon: float | None, accuracy: float | None
+    prior: Spectral,
+    learned: SpectralMap,
+    residual: float,
+    replicon: float | None,
+    accuracy: float | None,
 ) -> Solution:
     """Report an interpolator. Only its test error needs nodes."""
     rules = [
@@ -176,7 +180,7 @@ def _exact_fit(
 
 
 def _report(
-    learned: Learned,
+    learned: SpectralMap,
     rule: tuple[int, ...],
     channel: Any,
     error: float,
@@ -193,6 +197,7 @@ def _report(
         *caveats.inaccurate(error, found["sampling_error"]),
     ]
     found |= {"m": learned.m, "q": learned.q, "rank": learned.rank} | learned.results()
+    found = {name: float(v) if isinstance(v, np.floating) else v for name, v in found.items()}
     return Solution(
         problem=learned.prior.problem,
         modes=learned.prior.modes,
@@ -201,5 +206,5 @@ def _report(
         quadrature_error=error + found["sampling_error"],
         caveats=tuple(doubts),
         _arrays={"rule": np.array(rule, int)} | learned.arrays(),
-        **{name: float(v) if isinstance(v, np.floating) else v for name, v in found.items()},
+        **found,
     )

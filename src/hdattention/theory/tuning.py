@@ -15,7 +15,7 @@ from hdattention.model.problem import Problem
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory.caveats import JUMP_LIMIT
 from hdattention.theory.continuation import Tracker
-from hdattention.theory.equations import OutOfBudget
+from hdattention.theory.equations import TOLERANCE, OutOfBudget
 from hdattention.theory.scope import exact_prior, prior_for
 from hdattention.theory.solution import Solution
 from hdattention.theory.solver import solve_from
@@ -78,13 +78,13 @@ def _follower(tracker: Tracker, start: Problem) -> Callable[[Problem], _Look]:
     tracker.grant(start)
     first = tracker.rough(start).learned
     # One set of nodes scores every point, or a change of nodes could pass for a minimum.
-    judge, tolerance = tracker.equations(start, first.scores, 1).channel, first.prior.tolerance
+    judge = tracker.equations(start, first.scores, 1).channel
 
     def look(problem: Problem) -> _Look:
         tracker.grant(problem, 0.2)
-        solved = tracker.warm(problem, 1, tolerance)
-        trial = (solved or tracker.polish(tracker.rough(problem), 1, tolerance))[0]
-        if trial.residual > 100 * tolerance:
+        solved = tracker.warm(problem, 1, TOLERANCE)
+        trial = (solved or tracker.polish(tracker.rough(problem), 1, TOLERANCE))[0]
+        if trial.residual > 100 * TOLERANCE:
             return _Look()
         tracker.remember(trial)
         error = judge.test_error(trial.learned.scores) - min(judge.floor[1], 0)

@@ -1,16 +1,14 @@
-"""What the solver needs of a prior, and of the matrix that it returns."""
+"""The side of an exact prior that faces the channel."""
 
 import copy
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from hdattention.model.problem import Problem
-from hdattention.support.arrays import Array
-from hdattention.theory.caveats import Caveat, dominant_mode
 from hdattention.theory.channel import nodes
-from hdattention.theory.channel.averages import Channel, Conjugates, Labels, Scores
+from hdattention.theory.channel.averages import Channel, Labels, Scores
 from hdattention.theory.channel.patterns import patterns
 from hdattention.theory.channel.readout import Readout, layer_readout
 
@@ -18,40 +16,8 @@ from hdattention.theory.channel.readout import Readout, layer_readout
 MOVABLE = ("alpha", "weight_decay", "width")
 
 
-class Learned:
-    """Ŝ in law."""
-
-    prior: "Prior"
-    scores: Any  # what the prior's channel takes: usually `Scores`
-    sigma: Any  # Σ, a number; 0 if Ŝ = 0
-    rank: Any
-    m: Any
-    q: Any
-    decay_cost: Any  # the penalty's part of the train loss
-
-    def results(self) -> dict[str, Any]:
-        """The fields of `Solution` that describe Ŝ, beyond m, q and the rank."""
-        raise NotImplementedError
-
-    def arrays(self) -> dict[str, Array]:
-        """What `learned_spectrum` needs, if the target and `results` are not enough."""
-        return {}
-
-    def sensitivity(self) -> float | None:
-        """The prior's factor in the replicon, or None if it is not known or is infinite."""
-        return None
-
-    def caveats(self) -> list[Caveat]:
-        return dominant_mode(self.prior.kurtosis)
-
-
-class Prior:
-    """One kind of student: its unknowns, and the channel that goes with it.
-
-    A prior that samples matrices draws another sample if `twin` is set.
-    """
-
-    tolerance: ClassVar[float] = 1e-6  # on the residual
+class Setting:
+    """A problem's channel, and where to start. It draws another rotation if `twin` is set."""
 
     def __init__(self, problem: Problem, modes: int = 0, twin: bool = False) -> None:
         self.problem, self.modes, self.twin = problem, modes, twin
@@ -69,27 +35,6 @@ class Prior:
         work, self.work = self.work, 0.0
         return work
 
-    def learned(self, x: Array) -> Learned | None:
-        """Ŝ at the unknowns x, which are of order one."""
-        raise NotImplementedError
-
-    def respond(self, hats: Any) -> Learned | None:
-        """Ŝ under these hats, or None if they make no sense."""
-        raise NotImplementedError
-
-    def unknowns(self, learned: Any) -> Array:
-        """The inverse of `learned`."""
-        raise NotImplementedError
-
-    def change(self, learned: Any, hats: Conjugates) -> tuple[Array, float] | None:
-        """What one undamped iteration changes: scaled like x, and the largest relative change."""
-        raise NotImplementedError
-
-    def nudge(self, learned: Learned) -> float:
-        """The step in x for finite differences."""
-        # A small rank puts ε at the edge of the bulk, where K bends on the scale rank^(2/3).
-        return min(1e-3, max(0.01 * learned.rank ** (2 / 3), 1e-7))
-
     @property
     def has_zero_phase(self) -> bool:
         """Whether enough weight decay makes Ŝ exactly zero."""
@@ -99,10 +44,6 @@ class Prior:
     def samples(self) -> bool:
         """Whether the result depends on a sampled matrix."""
         return False
-
-    def exact_fit(self) -> tuple[Learned, float, float | None] | None:
-        """At λ = 0, the least-norm exact fit with its residual and replicon, if there is one."""
-        return None
 
     @property
     def zero(self) -> Scores:

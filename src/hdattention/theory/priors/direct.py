@@ -9,20 +9,11 @@ from hdattention.theory.priors.spectral import NONE, Spectral, SpectralMap
 from hdattention.theory.spectra.convolution import Convolution
 
 
-class DirectMap(SpectralMap):
-    @property
-    def decay_cost(self) -> float:
-        return self.prior.problem.penalty * self.q
-
-    def sensitivity(self) -> float:
-        return (self.eta / self.m_hat) ** 2
-
-
 class Direct(Spectral):
     has_zero_phase = False
 
-    def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> DirectMap:
-        return DirectMap(self, law, None, eta, m_hat, extra)
+    def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> SpectralMap:
+        return SpectralMap(self, law, None, eta, m_hat, extra)
 
     def curvature(self, hats: Conjugates) -> float:
         return hats.sigma_hat + 4 * self.problem.penalty
@@ -38,7 +29,7 @@ class Direct(Spectral):
     def may_recover(self) -> bool:
         return self.problem.alpha * self.problem.constraints >= 0.5
 
-    def exact_fit(self) -> tuple[DirectMap, float, float | None] | None:
+    def exact_fit(self) -> tuple[SpectralMap, float, float | None] | None:
         noise, share = self.problem.noise, 2 * self.problem.alpha * self.problem.constraints
         if noise == 0 and (share >= 1 or self.Q0 == 0):
             return self.mapped(self.blurred(0.0), 0.0, self.gain, NONE), 0.0, None

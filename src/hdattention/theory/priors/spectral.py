@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from hdattention.support.arrays import Array
+from hdattention.theory.caveats import Caveat, dominant_mode
 from hdattention.theory.channel.averages import Conjugates, Scores
-from hdattention.theory.priors.base import Learned, Prior
+from hdattention.theory.priors.base import Setting
 from hdattention.theory.spectra.convolution import Convolution
 from hdattention.theory.spectra.integrals import Moments
 
@@ -21,7 +22,7 @@ NONE = np.empty(0)
 
 
 @dataclass(eq=False)
-class SpectralMap(Learned):
+class SpectralMap:
     """Ŝ = η f(S0 + δZ). `epsilon` is None if f has no threshold, and `m_hat` 0 in an exact fit."""
 
     prior: "Spectral"
@@ -62,7 +63,24 @@ class SpectralMap(Learned):
             return Scores(0.0, self.q)
         return Scores(self.m / Q, (self.eta**2 * max(self.stats.spread, 0) + self.q * noise) / Q)
 
+    @property
+    def decay_cost(self) -> float:
+        """The penalty's part of the train loss."""
+        return self.prior.problem.penalty * self.q
+
+    def sensitivity(self) -> float | None:
+        """The prior's factor in the replicon, or None if it is infinite."""
+        return (self.eta / self.m_hat) ** 2
+
+    def caveats(self) -> list[Caveat]:
+        return dominant_mode(self.prior.kurtosis)
+
+    def arrays(self) -> dict[str, Array]:
+        """What `learned_spectrum` needs, if the target and `results` are not enough."""
+        return {}
+
     def results(self) -> dict[str, Any]:
+        """The fields of `Solution` that describe Ŝ, beyond m, q and the rank."""
         Q0, mse = self.prior.Q0, self.q
         if Q0:  # Q0 − 2m + q, as a sum of two squares so that it is accurate when tiny
             mse = ((self.m - Q0) ** 2 + self.eta**2 * max(self.stats.spread, 0)) / Q0
@@ -76,7 +94,7 @@ class SpectralMap(Learned):
         }
 
 
-class Spectral(Prior):
+class Spectral(Setting):
     @cached_property
     def Q0(self) -> float:
         return self.problem.target.second_moment
@@ -87,6 +105,10 @@ class Spectral(Prior):
 
     def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> SpectralMap:
         raise NotImplementedError
+
+    def exact_fit(self) -> tuple[SpectralMap, float, float | None] | None:
+        """At λ = 0, the least-norm exact fit with its residual and replicon, if there is one."""
+        return None
 
     def curvature(self, hats: Conjugates) -> float:
         """The curvature that the data and the penalty give S."""
@@ -101,6 +123,7 @@ class Spectral(Prior):
         return NONE
 
     def learned(self, x: Array) -> SpectralMap:
+        """Ŝ at the unknowns x, which are of order one."""
         law = self.blurred(math.exp(x[0]))
         eta = self.gain * math.exp(self.error_scale(law.delta) * x[2])
         return self.mapped(law, self.m_hat_at(law, x[1]), eta, x[3:] * self.extra_unit(law.delta))
@@ -128,6 +151,7 @@ class Spectral(Prior):
         return self.mapped(law, hats.m_hat, eta, self.extra(hats, None))
 
     def change(self, learned: SpectralMap, hats: Conjugates) -> tuple[Array, float] | None:
+        """What one undamped iteration changes: scaled like x, and the largest relative change."""
         if not self._usable(hats):
             return None
         delta, scale = learned.law.delta, max(self.error_scale(learned.law.delta), 1e-8)

@@ -39,8 +39,9 @@ class State:
 
 
 class SampledEquations:
-    """The unknowns x are the logarithms of Σ and of the size of the scores' deviation, and then
-    the three matrices of `JointScores`, the deviation over its size.
+    """The equations, whose unknowns x are two logarithms and the matrices of `JointScores`.
+
+    The logarithms are of Σ, and of the size of the deviation, by which that matrix is divided.
 
     Args:
         assignment: each head's shares of the targets. Heads that it treats alike are kept alike.
@@ -50,21 +51,19 @@ class SampledEquations:
     def __init__(
         self, student: Student, geometry: Geometry, assignment: Array, level: int, seed: int
     ) -> None:
-        problem = student.problem
         self.geometry, self.assignment = geometry, assignment
         self.prior = SampledPrior(student, geometry.distances, np.random.default_rng([7, seed]))
-        S0, B = self.prior.draw.S0, geometry.patterns
-        self.Q = self._even(overlaps(S0, S0), 1, 1)
-        readouts = [
-            layer_readout(problem, beta, B, heads)
-            for beta, heads in zip(
-                (problem.beta, problem.target_beta), assignment.shape, strict=True
-            )
-        ]
-        rule = nodes.sobol(len(B) * max(assignment.shape), level, seed)
+        self.Q, self._seed = self._even(overlaps(*[self.prior.draw.S0] * 2), 1, 1), seed
+        self.use_nodes(level)
+
+    def use_nodes(self, level: int) -> None:
+        problem, geometry, B = self.prior.student.problem, self.geometry, self.geometry.patterns
+        student = layer_readout(problem, problem.beta, B, problem.heads)
+        target = layer_readout(problem, problem.target_beta, B, problem.target_heads)
+        rule = nodes.sobol(max(student.size, target.size), level, self._seed)
         Q = geometry.covariance(self.Q) + np.kron(np.eye(problem.target_heads), geometry.noise)
-        fitting = np.kron(problem.target_beta / problem.beta * assignment, np.eye(len(B)))
-        self.channel = JointChannel(*readouts, rule, Q, fitting)
+        fitting = np.kron(problem.target_beta / problem.beta * self.assignment, np.eye(len(B)))
+        self.channel = JointChannel(student, target, rule, Q, fitting)
 
     def step(self, scores: JointScores, sigma: float, precision: float) -> State:
         """One undamped iteration."""

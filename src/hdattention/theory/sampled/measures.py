@@ -17,7 +17,7 @@ from hdattention.theory.sampled.equations import SampledEquations, State
 from hdattention.theory.sampled.geometry import at_zero
 
 _EDGE = 0.07  # the share of the singular values that gives the density at a narrow student's cut
-_LEAD = 0.05  # the size of the lead that probes the stability of unspecialised heads
+_LEAD = 0.15  # the size of the lead that probes the stability of unspecialised heads
 
 
 def measure(
@@ -25,7 +25,8 @@ def measure(
 ) -> dict[str, Any]:
     """Fields of `Solution`, and some whose names start with "_". `first` are the first draw's."""
     prior, channel, count = equations.prior, equations.channel, len(equations.geometry.distances)
-    student, problem = prior.student, prior.student.problem
+    student: Any = prior.student
+    problem = student.problem
     scores, sigma = state.scores, state.sigma
     m, q, Q = at_zero(state.m, count), at_zero(state.q, count), at_zero(equations.Q, count)
     values = student.spectrum(state.S.sum(axis=0)[::count])[0]
@@ -123,6 +124,7 @@ def _growth(equations: SampledEquations, state: State) -> float:
     lead = np.eye(heads) - equations.assignment
     scores, sigma = state.scores, state.sigma
     push = _LEAD * np.kron(lead, np.eye(k)) @ equations.channel.root
+    equations.use_nodes(2)  # a difference across jumps is noisy
     equations.assignment = np.eye(heads)
     up, down = (
         equations.scores(
