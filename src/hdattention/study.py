@@ -59,7 +59,7 @@ class Study:
             )
         )
         named = ["case", "kappa0", "gamma", *FIELDS]
-        self._on = [name for name in self.theory if name in named or name.endswith("_id")]
+        self._on = [name for name in map(str, self.theory) if name in named or name.endswith("_id")]
         self._by = ["d", *(n for n in axes if n not in (*FIELDS, "keep") and is_axis(axes[n]))]
 
     def where(self, condition: str) -> "Study":

@@ -116,19 +116,18 @@ class Report:
 
     def glue(self, **values: float | str) -> None:
         """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""
-        plain: dict[str, Any] = {}
+        plain, words = {}, []
         for name, value in values.items():
             if isinstance(value, np.ndarray) and value.ndim == 0:
                 value = value.item()
             if not isinstance(value, str | Real):
                 raise InputError(f"{name} must be a number or text, not a {type(value).__name__}")
-            kind = str if isinstance(value, str) else int if isinstance(value, Integral) else float
+            kind: Any = (
+                str if isinstance(value, str) else int if isinstance(value, Integral) else float
+            )
             plain[name] = [kind.__name__, str(kind(value))]  # JSON has no NaN
-        text = ", ".join(
-            f"{name} = {float(value):.6g}" if kind == "float" else f"{name} = {value}"
-            for name, (kind, value) in plain.items()
-        )
-        _show(f"For the text: {escape(text)}", "glue", values=plain)
+            words.append(f"{name} = {kind(value):{'.6g' if kind is float else ''}}")
+        _show(f"For the text: {escape(', '.join(words))}", "glue", values=plain)
 
     def table(
         self,
@@ -203,7 +202,7 @@ class Report:
         for table in gaps:
             parts = table.assign(case=table.get("case", "")).groupby(keys, dropna=False)["gap"]
             sizes += [part.abs() for _, part in parts] or [table["gap"]]
-        usual = {"what": "median gap from theory", "reduce": "median", "fmt": ".1%"}
+        usual: dict[str, Any] = {"what": "median gap from theory", "reduce": "median", "fmt": ".1%"}
         self.check(claim, sizes, **usual | options)
 
     def verdict(self, sentence: str) -> None:

@@ -24,6 +24,7 @@ from hdattention.plotting.curves import CAVEAT
 from hdattention.plotting.layout import main_axes
 from hdattention.plotting.theme import axis_name
 
+WORDS = ["panel", "title", "series", "kind", "x_name", "y_name"]
 NUMBERS = ["x", "y", "x_low", "x_high", "y_low", "y_high", "value"]
 UNNAMED = "unnamed"
 Part = tuple[str, dict[str, Any]]
@@ -35,34 +36,26 @@ def plotted(figure: Figure) -> pd.DataFrame:
     `x_low` to `y_high` are the ends of an error bar or the edges of a bin, band or cell. `value` is
     what a colour stands for. Columns that the figure does not use are left out.
     """
-    parts = []
+    names, parts = [], []
     main = main_axes(figure)
     for panel, ax in enumerate([*main, *(inset for host in main for inset in host.child_axes)], 1):
         if ax.get_label() == "<colorbar>":
             continue
+        title, axes = ax.get_title("left") or ax.get_title(), [axis_name(ax, a) for a in "xy"]
         grouped = {part for container in ax.containers for part in container.get_children()}
         shapes = ax.patches if ax.axison else []  # without axes, patches are a diagram's boxes
         single = [a for a in (*ax.lines, *ax.collections, *ax.images, *shapes) if a not in grouped]
         for index, artist in enumerate([*single, *ax.containers], 1):
-            label = re.sub(
-                r"^_((child|container)\d+$|nolegend_$)?", "", str(artist.get_label() or "")
-            )
+            label = re.sub(r"^_((child|container)\d+$|nolegend_$)?", "", artist.get_label() or "")
             for kind, columns in _read(ax, artist):
-                numbers = {name: _floats(values) for name, values in columns.items()}
-                missing = np.isnan([numbers["y"]] if "y" in numbers else list(numbers.values()))
-                keep = ~np.atleast_2d(missing).all(axis=0)
-                names = {"panel": panel, "title": ax.get_title("left") or ax.get_title()}
-                names |= {"series": label or f"{UNNAMED} {index}", "kind": kind}
-                names |= {"x_name": axis_name(ax, "x"), "y_name": axis_name(ax, "y")}
-                parts.append((int(keep.sum()), names, {k: v[keep] for k, v in numbers.items()}))
+                part = pd.DataFrame({name: _floats(columns[name]) for name in columns})
+                parts.append(part[part["y"].notna()] if "y" in part else part.dropna(how="all"))
+                names += [[panel, title, label or f"{UNNAMED} {index}", kind, *axes]] * len(
+                    parts[-1]
+                )
 
-    counts = [count for count, _, _ in parts]
-    words = ["panel", "title", "series", "kind", "x_name", "y_name"]
-    table = pd.DataFrame([names for _, names, _ in parts], columns=words)
-    table = table.loc[table.index.repeat(counts)].reset_index(drop=True)
-    for name in NUMBERS:
-        if any(name in numbers for _, _, numbers in parts):
-            table[name] = np.concatenate([v.get(name, np.full(n, np.nan)) for n, _, v in parts])
+    numbers = pd.concat([pd.DataFrame(), *parts], ignore_index=True).filter(NUMBERS)
+    table = pd.DataFrame(names, columns=WORDS).join(numbers)
     # A dashed line reaches out to the solid line's ends, which have no caveat.
     lines = table[table["kind"].isin(["theory", CAVEAT])]
     borrowed = lines.drop(columns="kind").duplicated() & (lines["kind"] == CAVEAT)
@@ -75,7 +68,7 @@ def checksum(table: pd.DataFrame) -> float:
     Each counts by its signed logarithm, so that small errors are not lost beside large sample
     sizes, and with a weight that grows along the table.
     """
-    numbers = table[[name for name in NUMBERS if name in table]].to_numpy(float).ravel()
+    numbers = table.filter(NUMBERS).to_numpy(float).ravel()
     terms = np.linspace(1, 2, len(numbers)) * np.arcsinh(1e6 * numbers)
     return float(terms[np.isfinite(terms)].sum())
 

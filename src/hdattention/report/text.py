@@ -51,7 +51,7 @@ def frame_table(frame: pd.DataFrame, formats: str | Mapping[str, str] | None, ma
         return _unbarred(str(value)) if markup else escape(str(value))
 
     rows = [map(cell, row, specs) for row in frame.itertuples(index=False)]
-    return markdown_table((_unbarred(_SYMBOLS.get(name, str(name))) for name in frame), rows)
+    return markdown_table((_unbarred(_SYMBOLS.get(name, name)) for name in map(str, frame)), rows)
 
 
 def _unbarred(markdown: str) -> str:
