@@ -38,7 +38,7 @@ class SampledPrior:
             own = self.draw.sides[:, np.arange(len(self.V)) % student.problem.target_heads]
             near = np.concatenate(own[: len(student.names)], axis=1)
             self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
-        self._start, self.collapsed = self.V, False
+        self._start, self._fresh, self.collapsed = self.V, True, False
         self._memory, self._C = Memory(self.V.size), student.covariance
         self._unit = np.eye(student.d) if self._C is None else self._C
 
@@ -52,6 +52,8 @@ class SampledPrior:
         noise = combined(root, draw.Z).sum(axis=0)
         field = noise + combined(m_hat[:2], draw.S0).sum(axis=0)
         field += np.multiply.outer(m_hat[2] @ draw.S0[0].trace(0, 1, 2) / d, np.eye(d))
+        if self._fresh:
+            self.V = self._unpenalised(field, sigma_hat) if self.student.plain else self._start
         self._lift(precision)
         self._S = self._matrices(self.V)
         self._G = self._bent(self._S, sigma_hat) - d / 2 * draw.whitened(field)
@@ -68,7 +70,7 @@ class SampledPrior:
             enough = precision**2 * abs(np.vdot(self._last, noise))
             if self.collapsed or (len(values) > _WINDOW and values[0] - values[-1] <= enough):
                 break
-        self.V = self.point.V
+        self.V, self._fresh = self.point.V, self.collapsed
         S = parts(draw.whitened(self._matrices(self.V)))
         response = divided(gram(S, draw.Z), root)
         return S, np.array([*response, 0 * response[0]])
@@ -96,12 +98,17 @@ class SampledPrior:
             bend += np.multiply.outer(along @ np.tensordot(S, self._unit) / 2, self._unit)
         return bend
 
+    def _unpenalised(self, field: Array, sigma_hat: Array) -> Array:
+        """Weights for the minimum without the penalty, whose small directions are slow to grow."""
+        inverse = power(sigma_hat[:2], -1, 0.02 * sigma_hat.max())
+        S = combined(inverse, parts(field))[: 2 - self.student.symmetric].sum(axis=0)
+        back = power(self._unit, -0.5)
+        return self.student.factorize(back @ S @ back)
+
     def _lift(self, precision: float) -> None:
         """Keep every direction of the weights above a small size: one that is zero stays so."""
         V, student = self.V, self.student
-        if self.collapsed:
-            self.V = self._start
-        elif student.factored and precision > 1e-4:
+        if student.factored and precision > 1e-4:
             V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
             squares, axes = np.linalg.eigh(V.mT @ V)
             least = _LIFT * precision * max(squares.mean(), 1e-3 / student.problem.beta)
