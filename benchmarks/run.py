@@ -14,6 +14,7 @@ import convergence
 import fitting
 import joblib
 import paper
+import sampled
 import solver_speed
 import training_speed
 
@@ -35,6 +36,8 @@ PARTS = {
     "training": training_speed.measure,
     "fit": fitting.measure,
     "convergence": convergence.measure,
+    "sampled": sampled.measure,
+    "combinations": sampled.combinations,
     "paper": paper.timed,
     "plans": lambda: paper.plans(json.loads(RESULTS.read_bytes())["paper"]["rows"][0]["Seconds"]),
 }

@@ -1,6 +1,6 @@
 """The sampled prior: against training, over a hostile grid, and against its own scatter."""
 
-import time
+import resource
 
 import convergence
 import numpy as np
@@ -105,28 +105,24 @@ def hostile_grid(count=300):
 
 
 def measure():
-    table = convergence.run(hostile_grid())
-    one = table[(table["heads"] == 1) & table["error"].isna()]
-    rng, ratios = np.random.default_rng(2), []
-    for problem in (
-        combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03) for _ in range(6)
-    ):
+    table = convergence.run(hostile_grid(), workers=1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts kilobytes
+    solved, rng, ratios = table[table["error"].isna()], np.random.default_rng(2), []
+    figures = {"cold solves that converge": f"{len(solved)} of {len(table)}; the rest raise"}
+    kinds = np.where(solved["rotary"].notna(), "one head, rotary", "one head")
+    for kind, group in solved.groupby(np.where(solved["heads"] > 1, "two heads", kinds)):
+        times = " / ".join(f"{t:.1f}" for t in group["seconds"].quantile([0.5, 0.9, 1]))
+        figures[f"{kind}: median, 90% and longest CPU time"] = f"{times} s"
+        figures[f"{kind}: median sampling error"] = f"{group['sampling_error'].median():.1%}"
+    figures["peak memory of the process"] = f"{peak:.0f} MB"
+    for _ in range(6):
+        problem = combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03)
         seeds = pd.DataFrame(solve_sampled(problem, seed=seed).row() for seed in range(10))
         sums = seeds[list(JUDGED)].map(np.sum)
         ratios += list(seeds["sampling_error"] / (sums.std() / sums.mean()).max())
-    start = time.process_time()
-    hd.solve(WHOLE_HEAD)
-    figures = {
-        "cold solves that converge, and that raise": (
-            f"{table['error'].isna().sum()} and {table['error'].notna().sum()}"
-        ),
-        "of those for one head: median and longest CPU time": (
-            f"{one['seconds'].median():.2f} s and {one['seconds'].max():.1f} s"
-        ),
-        "their median sampling error": f"{one['sampling_error'].median():.1%}",
-        "reported error over the scatter of ten seeds: least and median": (
-            f"{min(ratios):.1f} and {np.median(ratios):.1f}"
-        ),
-        "the whole head at T = 4, CPU time": f"{time.process_time() - start:.1f} s",
-    }
+    figures["reported error over the largest standard deviation of ten seeds: least, median"] = (
+        f"{min(ratios):.1f}, {np.median(ratios):.1f}"
+    )
+    seconds = convergence.attempt(WHOLE_HEAD)["seconds"]
+    figures["the whole head at T = 4: CPU time"] = f"{seconds:.1f} s"
     return [{"What": what, "Measured": text} for what, text in figures.items()]
