@@ -232,10 +232,10 @@ report.glue(
 # {glue}`cross_entropy_top:.2f`. The squared loss can give up on a few samples at a bounded cost and go on fitting the
 # rest, so its line climbs until {glue}`square_top:.2f`.
 #
-# Training does not follow it there. At $\alpha$ = {glue}`furthest:.2f` the trained mse is {glue}`square_gap:+.0%` from the
-# line with the squared loss, and {glue}`cross_entropy_gap:+.0%` with cross-entropy *on the same data*. So that gap is not the luck
-# of one small data set: it is the theory failing where samples jump, as its caveat warns. At the least $\alpha$, by contrast, both
-# losses lie above their lines together.
+# Training does not follow it there. At $\alpha$ = {glue}`furthest:.2f` the trained mse is {glue}`square_gap:+.0%` from
+# the line with the squared loss, and {glue}`cross_entropy_gap:+.0%` with cross-entropy *on the same data*. So that gap
+# is not the luck of one small data set: it is the theory failing where samples jump, as its caveat warns. At the least
+# $\alpha$, by contrast, both losses lie above their lines together.
 #
 # (losses_and_masks-mask)=
 # ## A causal mask
@@ -326,12 +326,12 @@ report.glue(
 )
 
 # %% [markdown]
-# The count is not exact even at $T = 2$. An unmasked sample has two score gaps, $H_{11} - H_{12}$ and $H_{22} - H_{21}$,
-# and a causal sample has one. But the two share $H_{12} = H_{21}$, which gives them a correlation of $1/3$, so they are not two
-# independent samples. At these values of $\bar\alpha$, and $\lambda$ down to {glue}`least_decay`, the two predictions of mse
-# differ by up to {glue}`at_two:.1%`. Longer rows spread their attention thinly, and the loss hardly
-# feels a score that gets little weight. Such a score is revealed but poorly fitted, so the count flatters long
-# sequences: the longest here lies {glue}`at_longest:+.0%` from the paper's line in the median.
+# The count is not exact even at $T = 2$. An unmasked sample has two score gaps, $H_{11} - H_{12}$ and
+# $H_{22} - H_{21}$, and a causal sample has one. But the two share $H_{12} = H_{21}$, which gives them a correlation of
+# $1/3$, so they are not two independent samples. At these values of $\bar\alpha$, and $\lambda$ down to
+# {glue}`least_decay`, the two predictions of mse differ by up to {glue}`at_two:.1%`. Longer rows spread their attention
+# thinly, and the loss hardly feels a score that gets little weight. Such a score is revealed but poorly fitted, so the
+# count flatters long sequences: the longest here lies {glue}`at_longest:+.0%` from the paper's line in the median.
 #
 # For the thresholds the count should be all that matters. `thresholds` divides
 # the paper's values of $\bar\alpha$ by the count, and we train on either side of them with very little weight
@@ -387,8 +387,9 @@ report.glue(first_rise=rise[0], last_rise=rise[-1])
 
 # %% [markdown]
 # At every length the step lies between the same two points, which is all that this grid can tell. It is softer for long
-# sequences: the data loss rises by a factor of {glue}`first_rise:.0f` for the shortest, and {glue}`last_rise:.0f` for the longest.
-# A threshold is sharp only as $\lambda \to 0$, and the scores that the loss hardly feels need a smaller $\lambda$ to get there.
+# sequences: the data loss rises by a factor of {glue}`first_rise:.0f` for the shortest, and {glue}`last_rise:.0f` for
+# the longest. A threshold is sharp only as $\lambda \to 0$, and the scores that the loss hardly feels need a smaller
+# $\lambda$ to get there.
 #
 # (losses_and_masks-one_token)=
 # ## One token: a quadratic network
@@ -492,11 +493,11 @@ report.agreement(
 report.glue(least_gap=single.gaps()["gap"].min(skipna=False))
 
 # %% [markdown]
-# That misses our tolerance, and the least gap is {glue}`least_gap:+.1%`. The published values rule out a slip in the equations,
-# so we suspect the finite $d$. A target of only $0.3\,d$ columns has a norm that varies from draw to draw, and no
-# softmax damps its effect on the error. The only score is a token's with itself, which is the least Gaussian. If that is
-# the reason, the gap should shrink as $d$ grows. We also try the linear loss on this chapter's usual head, with two tokens
-# and $\kappa_0 = 1/2$.
+# That misses our tolerance, and the least gap is {glue}`least_gap:+.1%`. The published values rule out a slip in the
+# equations, so we suspect the finite $d$. A target of only $0.3\,d$ columns has a norm that varies from draw to draw,
+# and no softmax damps its effect on the error. The only score is a token's with itself, which is the least Gaussian. If
+# that is the reason, the gap should shrink as $d$ grows. We also try the linear loss on this chapter's usual head, with
+# two tokens and $\kappa_0 = 1/2$.
 
 # %% tags=["hide-input"]
 middle = along(rates[-1], [network_alphas[len(network_alphas) // 2]])
@@ -542,20 +543,15 @@ def hellinger(student, target):
 mine = study(problem.replace(loss=hd.Loss(hellinger)), alpha=few_alphas)
 
 # %% tags=["hide-input"]
-paper = hd.learning_curve(problem, alpha=few_alphas, store=store)
-fig, axes = plotting.panels(2)
-plotting.theory(axes[1], paper, "alpha", "mse", like="paper", label="squared loss")
-mine.draw(axes[0], label="Hellinger")
-mine.draw(axes[1], y="mse", label="Hellinger")
-axes[0].set(title="(a) test error", ylim=(0, None))
-axes[1].set(title="(b) error of the matrix", ylim=(0, None))
-plotting.legend(axes[1])
+fig, ax = plotting.panels()
+mine.draw(ax, label="Hellinger")
+ax.set_ylim(0, None)
 report.figure(
     "own_loss",
     fig,
-    caption=f"""Theory and training for a loss defined in the cell above. In (b) the paper's line for the
-    squared loss (grey) is beside it. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Two falling curves with training points on them. In the second a grey curve runs close by.""",
+    caption=f"""Theory (line) and training (points) for the loss defined in the cell above.
+    $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
+    alt="A falling learning curve with training points on it.",
 )
 report.agreement(
     "With a loss written in a few lines of torch, the theory predicts the test error.",
