@@ -26,7 +26,6 @@ line_points = 10  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
-import contextlib
 import warnings
 
 import numpy as np
@@ -35,17 +34,17 @@ import pandas as pd
 import hdattention as hd
 from hdattention import plotting, scaling
 from hdattention.report import Report, compare
+from hdattention.study import Study
 
 report = Report("limits_of_the_theory", lead="broken_assumptions", store=store)
-problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=weight_decay, noise=noise)
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), 0.5, weight_decay, noise)
 
 
-@contextlib.contextmanager
-def stopping_short():
-    """For runs that are expected not to converge. The text says how many did not."""
+def unfinished(*grid, **options):
+    """A sweep whose runs may stop short. The text says how many did."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*did not converge")
-        yield
+        return hd.sweep(*grid, store=store, **options)
 
 
 # %% [markdown]
@@ -71,12 +70,10 @@ def stopping_short():
 # %%
 evolution = hd.state_evolution(problem, steps=8)
 undamped = {"optimizer": "amp", "learning_rate": 1, "max_steps": 8, "record": True}
-with stopping_short():  # all of them: we stop after eight steps
-    runs = hd.sweep(problem, d=amp_d, seeds=seeds, store=store, **undamped)
+runs = unfinished(problem, amp_d, seeds, **undamped)  # all stop after eight steps
 
 # %% tags=["hide-input"]
-with stopping_short():  # then the check below says "not measured"
-    both = hd.sweep(problem, d, optimizer=["amp", "lbfgs"], tol=1e-4, keep="query_key", store=store)
+both = unfinished(problem, d, optimizer=["amp", "lbfgs"], tol=1e-4, keep="query_key")
 amp, lbfgs = both["query_key"]
 distance = np.linalg.norm(amp - lbfgs) / np.linalg.norm(lbfgs)
 
@@ -86,14 +83,11 @@ fig, axes = plotting.panels(2)
 for ax, y, symbol, marker in zip(
     axes[[0, 0, 1]], names, ["$m$", "$q$", r"$\Sigma$"], "os^", strict=True
 ):
-    plotting.theory(
-        ax, evolution, "step", y, like="theory", label="_state evolution, " + y, linewidth=1.2
-    )
+    plotting.theory(ax, evolution, "step", y, like="theory", label=f"_state evolution, {y}")
     plotting.runs(ax, iterates, "step", y, like="amp", label=f"AMP, {symbol}", marker=marker)
 axes[0].set(title="(a) overlap and norm", ylabel="$m$, $q$")
 axes[1].set(title="(b) response", ylabel=r"$\Sigma$")
-for ax in axes:
-    plotting.legend(ax, loc="lower right")
+plotting.legend(fig)
 report.figure(
     "message_passing",
     fig,
@@ -124,9 +118,7 @@ report.check(
 
 # %%
 on_the_peak = problem.replace(alpha=0.22, weight_decay=1e-5)
-with stopping_short():
-    stuck = hd.simulate(on_the_peak, d=map_d, optimizer="amp", store=store)
-print(f"converged: {stuck.converged}, status: {stuck.status}")
+report.table(unfinished(on_the_peak, map_d, optimizer="amp")[["converged", "status"]])
 
 # %% [markdown]
 # (limits_of_the_theory-minima)=
@@ -142,10 +134,10 @@ print(f"converged: {stuck.converged}, status: {stuck.status}")
 # \end{aligned}
 # $$
 #
-# where $x$ and $y$ are drawn independently from $\mu_\delta$. The paper's prediction needs this to be below 1. But it is built from derivatives, and does not see a
-# sample whose $h^*$ *jumps* between two minima. So this book adds the *jump share*, the relative
-# difference between the two forms of $\hat\Sigma$ in {ref}`erm_asymptotics-equations`: one counts the jumps,
-# and the other, taken only where $g$ is smooth, does not.
+# where $x$ and $y$ are drawn independently from $\mu_\delta$. The paper's prediction needs this to be below 1. But it
+# is built from derivatives, and does not see a sample whose $h^*$ *jumps* between two minima. So this book adds the
+# *jump share*, the relative difference between the two forms of $\hat\Sigma$ in {ref}`erm_asymptotics-equations`: one
+# counts the jumps, and the other, taken only where $g$ is smooth, does not.
 #
 # Do they predict anything? At each point of a map we train on one data set from several random starts, and
 # measure how far apart the runs end.
@@ -156,9 +148,7 @@ grid = {
     "alpha": np.geomspace(0.07, 0.7, map_size),
 }
 alarms = hd.learning_curve(problem, store=store, **grid)
-options = {"init_seed": range(starts), "keep": "query_key", "store": store}
-with stopping_short():
-    ends = hd.sweep(problem, d=map_d, **options, **grid)
+ends = unfinished(problem, map_d, init_seed=range(starts), keep="query_key", **grid)
 
 
 # %% tags=["hide-input"]
@@ -168,18 +158,19 @@ def spread(matrices):
     return np.linalg.norm(S.std(axis=0)) / np.linalg.norm(S.mean(axis=0))
 
 
-alarms["spread"] = ends.groupby(list(grid))["query_key"].apply(spread).to_numpy()
+minima = ends.query("converged").groupby(list(grid))["query_key"]
+alarms = alarms.join(minima.apply(spread).rename("spread"), on=list(grid))
 
 fig, axes = plotting.panels(4, height=3.7)
 maps = {
-    "replicon": {"label": "(a) replicon", "vmax": 1},
-    "jump_share": {"label": "(b) jump share"},
-    "spread": {"label": "(c) spread of the runs", "vmin": 0},
+    "replicon": "(a) replicon",
+    "jump_share": "(b) jump share",
+    "spread": "(c) spread of the runs",
 }
-for ax, (value, style) in zip(axes, maps.items(), strict=False):
-    plotting.heatmap(ax, alarms, "alpha", "weight_decay", value, **style)
+for ax, value in zip(axes, maps, strict=False):
+    plotting.heatmap(ax, alarms, "alpha", "weight_decay", value, label=maps[value])
     ax.set_xticks([0.1, 0.2, 0.4], labels=[0.1, 0.2, 0.4])
-    ax.tick_params(which="minor", labelbottom=False)
+    ax.minorticks_off()
 axes[3].plot(alarms["jump_share"], alarms["spread"], "o", alpha=0.6, label="one cell")
 plotting.threshold(axes[3], 0.01, "_caveat")
 plotting.threshold(axes[3], 0.05, "_different minima", horizontal=True)
@@ -193,33 +184,28 @@ report.figure(
     alt="""Three heat maps over samples and weight decay, all brightest at small weight decay just past the
     interpolation threshold, and a scatter plot of spread against jump share.""",
 )
-solved = alarms["error"].isna()
 many, warned = alarms["spread"] > 0.05, alarms["jump_share"] > 0.01
-report.check(
-    "Where runs end in different minima, the replicon is at least 1.",
-    (alarms["replicon"] >= 1).where(solved)[many],
-    reduce="mean",
-    what="share of such cells",
-    at_least=2 / 3,
-    worst=1 / 3,
-    fmt=".0%",
-    expect="fails",
-)
-report.check(
-    "Where runs end in different minima, the jump share gives a caveat.",
-    warned.where(solved)[many],
-    reduce="mean",
-    what="share of such cells",
-    at_least=2 / 3,
-    worst=1 / 3,
-    fmt=".0%",
-)
+for alarm, raised, expect, scope in [
+    ("the replicon is at least 1", alarms["replicon"] >= 1, "fails", "limit"),
+    ("the jump share gives a caveat", warned, "holds", "ours"),
+]:
+    report.check(
+        f"Where runs end in different minima, {alarm}.",
+        raised.where(alarms["error"].isna())[many],
+        reduce="mean",
+        what="share of such cells",
+        at_least=2 / 3,
+        worst=1 / 3,
+        fmt=".0%",
+        expect=expect,
+        scope=scope,
+    )
 report.glue(
     replicon=alarms["replicon"].max(skipna=False),
-    many=int(many.sum()),
-    caught=int((many & warned).sum()),
-    false_alarms=int((warned & ~many).sum()),
-    unfinished=int((~ends["converged"]).sum()),
+    many=sum(many),
+    caught=sum(many & warned),
+    false_alarms=sum(warned & ~many),
+    unfinished=sum(~ends["converged"]),
     map_runs=len(ends),
 )
 
@@ -229,7 +215,7 @@ report.glue(
 # {glue}`many` cells the runs end more than 5% apart. The jump share flags {glue}`caught` of them. It also
 # flags {glue}`false_alarms` cells in which these few starts agree, so it errs on the side of caution. It is a guide
 # and no guarantee: at this small $d$ a run can also get stuck in a cell with no jumps at all. (Of the
-# {glue}`map_runs` runs, {glue}`unfinished` stopped before converging.)
+# {glue}`map_runs` runs, {glue}`unfinished` did not converge. Such a run is at no minimum, and is left out of the spread.)
 #
 # ## The ridgeless peak
 #
@@ -242,17 +228,15 @@ edge = hd.thresholds(problem).interpolation
 top = hd.solve(problem.replace(alpha=edge, weight_decay=0), store=store)
 
 # %% tags=["hide-input"]
-line = np.linspace(min(peak_alphas), max(peak_alphas), line_points).round(4)
-line = np.union1d(line, [*peak_alphas, 0.98 * edge, edge])
-peak = hd.learning_curve(problem, weight_decay=[0, *peak_weight_decays], alpha=line, store=store)
-peak_runs = hd.sweep(
-    problem, d=peak_d, seeds=seeds, weight_decay=peak_weight_decays, alpha=peak_alphas, store=store
-)
+line = [*np.linspace(min(peak_alphas), max(peak_alphas), line_points).round(4), 0.98 * edge, edge]
+grid = {"weight_decay": peak_weight_decays, "alpha": peak_alphas}
+peak = Study(problem, peak_d, seeds, store=store, line=line, **grid)
+limit = hd.learning_curve(problem, weight_decay=0, alpha=sorted(line), store=store)
+peak.theory = pd.concat([limit, peak.theory])
 
 fig, axes = plotting.panels(2, height=4.1)
 for ax, y, title in zip(axes, ["test_error", "q"], ["(a) test error", "(b) norm"], strict=True):
-    plotting.theory(ax, peak, "alpha", y, by="weight_decay")
-    plotting.runs(ax, peak_runs, "alpha", y, by="weight_decay")
+    peak.draw(ax, y=y, by="weight_decay")
     plotting.threshold(ax, edge, "_interpolation")
     ax.set_title(title)
 plotting.legend(fig)
@@ -261,42 +245,39 @@ report.figure(
     fig,
     caption=f"""As $\\lambda \\to 0$ the test error has a cusp of finite height at the threshold (dotted).
     Beyond it the predicted error falls, while the predicted norm (b) grows further before it turns.
-    The trained norm turns at once, and stays below it. $d = {peak_d}$, {seeds} seeds.""",
+    The trained norm turns sooner, and falls below it. $d = {peak_d}$, {seeds} seeds.""",
     alt="""Test error and squared norm against samples. The limit rises steeply to a corner. Training points
     make a rounder and lower peak, and beyond it their norm lies well below the line.""",
 )
-least = peak_runs[peak_runs["weight_decay"] == min(peak_weight_decays)]
-beyond = {
-    y: compare(least[least["alpha"] > edge], peak, ["weight_decay", "alpha"], y)
-    for y in ("q", "test_error")
-}
+beyond = peak.where(f"alpha > {edge} and weight_decay == {min(peak_weight_decays)}")
+norms, errors = beyond.gaps("q"), beyond.gaps()
 report.check(
     "Above the interpolation threshold, a nearly ridgeless student has the norm predicted.",
-    beyond["q"]["gap"].abs(),
+    norms["gap"].abs(),
     what="gap in $q$",
     at_most=0.1,
     worst=0.2,
     fmt=".1%",
     expect="fails",
+    scope="limit",
 )
 report.glue(
     height=top.test_error,
     top_q=top.q,
-    highest=beyond["test_error"]["mean"].max(skipna=False),
-    shortfall=-beyond["test_error"]["gap"].min(skipna=False),
-    most_q=beyond["q"]["mean"].max(skipna=False),
-    last_q=beyond["q"]["mean"].iloc[-1],
-    most_theory_q=beyond["q"]["theory"].max(skipna=False),
-    norm_shortfall=-beyond["q"]["gap"].min(skipna=False),
+    highest=errors["mean"].max(skipna=False),
+    shortfall=-errors["gap"].min(skipna=False),
+    most_q=norms["mean"].max(skipna=False),
+    most_theory_q=norms["theory"].max(skipna=False),
+    norm_shortfall=-norms["gap"].min(skipna=False),
 )
 
 # %% [markdown]
 # At the threshold the theory has $q$ = {glue}`top_q:.2f` and a test error of {glue}`height:.3f`. Training
 # reaches {glue}`highest:.3f`: a finite $d$ and a positive $\lambda$ both round the cusp. Just above the
 # threshold the jumps begin. The theory's student gives up on single samples, and its norm goes on growing, to
-# {glue}`most_theory_q:.1f`. Training does not follow. Its norm is finite, and near the line at first, but it falls from
-# {glue}`most_q:.1f` to {glue}`last_q:.1f`. It is up to {glue}`norm_shortfall:.0%` below the line, and its test error up to
-# {glue}`shortfall:.0%`. As in {doc}`erm_asymptotics`, these runs start on a convex loss, which picks one minimum among many.
+# {glue}`most_theory_q:.1f`. Training does not follow. Its norm turns at {glue}`most_q:.1f`, and is up to
+# {glue}`norm_shortfall:.0%` below the line, and its test error up to {glue}`shortfall:.0%`. As in {doc}`erm_asymptotics`,
+# these runs start on a convex loss, which picks one minimum among many.
 #
 # Among the jumps the equations can have a second solution with a much larger $q$, a larger train loss and
 # a replicon above 1, which `solve` looks out for and discards. For a narrow target or strong noise, $q$
@@ -311,28 +292,24 @@ report.glue(
 # %%
 middle = problem.replace(alpha=0.2)
 limit = hd.solve(middle, accuracy=1e-4, store=store)
-sized = hd.sweep(middle, d=dimensions, seeds=size_seeds, store=store)
+sized = pd.concat(
+    hd.sweep(middle, size, size_seeds * (4 if size <= 70 else 1), store=store)
+    for size in dimensions
+)
 
 # %% tags=["hide-input"]
-if small := [size for size in dimensions if size <= 70]:
-    more = hd.sweep(middle, d=small, seeds=range(size_seeds, 4 * size_seeds), store=store)
-    sized = pd.concat([sized, more], ignore_index=True)
 sized["gap"] = sized["test_error"] / limit.test_error - 1
 typical = sized.groupby("d")["gap"].agg(lambda gaps: (gaps**2).mean(skipna=False) ** 0.5)
 rate = scaling.fit_slope(typical.index, typical)
 
 fig, ax = plotting.panels()
 fitted = rate.prefactor * typical.index**rate.exponent
-ax.plot(
-    typical.index, fitted, color=plotting.color("theory"), label=f"fit, $d^{{{rate.exponent:.2f}}}$"
-)
-ax.plot(
-    typical.index, typical, "s", color=plotting.color("null"), label="one run (root mean square)"
-)
+ax.plot(typical.index, fitted, "k", label=f"fit, $d^{{{rate.exponent:.2f}}}$")
+ax.plot(typical, "s", color=plotting.color("null"), label="one run (root mean square)")
 plotting.runs(ax, sized, "d", "gap", label="mean over seeds")
 ax.set(xscale="log", yscale="log", ylabel="relative gap in test error")
 ax.set_xticks(dimensions, labels=dimensions)
-ax.tick_params(which="minor", bottom=False, labelbottom=False)
+ax.set_xticks([], minor=True)
 plotting.legend(ax, loc="lower left")
 report.figure(
     "finite_size",
@@ -349,17 +326,19 @@ report.check(
     at_most=-0.75,
     fmt=".2f",
 )
-report.glue(rate=rate.exponent, rate_error=rate.standard_error)
+bias = sized.groupby("d")["gap"].mean() / typical
+report.glue(rate=rate.exponent, rate_error=rate.standard_error, bias=bias.median())
 
 # %% [markdown]
 # The fitted exponent is {glue}`rate:.2f` ± {glue}`rate_error:.2f`. For the scatter, $1/d$ is the usual
-# $1/\sqrt N$, since there are of the order of $d^2$ parameters and samples. But most of the gap is bias: training
-# is a little worse than the theory. It falls at the same rate, as does the scores' excess kurtosis.
+# $1/\sqrt N$, since there are of the order of $d^2$ parameters and samples. But much of the gap is bias: training
+# is a little worse than the theory, and the mean gap is typically {glue}`bias:.0%` of a single run's. The scores' excess
+# kurtosis, a likely cause, is also of order $1/d$.
 #
 # ## Broken assumptions
 #
 # Now we change one thing at a time in training. First we ask whether the paper's line survives.
-# Where it does not, `solve` has equations of this book's own for four of the five changes, and we test those.
+# Then we test the equations of this book's own that `solve` has for that change.
 #
 # | change | how |
 # |---|---|
@@ -371,32 +350,30 @@ report.glue(rate=rate.exponent, rate_error=rate.standard_error)
 
 # %%
 changes = {
-    "nothing": {},
+    "nothing changed": {},
     "Rademacher tokens": {"inputs": "rademacher"},
     "heavy-tailed tokens": {"inputs": "student"},
-    "correlated tokens": {"inputs": "correlated"},
+    "correlated tokens": {"inputs": hd.Tokens(positions=0.3)},
     "narrow student": {"width": 0.25, "weight_decay": 2 * weight_decay},
     "untied weights": {"model": "untied"},
 }
 changed = {name: problem.replace(**change) for name, change in changes.items()}
-broken = hd.sweep([*changed.values()], d=d, seeds=seeds, alpha=alphas, store=store)
+broken = Study(changed, d, seeds, alpha=alphas, store=store)
 
 # %% tags=["hide-input"]
-broken["change"] = np.repeat([*changes], len(alphas) * seeds)
 line = np.union1d(np.linspace(min(alphas), max(alphas), line_points).round(3), alphas)
 unchanged = hd.learning_curve(problem, alpha=line, store=store)
-covered = [name for name in changes if name not in ("nothing", "correlated tokens")]
-extended = hd.learning_curve([changed[name] for name in covered], alpha=alphas, store=store)
-extended["change"] = np.repeat(covered, len(alphas))
 
 fig, axes = plotting.panels(6, height=2.5, sharex=True, sharey=True)
 for ax, letter, name in zip(axes, "abcdef", changes, strict=True):
+    own = broken.where("case == @name")
     plotting.theory(ax, unchanged, "alpha", "test_error", like="paper")
-    if name in covered:
-        own = extended[extended["change"] == name]
-        plotting.theory(ax, own, "alpha", "test_error", like="theory", label="extended theory")
-    plotting.runs(ax, broken[broken["change"] == name], "alpha", "test_error", label="training")
-    ax.set_title(f"({letter}) {'nothing changed' if name == 'nothing' else name}")
+    if changes[name]:
+        plotting.theory(
+            ax, own.theory, "alpha", "test_error", like="theory", label="extended theory"
+        )
+    plotting.runs(ax, own.runs, "alpha", "test_error", label="training")
+    ax.set_title(f"({letter}) {name}")
     ax.label_outer()
 plotting.legend(fig)
 report.figure(
@@ -404,31 +381,48 @@ report.figure(
     fig,
     caption=f"""One assumption is broken in each of (b) to (f), and training leaves the paper's line (grey).
     It follows the equations made for that change (black), though with heavy tails (c) only half of the
-    way, as the caveat on that dashed line warns. Correlated tokens (d) have none.
+    way, as the caveat on that dashed line warns.
     $\\lambda = {weight_decay}$, doubled in (e); $d = {d}$, {seeds} seeds.""",
     alt="""Six learning curves. In the first the points lie on the paper's line. In the others they lie below
-    or above it, and in three of those a second line runs through them. For heavy tails they lie between the lines.""",
+    or above it, and in four of those a second line runs through them. For heavy tails they lie between the lines.""",
 )
-gaps = compare(broken, unchanged, "alpha", by="change")
-bounds = {"reduce": "median", "worst": 0.1, "fmt": ".1%"}
-texts = {"heavy-tailed tokens": "in part"}
+gaps, left = compare(broken.runs, unchanged, "alpha", by="case"), broken.gaps()
 for name in list(changes)[1:]:
-    report.check(
+    report.agreement(
         f"The learning curve is unchanged with {'a ' * (name == 'narrow student')}{name}.",
-        gaps["gap"][gaps["change"] == name].abs(),
+        gaps.query("case == @name"),
         what="median gap from the paper's theory",
         at_most=0.03,
-        expect=texts.get(name, "fails"),
-        **bounds,
+        worst=0.1,
+        expect="in part" if name.startswith(("heavy", "correlated")) else "fails",
+        scope="limit",
     )
-left = compare(broken[broken["change"].isin(covered)], extended, ["change", "alpha"])
-report.check(
-    "Extended equations predict the learning curve for other laws of the tokens, for a narrow student and for untied weights.",
-    left["gap"].abs().groupby(left["change"]),
-    what="median gap from theory, for each change",
+heavy = left["case"] == "heavy-tailed tokens"
+report.agreement(
+    "Extended equations predict the curve for Rademacher or correlated tokens, a narrow student and untied weights.",
+    left[~heavy],
     at_most=0.04,
-    expect="in part",
-    **bounds,
+    worst=0.1,
+)
+report.agreement(
+    "At a moderate $d$, extended equations predict the curve for tokens with heavy-tailed entries.",
+    left[heavy],
+    at_most=0.04,
+    expect="fails",
+    scope="limit",
+)
+survival = pd.DataFrame(
+    {
+        "error, paper": gaps.groupby("case")["gap"].median(skipna=False),
+        "error, extended": left.groupby("case")["gap"].median(skipna=False),
+        "fall": gaps.groupby("case")["mean"].agg(lambda e: e.iloc[-1] / e.iloc[0] - 1),
+        "rank": broken.runs.groupby("case")["rank"].max(skipna=False),
+    }
+).rename_axis("change")
+report.verdict(
+    f"""Changing the tokens or the layer moves training off the paper's curve, by up to
+    {survival["error, paper"].abs().max():.0%} in the median; extended equations follow it, except for heavy tails ({left["gap"][heavy].median():.0%} off), and none
+    describe the top of the interpolation peak."""
 )
 entries = np.random.default_rng(0).standard_t(5, (10000, d)) * 0.6**0.5
 lower, upper = np.percentile(np.sum(entries**2, axis=1), [25, 75])
@@ -453,52 +447,33 @@ report.glue(typical_excess=((upper - lower) / 1.349) ** 2 / d - 2, d=d)
 # $m_4$ comes from rare huge entries, which most tokens do not have. At $d$ = {glue}`d` the middle half of the tokens
 # vary in length as if $m_4 - 3$ were {glue}`typical_excess:.1f`, where the equations use 6.
 #
-# Correlated tokens give the score between two tokens a mean of $0.3 \operatorname{Tr} S/\sqrt d$. That grows
-# with $d$ and saturates the softmax, so the error is lower only because the task has become easier. The
-# narrow student follows the paper's line until the predicted rank passes its width. The untied
-# student has twice as many entries to learn, and does not know that $S_0$ is symmetric or that its eigenvalues
-# are not negative.
+# Correlated tokens resemble each other, so the scores in a row differ less. There is then less to miss, but a sample
+# also tells less, and their curve crosses the paper's. The narrow student follows the paper's line until the predicted
+# rank passes its width. The untied student has twice as many entries to learn, and does not know that $S_0$ is
+# symmetric or that its eigenvalues are not negative.
 
 # %% tags=["hide-input"]
-ranks = compare(broken, unchanged, "alpha", "rank", by="change")
-
-
-def median_gap(table):
-    return table.groupby("change")["gap"].median(skipna=False)
-
-
-survival = pd.DataFrame(
-    {
-        "error, paper": median_gap(gaps),
-        "error, extended": median_gap(left),
-        "rank, paper": median_gap(ranks),
-        "more data helps": gaps.groupby("change")["mean"].agg(
-            lambda e: e.iloc[-1] < 0.6 * e.iloc[0]
-        ),
-        "rank below $d$": broken.groupby("change")["rank"].max(skipna=False) < 1,
-    }
-)
 report.table(
     survival.loc[list(changes)],
-    """What survives. The numbers are training's median gaps from each theory. *More data helps* means that the
-    error falls by at least 40% along the curve.""",
-    formats="+.1%",
+    """What survives. The errors are training's median gaps from each theory. The *fall* is the change in the
+    trained error along the curve, and the *rank* is the largest of any run, over $d$.""",
+    formats=dict.fromkeys(survival, "+.1%") | {"rank": ".2f"},
 )
 
 # %% [markdown]
-# The broad picture survives: the error falls with data, and weight decay collapses the rank. The paper's numbers
+# The broad picture survives: the error falls with data, and weight decay keeps the rank below $d$. The paper's numbers
 # do not, and the untied curve even changes shape, with a plateau where the tied one goes on falling. But its
 # *method* does. Each black line is the same leave-one-out argument with one part replaced: the covariance of a
-# token's score with itself, a second cut that keeps only $\kappa d$ eigenvalues, as in narrow quadratic networks
-# {cite:p}`girardin_width`, or a second, antisymmetric half of $S$. {doc}`realistic_heads` derives them.
+# sample's scores, a second cut that keeps only $\kappa d$ eigenvalues, as in narrow quadratic networks
+# {cite:p}`girardin_width`, or the matrices that the student can form. {doc}`realistic_heads` derives them.
 #
 # ## What still has no theory
 #
-# - **Tokens that depend on each other** within a sample, as words in a sentence do. `solve` refuses them.
+# - **Tokens whose dependence goes beyond a correlation between positions,** as that of words in a sentence does.
 # - **The top of the interpolation peak.** Where samples jump between minima the equations have a solution, but
 #   training does not follow its norm. A theory there must describe many minima, and which of them an
 #   optimiser finds.
-# - **The rest of a transformer:** values and a feed-forward layer that are learned too, positions, depth, and
+# - **The rest of a transformer:** values and a feed-forward layer that are learned too, depth, and
 #   sequences whose length grows with $d$.
 #
 # ## Exercises
@@ -508,23 +483,16 @@ report.table(
 # :::{admonition} Solution
 # :class: dropdown
 # When the target's trace is small, and the student's is no larger. So take a narrow target, and raise the weight
-# decay until the noise bulk is gone. In the folded cell the effect disappears along with the excess trace.
+# decay until the noise bulk is gone. In the folded cell the effect fades along with the excess trace.
 # :::
 
 # %% tags=["hide-cell"]
 slim = problem.replace(target=hd.MarchenkoPastur(0.05))
 grid = {"weight_decay": [0.01, 0.03, 0.1], "inputs": ["gaussian", "rademacher"]}
-laws = hd.sweep(slim, d=d, seeds=seeds, store=store, **grid)
-laws["trace"] = laws["eigenvalues"].map(np.mean) - slim.target.mean
-means = laws.groupby(["weight_decay", "inputs"])[["test_error", "trace"]].mean(skipna=False)
-means = means.unstack()
-effect = {
-    "excess trace over $d$": means["trace", "gaussian"],
-    "change in test error": means["test_error", "rademacher"] / means["test_error", "gaussian"] - 1,
-}
-report.table(
-    pd.DataFrame(effect).rename_axis(r"$\lambda$"), formats={"change in test error": "+.1%"}
-)
+laws = hd.sweep(slim, d, seeds, store=store, **grid)
+laws["excess trace over $d$"] = laws["eigenvalues"].map(np.mean) - slim.target.mean
+means = laws.groupby(list(grid))[["test_error", "excess trace over $d$"]].mean(skipna=False)
+report.table(means.reset_index(), formats=".3g")
 
 # %% [markdown]
 # **2.** Why does the first step of AMP subtract $\Sigma g$? What would go wrong without it?
