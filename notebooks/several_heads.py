@@ -3,7 +3,7 @@
 #
 # The paper has one head, and leaves open what happens with more. Its equations carry over, with small
 # matrices in place of numbers, and predict that two heads divide the work between them only beyond a
-# threshold in the number of samples, which training from a random start must pass by some way.
+# threshold in the number of samples, and from a random start only beyond a second, later one.
 
 # %% tags=["parameters"]
 kappa0 = 0.2
@@ -13,7 +13,7 @@ d = 60
 seeds = 4
 alphas = [0.12, 0.2, 0.3, 0.5, 1.0, 2.0]
 line_alphas = [0.16, 0.24]  # further points of the theory's line
-unspecialised_alphas = [0.2, 0.24, 0.3, 0.5]
+unspecialised_alphas = [0.2, 0.3, 0.5, 1.0]
 example_alpha = 0.3
 path_dimensions = [30, 60]
 spectrum_alphas = [0.3, 1.0]
@@ -26,14 +26,16 @@ store = "results"
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
+from scipy.stats import ks_2samp
 
 import hdattention as hd
 from hdattention import plotting
-from hdattention.report import Report, compare, summarize
+from hdattention.report import Report, cdf_gap, compare
 
 report = Report("several_heads", lead="specialisation", store=store)
 target = hd.MarchenkoPastur(kappa0)
 problem = hd.Problem(target, 1.0, weight_decay, noise, heads=2, target_heads=2)
+close = {"what": "median gap in test error", "at_most": 0.06, "worst": 0.2}
 
 
 def predicted(alphas, specialised=True, **changes):
@@ -57,11 +59,6 @@ def by_alpha(ax, title, ticks=alphas, **settings):
     ticks = ticks[:: len(ticks) // 7 + 1]
     ax.set_xticks(ticks, [f"{alpha:g}" for alpha in ticks])
     ax.minorticks_off()
-
-
-def check_median(claim, gaps, expect="holds"):
-    bounds = {"reduce": "median", "at_most": 0.06, "worst": 0.2, "fmt": ".1%"}
-    report.check(claim, gaps, what="median gap in test error", expect=expect, **bounds)
 
 
 # %% [markdown]
@@ -115,9 +112,13 @@ def check_median(claim, gaps, expect="holds"):
 # $$ (several_heads-map)
 #
 # Each head needs the others, so there is no formula for the eigenvalues. But these are the conditions
-# for the minimum of a quadratic, which is convex while $\hat\Sigma$ is positive definite. `solve` finds it
-# on one fixed sample of the matrices, and reads off $m$, $q$ and $\Sigma$ ({doc}`../methods`). For other
-# work on several heads, see {cite:t}`xu_learning_dynamics`, who follow online training.
+# for the minimum of a quadratic, which is convex while $\hat\Sigma$ is positive definite. `solve` finds it with the
+# sampled prior ({ref}`realistic_heads-sampled`): it trains the student's heads, of whatever width, against a few
+# noisy matrices, and reads off $m$, $q$ and $\Sigma$.
+#
+# That units first learn alike and then *specialise* is known from committee machines, in training time
+# {cite:p}`saad_committee` and in the number of samples {cite:p}`aubin_committee`. For attention heads, see
+# {cite:t}`sagitova_specialization` and {cite:t}`xu_learning_dynamics`.
 
 # %%
 solution = hd.solve(problem, store=store)
@@ -155,8 +156,8 @@ report.figure(
     "specialisation",
     fig,
     caption=f"""Two heads learn a two-head target: theory (lines) and training that starts at the targets
-    (points). With few samples each head ends up overlapping both targets alike (a). Then they part, and
-    the error (b) falls steeply. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$,
+    (points). With few samples each head overlaps both targets nearly alike (a). Then they part, and
+    the error (b) falls. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$,
     $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Own and cross overlaps that coincide at few samples and then fork, and a test error that
     falls steeply there. Training points follow both.""",
@@ -164,13 +165,13 @@ report.figure(
 gaps = compare(runs, theory, "alpha")
 leads = compare(runs, theory, "alpha", "lead")
 specialised = leads["theory"] > 0.5
-check_median(
-    "The theory predicts the test error of two specialised heads.", gaps["gap"][specialised].abs()
+report.agreement(
+    "The theory predicts the test error of two specialised heads.", gaps[specialised], **close
 )
 overlaps = [compare(runs, theory, "alpha", f"{name}_overlap") for name in ("own", "cross")]
 report.check(
     "The theory predicts the own and cross overlaps of two heads, through their specialisation.",
-    pd.concat([(table["mean"] - table["theory"]).abs() for table in overlaps]),
+    pd.concat(overlaps).eval("abs(mean - theory)"),
     reduce="max",
     what="largest difference in an overlap",
     at_most=0.1,
@@ -189,25 +190,25 @@ report.glue(
 )
 
 # %% [markdown]
-# The predicted lead passes 0.2 between $\alpha$ = {glue}`before:.2f` and {glue}`after:.2f`.
-# The reason for a threshold is that the first thing a label reveals is the *sum* of the
-# targets. To first order in the scores, a mean of softmaxes is the softmax of the mean. The difference of the
-# targets shows only in the softmax's curvature, and only through its square, so a student that knows nothing
-# about it feels no pull towards it. A small lead feeds on itself, and grows only if the data are enough to
-# outweigh their own noise.
+# The predicted lead passes 0.2 between $\alpha$ = {glue}`before:.2f` and {glue}`after:.2f`. This is where the specialised
+# solution *appears*. The first thing that a label reveals is the sum of the targets: to first order in the scores, a mean of
+# softmaxes is the softmax of the mean. Their difference shows only in the softmax's curvature. With fewer samples, that
+# weak signal cannot hold a head to its own target, even one that starts there. Whether heads that know nothing of the
+# difference can *find* it is another question, with another threshold.
 #
-# Below the threshold the heads are unspecialised, but they are not equal. At $\alpha$ = {glue}`least_alpha:.2f`
+# With few samples the heads are unspecialised, but they are not equal. At $\alpha$ = {glue}`least_alpha:.2f`
 # the cosine between them, $q_{12}/q_{11}$, is only {glue}`likeness:.2f`. They differ in a direction that has nothing to
 # do with the targets, and use that freedom to fit the training set. Runs keep a small lead even there,
 # in part because matching picks the better of two pairings.
 #
 # ## Stuck, or slow?
 #
-# A lead of zero solves the equations at every $\alpha$, and `specialised=False` asks for that solution. It
-# comes with its *growth*: the factor by which one iteration of the equations multiplies a small lead. Where that
-# is below 1 the unspecialised solution is stable, and a random start should stick to it. So we train from both
-# starts on the same data, until the certificate says that the run is at rest. At one $\alpha$ we also go on to a
-# tolerance ten times tighter.
+# A lead of zero solves the equations at every $\alpha$, because the difference of the targets enters a label only
+# through its square (exercise 1). `specialised=False` asks for that solution. A small lead feeds on itself, but grows
+# only if the data outweigh their own noise, and the *growth* is the factor by which one iteration of the equations
+# multiplies it. Where that is below 1 the unspecialised solution is stable, and a random start should stick to it. So
+# we train from both starts on the same data, until the gradient vanishes. At one $\alpha$ we also go on to a tolerance
+# ten times tighter.
 
 # %%
 even = predicted(unspecialised_alphas, specialised=False)
@@ -218,20 +219,14 @@ paths = trained([example_alpha], "random", path_dimensions, **patient)
 # %% tags=["hide-input"]
 theory = predicted([*alphas, *line_alphas])
 fig, axes = plotting.panels(4)
-looks = {
-    "specialised": {"color": plotting.color("own"), "label": "specialised"},
-    "unspecialised": {"color": plotting.color("cross"), "label": "unspecialised"},
-    "target": {"color": plotting.color("own"), "label": "from the targets", "markersize": 7},
-    "random": {"color": plotting.color("cross"), "label": "random start", "markersize": 4.5},
-}
 for ax, y in zip(axes, ["lead", "test_error"], strict=False):
-    plotting.theory(ax, theory, "alpha", y, **looks["specialised"])
-    plotting.theory(ax, even, "alpha", y, **looks["unspecialised"])
-    plotting.runs(ax, informed, "alpha", y, **looks["target"])
-    plotting.runs(ax, random, "alpha", y, marker="s", **looks["random"])
+    plotting.theory(ax, theory, "alpha", y, like="own", label="specialised")
+    plotting.theory(ax, even, "alpha", y, like="cross", label="unspecialised")
+    plotting.runs(ax, informed, "alpha", y, like="own", label="from the targets", markersize=7)
+    plotting.runs(ax, random, "alpha", y, like="cross", label="random start", markersize=4.5)
 by_alpha(axes[0], "(a) lead")
 by_alpha(axes[1], "(b) test error", ylim=(0, None))
-plotting.theory(axes[2], even, "alpha", "growth", marker=".", **looks["unspecialised"])
+plotting.theory(axes[2], even, "alpha", "growth", marker=".", like="cross", label="unspecialised")
 plotting.threshold(axes[2], 1, "unstable above", horizontal=True)
 axes[2].set(title="(c) growth of a small lead")
 
@@ -254,15 +249,12 @@ report.figure(
     unspecialised line and the informed starts the specialised one. The growth rises through one, and
     single runs level off below the specialised lead.""",
 )
-on = ["alpha", "seed"]
-first, second = (table.set_index(on)[["lead", "train_loss"]] for table in (informed, random))
-differences = pd.DataFrame(
-    {
-        "lead": first["lead"] - second["lead"],
-        "train loss": first["train_loss"] / second["train_loss"] - 1,
-    }
+differences = informed.assign(
+    lead=informed["lead"] - random["lead"],
+    train_loss=informed["train_loss"] / random["train_loss"] - 1,
 )
-means = differences.groupby("alpha").mean(skipna=False)
+means = differences.groupby("alpha")[["lead", "train_loss"]].mean(skipna=False)
+means.columns = ["lead", "train loss"]
 report.table(
     means,
     "The start at the targets less the random start, on the same data: means over seeds.",
@@ -276,6 +268,7 @@ report.check(
     worst=0.25,
     fmt=".3f",
     expect="fails",
+    scope="limit",
 )
 report.check(
     "Unspecialised heads are only slow: longer training brings them to the specialised solution.",
@@ -285,6 +278,7 @@ report.check(
     at_least=0.5,
     fmt=".2f",
     expect="fails",
+    scope="limit",
 )
 two = even.merge(theory[["alpha", "lead"]], on="alpha", suffixes=("", "_specialised"))
 report.check(
@@ -295,29 +289,42 @@ report.check(
     at_most=1,
     fmt=".2f",
 )
-stuck = random.merge(even[["alpha", "test_error"]], on="alpha", suffixes=("", "_theory"))
-stuck = stuck[~(stuck["lead"] > 0.2)]
-check_median(
+each = compare(random[random["alpha"].isin(even["alpha"])], even, "alpha", by="lead")
+stuck = each.query("not lead > 0.2")
+report.agreement(
     "The unspecialised solution predicts the test error of runs that end with a lead below 0.2.",
-    (stuck["test_error"] / stuck["test_error_theory"] - 1).abs(),
+    stuck,
+    **close,
 )
+unstable = np.interp(1, even["growth"], even["alpha"], right=np.nan)
+appears = theory.query("lead > 0.2")["alpha"].min()
+leads = paths.groupby("d")["lead"].mean(skipna=False)
 report.glue(
-    unstable_from=np.interp(1, even["growth"], even["alpha"]),
+    unstable_from=unstable,
+    goal=goal,
+    small_lead=leads.iloc[0],
+    large_lead=leads.iloc[-1],
     last_stuck=stuck["alpha"].max(),
+    stuck_count=sum(stuck["alpha"] == stuck["alpha"].max()),
+    seeds=seeds,
     even_jumps=even["jump_share"].max(),
-    d=d,
+)
+report.verdict(
+    f"""The theory predicts two heads that specialise from $\\alpha \\approx {appears:g}$, and that a random start
+    stays unspecialised until about {unstable:.1f}; it is less accurate for a student with a head too few."""
 )
 
 # %% [markdown]
-# They are stuck. The unspecialised solution stays stable up to about $\alpha$ = {glue}`unstable_from:.2f`, beyond the point
-# at which the specialised one appears, so in a narrow range there are two. Random starts end on the
-# unspecialised one, with the test error that it predicts, although the train loss is lower at the other.
+# They are stuck. The unspecialised solution *loses its stability* only at about $\alpha$ = {glue}`unstable_from:.1f`,
+# well after the specialised one has appeared. So there are two thresholds, and between them two solutions: a *hard
+# phase*, as in committee machines {cite:p}`aubin_committee`. There random starts end on the unspecialised one, with the
+# test error that it predicts, although the train loss is lower at the other.
 #
-# Training is stuck for longer than this explains: at $d$ = {glue}`d`, some runs have not specialised at $\alpha$ =
-# {glue}`last_stuck:g`. They stop at true stationary points, and a tighter tolerance does not free them (d). The theory hints at why.
-# The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`, the sign of many local minima
-# ({doc}`limits_of_the_theory`), and the growth says nothing about those. At a smaller $d$ runs get further.
-# We have not measured how far the range reaches as $d \to \infty$.
+# Panel (d) is inside that phase. The tighter tolerance leaves a mean lead of {glue}`large_lead:.2f` at the largest $d$
+# and {glue}`small_lead:.2f` at the smallest, where the specialised lead is {glue}`goal:.2f`. The last $\alpha$ at which
+# any run of (a) is stuck is {glue}`last_stuck:g`, and there it is {glue}`stuck_count` of {glue}`seeds`. The second
+# threshold is known only roughly. The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`, the sign
+# of many local minima ({doc}`limits_of_the_theory`), and the growth says nothing about those.
 #
 # ## The spectrum of a head
 #
@@ -361,10 +368,6 @@ def blurred_and_cut(m, q, trace, size):
     return pd.DataFrame({"y": mapped(*least_squares(misses, [1, 0.3, 0.1], xtol=1e-3).x)[0]})
 
 
-def shares_below(values, y):
-    return np.searchsorted(np.sort(values, axis=None), y, side="right") / np.size(values)
-
-
 fig, axes = plotting.panels(2 * len(spectrum_alphas))
 rows, panels = [], iter(zip(axes, "abcdefgh", strict=False))
 for alpha, laws in zip(spectrum_alphas, spectra, strict=True):
@@ -374,11 +377,10 @@ for alpha, laws in zip(spectrum_alphas, spectra, strict=True):
     fitted = blurred_and_cut(own, float(np.mean(values**2)), trace, 4 * d)["y"]
     for head, law in enumerate(laws):
         ax, letter = next(panels)
-        plotting.spectrum(ax, group.assign(eigenvalues=list(values[:, head])), law, 24)
+        one = group.assign(eigenvalues=list(values[:, head]))
+        plotting.spectrum(ax, one, law, 24)
         ax.set_title(rf"({letter}) head {head + 1}, $\alpha$ = {alpha:g}")
-        y = np.linspace(0, values.max(), 500)
-        measured = shares_below(values[:, head], y)
-        distances = [np.abs(measured - cdf).max() for cdf in (law.cdf(y), shares_below(fitted, y))]
+        distances = cdf_gap(one, law), ks_2samp(values[:, head].ravel(), fitted).statistic
         leak = np.stack(group["m"])[:, head, 1 - head].mean() - values[:, head].mean() * target.mean
         rows.append((alpha, head + 1, *distances, leak))
 plotting.legend(fig)
@@ -386,8 +388,8 @@ report.figure(
     "spectra",
     fig,
     caption=f"""Each head's eigenvalues under their prediction, with nothing fitted: zeros, a bulk of
-    noise next to them, and the target's modes further out. The line's wiggles come from its one
-    sampled matrix. $d = {d}$, {seeds} seeds.""",
+    noise next to them, and the target's modes further out. The line's wiggles come from its few
+    sampled matrices. $d = {d}$, {seeds} seeds.""",
     alt="Four histograms of eigenvalues, each with a peak near zero and a wide low part, under a line.",
 )
 table = pd.DataFrame(rows, columns=["alpha", "head", "theory", "one-head fit", "leak"])
@@ -408,7 +410,7 @@ report.check(
 
 # %% [markdown]
 # To the precision of a histogram, each head is still a blurred and cut copy of its target: the fitted one-head
-# map does about as well as the theory, which has nothing to fit. The eigenvectors tell them apart. A true copy
+# map passes the same check as the theory, which has nothing to fit. The eigenvectors tell them apart. A true copy
 # would overlap the other target only through its trace, and have no leak. These heads have one, and it falls as the
 # other head gets the data to do its own job.
 #
@@ -449,16 +451,21 @@ report.figure(
     which specialised heads lie near the axes and shared ones on the diagonal.""",
 )
 gaps = compare(runs, theory, ["heads", "alpha"])
-few, many = (gaps[gaps["heads"] == count] for count in (min(head_counts), max(head_counts)))
-check_median(
+report.agreement(
     "The theory predicts the test error of one head on a two-head target.",
-    few["gap"].abs(),
-    "in part",
+    gaps.query("heads == 1"),
+    expect="in part",
+    **close,
 )
-check_median("The theory predicts the test error with a head too many.", many["gap"].abs())
-errors = summarize(runs[runs["alpha"] == last], "heads").set_index("heads")["mean"]
-report.glue(too_few=errors.iloc[0] / errors[2] - 1, too_many=errors.iloc[-1] / errors[2] - 1)
-report.glue(last_alpha=last)
+report.agreement(
+    "The theory predicts the test error with a head too many.",
+    gaps[gaps["heads"] == max(head_counts)],
+    **close,
+)
+errors = gaps.query("alpha == @last").set_index("heads")["mean"]
+report.glue(
+    too_few=errors[1] / errors[2] - 1, too_many=errors.iloc[-1] / errors[2] - 1, last_alpha=last
+)
 
 # %% [markdown]
 # At $\alpha$ = {glue}`last_alpha:g`, a head too few raises the trained error by {glue}`too_few:.0%`, and a head too many by
@@ -479,7 +486,7 @@ theory = pd.concat(predicted([alpha], heads=count) for count in (1, 2))
 runs = trained([alpha], "target", dimensions, heads=[1, 2])
 
 # %% tags=["hide-input"]
-gaps = compare(runs, theory, "heads", by="d").assign(error=lambda t: t["sem"] / t["theory"])
+gaps = compare(runs, theory, "heads", by="d").eval("error = sem / theory")
 report.table(
     gaps.sort_values(["heads", "d"])[["heads", "d", "gap", "error"]],
     f"The gap in test error at $\\alpha = {alpha}$, and its standard error.",
@@ -499,11 +506,9 @@ report.check(
 # The theory has three limits of its own.
 #
 # - Near the threshold a sample's scores can jump between two minima. The jump share reaches
-#   {glue}`most_jumps:.0%`, which is why those lines are dashed. Sampled matrices also round the threshold off, so
-#   the range with two solutions is known only roughly.
+#   {glue}`most_jumps:.0%`, which is why those lines are dashed. Sampled matrices also round the threshold off.
 # - It needs $\hat\Sigma$ to be positive definite. On the first figure's curve the least eigenvalue of $\hat\Sigma$
-#   stays above {glue}`least_curvature:.1%` of the largest. Below 2% `solve` attaches a caveat, and where it finds no
-#   such solution it raises an error.
+#   stays above {glue}`least_curvature:.1%` of the largest. Below 2% `solve` attaches a caveat.
 # - It looks only for solutions that treat the heads evenly, and has no replicon: apart from the growth of a
 #   lead, it does not test their stability.
 #
@@ -523,16 +528,13 @@ report.check(
 #
 # :::{admonition} Solution
 # :class: dropdown
-# The loss is that of one head and the penalty is paid twice, so it is the one-head problem at $2\lambda$. The cell
-# below confirms that, up to the error of the sampled matrices. `solve` warns that nothing much holds such heads
-# together, and a run does pull them apart.
+# The loss is that of one head and the penalty is paid twice, so it is the one-head problem at $2\lambda$. That is what
+# `solve` returns, with a warning that nothing much holds such heads together. In the cell below a run does pull them apart.
 # :::
 
 # %% tags=["hide-cell"]
 spare = problem.replace(target_heads=1)
-two = hd.solve(spare, store=store)
-one = hd.solve(spare.replace(heads=1, weight_decay=2 * weight_decay), store=store)
-q = hd.simulate(spare, d=d, store=store).q
-print(f"two heads: {two.test_error:.4f}; one head at 2λ: {one.test_error:.4f}")
-print(f"cosine between trained heads: {q[0, 1] / np.sqrt(q[0, 0] * q[1, 1]):.2f}")
-print(*two.caveats, sep="\n")
+equal, run = hd.solve(spare, store=store), hd.simulate(spare, d, store=store)
+print(f"test error: equal heads {equal.test_error:.4f}, one run {run.test_error:.4f}")
+print(f"cosine between its heads: {run.q[0, 1] / np.sqrt(run.q[0, 0] * run.q[1, 1]):.2f}")
+print(*equal.caveats, sep="\n")
