@@ -209,10 +209,10 @@ report.verdict(
 )
 
 # %% [markdown]
-# On the drops the gap reaches {glue}`drop_gap:.0%`: they are so steep that a short delay makes a large gap. We suspect two
-# causes. A step of length $h$ multiplies a mode's weights by $1 + h a s$ where the flow has $e^{h a s}$. And at a finite $d$ the
-# target's scores have heavier tails than the Gaussian that $\Phi$ assumes, so more labels are saturated and pull less.
-# The first should shrink with the step, and what is left of the gap should shrink as $d$ grows.
+# On the drops the gap reaches {glue}`drop_gap:.0%`: they are so steep that a short delay makes a large gap. We suspect
+# two causes. A step of length $h$ multiplies a mode's weights by $1 + h a s$ where the flow has $e^{h a s}$. And at a
+# finite $d$ the target's scores have heavier tails than the Gaussian that $\Phi$ assumes, so more labels are saturated
+# and pull less. The first should shrink with the step, and what is left of the gap should shrink as $d$ grows.
 
 # %%
 options = {"init_scale": min(starts), "batch_size": batch}
@@ -516,11 +516,12 @@ report.glue(scarce=from_small["ratio"].iloc[0] - 1, plentiful=from_small["ratio"
 # From a small start, more data keep a run on the flow until it has learned more. It goes on improving after it
 # has left, and turns up only later.
 #
-# From that start, stopping early costs {glue}`plentiful:.0%` more error than weight decay with the most data, and {glue}`scarce:.0%`
-# with the least. Both hold back the weak directions, but not alike. At rest weight decay has set them to zero, and has taken the
-# same $\varepsilon$ off every strong one. A stopped run is caught with the middle ones half grown, signal and noise alike. The start
-# matters too. A small one is what makes time a sharp threshold. A large one puts noise into every direction from the outset, and
-# with few samples descent has not taken it out by the end of these runs.
+# From that start, stopping early costs {glue}`plentiful:.0%` more error than weight decay with the most data, and
+# {glue}`scarce:.0%` with the least. Both hold back the weak directions, but not alike. At rest weight decay has set
+# them to zero, and has taken the same $\varepsilon$ off every strong one. A stopped run is caught with the middle ones
+# half grown, signal and noise alike. The start matters too. A small one is what makes time a sharp threshold. A large
+# one puts noise into every direction from the outset, and with few samples descent has not taken it out by the end of
+# these runs.
 #
 # ## Exercises
 #

@@ -7,3 +7,7 @@ map_widths: [0.05, 0.07, 0.1, 0.14, 0.2, 0.3]
 map_alphas: [0.03, 0.045, 0.07, 0.1, 0.14, 0.2, 0.3]
 map_seeds: 4
 line_points: 40
+other_count: 64
+head_d: 160
+bases: [3.0, 10.0, 100.0, 1000.0, 10000.0]
+correlations: [0.3, 0.45, 0.6, 0.7, 0.8]
