@@ -14,7 +14,7 @@ from hdattention.training.options import Options
 from hdattention.training.ridgeless import SMALL_WEIGHT_DECAY, nearly_ridgeless
 
 AT_REST = ("converged", "narrow")
-_CHECK_LBFGS, _CHECK_SLOW = 5, 25
+_CHECK_LBFGS, _CHECK_FACTORS, _CHECK_SLOW = 5, 10, 25
 _DIVERGED = 1e8
 _NEARLY_ZERO, _VANISHED = 1e-3, 1e-8
 
@@ -118,6 +118,8 @@ class Stopper:
     def check(self, step: int, point: Iterate) -> Ending | None:
         """The ending, or None to go on."""
         objective, student = self.objective, self.objective.student
+        if point.G is None and student.plain and step % _CHECK_FACTORS:
+            return None  # G costs several passes through the factors
         if end := at_rest(objective, step, point, self.tol):
             return end
         # In the zero phase S only shrinks, and ‖B S‖/‖S‖ does not; so try S = 0 itself. Without a
