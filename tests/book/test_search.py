@@ -28,7 +28,7 @@ def search(page, words):
 
 @pytest.mark.parametrize(
     ("words", "section"),
-    [("replicon", "where-minima-multiply"), ("weight decay", "weight-decay-on-the-factors")],
+    [("replicon", "where-minima-multiply"), ("weight decay", "the-layer")],
 )
 def test_search_finds_a_term_first_and_the_term_leads_to_its_section(phone, words, section):
     phone.goto("glossary.html")
@@ -44,7 +44,7 @@ def test_search_finds_a_term_first_and_the_term_leads_to_its_section(phone, word
     expect(term).to_be_in_viewport()
     term.locator("xpath=following-sibling::dd[1]").locator("a").last.click()
     phone.wait_for_url("**/chapters/*")
-    expect(phone.locator(f"section[id^={section}] > h2")).to_be_in_viewport()
+    expect(phone.locator(f"section[id^={section}] > :is(h2, h3)")).to_be_in_viewport()
 
 
 def test_a_term_and_then_its_section_come_before_the_api(desk):

@@ -40,7 +40,7 @@ def check_the_first_page():
         "holds",
     ]
     limits = index.find(string="Where they stop holding").find_next("ul")
-    assert limits.text.strip() == "The line is flat. Slope: 2 (fails)."
+    assert limits.text.strip() == "fails: The line is flat. (slope: 2)"
     assert limits.a["href"] == "chapters/line.html#line-check-2"
     folded = index.select("details:not([open])")
     assert [each.summary.text for each in folded[:2]] == ["A line: holds", "Offline: not run"]

@@ -68,7 +68,7 @@ def _claims(runs: list[Execution]) -> str:
     }
     parts = [_verdicts("The paper's claim", paper)]
     if limits := [
-        f"- {check.claim} {check.what[:1].upper()}{check.what[1:]}: {check.measured} ({badge})."
+        f"- {badge}: {check.claim} ({check.what}: {check.measured})"
         for run in paper.values()
         for check, badge in summary.checks_in(run, "limit")
     ]:
