@@ -303,7 +303,7 @@ for ax, (letter, (n, decay)) in zip(axes, places.items(), strict=True):
     name = scaling.regime(n, D, decay, gamma).name
     ax.set(title=f"{letter}. {name}", xlabel="index $i$", ylabel="eigenvalue", ylim=y[[-1, 0]])
     ax.label_outer()
-plotting.legend(axes[0])
+plotting.legend(fig)
 report.figure(
     "phase_spectra",
     fig,
