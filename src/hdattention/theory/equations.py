@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
@@ -90,30 +89,14 @@ class Equations:
 
     def relax(self, scores: Scores, sigma: float) -> tuple[SpectralMap, float]:
         """Hold the scores, and find the Σ that the prior gives back. Returns Ŝ and that Σ."""
-        seen: dict[float, tuple[float, SpectralMap]] = {}
 
-        def surplus(log_sigma: float) -> float:
-            if log_sigma not in seen:
-                learned = self._respond(scores, math.exp(log_sigma))
-                if learned is None:
-                    raise ConvergenceError("the channel gave a negative curvature")
-                ratio = (max(learned.sigma, 0) / math.exp(log_sigma)) ** 0.4
-                seen[log_sigma] = (ratio - 1) / (ratio + 1), learned
-            return seen[log_sigma][0]
+        def respond(sigma: float) -> tuple[float, SpectralMap]:
+            learned = self._respond(scores, sigma)
+            if learned is None:
+                raise ConvergenceError("the channel gave a negative curvature")
+            return learned.sigma, learned
 
-        here = math.log(sigma)
-        step = math.copysign(0.7, surplus(here))
-        while surplus(here) * surplus(here + step) > 0:
-            here, step = here + step, 1.6 * step
-            if abs(here) > 60:
-                raise ConvergenceError("the equation for Σ has no root")
-        for tolerance in (3e-2, 1e-3, 1e-6):  # K can be very steep in Σ
-            below = max((key for key in seen if seen[key][0] >= 0), default=here)
-            above = min((key for key in seen if seen[key][0] <= 0), default=here)
-            root = scipy.optimize.brentq(surplus, below, above, xtol=tolerance)
-            if abs(surplus(root)) < 0.02:
-                break
-        return seen[root][1], math.exp(root)
+        return roots.response(respond, sigma, (3e-2, 1e-3, 1e-6), 0.02)
 
     def jacobian(self, trial: Trial) -> Array | None:
         # A small rank puts ε at the edge of the bulk, where K bends on the scale rank^(2/3).

@@ -10,6 +10,7 @@ from hdattention.model.problem import Problem
 from hdattention.support.errors import ConvergenceError, InputError, check_integer, check_number
 from hdattention.theory import caveats
 from hdattention.theory.sampled.geometry import at_zero
+from hdattention.theory.sampled.prior import BUDGET
 from hdattention.theory.sampled.solver import draws
 from hdattention.theory.scope import check_solvable, exact_prior, prior_for
 
@@ -85,6 +86,7 @@ def _sampled(problem: Problem) -> Iterator[tuple[dict[str, Any], list[caveats.Ca
         yield row | {"test_error": channel.test_error(scores)}, doubts
         if row["q"] > _RUNAWAY:
             return
+        equations.prior.budget = BUDGET
         state = equations.step(scores, sigma, 1e-3)
         x, share = state.x, channel.stability(scores, sigma)[1] if row["q"] else 0.0
         row = {name: at_zero(getattr(state, name), count).item() for name in ("m", "q")}

@@ -1,11 +1,14 @@
-"""The one root finder, for any number of unknowns."""
+"""Root finders: for any number of unknowns, and for the stiff equation for Σ alone."""
 
+import math
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 import numpy as np
+import scipy
 
 from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
 
 
 class Evaluated(Protocol):
@@ -18,6 +21,7 @@ class Evaluated(Protocol):
     def miss(self) -> Array: ...
 
 
+Found = TypeVar("Found")
 E = TypeVar("E", bound=Evaluated)
 
 
@@ -67,3 +71,36 @@ def differences(at: Callable[[Array], E | None], here: E, step: float) -> Array 
 
 def newton_step(jacobian: Array, miss: Array) -> Array:
     return -np.linalg.lstsq(jacobian, miss, rcond=1e-13)[0]
+
+
+def response(
+    respond: Callable[[float], tuple[float, Found]],
+    sigma: float,
+    tolerances: tuple[float, ...],
+    slack: float,
+) -> tuple[Found, float]:
+    """The Σ that `respond` gives back, by bracketing from `sigma`, and what came with it.
+
+    It can be very steep, so `tolerances` in log Σ are tried in turn until it misses by `slack`.
+    """
+    seen: dict[float, tuple[float, Found]] = {}
+
+    def surplus(log_ratio: float) -> float:
+        if log_ratio not in seen:
+            given, found = respond(tried := sigma * math.exp(log_ratio))
+            ratio = (max(given, 0) / tried) ** 0.4
+            seen[log_ratio] = (ratio - 1) / (ratio + 1), found
+        return seen[log_ratio][0]
+
+    here, step = 0.0, math.copysign(0.7, surplus(0.0))
+    while surplus(here) * surplus(here + step) > 0:
+        here, step = here + step, 1.6 * step
+        if abs(here + math.log(sigma)) > 60:
+            raise ConvergenceError("the equation for Σ has no root")
+    for tolerance in tolerances:
+        below = max((key for key in seen if seen[key][0] >= 0), default=here)
+        above = min((key for key in seen if seen[key][0] <= 0), default=here)
+        root = scipy.optimize.brentq(surplus, below, above, xtol=tolerance)
+        if abs(surplus(root)) < slack:
+            break
+    return seen[root][1], sigma * math.exp(root)

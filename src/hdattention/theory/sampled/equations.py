@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations, product
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from hdattention.theory.channel import nodes
 from hdattention.theory.channel.readout import layer_readout
 from hdattention.theory.sampled.algebra import power
 from hdattention.theory.sampled.channel import JointChannel, JointScores
+from hdattention.theory.sampled.draw import combined
 from hdattention.theory.sampled.geometry import Geometry, at_zero, overlaps
 from hdattention.theory.sampled.prior import SampledPrior
 
 _FLAT = 1e-4  # the least variance of a direction of the scores, over the mean
 _ALIKE = 0.995
-_NOTHING = 1e-7  # a variance of the logits, and a response of them, that count as zero
+_NOTHING = 1e-26  # the least variance of the logits; at Ŝ = 0 Stein's lemma needs 1e12 times more
 
 
 @dataclass(eq=False)
@@ -71,20 +73,28 @@ class SampledEquations:
         averages = self.channel.conjugates(scores, sigma)
         hats = [2 * problem.alpha * geometry.hats(each) for each in averages]
         S, response = self.prior.respond(hats, precision)
-        m, q = self._even(overlaps(S, self.prior.draw.S0), 0, 1), self._even(overlaps(S, S), 0, 0)
-        response = self._even(response, 0, 0)
-        collapsed = self.prior.collapsed
-        if collapsed:
-            S, m, q, response = (0 * each for each in (S, m, q, response))
-        heads = at_zero(q, len(geometry.distances))
+        collapsed, S0, count = self.prior.collapsed, self.prior.draw.S0, len(geometry.distances)
+        S, response = S * (not collapsed), self._even(response, 0, 0) * (not collapsed)
+        m, q = self._overlaps(S)
+        heads = at_zero(q, count)
         merged = len(heads) > 1 and heads.min() > _ALIKE * heads.max()
-        x = self.unknowns(*self.law(m, q), geometry.covariance(response))
+        along = combined(np.kron(self.assignment, np.eye(count)), S0)
+        scale = np.vdot(S, along) / np.vdot(along, along)
+        law = self.law(scale * self.assignment, *self._overlaps(S - scale * along))
+        x = self.unknowns(*law, geometry.covariance(response))
         return State(scores, sigma, x, hats, S, m, q, response, collapsed, merged)
 
-    def law(self, m: Array, q: Array) -> tuple[Array, Array]:
-        """The slope of the scores with these overlaps, and their covariance given the labels'."""
-        slope = self.geometry.covariance(m) @ self.channel.inverse_root
-        return slope, self.geometry.covariance(q) - slope @ slope.T
+    def law(self, G: Array, m: Any = 0, q: Any = 0) -> tuple[Array, Array]:
+        """The scores' slope, and their covariance given the labels', for the heads G S0 + D.
+
+        G acts across heads, and m and q are the overlaps of D. Nothing cancels if D is tiny.
+        """
+        geometry, channel = self.geometry, self.channel
+        G, noise = np.kron(G, np.eye(len(geometry.noise))), np.kron(G, geometry.noise)
+        rest = (geometry.covariance(m) if np.any(m) else 0) - noise
+        variance = (geometry.covariance(q) if np.any(q) else 0) + noise @ G.T
+        slope = rest @ channel.inverse_root
+        return G @ channel.root + slope, variance - slope @ slope.T
 
     @cached_property
     def zero_phase(self) -> State | None:
@@ -103,7 +113,7 @@ class SampledEquations:
         return self.unknowns(0.8 * known * fitting, 0.15 * known * size * unit, sigma * unit)
 
     def unknowns(self, slope: Array, variance: Array, response: Array) -> Array:
-        tiny = _NOTHING**2 / self.prior.student.problem.beta**2
+        tiny = _NOTHING / self.prior.student.problem.beta**2 * (1 if slope.any() else 1e12)
         sigma, size = (max(np.trace(M) / len(M), tiny) for M in (response, variance))
         metric, deviation = (power(M, 0.5, _FLAT) for M in (response / sigma, variance / size))
         return np.concatenate([np.log([sigma, size**0.5]), metric, deviation, slope], axis=None)
@@ -122,6 +132,9 @@ class SampledEquations:
         miss = min(np.linalg.norm(slope - self.channel.fitting.ravel()), np.linalg.norm(slope))
         size = math.hypot(miss, math.exp(x[1]) * k**0.5)
         return np.repeat([1, k**0.5, size], [2, 2 * k * k, len(slope)])
+
+    def _overlaps(self, S: Array) -> tuple[Array, Array]:
+        return self._even(overlaps(S, self.prior.draw.S0), 0, 1), self._even(overlaps(S, S), 0, 0)
 
     def _even(self, blocks: Array, rows: int, columns: int) -> Array:
         """The mean over the relabellings that keep the assignment.

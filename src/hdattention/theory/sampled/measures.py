@@ -28,8 +28,9 @@ def measure(
     student: Any = prior.student
     problem = student.problem
     scores, sigma = state.scores, state.sigma
-    m, q, Q = at_zero(state.m, count), at_zero(state.q, count), at_zero(equations.Q, count)
-    values = student.spectrum(state.S.sum(axis=0)[::count])[0]
+    m, q = at_zero(state.m, count), at_zero(state.q, count)
+    S, S0 = (parts.sum(axis=0)[::count] for parts in (state.S, prior.draw.S0))
+    values = student.spectrum(S)[0]
     ranks = student.rank(prior.point) * (not state.collapsed)
     values *= np.argsort(np.argsort(-np.abs(values))) < ranks[:, None]
     mixture = first["_mixture"] if first else _best_mixture(equations)
@@ -38,7 +39,7 @@ def measure(
         "test_error": test_error,
         "train_loss": fit + student.penalty_slope(prior.V)[0] / student.d**2,
         "excess_error": test_error - _error_along(equations, mixture),
-        "mse": max(np.mean(Q[0, 0] - 2 * m.max(axis=1) + q.diagonal()), 0),
+        "mse": np.mean(np.sum((S[:, None] - S0) ** 2, axis=(2, 3)).min(axis=1)) / student.d,
         "m": m,
         "q": q,
         "sigma": state.response[0].diagonal().mean(),
@@ -85,10 +86,7 @@ def doubts(
 
 def _error_along(equations: SampledEquations, mixture: Array) -> float:
     """The test error of heads that are these combinations of the targets."""
-    G = np.kron(
-        mixture.reshape(equations.assignment.shape), np.eye(len(equations.geometry.distances))
-    )
-    slope, variance = equations.law(G @ equations.Q, G @ equations.Q @ G.T)
+    slope, variance = equations.law(mixture.reshape(equations.assignment.shape))
     return equations.channel.test_error(JointScores(slope, power(variance, 0.5), variance))
 
 

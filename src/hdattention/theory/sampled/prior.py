@@ -13,6 +13,7 @@ import numpy as np
 
 from hdattention.model.students import Student
 from hdattention.support.arrays import Array
+from hdattention.support.errors import ConvergenceError
 from hdattention.support.lbfgs import Iterate, Memory, lbfgs
 from hdattention.theory.sampled.algebra import divided, gram, power
 from hdattention.theory.sampled.draw import Draw, combined
@@ -20,7 +21,7 @@ from hdattention.theory.sampled.geometry import parts
 
 _START = 0.3  # the size of W
 _WINDOW = 3  # steps over which the decrease is judged
-_STEPS = 150
+_STEPS, BUDGET = 150, 12_000  # in one minimisation, and in all
 _LIFT = 0.03
 _NOTHING = 1e-7
 
@@ -39,6 +40,7 @@ class SampledPrior:
             near = np.concatenate(own[: len(student.names)], axis=1)
             self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
         self._start, self._fresh, self.collapsed = self.V, True, False
+        self.budget = BUDGET
         self._memory, self._C = Memory(self.V.size), student.covariance
         self._unit = np.eye(student.d) if self._C is None else self._C
 
@@ -48,6 +50,8 @@ class SampledPrior:
         Ŝ is found to about `precision` times the part of it that the noise drives.
         """
         (q_hat, m_hat, sigma_hat), draw, d = hats, self.draw, self.student.d
+        if self.budget < 0:
+            raise ConvergenceError("the search reached its limit of work")
         root = power(q_hat[:2], 0.5)
         noise = combined(root, draw.Z).sum(axis=0)
         field = noise + combined(m_hat[:2], draw.S0).sum(axis=0)
@@ -65,10 +69,15 @@ class SampledPrior:
         values = deque([self.point.value], _WINDOW + 1)
         for point in islice(lbfgs(self, self.point, self._memory), _STEPS):
             self.point = point
+            self.budget -= 1
             values.append(point.value)
             self.collapsed = np.abs(point.S).max() * self.student.problem.beta < _NOTHING
-            enough = precision**2 * abs(np.vdot(self._last, noise))
-            if self.collapsed or (len(values) > _WINDOW and values[0] - values[-1] <= enough):
+            fall = (values[0] - values[-1]) / precision**2 if len(values) > _WINDOW else np.inf
+            # Just above the threshold Ŝ gains far less than its overlap with the noise.
+            if self.collapsed or (
+                fall <= abs(np.vdot(self._last, noise))
+                and fall <= np.vdot(self._last, self._bent(self._last, self._curvature))
+            ):
                 break
         self.V, self._fresh = self.point.V, self.collapsed
         S = parts(draw.whitened(self._matrices(self.V)))
