@@ -544,7 +544,7 @@ plotting.runs(axes[1], runs, "angle", "frequency_overlaps", "alpha")
 axes[1].set(title="(b) each pair", xlabel="angle per place", xscale="log", ylim=(0, 1))
 plotting.legend(axes[1])
 report.figure(
-    "rotary",
+    "rotary_cost",
     fig,
     caption=f"""(a) The further samples that the theory needs for a test error of {goal}, against a head
     without positions. (b) How much of each frequency is learned at a base of {max(bases):,.0f}, in theory
