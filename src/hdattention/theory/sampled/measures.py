@@ -1,5 +1,6 @@
 """What is read off the fixed point on one draw, and the reasons to doubt it."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -122,12 +123,14 @@ def _growth(equations: SampledEquations, state: State) -> float:
     lead = np.eye(heads) - equations.assignment
     scores, sigma = state.scores, state.sigma
     push = _LEAD * np.kron(lead, np.eye(k)) @ equations.channel.root
-    equations.use_nodes(2)  # a difference across jumps is noisy
-    equations.assignment = np.eye(heads)
-    up, down = (
-        equations.scores(
-            equations.step(replace(scores, slope=scores.slope + sign * push), sigma, 1e-4).x
-        )[0].slope
-        for sign in (1, -1)
-    )
-    return float(np.vdot(up - down, push) / (2 * np.vdot(push, push)))
+
+    def slope_after(step: Array) -> Array:
+        # Fresh nodes search for their minima. Following the last ones would miss every jump.
+        equations.use_nodes(2)
+        free = copy(equations)
+        free.assignment = np.eye(heads)
+        return free.scores(free.step(replace(scores, slope=scores.slope + step), sigma, 1e-4).x)[
+            0
+        ].slope
+
+    return float(np.vdot(slope_after(push) - slope_after(-push), push) / (2 * np.vdot(push, push)))
