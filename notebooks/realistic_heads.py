@@ -410,11 +410,11 @@ report.glue(quiet=by_axis["mean"].iloc[0], loud=by_axis["mean"].iloc[-1])
 # training problem, in which one noisy matrix stands in for all $\alpha d^2$ samples.
 #
 # So let the weights $w$ form whichever matrices $M_i(w)$ the scores are linear in, such as $\tilde S$ and
-# $\tilde S^\top$. Each has its own hats and noise, and
+# $\tilde S^\top$. Each has its own hats and noise, and the weights minimise
 #
 # $$
 # \begin{aligned}
-# \hat w = \operatorname*{argmin}_w \; & \tfrac12 \sum_{ij} \hat\Sigma_{ij} \langle M_i, M_j \rangle + \text{penalty} \\
+# & \tfrac12 \sum_{ij} \hat\Sigma_{ij} \langle M_i, M_j \rangle + \text{penalty} \\
 # & - \sum_i \big\langle (\hat m M_0 + \hat q^{1/2} Z)_i,\; M_i \big\rangle .
 # \end{aligned}
 # $$ (realistic_heads-parts)
