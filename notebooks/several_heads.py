@@ -3,7 +3,7 @@
 #
 # The paper has one head, and leaves open what happens with more. Its equations carry over, with small
 # matrices in place of numbers, and predict that two heads divide the work between them only beyond a
-# threshold in the number of samples, and from a random start only beyond a second, later one.
+# threshold in the number of samples, which training from a random start must pass by some way.
 
 # %% tags=["parameters"]
 kappa0 = 0.2
@@ -13,7 +13,7 @@ d = 60
 seeds = 4
 alphas = [0.12, 0.2, 0.3, 0.5, 1.0, 2.0]
 line_alphas = [0.16, 0.24]  # further points of the theory's line
-unspecialised_alphas = [0.2, 0.3, 0.5, 1.0]
+unspecialised_alphas = [0.12, 0.16, 0.2, 0.3, 0.5]
 example_alpha = 0.3
 path_dimensions = [30, 60]
 spectrum_alphas = [0.3, 1.0]
@@ -194,7 +194,7 @@ report.glue(
 # solution *appears*. The first thing that a label reveals is the sum of the targets: to first order in the scores, a mean of
 # softmaxes is the softmax of the mean. Their difference shows only in the softmax's curvature. With fewer samples, that
 # weak signal cannot hold a head to its own target, even one that starts there. Whether heads that know nothing of the
-# difference can *find* it is another question, with another threshold.
+# difference can *find* it is another question.
 #
 # With few samples the heads are unspecialised, but they are not equal. At $\alpha$ = {glue}`least_alpha:.2f`
 # the cosine between them, $q_{12}/q_{11}$, is only {glue}`likeness:.2f`. They differ in a direction that has nothing to
@@ -206,7 +206,7 @@ report.glue(
 # A lead of zero solves the equations at every $\alpha$, because the difference of the targets enters a label only
 # through its square (exercise 1). `specialised=False` asks for that solution. A small lead feeds on itself, but grows
 # only if the data outweigh their own noise, and the *growth* is the factor by which one iteration of the equations
-# multiplies it. Where that is below 1 the unspecialised solution is stable, and a random start should stick to it. So
+# multiplies it. Where that is below 1 the unspecialised solution is stable, and above 1 a random start should leave it. So
 # we train from both starts on the same data, until the gradient vanishes. At one $\alpha$ we also go on to a tolerance
 # ten times tighter.
 
@@ -280,13 +280,14 @@ report.check(
     expect="fails",
     scope="limit",
 )
-two = even.merge(theory[["alpha", "lead"]], on="alpha", suffixes=("", "_specialised"))
+unstable = np.interp(1, even["growth"], even["alpha"], left=np.nan, right=np.nan)
+appears = np.interp(0.2, theory["lead"], theory["alpha"])
 report.check(
-    "For some $\\alpha$ the theory has a specialised solution beside a stable unspecialised one.",
-    two["growth"].where(two["lead_specialised"] > 0.2, np.inf),
-    reduce="min",
-    what="least growth where the specialised lead is above 0.2",
-    at_most=1,
+    "The unspecialised solution loses its stability near where the specialised one appears.",
+    unstable / appears,
+    what="$\\alpha$ at a growth of 1 over that at a lead of 0.2",
+    at_least=0.8,
+    at_most=1.25,
     fmt=".2f",
 )
 each = compare(random[random["alpha"].isin(even["alpha"])], even, "alpha", by="lead")
@@ -296,11 +297,10 @@ report.agreement(
     stuck,
     **close,
 )
-unstable = np.interp(1, even["growth"], even["alpha"], right=np.nan)
-appears = theory.query("lead > 0.2")["alpha"].min()
 leads = paths.groupby("d")["lead"].mean(skipna=False)
 report.glue(
     unstable_from=unstable,
+    appears=appears,
     goal=goal,
     small_lead=leads.iloc[0],
     large_lead=leads.iloc[-1],
@@ -310,21 +310,25 @@ report.glue(
     even_jumps=even["jump_share"].max(),
 )
 report.verdict(
-    f"""The theory predicts two heads that specialise from $\\alpha \\approx {appears:g}$, and that a random start
-    stays unspecialised until about {unstable:.1f}; it is less accurate for a student with a head too few."""
+    f"""The theory predicts two heads that specialise from $\\alpha \\approx {appears:.1f}$, but training from a random
+    start can stay stuck up to {stuck["alpha"].max():g}, and a student with a head too few is predicted less well."""
 )
 
 # %% [markdown]
-# They are stuck. The unspecialised solution *loses its stability* only at about $\alpha$ = {glue}`unstable_from:.1f`,
-# well after the specialised one has appeared. So there are two thresholds, and between them two solutions: a *hard
-# phase*, as in committee machines {cite:p}`aubin_committee`. There random starts end on the unspecialised one, with the
-# test error that it predicts, although the train loss is lower at the other.
+# The specialised solution *appears* at $\alpha$ = {glue}`appears:.2f`, and the unspecialised one *loses its stability*
+# at {glue}`unstable_from:.2f`. In a committee machine these can lie far apart, with a hard phase between them
+# {cite:p}`aubin_committee`. Here any such phase is narrow, and the sampled matrices, which round the threshold off, do
+# not resolve it.
 #
-# Panel (d) is inside that phase. The tighter tolerance leaves a mean lead of {glue}`large_lead:.2f` at the largest $d$
-# and {glue}`small_lead:.2f` at the smallest, where the specialised lead is {glue}`goal:.2f`. The last $\alpha$ at which
-# any run of (a) is stuck is {glue}`last_stuck:g`, and there it is {glue}`stuck_count` of {glue}`seeds`. The second
-# threshold is known only roughly. The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`, the sign
-# of many local minima ({doc}`limits_of_the_theory`), and the growth says nothing about those.
+# Yet training is stuck beyond both. Random starts end on the unspecialised solution, with the test error that it
+# predicts, although the train loss is lower at the other. In (d) the tighter tolerance leaves a mean lead of
+# {glue}`large_lead:.2f` at the largest $d$ and {glue}`small_lead:.2f` at the smallest, where the specialised lead is
+# {glue}`goal:.2f`. The last $\alpha$ at which any run of (a) is stuck is {glue}`last_stuck:g`, and there it is
+# {glue}`stuck_count` of {glue}`seeds`.
+#
+# The theory hints at why. The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`: samples have
+# more than one minimum ({doc}`limits_of_the_theory`). The growth lets every sample jump to the lower one, and a descent
+# cannot. We have not measured how far the stuck range reaches as $d \to \infty$.
 #
 # ## The spectrum of a head
 #
@@ -506,7 +510,7 @@ report.check(
 # The theory has three limits of its own.
 #
 # - Near the threshold a sample's scores can jump between two minima. The jump share reaches
-#   {glue}`most_jumps:.0%`, which is why those lines are dashed. Sampled matrices also round the threshold off.
+#   {glue}`most_jumps:.0%`, which is why those lines are dashed.
 # - It needs $\hat\Sigma$ to be positive definite. On the first figure's curve the least eigenvalue of $\hat\Sigma$
 #   stays above {glue}`least_curvature:.1%` of the largest. Below 2% `solve` attaches a caveat.
 # - It looks only for solutions that treat the heads evenly, and has no replicon: apart from the growth of a
