@@ -115,10 +115,10 @@ def _iterates(problem: Problem, data: Samples, weight: float) -> Iterator[tuple[
 def _denoise(problem: Problem, R: Array, sigma_hat: float) -> tuple[Array, float] | None:
     """f(R) and Σ = (2/d²) div f, or None if the curvature is not positive and f is undefined."""
     d = len(R)
-    c = sigma_hat + (4 * problem.weight_decay if problem.model == "direct" else 0.0)
+    c = sigma_hat + (4 * problem.weight_decay if problem.student.closed_form == "shrink" else 0.0)
     if not (c > 0 and np.isfinite(R).all()):
         return None
-    if problem.model == "direct":
+    if problem.student.closed_form == "shrink":
         return (R + R.T) / (2 * c), (1 + 1 / d) / c
 
     p = round(problem.width * d)

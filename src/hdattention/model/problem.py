@@ -157,6 +157,11 @@ class Problem:
         return round(self.width * d) / d if (d := self.d) and self.width < 1e6 else self.width
 
     @property
+    def plain(self) -> bool:
+        """Whether the objective depends on the weights through S and their norm alone."""
+        return self.rotary is None and self.regulariser is None
+
+    @property
     def student(self) -> type[Student]:
         return STUDENTS[self.model]
 

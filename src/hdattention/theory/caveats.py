@@ -93,8 +93,8 @@ def rounded(error: float, side: int) -> list[Caveat]:
     return when(
         error > ROUNDING_LIMIT,
         "sampling",
-        f"The theory's matrices have side {side}, and whole columns change the target's rank or "
-        f"the width by {error:.0%}.",
+        f"The theory's matrices have side {side}, and whole columns change the width, or the "
+        f"target's rank or strong modes, by {error:.0%}.",
     )
 
 

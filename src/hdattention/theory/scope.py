@@ -87,7 +87,7 @@ def prior_for(problem: Problem, modes: int = 0) -> Spectral:
     needs = [name for name in (MODES, RIDGELESS) if name in wanted]
     known = EXACT.get(problem.student.closed_form, [])
     nearest = next((accepted for _, accepted in known if set(needs[:1]) <= accepted), None)
-    way_out = "".join(f"; it has one without {name}" for name in needs[-1:])
+    way_out = f"; it has one without {' and '.join(needs)}" if needs else ""
     raise InputError(
         f"model {problem.model!r} with {' and '.join(wanted)} has no theory{way_out}"
         + (f", or without {' and '.join(beyond(problem, nearest, modes))}" if nearest else "")
@@ -111,7 +111,7 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
     if not prior and beyond(problem, SAMPLED, modes):
         prior_for(problem, modes)
     if problem.student.factored:
-        check_number("width", problem.width, 1e-6, 100 if problem.rotary else math.inf)
+        check_number("width", problem.width, 1e-6, math.inf if problem.plain else 8)
         if not problem.kappa:
             raise InputError(
                 f"width = {problem.width:g} leaves no column at d = {problem.d}; p is width · d"
@@ -138,7 +138,9 @@ def _check_size(problem: Problem, side: int | None) -> None:
         most -= 1
     whose = "tokens" if most == MAX_TOKENS else f"tokens, for {heads} such head{'s' * (heads > 1)},"
     check_integer(whose, problem.tokens, 1, most)
-    check_integer("the dimension of the inputs or the Matrix", side or 2, 2, MAX_SIDE)
+    check_integer(
+        "the dimension, where more than a spectrum depends on it,", side or 2, 2, MAX_SIDE
+    )
 
 
 def _check_resolvable(problem: Problem) -> None:

@@ -30,8 +30,16 @@ def solve_from(
     """
     try:
         if exact_prior(problem, tracker.modes):
-            return _solve_exact(tracker, problem, accuracy)
-        return solve_sampled(problem, accuracy, tracker.specialised, rough=rough)
+            solution = _solve_exact(tracker, problem, accuracy)
+        else:
+            solution = solve_sampled(problem, accuracy, tracker.specialised, rough=rough)
+        if accuracy is not None and solution.quadrature_error > accuracy:
+            what = "nodes and sampled matrices" if solution.sampling_error else "nodes"
+            raise ConvergenceError(
+                f"the finest {what} reach an accuracy of {solution.quadrature_error:.3g}, "
+                f"not {accuracy:g}"
+            )
+        return solution
     except (ConvergenceError, OutOfBudget) as error:
         raise ConvergenceError(
             f"state evolution did not converge at alpha = {problem.alpha:g}, "
@@ -49,12 +57,6 @@ def _solve_exact(tracker: Tracker, problem: Problem, accuracy: float | None) -> 
         solution = _lowest_fixed_point(tracker, problem, accuracy)
     if _stalled(solution):
         raise ConvergenceError(f"the residual stalled at {solution.residual:.1e}")
-    if accuracy is not None and solution.quadrature_error > accuracy:
-        what = "nodes and sampled matrices" if prior.samples else "nodes"
-        raise ConvergenceError(
-            f"the finest {what} reach an accuracy of {solution.quadrature_error:.3g}, "
-            f"not {accuracy:g}"
-        )
     return solution
 
 

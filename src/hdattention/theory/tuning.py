@@ -16,6 +16,7 @@ from hdattention.support.errors import ConvergenceError
 from hdattention.theory.caveats import JUMP_LIMIT
 from hdattention.theory.continuation import Tracker
 from hdattention.theory.equations import TOLERANCE, OutOfBudget
+from hdattention.theory.sampled.draw import REACH
 from hdattention.theory.scope import exact_prior, prior_for
 from hdattention.theory.solution import Solution
 from hdattention.theory.solver import solve_from
@@ -152,10 +153,11 @@ def best_width(
     Each starts cold. From a neighbour's, it could follow a second fixed point that is no minimum.
     """
     # Where the problem fixes d, only whole columns count, or whole pairs of those that turn.
-    step = (2 / problem.rotary.fraction if problem.rotary else 1) / (problem.d or math.inf)
+    pair = 2 / problem.rotary.fraction if problem.rotary else 1
+    step = pair / (problem.d or math.inf)
 
     def width_at(position: float) -> float:
-        width = math.exp(_WIDTH_STEP * position)
+        width = max(math.exp(_WIDTH_STEP * position), pair / REACH)
         return (
             max(min(round(width / step), math.floor(1 / step + 1e-9)), 1) * step if step else width
         )

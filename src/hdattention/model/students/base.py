@@ -30,7 +30,7 @@ class Student:
         unit: V/W.
         strength: weight decay is this times ‖V‖², averaged over the factors.
         covariance: that of the tokens, or None.
-        plain: whether the objective depends on V through S and the weight decay alone.
+        plain: as for the problem.
     """
 
     names: ClassVar[tuple[str, ...]] = ("W",)  # the d × p weights, which V stacks
@@ -43,7 +43,7 @@ class Student:
 
     def __init__(self, problem: Problem, d: int) -> None:
         self.problem, self.d, self.covariance = problem, d, problem.token_law.covariance
-        self.plain = problem.rotary is None and problem.regulariser is None
+        self.plain = problem.plain
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -9,41 +9,53 @@ from hdattention.model.problem import Problem
 from hdattention.model.students import Student, make_student
 from hdattention.model.targets import Matrix
 from hdattention.support.arrays import Array
+from hdattention.support.errors import InputError
 from hdattention.theory.sampled.algebra import gram, power
 from hdattention.theory.sampled.geometry import parts
-from hdattention.theory.spectra.placement import placed, placed_factors
+from hdattention.theory.spectra.placement import blur, placed, placed_factors
 
 SIDE = 100
 _TRIES = 8
-_REACH = 256  # the largest side that is chosen only to hold whole columns
+REACH = 256  # the largest side that is chosen only to hold whole columns
 _COST = 3e-4  # of a further row, against a relative error in a count of columns
 
 
 def own_side(problem: Problem) -> int | None:
     """The problem's dimension, unless that is large and only the target's spectrum matters."""
-    target, plain = problem.target, not (problem.rotary or problem.regulariser)
-    entries = isinstance(target, Matrix) and not (plain and target.semidefinite)
-    return problem.d if entries or problem.token_law.d or (problem.d or 0) <= _REACH else None
+    entries = not (problem.plain and problem.target.semidefinite) or problem.token_law.d
+    return problem.d if entries or (problem.d or 0) <= REACH else None
 
 
-def rounding(problem: Problem, side: Any) -> Any:
-    """The relative error of giving target and student whole columns, or pairs, at these sides."""
+def rounding(problem: Problem, sides: Array) -> Array:
+    """The relative error in the target's rank or strong modes, or in the width, at these sides.
+
+    It is infinite where rotary positions would have an odd number of columns to turn.
+    """
     target, width = problem.target, problem.kappa if problem.student.factored else 1
-    counts = np.multiply.outer(side, [getattr(target, "kappa0", target.rank), width])
-    counts *= problem.rotary.fraction / 2 if problem.rotary else 1
-    return np.abs(np.maximum(counts.round(), 1) / counts - 1).max(axis=-1)
+    counts = np.outer(sides, [getattr(target, "kappa0", target.rank), width])
+    errors = np.abs(np.maximum(counts.round(), 1) / counts - 1)
+    if problem.rotary:
+        turning = (problem.rotary.fraction * counts.round()).round()
+        errors[(turning % 2 == 1) | (turning == 0)] = np.inf
+    return np.maximum(errors.max(axis=1), blur(target, sides) if target.d else 0)
 
 
 def sized_student(problem: Problem, least: int) -> Student:
     """The student at a side of about `least`. A small problem is repeated down the diagonal."""
-    plain, width = not (problem.rotary or problem.regulariser), problem.kappa
-    if plain and width > 1:  # further columns would stay unused
+    width = problem.kappa
+    if problem.plain and width > 1:  # further columns would stay unused
         problem, width = problem.replace(weight_decay=problem.penalty), 1.0
     if side := own_side(problem):
-        side *= math.ceil(0.8 * least / side) if plain else 1
+        side *= math.ceil(0.8 * least / side) if problem.plain else 1
     else:
-        sides = np.arange(least, max(_REACH, least + 32) + 1)
-        side = int(sides[np.argmin(rounding(problem, sides) + _COST * sides)])
+        sides = np.arange(least, max(REACH, least + 32) + 1)
+        costs = rounding(problem, sides) + _COST * sides
+        if costs.min() == np.inf:
+            raise InputError(
+                "rotary positions turn columns in pairs, so the theory needs width and kappa0, "
+                f"times the fraction that turns, to be at least 2/{sides[-1]}"
+            )
+        side = int(sides[costs.argmin()])
     student = make_student(problem.replace(width=max(width, 1 / side)), side)
     if (C := student.covariance) is not None:
         student.covariance = np.kron(np.eye(side // len(C)), C)

@@ -12,7 +12,7 @@ from hdattention.theory.sampled.equations import SampledEquations, State
 
 _MEMORY, _ROUNDS = 6, 100
 _DAMPING, _RIDGE = 0.8, 1e-2
-_GOOD_ENOUGH, _PATIENCE = 1e-3, 6  # a residual, and the further rounds in which it may fall
+ROUGH, _PATIENCE = 1e-3, 6  # a residual, and the further rounds in which it may fall
 _STIFF = 1.0  # a miss in log Σ beyond which it is solved for alone
 _NUDGE = 0.02
 _FAR = 0.05
@@ -32,7 +32,7 @@ class Mixer:
         self._secants: deque[Array] = deque(maxlen=_MEMORY)
 
     def settle(self, equations: SampledEquations, tolerance: float) -> State:
-        """The fixed point, to a residual of `tolerance` or at least of `_GOOD_ENOUGH`."""
+        """The fixed point, to a residual of `tolerance` or at least of `ROUGH`."""
         x, residual = (equations.start(), 1.0) if self._x is None else (self._x, _NEW_DRAW)
         last, reach, waited, alike = None, 1.0, 0, 0
         for _ in range(_ROUNDS):
@@ -43,8 +43,8 @@ class Mixer:
                 raise HeadsMerged
             units, miss = equations.units(x), state.x - x
             before, residual = residual, float(np.linalg.norm(miss / units))
-            waited += waited > 0 or residual <= _GOOD_ENOUGH
-            if residual <= (_GOOD_ENOUGH if waited > _PATIENCE else tolerance):
+            waited += waited > 0 or residual <= ROUGH
+            if residual <= (ROUGH if waited > _PATIENCE else tolerance):
                 self._x, state.residual = x, residual
                 return state
             if abs(miss[0]) > _STIFF:

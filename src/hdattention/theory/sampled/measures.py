@@ -13,12 +13,12 @@ from hdattention.support.arrays import Array
 from hdattention.theory import caveats
 from hdattention.theory.sampled.algebra import power
 from hdattention.theory.sampled.channel import JointScores
-from hdattention.theory.sampled.draw import rounding
+from hdattention.theory.sampled.draw import own_side, rounding
 from hdattention.theory.sampled.equations import SampledEquations, State
 from hdattention.theory.sampled.geometry import at_zero
 
 _EDGE = 0.07  # the share of the singular values that gives the density at a narrow student's cut
-_LEAD = 0.15  # the size of the lead that probes the stability of unspecialised heads
+_LEAD = 0.2  # that probes the stability of unspecialised heads, over their difference
 
 
 def measure(
@@ -38,7 +38,8 @@ def measure(
     test_error, fit = channel.test_error(scores), problem.alpha * channel.fit(scores, sigma)
     found = {
         "test_error": test_error,
-        "train_loss": fit + student.penalty_slope(prior.V)[0] / student.d**2,
+        "train_loss": fit
+        + student.penalty_slope(prior.V * (not state.collapsed))[0] / student.d**2,
         "excess_error": test_error - _error_along(equations, mixture),
         "mse": np.mean(np.sum((S[:, None] - S0) ** 2, axis=(2, 3)).min(axis=1)) / student.d,
         "m": m,
@@ -67,7 +68,7 @@ def doubts(
     problem: Problem, equations: SampledEquations, mean: dict[str, Any]
 ) -> list[caveats.Caveat]:
     student, S0 = equations.prior.student, equations.prior.draw.S0[:, 0].sum(axis=0)
-    tails = problem.target.kurtosis
+    tails, sides = problem.target.kurtosis, np.array([student.d])
     if d := problem.token_law.d:
         tails = kurtosis(np.linalg.svdvals(S0)) * student.d / d
     # A random rotation leaves the diagonal a variance of order 1/d.
@@ -79,9 +80,9 @@ def doubts(
         *caveats.heads(
             mean.get("curvature"), student.problem.heads < problem.heads and mean["rank"] > 0
         ),
-        *caveats.growing_lead(mean.get("growth", 0)),
+        *caveats.growing_lead(mean.get("growth") or 0),
         *caveats.jumps(mean["jump_share"]),
-        *caveats.rounded(0 if problem.d == student.d else rounding(problem, student.d), student.d),
+        *caveats.rounded(0 if own_side(problem) else rounding(problem, sides)[0], student.d),
     ]
 
 
@@ -122,7 +123,9 @@ def _growth(equations: SampledEquations, state: State) -> float:
     heads, k = len(equations.assignment), len(equations.geometry.patterns)
     lead = np.eye(heads) - equations.assignment
     scores, sigma = state.scores, state.sigma
-    push = _LEAD * np.kron(lead, np.eye(k)) @ equations.channel.root
+    q, Q = (M[0] for M in (state.q, equations.Q))
+    apart = np.trace(np.kron(lead, np.eye(len(q) // heads)) @ q) / np.trace(Q) * heads / (heads - 1)
+    push = _LEAD * apart**0.5 * np.kron(lead, np.eye(k)) @ equations.channel.root
 
     def slope_after(step: Array) -> Array:
         # Fresh nodes search for their minima. Following the last ones would miss every jump.

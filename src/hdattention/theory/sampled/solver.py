@@ -14,12 +14,12 @@ from hdattention.theory import caveats
 from hdattention.theory.sampled import draw
 from hdattention.theory.sampled.equations import SampledEquations
 from hdattention.theory.sampled.geometry import Geometry
-from hdattention.theory.sampled.iteration import HeadsMerged, Mixer
+from hdattention.theory.sampled.iteration import ROUGH, HeadsMerged, Mixer
 from hdattention.theory.sampled.measures import doubts, measure
 from hdattention.theory.solution import Solution
 
 DRAWS, MOST_DRAWS = 4, 48
-TOLERANCE, ROUGH = 1e-4, 1e-3  # on the residual
+TOLERANCE = 1e-4  # on the residual
 _BIAS = 1.5  # over the side: how far a finite matrix is from the limit, by the exact priors
 _LARGEST = 600  # the side that an accuracy can ask for
 JUDGED = ("m", "q", "sigma", "test_error", "train_loss")
@@ -49,19 +49,23 @@ def solve_sampled(
     seed: int = 0,
 ) -> Solution:
     """A `rough` solution has one draw, the same for all problems of a search, and no error."""
-    side = min(math.ceil(1.5 * _BIAS / accuracy), _LARGEST) if accuracy else 0
+    side = min(math.ceil(1.5 * _BIAS / max(accuracy - ROUGH, 1e-9)), _LARGEST) if accuracy else 0
 
     def sample(equal: bool) -> tuple[SampledEquations, list[dict[str, Any]], float]:
         mixer, found = Mixer(), list[dict[str, Any]]()
         for equations in draws(problem, specialised, side, seed, equal):
             student = equations.prior.student
+            if accuracy and (least := _BIAS / student.d + ROUGH) >= accuracy:
+                raise ConvergenceError(
+                    f"matrices of side {student.d} reach an accuracy of {least:.3g} at best, not "
+                    f"{accuracy:g}"
+                )
             # Other students have flat directions, along which the last digit is slow to come.
             state = mixer.settle(equations, TOLERANCE if student.plain and not rough else ROUGH)
             found.append(measure(equations, state, found[0] if found else None, not specialised))
             error = math.hypot(_scatter(found), _BIAS / student.d) if len(found) > 1 else 0.0
             met = error + ROUGH <= (accuracy or math.inf)
-            hopeless = len(found) == MOST_DRAWS or _BIAS / student.d > (accuracy or 1)
-            if rough or (len(found) >= DRAWS and (met or hopeless)):
+            if rough or (len(found) >= DRAWS and met) or len(found) == MOST_DRAWS:
                 break
         return equations, found, error
 
@@ -69,13 +73,9 @@ def solve_sampled(
         equations, found, error = sample(False)
     except HeadsMerged:
         equations, found, error = sample(True)
+        found = [each | {"curvature": None, "growth": None} for each in found]
     mean = {name: _mean([each[name] for each in found]) for name in found[0]}
     residual = max(each["residual"] for each in found)
-    if accuracy and error + residual > accuracy:
-        raise ConvergenceError(
-            f"the finest nodes and sampled matrices reach an accuracy of {error + residual:.3g}, "
-            f"not {accuracy:g}"
-        )
     heads = np.repeat(range(len(mean["m"])), problem.heads // len(mean["m"]))
     m, q, own = mean["m"][heads], mean["q"][np.ix_(heads, heads)], np.eye(*mean["m"][heads].shape)
     squares = mean["_squares"][heads]

@@ -50,3 +50,11 @@ def quantiles(target: Spectrum, d: int) -> Array:
     energy = np.append(0, np.cumsum(np.diff(shares) * values**2))
     squares = np.maximum(np.diff(np.interp(np.linspace(0, 1, d + 1), shares, energy)), 0)
     return np.sqrt(squares * d * target.second_moment / (energy[-1] or 1))
+
+
+def blur(target: Any, sides: Array) -> Array:
+    """How much smaller (Σ s⁴/d)^¼ is for the quantiles at each side, which merge rare modes."""
+    squares = target.values**2
+    energy, places = np.append(0, np.cumsum(squares)), np.arange(target.d + 1)
+    merged = (np.diff(np.interp(np.linspace(0, target.d, n + 1), places, energy)) for n in sides)
+    return 1 - (np.array([len(q) * q @ q for q in merged]) / (target.d * squares @ squares)) ** 0.25
