@@ -40,7 +40,7 @@ def solve_from(
                 f"not {accuracy:g}"
             )
         return solution
-    except (ConvergenceError, OutOfBudget) as error:
+    except (ConvergenceError, OutOfBudget, np.linalg.LinAlgError) as error:
         raise ConvergenceError(
             f"state evolution did not converge at alpha = {problem.alpha:g}, "
             f"weight_decay = {problem.weight_decay:g}: {error}"

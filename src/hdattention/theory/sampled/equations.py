@@ -114,6 +114,8 @@ class SampledEquations:
 
     def unknowns(self, slope: Array, variance: Array, response: Array) -> Array:
         tiny = _NOTHING / self.prior.student.problem.beta**2 * (1 if slope.any() else 1e12)
+        # Far from the solution a measured response can have negative directions.
+        response, variance = power(response, 1), power(variance, 1)
         sigma, size = (max(np.trace(M) / len(M), tiny) for M in (response, variance))
         metric, deviation = (power(M, 0.5, _FLAT) for M in (response / sigma, variance / size))
         return np.concatenate([np.log([sigma, size**0.5]), metric, deviation, slope], axis=None)
