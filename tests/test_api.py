@@ -11,9 +11,9 @@ import pytest
 import hdattention as hd
 from hdattention.experiments import curves as curves_module
 from hdattention.experiments import runs as runs_module
-from hdattention.experiments import solutions
 from hdattention.experiments.code import hash_sources
 from hdattention.experiments.running.task import Outcome
+from hdattention.theory import tuning
 from hdattention.training.options import Options
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
@@ -197,12 +197,12 @@ def test_the_best_weight_decay_beats_fixed_ones():
 
 
 def test_a_point_that_fails_leaves_the_rest_of_its_curve(monkeypatch):
-    def solve_from(tracker, problem, accuracy, solve_from=solutions.solve_from):
+    def solve_from(tracker, problem, accuracy, solve_from=tuning.solve_from):
         if problem.alpha == 0.4:
             raise hd.ConvergenceError("stalled")
         return solve_from(tracker, problem, accuracy)
 
-    monkeypatch.setattr(solutions, "solve_from", solve_from)
+    monkeypatch.setattr(tuning, "solve_from", solve_from)
     with pytest.warns(RuntimeWarning, match="1 of 2 points failed.*stalled"):
         table = hd.learning_curve(PROBLEM, alpha=[0.4, 0.5])
     assert table.error.tolist() == ["stalled", None]

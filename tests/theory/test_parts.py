@@ -132,9 +132,9 @@ def test_the_best_width_beats_the_others():
     assert (row.best, row.width) == (True, best.problem.width)
 
 
-@pytest.mark.parametrize(("alpha", "decay"), [(0.2, 3e-4), (0.1, 1e-3)])
-def test_no_cold_solve_beats_the_best_width_among_jumps(alpha, decay):
-    problem = hd.Problem(MP(0.1), alpha, decay, 0.5)
+@pytest.mark.parametrize(("alpha", "decay", "noise"), [(0.2, 3e-4, 0.5), (0.1, 2e-3, 0.1)])
+def test_no_cold_solve_beats_the_best_width_among_jumps(alpha, decay, noise):
+    problem = hd.Problem(MP(0.1), alpha, decay, noise)
     cold = [hd.solve(problem.replace(width=width)).test_error for width in (0.05, 0.1, 0.2, 1)]
     assert hd.best_width(problem).test_error <= 1.002 * min(cold)
 

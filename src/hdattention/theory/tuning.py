@@ -54,8 +54,11 @@ class _Landscape(dict[float, _Look]):
             if self[position] and position and done(position):
                 break
 
-    def lowest(self) -> float:
-        """The position of the bottom of the deepest valley that the scans have crossed."""
+    def lowest(self, slack: float, *likely: float) -> float:
+        """The best position among the `likely` ones, and in the valleys that the scans crossed.
+
+        A valley is searched if it came within the factor `slack` of the least error seen.
+        """
         grid = {position: look.error for position, look in self.items()}
         least = min(grid.values())
         if least == math.inf:
@@ -63,13 +66,13 @@ class _Landscape(dict[float, _Look]):
         for here, value in grid.items():
             sides = [side for side in (here - 1, here + 1) if side in grid]
             walls = [grid[side] for side in sides]
-            if value <= min(*walls, 1.1 * least) and max(walls) > value * (1 + 1e-7):
+            if value <= min(*walls, slack * least) and max(walls) > value * (1 + 1e-7):
                 scipy.optimize.minimize_scalar(
                     lambda x: min(self[x].error, 10 * least),
                     bounds=(min(here, *sides), max(here, *sides)),
                     options={"xatol": self._precision},
                 )
-        return min(self, key=lambda position: self[position].error)
+        return min([*self, *likely], key=lambda position: self[position].error)
 
 
 def _follower(tracker: Tracker, start: Problem) -> Callable[[Problem], _Look]:
@@ -136,7 +139,7 @@ def best_weight_decay(
         land = _Landscape(lambda position: look(at(position)), 0.1 if sampled else 0.02)
         land.scan(-1, _DECAY_REACH // (1 + sampled), at_floor)
         land.scan(1, _DECAY_REACH, at_ceiling)
-        position = land.lowest()
+        position = land.lowest(1.1)
     solution = solve_from(tracker, at(position), accuracy, rough)
     if has_limit and not exact and land[min(land)].error <= land[position].error * (1 + _FLAT):
         with contextlib.suppress(ConvergenceError):
@@ -170,7 +173,9 @@ def best_width(
         precision = 0.02 if exact_prior(problem, tracker.modes) else 0.2
         land = _Landscape(lambda position: look(width_at(position)), precision)
         land.scan(-1, _WIDTH_REACH, lambda here: False)
-        width = width_at(land.lowest())
+        # The valley at the target's own rank can be much narrower than a step.
+        rank = math.log(max(problem.target.rank, 0.01)) / _WIDTH_STEP
+        width = width_at(land.lowest(10, rank))
     return inner(Tracker(tracker.modes), problem.replace(width=width), accuracy)
 
 
