@@ -85,7 +85,7 @@ def outlier_gaps(scale, predicted):
 # :::{warning}
 # This chapter uses the theory **outside its strict limit**, as the paper does in a conjecture. A few eigenvalues grow
 # with $d$, so the scores are not Gaussian, and $\alpha$ ranges over many decades. Beyond the $d$ that training can
-# reach, we have the solver's word alone.
+# reach, we have the solver's word alone. The caveat about the scores would dash every line here, so the figures leave it out.
 # :::
 #
 # (emergence_scaling-onsets)=
@@ -129,7 +129,8 @@ report.figure(
     "sequential_recovery",
     fig,
     caption=f"""The {modes} largest eigenvalues (a, c) and their eigenvectors' overlaps with the target's (b, d), at two
-    weight decays, under the paper's theory and its onsets (dotted). In (d) a predicted overlap jumps, because the direction
+    weight decays, under the paper's theory and its onsets (dotted). In (a) the cut lets the tip of the noise bulk
+    through, so points stand above zero before their onsets. In (d) a predicted overlap jumps, because the direction
     is partly known when the cut lets it through; training rounds the jump. $\\gamma = {gamma}$, $d = {d}$, {seeds} seeds.""",
     alt="Eigenvalues that leave zero one after another as samples arrive, and overlaps that rise in the same order.",
 )
@@ -146,7 +147,7 @@ report.glue(weak_gap=np.mean(gaps[0].array), strong_gap=np.mean(gaps[1].array), 
 # %% [markdown]
 # The order is right, but near its onset a mode's overlap is off by up to {glue}`turn:.2f`. Outliers above the bulk's radius
 # $2\eta\delta$ miss their heights by {glue}`weak_gap:.0%` on average in (a) and by {glue}`strong_gap:.0%` in (c), where the first
-# mode is up to {glue}`low:.0%` too low. {ref}`emergence_scaling-strong` mends the heights. Here is the tide itself.
+# mode is up to {glue}`low:.0%` too low. {ref}`emergence_scaling-strong` mends those heights. Here is the tide itself.
 
 # %% tags=["hide-input"]
 stops = cleared(target, np.geomspace(line[0], line[-1], 6 * per_decade))
@@ -197,8 +198,9 @@ report.figure(
 # E_w \approx \frac1d \sum_i \min(s_i^2, \varepsilon^2).
 # $$ (emergence_scaling-sum)
 #
-# If the strengths are far apart, the error rests while the cut approaches the next one, and falls once it has passed.
-# That staircase is *emergence*. If they are close, the steps merge. For a power law the number of learned modes is
+# If the strengths are far apart, one expects the error to rest while the cut approaches the next one, and to fall once it has passed.
+# That staircase is *emergence*, and we measure it by the *rebound*: how far the slope comes back towards zero after a fall.
+# If the strengths are close, the steps merge. For a power law the number of learned modes is
 # $k \sim (\sqrt d/\varepsilon)^{1/\gamma}$, both parts of the sum are of the same order, and
 #
 # $$
@@ -224,7 +226,7 @@ plotting.legend(fig)
 report.figure(
     "staircase",
     fig,
-    caption=f"""Well-separated groups give a staircase, single modes only kinks, and a power law a steady slope. The
+    caption=f"""Well-separated groups give a staircase, single modes only kinks, and a power law, after its first modes, a steady slope. The
     strengths are 1, 1/10 and 1/100, once each or in groups of 1, 15 and 225. Theory at $d$ = {size:,}, $\\lambda = 6\\sqrt\\alpha$.""",
     alt="Three falling curves, one with steps. Their slopes swing for separated modes, and settle for the power law.",
 )
@@ -259,7 +261,7 @@ check("The steps of a power law merge into a steady slope.", many, at_most=0.05,
 #
 # In E the cut sets the number of modes, and in F all $d$ are learned, each $\varepsilon$ too low. In D the bulk
 # survives and $E_w \sim \delta^2$. In B and C the student fits its labels exactly with the tip of the bulk, so
-# $\varepsilon \approx 2\delta$, and the error is the *sum* of the two entries (exercise 1 derives the $2/5$).
+# $\varepsilon \approx 2\delta$, and the error is the *sum* of rows B and C (exercise 1 derives the $2/5$).
 
 # %% tags=["hide-input"]
 D, n = 1000, np.geomspace(1e3, 1e17, 200)
@@ -316,8 +318,8 @@ report.figure(
 # ## The exponents
 #
 # An exponent needs decades of $n$ inside one regime, and so a very large $d$; but F needs $\alpha \gg d^{2\gamma - 1}$,
-# and so a small one. We add the path $\lambda \propto \sqrt\alpha$, along which E gives $(d/n)^{1 - 1/(2\gamma)}$. One
-# rule, that of `scaling.fit_regime`, chooses every window: **fit all the points a decade of $n$ from each boundary.**
+# and so a small $d$. We add the path $\lambda \propto \sqrt\alpha$, along which E gives $(d/n)^{1 - 1/(2\gamma)}$. One
+# rule, that of `scaling.fit_regime`, chooses every window: **fit all the points at least a decade of $n$ from each boundary.**
 
 # %% tags=["hide-input"]
 early = np.float32([*decades(1 / large_d, 0.1), *np.geomspace(10 / large_d, 100 / large_d, 9)])
@@ -347,7 +349,7 @@ report.figure(
     "scaling_laws",
     fig,
     caption=f"""The solver's learning curves. Each thin line has the predicted slope and spans the fit's window; only its
-    height is fitted. $d$ = {large_d:,}, except $d = 10$ in (e).""",
+    height is fitted. (a) and (b) are two windows on the same curves. $d$ = {large_d:,}, except $d = 10$ in (e).""",
     alt="Six panels of three curves. The last four lie on the predicted slopes. The first two bend through a minimum.",
 )
 fits = pd.concat(fits).eval("miss = abs(fitted - predicted)")
@@ -367,7 +369,7 @@ check(
 claim = "The exponents can be read off the learning curve of an interpolating student (regimes B and C)."
 check(claim, none, expect="fails", scope="limit")
 report.verdict(
-    f"""The modes emerge in order, and the exponents are right to {strong.max():.2f} at strong weight decay,
+    f"""The modes emerge in order, and the solver's exponents are the predicted ones to {strong.max():.2f} at strong weight decay,
     but only to {weak.max():.2f} at weak, and with none they are lost in crossovers even at $d$ = {large_d:,}."""
 )
 
@@ -375,9 +377,9 @@ report.verdict(
 # Regime D can miss because its constant changes inside the window. While most modes are hidden, the ReLU removes the
 # negative half of the noise, and $E_w = \delta^2/2$. Once $\alpha \gg d^{2\gamma - 1}$ none is, and $E_w = \delta^2$.
 #
-# In B and C there is no straight stretch to fit. At first a few modes do not yet make a power law. Then a falling and a
-# rising term are added. And the interpolation peak stands at $\alpha \approx 1/8$, not at 1, just past the end of C's
-# window. So we take the two terms apart with `decompose`, and fit each from $n = 100\,d$ to $n = d^2/100$.
+# In B and C the windows hold no single power law. B's is short, and its few modes do not yet make one. In C's a falling and a
+# rising term are added, and the interpolation peak stands just past its end, at $\alpha \approx 1/8$ and not
+# at 1. So we take the two terms apart with `decompose`, and fit each from $n = 100\,d$ to $n = d^2/100$.
 
 # %% tags=["hide-input"]
 along, rows = np.geomspace(100 / large_d, 0.01, 5), []
@@ -426,7 +428,7 @@ plotting.legend(axes[1], loc="lower left")
 report.figure(
     "universality",
     fig,
-    caption=f"""(a) The weight error of attention (solid), and of the LASSO at its best threshold (dotted), at $d$ =
+    caption=f"""(a) The weight error of attention along $\\lambda = {decay_scale}\\sqrt\\alpha$ (solid), and of the LASSO at its best threshold (dotted), at $d$ =
     {large_d:,}. (b) Training against the solver at the same $d$, for $\\gamma = {gamma}$ and {seeds} seeds.""",
     alt="Three pairs of parallel falling lines, and three falling curves with points from training just above them.",
 )
@@ -443,7 +445,7 @@ report.glue(small_gap=np.median(gaps[0]["gap"]), mse_gap=np.median(gaps[-2]["gap
 # (emergence_scaling-strong)=
 # ## Keeping the strong modes apart
 #
-# The suspect is the first mode, which keeps its share of the target's norm at every $d$ ({ref}`model-stops`). The remedy
+# The likely cause of that gap is the first mode, which keeps its share of the target's norm at every $d$ ({ref}`model-stops`). The remedy
 # is this book's, not the paper's. A score is a sum over modes, so apply the central limit theorem to the many small terms
 # alone, and keep the top $K$ as they are. Let $u_k \in \mathbb R^T$ hold the tokens' components along mode $k$, let $F_k$
 # list $u_k u_k^\top - \mathbb 1$, and let $a_k \sqrt d$ be the student's entry on that mode. In {ref}`erm_asymptotics-equations`,
@@ -455,7 +457,7 @@ report.glue(small_gap=np.median(gaps[0]["gap"]), mse_gap=np.median(gaps[-2]["gap
 # \end{aligned}
 # $$ (emergence_scaling-scores)
 #
-# where the rest $(\zeta_0, \zeta)$ is Gaussian as before, and gives the hats. On the entry $(k, k)$ we cannot integrate by
+# where the rest $(\zeta_0, \zeta)$ is Gaussian as before, and gives $\hat m$, $\hat\Sigma$ and $\hat q$. On the entry $(k, k)$ we cannot integrate by
 # parts, but we can average: the mean force is $2\alpha \sqrt d\; \mathbb E\, g \cdot F_k$. The Gaussian theory would have
 # given $\hat m s_k - \hat\Sigma a_k \sqrt d$. So the central formula survives, with $s_k$ replaced by an *apparent* strength,
 #
@@ -487,7 +489,7 @@ report.figure(
     fig,
     caption=f"""The test error (a, c) and the two largest eigenvalues (b, d) of the same runs, under the paper's theory
     and under the corrected one. $\\gamma = {gamma}$, $d = {d}$, {seeds} seeds.""",
-    alt="Falling test errors and rising eigenvalues, each with two lines. The points lie on the corrected line.",
+    alt="Falling test errors and rising eigenvalues, each with two lines. The points follow the corrected line.",
 )
 claim = "With a power-law target's strongest modes kept apart, the theory predicts"
 report.agreement(f"{claim} the test error.", *errors, at_most=0.03, worst=0.1)
@@ -497,8 +499,8 @@ report.agreement(f"{claim} the outliers above the bulk's radius.", *places, **bo
 # %% [markdown]
 # (emergence_scaling-constants)=
 # The correction changes constants, not the exponents of the blur and the cut: with many samples each pulls with a force
-# of a fixed law, Gaussian or not, and {eq}`emergence_scaling-scales` assumed no more. But the corrected $E_w$ stops at a
-# floor, since each strong mode gets a scale of its own. That floor may be only the solver's error of quadrature.
+# of a fixed law, Gaussian or not, and {eq}`emergence_scaling-scales` assumed no more. But each strong mode gets a scale of its own,
+# and the corrected $E_w$ nears a floor: that is the final rise in (b) below. The floor may be only the error of the solver's integrals.
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2)
@@ -538,7 +540,7 @@ report.check(claim, np.abs(shifts), **exponents)
 # :::{admonition} Solution
 # :class: dropdown
 # Let the cut lie a small distance $u\delta$ inside the edge of the semicircle, whose density vanishes like a square root.
-# Then $J \sim \delta^2 u^{7/2}$ and $K \sim u^{5/2}$. An exact fit has $K = 2\bar\alpha$, so $u \sim \alpha^{2/5}$, and it must
+# Then, with the $J$ and $K$ of {ref}`erm_asymptotics-equations`, $J \sim \delta^2 u^{7/2}$ and $K \sim u^{5/2}$. An exact fit has $K = 2\bar\alpha$, so $u \sim \alpha^{2/5}$, and it must
 # absorb the label noise, so $\delta^2 K \sim \Delta$. Together, $E_\text{over} = J \sim \Delta\, u \sim \alpha^{2/5}$.
 # :::
 #

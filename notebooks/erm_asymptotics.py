@@ -125,7 +125,7 @@ def one_sample(m, q, Sigma):
 # \text{force} = \hat m\, S_0 - \hat\Sigma\, S + \sqrt{\hat q}\, Z .
 # $$
 #
-# Here $Z$ is a symmetric Gaussian matrix whose eigenvalues fill $[-2, 2]$. The three coefficients are
+# Here $Z$ is a symmetric Gaussian matrix whose eigenvalues fill $[-2, 2]$. The three coefficients, the *hats*, are
 # averages over one sample:
 #
 # $$
@@ -248,6 +248,7 @@ report.check(
 )
 
 # %% [markdown]
+# The check compares the code with `solve`, and leaves out the run, which has a finite $d$.
 # `solve` has exact integrals in place of the random matrix, and a root finder in place of the loop, which need not
 # settle at small $\alpha$ or $\lambda$. `state_evolution` returns the loop's steps, each with its hats and its
 # $\delta$, $\varepsilon$ and $\eta$.
@@ -353,8 +354,8 @@ report.glue(d=d, interpolation=interpolation, gap=gap, peak_gap=peak_gap, peak_l
 # student gets wrong about a label, its own error and the noise, shared among the constraints. The cut $\varepsilon$ falls as
 # $\bar\alpha$ grows, and the threshold is where it reaches zero.
 #
-# The lines are dashed on the peak, where `solve` attaches a caveat, and that is where the points leave
-# them: by up to {glue}`peak_gap:.0%` in test error, and {glue}`peak_loss:.0%` in train loss. We return to this at the end. The objective has many minima there, and for
+# The lines are dashed on the peak, where `solve` attaches a caveat, and that is where the points stray
+# furthest: by up to {glue}`peak_gap:.0%` in test error, and {glue}`peak_loss:.0%` in train loss. We return to this at the end. The objective has many minima there, and for
 # $\lambda \le 10^{-4}$ the trainer takes its first steps on a convex loss to find a low one ({doc}`../methods`).
 #
 # (erm_asymptotics-noiseless)=
@@ -500,7 +501,7 @@ report.figure(
     "temperature_and_length",
     fig,
     caption=f"""Sharper attention (a) has larger errors. So have longer sequences (b), mostly because the
-    error is a sum over $T$ rows. The theory follows both. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
+    error is a sum over $T$ rows. The theory follows both, over the samples shown. $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Two panels of three falling learning curves, one for each temperature and one for each
     sequence length, with training points on them.""",
 )

@@ -104,7 +104,8 @@ report.figure(
     "balance",
     fig,
     caption=f"""Entries of $U^\\top U$ against the same entries of $V^\\top V$, for a corner of the matrices.
-    They are unrelated for two independent random matrices (a), and equal for a trained untied student (b).
+    For two independent random matrices (a) they are unrelated, within a cloud of diagonal entries and a cloud of
+    the others. For a trained untied student (b) they are equal.
     $d = {d}$, $\\alpha = {problem.alpha}$.""",
     alt="Two scatter plots. The first has two round clouds, and the second lies on the diagonal.",
 )
@@ -225,7 +226,7 @@ plotting.legend(fig)
 report.figure(
     "tied_against_direct",
     fig,
-    caption=f"""(a) The tied student leaves the error of a guess with far fewer samples than the direct one.
+    caption=f"""Theory (lines) and training (points). (a) The tied student's error falls at far fewer samples than the direct one's.
     (b) The validation error is least near the theory's choice of $\\lambda$ (dotted).
     $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
     alt="""Three learning curves on logarithmic axes, with direct far above tied and tied just above the
@@ -291,7 +292,7 @@ report.table(
 
 # %% [markdown]
 # (factorization_bias-apart)=
-# So few eigenvalues also make the scores less than Gaussian. {ref}`emergence_scaling-strong` corrects the
+# With so few eigenvalues, or *modes*, the scores are also not Gaussian. {ref}`emergence_scaling-strong` corrects the
 # theory for that, and we can try it here: give the theory each run's own target, and keep its modes apart.
 
 # %% tags=["hide-input"]
@@ -331,7 +332,7 @@ report.glue(plain_gap=plain_gap, apart_gap=apart_gap)
 #
 # ## What each student learned
 #
-# The reason can be seen in the eigenvalues.
+# Why does the tied student win? The reason can be seen in the eigenvalues.
 
 # %%
 best = at_their_best()
@@ -449,8 +450,8 @@ plotting.legend(axes[1], loc="lower left")
 report.figure(
     "thresholds",
     fig,
-    caption=f"""(a) The four noiseless thresholds. Stars mark runs that recovered the target (mse below 1%
-    of $Q_0$) and crosses runs that did not, at 1.2 and 0.8 times each student's threshold. (b) All the
+    caption=f"""(a) The four noiseless thresholds. Stars mark where training recovered the target (mean mse below 1%
+    of $Q_0$) and crosses where it did not, at 1.2 and 0.8 times each student's threshold. (b) All the
     runs, in the same colours. $\\lambda$ = {small["tied"]:g} (tied) and {small["direct"]:g} (direct),
     $d = {recovery_d}$, {seeds} seeds.""",
     alt="""Thresholds against target width. The direct threshold is flat, and the tied one falls with the
@@ -476,7 +477,7 @@ report.glue(saving=limits([kappa0]).eval("direct / tied")[0], kappa0=kappa0)
 #
 # The paper compares two penalties. They are $r = 1$ and $r = 2$ in the *Schatten* family $\sum_i s_i^r$, which below
 # $r = 1$ charges a large eigenvalue less for growing than a small one. What follows is this book's. We keep the tied
-# student, so that only the penalty changes, and smooth the kink at zero:
+# student, so that only the penalty changes: even at $r = 2$ it is not the direct student. A shift keeps the slope at zero finite:
 #
 # $$
 # d \sum_i \big[(s_i + 0.1)^r - 0.1^r\big].
@@ -521,8 +522,8 @@ report.figure(
     "penalties",
     fig,
     caption=f"""The tied student under Schatten penalties, each at the $\\lambda$ that the theory finds best. Weight decay
-    is $r = 1$. $\\kappa_0 = {penalty_kappa0}$, $\\alpha = {penalty_alpha}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
-    alt="Test error and rank against the power. Both fall with the power, and level off near the Bayes floor and the target's rank.",
+    is $r = 1$. A segment is dashed if either end has a caveat. $\\kappa_0 = {penalty_kappa0}$, $\\alpha = {penalty_alpha}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
+    alt="Test error and rank against the power. As the power falls both fall, and level off near the Bayes floor and the target's rank.",
 )
 gaps = compare(runs, theory, "r").set_index("r")
 claim = "The theory predicts the test error under each Schatten penalty."
@@ -545,7 +546,7 @@ report.glue(usual_gap=gaps["gap"][1], sampling=theory["sampling_error"].max())
 # $r$ = {glue}`power:g` reaches {glue}`best:.2f` times the floor. This is one target and one $\alpha$.
 #
 # Below $r = 1$ the penalty is not convex, so only training can say that the theory has found the same minimum. Part of the
-# gap is that of a low rank at finite $d$, which is {glue}`usual_gap:.1%` for the exact theory at $r = 1$. The sampled prior
+# gap between them is that of a low rank at finite $d$, which is {glue}`usual_gap:.1%` for the exact theory at $r = 1$. The sampled prior
 # adds an error of up to {glue}`sampling:.1%`, and a caveat where that is large.
 #
 # ## Where it stops holding
@@ -572,7 +573,7 @@ ax.plot("kappa0", "alpha", "wx", data=advantage.query("ratio < 0.99"), label="_d
 report.figure(
     "advantage",
     fig,
-    caption=f"""The tied student's advantage, from theory, at $\\Delta = {noise}$. It is large between the
+    caption=f"""The tied student's advantage, from theory, at $\\Delta = {noise}$. For a narrow target it is large between the
     noiseless recovery thresholds of the tied student (solid) and of the direct one (dotted). Crosses mark where the
     direct student is better by more than 1%.""",
     alt="""A heat map over target width and samples. It is bright in a wedge at small width and moderate

@@ -208,7 +208,9 @@ print(f"test error {run.test_error:.3f}, converged: {run.converged}")
 # fixes $Q_0$. So of the student's $d^2$ weights, the test error depends on two summaries only: the
 # *overlap* $m$ with the target, and the squared norm $q$. Physicists call them *order parameters*.
 #
-# We can test this. Train students on more and more data, and measure each one's test error twice:
+# The squared distance from the target, *mse* $= \|S - S_0\|_F^2/d$, is then $Q_0 - 2m + q$.
+#
+# We can test the two summaries. Train students on more and more data, and measure each one's test error twice:
 # on real tokens, and on Gaussian scores that know only $Q_0$, $m$ and $q$.
 
 
@@ -366,8 +368,9 @@ report.check(
 report.glue(spiked=spiked, largest=max(dimensions))
 
 # %% [markdown]
-# At $d$ = {glue}`largest` the power law's scores still have an excess kurtosis of
-# {glue}`spiked:.1f`. `solve` attaches a caveat when it is above 1. So
+# At $d$ = {glue}`largest` the power law's scores still have a measured excess kurtosis of
+# {glue}`spiked:.1f`. (Rare large scores decide it, so such a measurement is rough.) When the formula is above 1,
+# `solve` attaches a *caveat*: a warning that its answer may be off. So
 # {doc}`emergence_scaling`, which needs such targets, uses the theory outside its strict limit: it checks
 # the theory against training, and then corrects it.
 #

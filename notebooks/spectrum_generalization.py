@@ -77,7 +77,7 @@ def students(problems):
 # $$ (spectrum_generalization-subordination)
 #
 # where $G_0$ belongs to the target. Solving this one equation gives the law $\mu_\delta$, the *free
-# convolution* of $\mu_0$ with a semicircle {cite:p}`biane_free_convolution`. A share of the eigenvalues of $\hat S$ is exactly zero: an
+# convolution* of the target's law with a semicircle {cite:p}`biane_free_convolution`. A share of the eigenvalues of $\hat S$ is exactly zero: an
 # *atom* of its law. With $F$ the distribution function of $\mu_\delta$, that law has
 #
 # $$
@@ -114,7 +114,8 @@ report.figure(
     fig,
     caption=f"""Trained singular values under the predicted law, with nothing fitted. The stem is the
     atom: its share of the panel's height is the share of exact zeros, and the area under the curve is
-    the rest. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $\\lambda = {weight_decay}$, {seeds} seeds.""",
+    the rest. That share is written as measured (in colour) and as predicted (in black).
+    $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $\\lambda = {weight_decay}$, {seeds} seeds.""",
     alt="""Four histograms with curves on top. With few samples most values are zero. With more, one bulk
     grows, and then splits into a small bulk near zero and a large one further out.""",
 )
@@ -129,7 +130,7 @@ report.check(
 )
 report.verdict(
     f"""The distribution function of the trained singular values is nowhere more than {distance:.3f} from its
-    prediction. Their outliers lower the test error, and their bulk does not."""
+    prediction. On a target with a few strong modes, the outliers lower the test error and the bulk does not."""
 )
 
 # %% [markdown]
@@ -212,11 +213,11 @@ report.check(
 # (spectrum_generalization-modes)=
 # ## Outliers
 #
-# Now take a target with a few strong modes $s_i$ and zeros elsewhere: the problem `few`. The zeros become a semicircle of
-# noise with its edge at $2\delta$. A mode leaves an eigenvalue outside it where
+# Now take a target with a few large eigenvalues $s_i$, its strong *modes*, and zeros elsewhere: the problem `few`. The zeros become
+# a semicircle of noise, the *bulk*, with its edge at $2\delta$. A mode leaves an *outlier*, an eigenvalue outside it, where
 # $x - \delta^2 G(x) = s$, by {eq}`spectrum_generalization-subordination`. The semicircle has
 # $1/G = x - \delta^2 G$, so $G = 1/s$ and $x = s + \delta^2/s$. That solution exists only if
-# $s > \delta$, which is the *BBP transition* {cite:p}`baik_phase_transition`. Its residue gives the alignment of the eigenvector with the target's:
+# $s > \delta$, which is the *BBP transition* of {cite:t}`baik_phase_transition`. The slope $dx/ds$ gives the alignment of the eigenvector with the target's:
 #
 # $$
 # \begin{gathered}
@@ -254,7 +255,7 @@ report.figure(
     "outliers",
     fig,
     caption=f"""The largest trained eigenvalues (a) and the overlaps of their eigenvectors (b). Below the
-    dotted line $s = \\delta$, a mode leaves no trace. $\\alpha = {few.alpha}$,
+    dotted line $s = \\delta$, a mode is predicted to leave no trace, and the flat line in (a) is the bulk's edge. $\\alpha = {few.alpha}$,
     $\\lambda = {few.weight_decay}$, $d = {modes_d}$, {seeds} seeds.""",
     alt="""Eigenvalue and overlap against the strength of a mode. Both are flat up to a threshold and then
     rise, and the points from training follow the curves.""",
@@ -283,7 +284,7 @@ report.check(
 # (spectrum_generalization-errors)=
 # ## Four kinds of error
 #
-# The paper splits the excess test error into four parts, and calls the split qualitative away from small
+# The paper splits the *excess error*, the test error above its floor, into four parts, and calls the split qualitative away from small
 # error. The explicit forms below are this book's. First, the *weight error*
 # $E_w = \|\hat S/\eta - S_0\|_F^2/d$ is nearly the sum of three terms, one for each part of the spectrum:
 #
@@ -405,7 +406,7 @@ report.glue(overshoot=terms["unexplained"].max(skipna=False))
 
 # %% [markdown]
 # Weight decay trades one term for another. Too little leaves a bulk, and too much hides modes and shrinks
-# the outliers. The best $\lambda$ leaves the tip of the bulk in: it cuts at {glue}`best_cut:.2f` $\delta$, and a cut at
+# the outliers. The best $\lambda$ leaves part of the bulk in: it cuts at {glue}`best_cut:.2f` $\delta$, and a cut at
 # the edge, $2\delta$, has {glue}`edge_cost:.0%` more excess error. The teeth in the lines are modes
 # moving from one term to the other as they emerge. At finite $d$ they emerge gradually, so where many are about to, the
 # measured terms miss their lines by up to {glue}`worst_split:.0%` of their sum.
@@ -445,7 +446,7 @@ plotting.legend(ax)
 report.figure(
     "truncation",
     fig,
-    caption=f"""Each outlier lowers the test error, and the bulk raises it. The axis is linear up to 10
+    caption=f"""Each outlier lowers the test error, the weakest only slightly, and the bulk raises it. The axis is linear up to 10
     and logarithmic beyond. $\\alpha = {few.alpha}$, $d = {modes_d}$, {seeds} seeds.""",
     alt="""Test error against the number of directions kept, for two weight decays. It falls through the
     first few, is least at the predicted number of outliers, and then rises.""",
@@ -474,7 +475,7 @@ cost = error.iloc[-1] / error.loc[outliers] - 1
 report.glue(bulk_cost=cost.max(), small_cost=cost.min(), outliers=outliers)
 
 # %% [markdown]
-# The error falls through the {glue}`outliers` outliers and then stops. Putting the whole bulk back
+# The error falls through the {glue}`outliers` outliers, and no further. Putting the whole bulk back
 # raises it by {glue}`bulk_cost:.0%` for the larger bulk, and {glue}`small_cost:.0%` for the smaller.
 #
 # ## Where it stops holding
