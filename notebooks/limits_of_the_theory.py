@@ -2,8 +2,8 @@
 # # Where the theory stops
 #
 # State evolution assumes Gaussian data, a large dimension and a single minimum. We test the algorithm
-# behind it and then break each assumption in turn: the theory forgives a small $d$, knows roughly where
-# minima multiply, and needs new equations when the tokens or the layer change.
+# behind it and then break each assumption in turn: the theory's error falls like $1/d$, it knows roughly where
+# minima multiply, and it needs new equations when the tokens or the layer change.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -214,8 +214,8 @@ report.glue(
 # the right place. Yet in
 # {glue}`many` cells the runs end more than 5% apart. The jump share flags {glue}`caught` of them. It also
 # flags {glue}`false_alarms` cells in which these few starts agree, so it errs on the side of caution. It is a guide
-# and no guarantee: at this small $d$ a run can also get stuck in a cell with no jumps at all. (Of the
-# {glue}`map_runs` runs, {glue}`unfinished` did not converge. Such a run is at no minimum, and is left out of the spread.)
+# and no guarantee: at this small $d$ a run can also get stuck in a cell with no jumps at all. (A run that does not
+# converge is at no minimum, and is left out of the spread: here {glue}`unfinished` of {glue}`map_runs`.)
 #
 # ## The ridgeless peak
 #
@@ -448,15 +448,16 @@ report.glue(typical_excess=((upper - lower) / 1.349) ** 2 / d - 2, d=d)
 # vary in length as if $m_4 - 3$ were {glue}`typical_excess:.1f`, where the equations use 6.
 #
 # Correlated tokens resemble each other, so the scores in a row differ less. There is then less to miss, but a sample
-# also tells less, and their curve crosses the paper's. The narrow student follows the paper's line until the predicted
+# also tells less, and their curve crosses the paper's. The narrow student follows the paper's line only until the predicted
 # rank passes its width. The untied student has twice as many entries to learn, and does not know that $S_0$ is
 # symmetric or that its eigenvalues are not negative.
 
 # %% tags=["hide-input"]
 report.table(
     survival.loc[list(changes)],
-    """What survives. The errors are training's median gaps from each theory. The *fall* is the change in the
-    trained error along the curve, and the *rank* is the largest of any run, over $d$.""",
+    """What survives. The errors are the medians of training's signed gaps from each theory; the checks above drop the
+    signs first. The *fall* is the change in the trained error along the curve, and the *rank* is the largest of any
+    run, divided by $d$.""",
     formats=dict.fromkeys(survival, "+.1%") | {"rank": ".2f"},
 )
 

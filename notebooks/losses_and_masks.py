@@ -114,8 +114,8 @@ report.figure(
     "cross_entropy",
     fig,
     caption=f"""The paper's loss (a, c) and cross-entropy (b, d): theory (lines) and training (points and
-    bars), with nothing fitted. Each test error is in its own loss, so compare the shapes of (a) and (b) and
-    not their heights. The spectra are those of the weights at $\\alpha = {problem.alpha}$,
+    bars), with nothing fitted. Each test error is in its own loss, so compare the shapes of (a) and (b), at
+    the $\\lambda$ that they share, and not their heights. The spectra are those of the weights at $\\alpha = {problem.alpha}$,
     $\\lambda = {problem.weight_decay}$. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
     alt="""Learning curves for the squared loss and, at two weight decays, for cross-entropy, with training
     points on the lines, and for each loss a histogram of singular values under its predicted law.""",
@@ -144,8 +144,8 @@ report.verdict(
 # %% [markdown]
 # The spectrum is again an atom at zero and a blurred, shifted copy of the target's. At the same $\lambda$
 # cross-entropy pulls harder, so $\hat m$ is larger and the cut $\varepsilon = 2\tilde\lambda/\hat m$ is shallower:
-# {glue}`cross_entropy_cut:.3f` against {glue}`square_cut:.3f`. A weight decay tuned for one loss is wrong for
-# the other (exercise 1).
+# {glue}`cross_entropy_cut:.3f` against {glue}`square_cut:.3f`. So each loss has its own best
+# weight decay (exercise 1).
 #
 # ## Does convexity remove the peak?
 #
@@ -226,7 +226,8 @@ report.glue(
 
 # %% [markdown]
 # The jumps and the many minima go away: the runs end up to {glue}`square_spread:.0%` apart with the squared
-# loss, and {glue}`cross_entropy_spread:.1%` with cross-entropy, which is where training stops. The peak stays. It comes
+# loss, and {glue}`cross_entropy_spread:.1%` with cross-entropy, a spread set by the tolerance at which training stops.
+# The peak stays. It comes
 # from fitting noisy labels exactly, and an exact fit is the same matrix whatever the loss: that is why the two lines
 # of (b) start together. They part near the threshold, $\alpha$ = {glue}`edge:.2f`. Cross-entropy's line has its top at
 # {glue}`cross_entropy_top:.2f`. The squared loss can give up on a few samples at a bounded cost and go on fitting the
@@ -235,7 +236,7 @@ report.glue(
 # Training does not follow it there. At $\alpha$ = {glue}`furthest:.2f` the trained mse is {glue}`square_gap:+.0%` from
 # the line with the squared loss, and {glue}`cross_entropy_gap:+.0%` with cross-entropy *on the same data*. So that gap
 # is not the luck of one small data set: it is the theory failing where samples jump, as its caveat warns. At the least
-# $\alpha$, by contrast, both losses lie above their lines together.
+# $\alpha$, by contrast, both losses lie above their lines together, as such luck would have it.
 #
 # (losses_and_masks-mask)=
 # ## A causal mask
@@ -326,7 +327,7 @@ report.glue(
 )
 
 # %% [markdown]
-# The count is not exact even at $T = 2$. An unmasked sample has two score gaps, $H_{11} - H_{12}$ and
+# At a finite $\lambda$ the count is not exact even at $T = 2$. An unmasked sample has two score gaps, $H_{11} - H_{12}$ and
 # $H_{22} - H_{21}$, and a causal sample has one. But the two share $H_{12} = H_{21}$, which gives them a correlation of
 # $1/3$, so they are not two independent samples. At these values of $\bar\alpha$, and $\lambda$ down to
 # {glue}`least_decay`, the two predictions of mse differ by up to {glue}`at_two:.1%`. Longer rows spread their attention
@@ -364,7 +365,8 @@ report.figure(
     "causal_thresholds",
     fig,
     caption=f"""Causal heads of every length stop fitting noisy labels (a), and recover the target from
-    clean ones (b), across the paper's thresholds in $\\bar\\alpha$ (dotted). Training only:
+    clean ones (b), across the paper's thresholds in $\\bar\\alpha$ (dotted). The data loss is the train loss
+    less its penalty. Training only:
     $\\lambda = {threshold_weight_decay}$, $d = {threshold_d}$, {threshold_seeds} seeds.""",
     alt="""For three sequence lengths, the training error rises steeply across one marked threshold, and the
     error of the matrix falls steeply across another.""",
@@ -493,7 +495,7 @@ report.agreement(
 report.glue(least_gap=single.gaps()["gap"].min(skipna=False))
 
 # %% [markdown]
-# That misses our tolerance, and the least gap is {glue}`least_gap:+.1%`. The published values rule out a slip in the
+# That misses our tolerance, and even the least gap is {glue}`least_gap:+.1%`. The published values rule out a slip in the
 # equations, so we suspect the finite $d$. A target of only $0.3\,d$ columns has a norm that varies from draw to draw,
 # and no softmax damps its effect on the error. The only score is a token's with itself, which is the least Gaussian. If
 # that is the reason, the gap should shrink as $d$ grows. We also try the linear loss on this chapter's usual head, with
@@ -524,7 +526,8 @@ report.agreement(
 )
 
 # %% [markdown]
-# The gap does shrink, though the standard errors at small $d$ are too large to say at what rate.
+# The gap is least at the greatest $d$. But the standard errors at small $d$ are so large that this only suggests a
+# fall, and gives no rate.
 #
 # ## A loss of your own
 #
@@ -565,7 +568,7 @@ report.agreement(
 # ## Where it stops holding
 #
 # - A loss that is not convex can have jumps, as the squared loss does, and `solve` then gives the same caveat. A
-#   convex loss is safe from that only while the student is wide: a limit on the rank is not convex
+#   convex loss has no jumps, but it ensures one minimum only while the student is wide: a limit on the rank is not convex
 #   ({ref}`realistic_heads-map`).
 # - A `Loss` must have two derivatives, and be a function of one sample's scores. It has no theory at
 #   `weight_decay=0`, since nothing says that it is least at an exact fit.

@@ -127,7 +127,7 @@ report.glue(gpt=Path(gpt_name).name, heads=len(plain), p=gpt.p, d=gpt.d)
 # and both factors are $d \times p$. It need not be symmetric, so singular values
 # $s_1 \ge \dots \ge s_p$ take the place of eigenvalues. To see what training added we need a *null*:
 # the product of two independent Gaussian factors, each scaled to the mean square of the real one.
-# That is a head at a random start. Every statistic stands beside its value in seeded draws of it.
+# That is a head at a random start. Every statistic stands beside its value in seeded draws of it, as in these first rows; the next sections define them.
 
 # %%
 gpt.statistics(store=store)[["layer", "head", "outliers", "tail", "tail_null"]].head(3).round(2)
@@ -193,7 +193,7 @@ report.glue(**plain.drop(columns=["layer", "head", "p"]).median(skipna=False))
 report.figure(
     "ranks",
     by_layer("stable_rank", "entropy_rank", "tail"),
-    caption="""The stable rank (a, b) is well below the null's, because it is set by the largest
+    caption="""The stable rank (a, b) is mostly well below the null's, because it is set by the largest
     singular value. The entropy rank (c, d) weighs them all. Few heads have a long tail (e, f).""",
     alt="""Six scatter plots against layer. Stable ranks are about half the null's. Entropy ranks sit
     just under the null's, with a few far below. Largest over median is mostly between two and four.""",
@@ -244,7 +244,7 @@ report.glue(tied=plain.eval("tying >= 0.9").sum(), negative=plain.eval("tying < 
 # ## Is the bulk noise?
 #
 # If the bulk is noise, deleting it should cost little, and another draw of it should serve as well. We
-# edit $M$ in every head of {glue}`gpt` at once, through $W_Q$ alone, and measure the next-token loss.
+# edit $M$ in every head of the decoder, {glue}`gpt`, at once, through $W_Q$ alone, and measure the next-token loss.
 # The text is short pieces of English that a language model wrote for this book, so it is unseen.
 #
 # *Outliers only* deletes the bulk, and *outliers rescaled* then restores the norm of $M$. *Bulk redrawn*
@@ -305,7 +305,7 @@ report.glue(worse=(each["outliers only"] > each["bulk only"]).sum(), passages=le
 # The outliers do matter. Without them the loss is {glue}`bulk_only:.2f`, where removing as many
 # other modes gives {glue}`random_removed:.2f`; they are also larger, which may be all the reason.
 # Yet the bulk alone beats the outliers alone on {glue}`worse` of the {glue}`passages` passages. A
-# spectrum that looks like signal over noise need not be one, and is no guide to what can be pruned.
+# spectrum that looks like signal over noise need not be one, and is a poor guide to what can be pruned.
 #
 # (real_transformers-inputs)=
 # ## In the metric of the inputs
@@ -450,7 +450,7 @@ report.figure(
 )
 found = pd.DataFrame(found)
 many, few = (found[found["target"] == name] for name in targets)
-caption = "Predictions for the narrow head, with ranks over $p$, and the gap of its trained values."
+caption = "Predictions for the narrow head, with ranks over $p$. Here the gap is the relative distance of the trained values from the predicted."
 report.table(found, caption, formats={"gap": ".0%"})
 report.check(
     "The theory gives the singular values of a trained untied head as narrow as a real one.",
@@ -475,12 +475,12 @@ report.glue(narrow_needed=np.sqrt(narrow_d / 24))
 # %% [markdown]
 # Under the strongest weight decay the largest trained values fall short, as the strong modes do in
 # {doc}`emergence_scaling`. The blur matters to the tail: with the power law it is {glue}`blurred:.1f` at
-# the first $\alpha$ and $\lambda$, against $\sqrt{p/2}$ = {glue}`narrow_needed:.1f`, and {glue}`clean:.1f` with much data.
+# the least $\alpha$ and $\lambda$, against $\sqrt{p/2}$ = {glue}`narrow_needed:.1f`, and {glue}`clean:.1f` with much data.
 #
 # If the task has more modes than the head, then with much data all $p$ are signal, and deleting the
 # lower ones must cost, as it did in {glue}`gpt`. If it has fewer, there is a bulk of noise, but much
 # data gives a tail of {glue}`few:.0f`. So full rank and a needed bulk count against the wide head's
-# picture, and not against the theory. We chose these targets, so this explanation is only possible.
+# picture, and not against the theory. We chose these targets, so this explanation is possible but not shown.
 #
 # (real_transformers-tokens)=
 # ## Learning from real data
@@ -539,7 +539,7 @@ report.figure(
     "left_out",
     fig,
     caption=f"""Heads fitted to $n$ samples with $d$ = {token_d}: the left-out error (lines), the error on all
-    the other samples (points) and the train error (crosses). Each $n$ has one training set.""",
+    the other samples (points) and the train error (crosses). Each $n$ has one training set. A line is dashed where its fit has a caveat.""",
     alt="""For each head, error against weight decay at two sizes. Lines for the left-out error follow
     the points of the test error, and crosses for the train error fall away below them.""",
 )
@@ -611,7 +611,7 @@ report.glue(floor=whole["error"][0], gaussian_floor=hd.evaluate(rungs["Gaussian 
 report.glue(neighbours=real.correlation(4)[0, 1], leading=np.corrcoef(x[:, :2, 0].T)[0, 1])
 report.verdict(
     f"""Real heads have outliers, but {plain.eval("rank == p").mean():.0%} keep their full rank. On real
-    data the left-out error is {miss:.0%} from the test error, which is {c:+.0%} from the learning curve."""
+    data the left-out error is {miss:.0%} from the test error, but the test error is {c:+.0%} from the theory's learning curve."""
 )
 
 # %% [markdown]

@@ -103,7 +103,7 @@ real = masked.replace(inputs=hd.Tokens("sphere", variances(head_d)))
 #
 # Read this way, the formula says where each change goes. A width changes the set of matrices, and the tokens the
 # metric in which the data see $S$. These extensions are the book's, and not the paper's. Like the paper's equations
-# they are not proved, so we test each against training. In the figures the paper's unchanged theory is grey.
+# they are not proved, so we test each against training. In the figures a grey line is the paper's unchanged theory.
 #
 # (realistic_heads-narrow)=
 # ## Narrow heads
@@ -152,7 +152,7 @@ report.figure(
     "width",
     fig,
     caption=f"""A narrow head is worse than the paper predicts if its target has a high rank (a). For a target of low
-    rank (b) it is better, near the target's own width (dotted), and even a little below it. The spectrum has a gap (c). Panel (d) is theory alone.
+    rank (b) it is better, near the target's own width (dotted), and in theory even a little below it. The spectrum has a gap (c). Panel (d) is theory alone.
     In (a) to (c), $\\alpha = {width_alpha}$, $d = {d}$ and {seeds} seeds. $\\lambda = {weight_decay}$ at every width, so the paper's line
     moves with $\\tilde\\lambda = \\lambda\\sqrt\\kappa$.""",
     alt="""Test error against width for two targets: it falls and flattens for the first, and has a valley for the
@@ -187,8 +187,8 @@ report.glue(
 # signal. If the target has low rank they are the bulk of noise, and the cut removes it *without shrinking the signal*.
 # In (b) `best_width` gives {glue}`best_width:.2f`, which in training lowers the error by {glue}`gain:.0%`. Much of that
 # is the wide head's poor $\lambda$: once each head has its best weight decay, the gain is {glue}`tuned_gain:.0%`. With
-# the fewest samples the widest head is best (d), as at a fixed $\lambda$ it has the strongest penalty. The miss in (b)
-# is not the width's doing, as the gap is {glue}`wide_gap:+.1%` at $\kappa = 1$ too. That target has few columns at this
+# the fewest samples the widest head is best for this target too (d), as at a fixed $\lambda$ it has the strongest penalty.
+# Training lies above the theory in (b), but not because of the width: the gap is {glue}`wide_gap:+.1%` at $\kappa = 1$ too. That target has few columns at this
 # $d$, so its scores are less Gaussian.
 #
 # (realistic_heads-map)=
@@ -256,7 +256,8 @@ plotting.legend(fig)
 report.figure(
     "where_it_holds",
     fig,
-    caption=f"""The gap between training and theory for narrow heads, tied (a, b) and untied (c), with the two alarms.
+    caption=f"""The gap between training and theory for narrow heads, tied (a, b) and untied (c). Rings mark the
+    caveat for crowding, and crosses that for jumps.
     The heads in (d) have a random width, loss, mask, length and $\\alpha$. $\\tilde\\lambda = {weight_decay}$,
     $d = {d}$, {map_seeds} seeds.""",
     alt="""Two maps over samples and width, pale except for a patch at small widths, which is marked with rings. A learning
@@ -292,7 +293,7 @@ report.glue(
 # {glue}`cross_entropy:.0%` with cross-entropy, so a convex loss removes the jumps and leaves the failure. At the end of
 # the untied curve (c) it is {glue}`untied_gap:+.0%`. The crowding is cautious: it warns in {glue}`crowded` cells, whose
 # median gap is {glue}`crowded_gap:.0%`. Among the random heads the largest gap is {glue}`warned:.0%`, and without a
-# caveat {glue}`unwarned:.0%`. The patch may grow with $d$; we have not measured that.
+# caveat {glue}`unwarned:.0%`, so they are only a mild test of the limit. The region that fails may grow with $d$; we have not measured that.
 #
 # (realistic_heads-inputs)=
 # ## Real tokens
@@ -307,7 +308,7 @@ report.glue(
 # normalisation layer, and positive for heavy tails. In the question about one sample, the diagonal scores then add
 # $k \tau_0^2/2$ to $Q$, $k \tau_0 \tau/2$ to $m$ and $k \tau^2/2$ to $q$. The data thus measure $\tau$ better or worse
 # than the other directions of $S$. Integrating by parts as before gives an extra force $\nu \mathbb 1$, with
-# $\nu = (\hat m \tau_0 - \hat\Sigma \tau)\, k/2$, where the hats count only the diagonal scores.
+# $\nu = (\hat m \tau_0 - \hat\Sigma \tau)\, k/2$, where $\hat m$ and $\hat\Sigma$ count only the diagonal scores.
 #
 # **Covariance.** Weight decay does not know about $C$. It is still $\operatorname{Tr} S$, which is
 # $\operatorname{Tr} C^{-1} \tilde S$. Putting both into {eq}`realistic_heads-bowl`,
@@ -410,7 +411,8 @@ report.glue(quiet=by_axis["mean"].iloc[0], loud=by_axis["mean"].iloc[-1])
 # training problem, in which one noisy matrix stands in for all $\alpha d^2$ samples.
 #
 # So let the weights $w$ form whichever matrices $M_i(w)$ the scores are linear in, such as $\tilde S$ and
-# $\tilde S^\top$. Each has its own hats and noise, and the weights minimise
+# $\tilde S^\top$. The target's are $M_0$, each has its own noise, and $\hat m$, $\hat q$ and $\hat\Sigma$ become small
+# matrices. The weights minimise
 #
 # $$
 # \begin{aligned}
@@ -469,7 +471,7 @@ report.glue(least_price=price.min(skipna=False), most_price=price.max(skipna=Fal
 # then meets the matrix $S_k = U R_k V^\top/\sqrt{pd}$, where $R_k$ is the turn by $k$ places, so each distance brings
 # one more $M_i$. *Correlated positions* are tokens $x = L u$, mixed along the sequence, with the correlation
 # $L L^\top$. Their centred scores are $L H L^\top$, which changes only the question about one sample. We now add the
-# parts to the paper's head, one at a time, and ask that training be within 4% of the theory in the median.
+# parts to the paper's head, one or two at a time, and ask that training be within 4% of the theory in the median.
 
 # %%
 rotary = real.replace(rotary=max(bases))
@@ -497,11 +499,11 @@ plotting.legend(fig)
 report.figure(
     "all_at_once",
     fig,
-    caption=f"""From the paper's head to a whole one, a part at a time: theory (bars) and training (points), with
+    caption=f"""From the paper's head to a whole one, step by step: theory (bars) and training (points), with
     nothing fitted. $\\alpha = {head_alpha}$, $T = 3$, $\\kappa_0 = {head_width}$, $\\tilde\\lambda = {paper.penalty}$, then
     $\\kappa = {head_width}$, variances $\\propto i^{{-1/2}}$, a base of {max(bases):,.0f} and a correlation of {correlations[0]}
     between neighbours; $d = {head_d}$, {seeds} seeds.""",
-    alt="Seven bars, one for each part that is added, with the trained test error at the end of each.",
+    alt="Seven bars, one for each step, with the trained test error at the end of each.",
 )
 claim = "The theory predicts the test error on the way to a whole head."
 report.agreement(claim, gaps.reset_index(drop=True), **close)
@@ -554,7 +556,8 @@ report.figure(
 gaps = reached.gaps().sort_values("alpha").eval("gap = mean / @goal - 1")
 report.table(
     gaps.eval("caveats = caveat_kinds")[["rotary", "alpha", "gap", "caveats"]],
-    "Each base, the samples that the theory asks for, and by how much training then misses the goal.",
+    """Each base (a dash for none), the samples that the theory asks for, and by how much training then misses the goal.
+    The caveat `sampling` says that the sampled prior's own error is large.""",
     formats={"gap": "+.1%"},
 )
 report.agreement("With the predicted samples, a rotary head reaches its goal.", gaps, **close)

@@ -116,7 +116,8 @@ def by_alpha(ax, title, ticks=alphas, **settings):
 # sampled prior ({ref}`realistic_heads-sampled`): it trains the student's heads, of whatever width, against a few
 # noisy matrices, and reads off $m$, $q$ and $\Sigma$.
 #
-# That units first learn alike and then *specialise* is known from committee machines, in training time
+# That units first learn alike and then *specialise* is known from committee machines (two-layer networks that
+# add up their hidden units), in training time
 # {cite:p}`saad_committee` and in the number of samples {cite:p}`aubin_committee`. For attention heads, see
 # {cite:t}`sagitova_specialization` and {cite:t}`xu_learning_dynamics`.
 
@@ -127,7 +128,7 @@ print("m in theory:", solution.m.round(2).tolist())
 print("m in one run:", run.m.round(2).tolist())
 
 # %% [markdown]
-# Heads have no order, so both match each head to a target first. The diagonal of $m$ is then the *own*
+# Heads have no order, so theory and training both match each head to a target first. The diagonal of $m$ is then the *own*
 # overlap and the rest is the *cross* overlap. We call their difference the *lead*. It is zero if the heads
 # treat the targets alike, and close to 1 here if each has learned its own.
 #
@@ -135,8 +136,8 @@ print("m in one run:", run.m.round(2).tolist())
 # ## When do two heads specialise?
 #
 # The theory describes a minimum, so we first help training to find it, and start each head at its own
-# target. The next section takes that help away. A point counts as specialised if the predicted lead is above
-# a half.
+# target. The next section takes that help away. The check of the test error takes the points whose predicted lead is
+# above a half, where the heads are well apart.
 
 # %%
 theory = predicted([*alphas, *line_alphas])
@@ -156,11 +157,11 @@ report.figure(
     "specialisation",
     fig,
     caption=f"""Two heads learn a two-head target: theory (lines) and training that starts at the targets
-    (points). With few samples each head overlaps both targets nearly alike (a). Then they part, and
-    the error (b) falls. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$,
+    (points). With few samples each head overlaps both targets nearly alike (a). With more they part.
+    The error (b) falls throughout. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$,
     $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Own and cross overlaps that coincide at few samples and then fork, and a test error that
-    falls steeply there. Training points follow both.""",
+    alt="""Own and cross overlaps that are close at few samples and then fork, and a test error that
+    falls throughout. Training points follow both.""",
 )
 gaps = compare(runs, theory, "alpha")
 leads = compare(runs, theory, "alpha", "lead")
@@ -190,8 +191,9 @@ report.glue(
 )
 
 # %% [markdown]
-# The predicted lead passes 0.2 between $\alpha$ = {glue}`before:.2f` and {glue}`after:.2f`. This is where the specialised
-# solution *appears*. The first thing that a label reveals is the sum of the targets: to first order in the scores, a mean of
+# The predicted lead passes 0.2 between $\alpha$ = {glue}`before:.2f` and {glue}`after:.2f`. The theory's sampled
+# matrices round the onset off, so we take this as where the specialised solution *appears*.
+# The first thing that a label reveals is the sum of the targets: to first order in the scores, a mean of
 # softmaxes is the softmax of the mean. Their difference shows only in the softmax's curvature. With fewer samples, that
 # weak signal cannot hold a head to its own target, even one that starts there. Whether heads that know nothing of the
 # difference can *find* it is another question.
@@ -316,19 +318,21 @@ report.verdict(
 
 # %% [markdown]
 # The specialised solution *appears* at $\alpha$ = {glue}`appears:.2f`, and the unspecialised one *loses its stability*
-# at {glue}`unstable_from:.2f`. In a committee machine these can lie far apart, with a hard phase between them
-# {cite:p}`aubin_committee`. Here any such phase is narrow, and the sampled matrices, which round the threshold off, do
+# at {glue}`unstable_from:.2f`. In a committee machine these can lie far apart, with a *hard phase* between them, in which
+# the specialised solution exists but a random start does not find it {cite:p}`aubin_committee`.
+# Here any such phase is narrow, and the sampled matrices, which round the threshold off, do
 # not resolve it.
 #
-# Yet training is stuck beyond both. Random starts end on the unspecialised solution, with the test error that it
-# predicts, although the train loss is lower at the other. In (d) the tighter tolerance leaves a mean lead of
+# Yet training can be *stuck* beyond both, by which we mean that it ends with a lead below 0.2. Such runs have the test
+# error of the unspecialised solution, although the train loss is lower at the other. Some other runs stop part of the
+# way. In (d) the tighter tolerance leaves a mean lead of
 # {glue}`large_lead:.2f` at the largest $d$ and {glue}`small_lead:.2f` at the smallest, where the specialised lead is
 # {glue}`goal:.2f`. The last $\alpha$ at which any run of (a) is stuck is {glue}`last_stuck:g`, and there it is
 # {glue}`stuck_count` of {glue}`seeds`.
 #
 # The theory hints at why. The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`: samples have
-# more than one minimum ({doc}`limits_of_the_theory`). The growth lets every sample jump to the lower one, and a descent
-# cannot. We have not measured how far the stuck range reaches as $d \to \infty$.
+# more than one minimum ({doc}`limits_of_the_theory`). The growth assumes that every sample jumps to the lower one, which a
+# descent cannot do. We have not measured how far the stuck range reaches as $d \to \infty$.
 #
 # ## The spectrum of a head
 #
@@ -449,7 +453,7 @@ report.figure(
     "counts",
     fig,
     caption=f"""Students of $H$ heads on a two-head target. (a) One head is far worse than two, and
-    three are a little worse. (b) Where the heads of each run end, and where the theory puts them.
+    three are a little worse; their line is dashed for its sampling error. (b) Where the heads of each run end, and where the theory puts them.
     $d = {d}$, {seeds} seeds.""",
     alt="""Three learning curves, of which that of one head is highest, and a scatter of overlaps in
     which specialised heads lie near the axes and shared ones on the diagonal.""",
@@ -509,8 +513,8 @@ report.check(
 # %% [markdown]
 # The theory has three limits of its own.
 #
-# - Near the threshold a sample's scores can jump between two minima. The jump share reaches
-#   {glue}`most_jumps:.0%`, which is why those lines are dashed.
+# - Near the threshold a sample's scores can jump between two minima. On the first figure's curve the jump share reaches
+#   {glue}`most_jumps:.0%`, which is why it is dashed there.
 # - It needs $\hat\Sigma$ to be positive definite. On the first figure's curve the least eigenvalue of $\hat\Sigma$
 #   stays above {glue}`least_curvature:.1%` of the largest. Below 2% `solve` attaches a caveat.
 # - It looks only for solutions that treat the heads evenly, and has no replicon: apart from the growth of a

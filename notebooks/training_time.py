@@ -155,8 +155,8 @@ report.table(flow[["time", "test_error", "m", "q", "a", "b"]], formats=".3g")
 # (training_time-plateaus)=
 # ## Plateaus
 #
-# A small start should give a staircase: nothing, then the strong level, then the weak one. We train
-# on top of it, with nothing fitted. We call a *plateau* any time at which the predicted error falls
+# A small start should give a staircase: nothing, then the strong level, then the weak one. We set
+# training beside it, with nothing fitted. We call a *plateau* any time at which the predicted error falls
 # by less than 5% for each doubling of time, and ask for 5% agreement at every one.
 
 # %%
@@ -186,11 +186,12 @@ report.figure(
     "staircase",
     fig,
     caption=f"""The flow (lines) and single runs on fresh samples (points). A smaller start delays
-    each drop, and leaves the plateaus where they are. The narrow student (b) has too few columns for
+    each drop, and leaves the plateaus at their heights; from the largest start the drops merge.
+    The narrow student (b) has too few columns for
     all of the weak level, and ends higher. Of the target's eigenvalues {shares[0]:.0%} are {levels[0]}
     and {shares[1]:.0%} are {levels[1]}; $d = {d}$, $\\Delta = {noise}$, steps of {step}, batches of {batch}.""",
-    alt="""Test error against time for three sizes of start and two widths. Each curve falls in two
-    steps, later for smaller starts, and the points of training lie along it.""",
+    alt="""Test error against time for three sizes of start and two widths. From a small start the curve
+    falls in two steps, later for a smaller one, and the points of training lie along it.""",
 )
 report.check(
     "With small steps, online training follows the gradient flow on its plateaus.",
@@ -266,7 +267,7 @@ report.table(
 )
 
 # %% [markdown]
-# So the flow is the limit of small steps *and* large $d$, and neither is enough alone. Long steps also keep
+# So training nears the flow only with small steps *and* a large $d$, and some gap is left at our largest. Long steps also keep
 # the noise of their batches, which lifts the plateau in (a).
 #
 # ## When a mode switches on
