@@ -409,7 +409,6 @@ report.agreement(
     left[heavy],
     at_most=0.04,
     expect="fails",
-    scope="limit",
 )
 survival = pd.DataFrame(
     {
