@@ -560,7 +560,8 @@ report.table(
     The caveat `sampling` says that the sampled prior's own error is large.""",
     formats={"gap": "+.1%"},
 )
-report.agreement("With the predicted samples, a rotary head reaches its goal.", gaps, **close)
+claim = "With the predicted samples, a rotary head reaches its goal."
+report.agreement(claim, gaps.dropna(subset="rotary"), **close)
 overlaps = compare(runs, theory, ["alpha", "angle"], "frequency_overlaps")
 report.check(
     "The theory predicts how much of each rotary frequency is learned.",

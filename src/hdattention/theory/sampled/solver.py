@@ -48,7 +48,7 @@ def solve_sampled(
     rough: bool = False,
     seed: int = 0,
 ) -> Solution:
-    """A `rough` solution has one draw, the same for all problems of a search, and no error."""
+    """A `rough` solution has one draw, the same for all problems of a search."""
     side = min(math.ceil(1.5 * _BIAS / max(accuracy - ROUGH, 1e-9)), _LARGEST) if accuracy else 0
 
     def sample(equal: bool) -> tuple[SampledEquations, list[dict[str, Any]], float]:
@@ -63,9 +63,10 @@ def solve_sampled(
             # Other students have flat directions, along which the last digit is slow to come.
             state = mixer.settle(equations, TOLERANCE if student.plain and not rough else ROUGH)
             found.append(measure(equations, state, found[0] if found else None, not specialised))
-            error = math.hypot(_scatter(found), _BIAS / student.d) if len(found) > 1 else 0.0
+            error = math.hypot(_scatter(found) if len(found) > 1 else 0, _BIAS / student.d)
             met = error + ROUGH <= (accuracy or math.inf)
-            if rough or (len(found) >= DRAWS and met) or len(found) == MOST_DRAWS:
+            needed = DRAWS if found[0]["rank"] or accuracy else 1  # Ŝ = 0 has no scatter
+            if rough or (len(found) >= needed and met) or len(found) == MOST_DRAWS:
                 break
         return equations, found, error
 
