@@ -105,8 +105,10 @@ def hostile_grid(count=300):
 
 
 def measure():
-    table = convergence.run(hostile_grid(), workers=1)
+    problems = hostile_grid()
+    table = convergence.run([each for each in problems if each.heads == 1], workers=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts kilobytes
+    table = pd.concat([table, convergence.run([p for p in problems if p.heads > 1], workers=1)])
     solved, rng, ratios = table[table["error"].isna()], np.random.default_rng(2), []
     figures = {"cold solves that converge": f"{len(solved)} of {len(table)}; the rest raise"}
     kinds = np.where(solved["rotary"].notna(), "one head, rotary", "one head")
@@ -114,7 +116,7 @@ def measure():
         times = " / ".join(f"{t:.1f}" for t in group["seconds"].quantile([0.5, 0.9, 1]))
         figures[f"{kind}: median, 90% and longest CPU time"] = f"{times} s"
         figures[f"{kind}: median sampling error"] = f"{group['sampling_error'].median():.1%}"
-    figures["peak memory of the process"] = f"{peak:.0f} MB"
+    figures["peak memory of one process that solved all those with one head"] = f"{peak:.0f} MB"
     for _ in range(6):
         problem = combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03)
         seeds = pd.DataFrame(solve_sampled(problem, seed=seed).row() for seed in range(10))

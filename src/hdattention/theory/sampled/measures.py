@@ -36,6 +36,8 @@ def measure(
     values *= np.argsort(np.argsort(-np.abs(values))) < ranks[:, None]
     mixture = first["_mixture"] if first else _best_mixture(equations)
     test_error, fit = channel.test_error(scores), problem.alpha * channel.fit(scores, sigma)
+    # Σ is measured well only at the distances that many scores have, so those count most.
+    responses, pulls = (M[0].diagonal().reshape(-1, count) for M in (state.response, state.hats[0]))
     found = {
         "test_error": test_error,
         "train_loss": fit
@@ -44,7 +46,7 @@ def measure(
         "mse": np.mean(np.sum((S[:, None] - S0) ** 2, axis=(2, 3)).min(axis=1)) / student.d,
         "m": m,
         "q": q,
-        "sigma": state.response[0].diagonal().mean(),
+        "sigma": np.average(responses, axis=1, weights=pulls + 1e-300).mean(),
         "rank": ranks.mean() / student.d,
         "residual": state.residual,
         "jump_share": channel.stability(scores, sigma)[1],

@@ -58,7 +58,7 @@ class SampledPrior:
         field += np.multiply.outer(m_hat[2] @ draw.S0[0].trace(0, 1, 2) / d, np.eye(d))
         if self._fresh:
             self.V = self._unpenalised(field, sigma_hat) if self.student.plain else self._start
-        self._lift(precision)
+        self._lift(precision, np.linalg.norm(root) / np.linalg.norm(sigma_hat[:2]))
         self._S = self._matrices(self.V)
         self._G = self._bent(self._S, sigma_hat) - d / 2 * draw.whitened(field)
         # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
@@ -114,12 +114,15 @@ class SampledPrior:
         back = power(self._unit, -0.5)
         return self.student.factorize(back @ S @ back)
 
-    def _lift(self, precision: float) -> None:
-        """Keep every direction of the weights above a small size: one that is zero stays so."""
+    def _lift(self, precision: float, noise: float) -> None:
+        """Keep every direction of the weights above a small size: one that is zero stays so.
+
+        That size stays well below the `noise` in Ŝ, or it would swamp a tiny error.
+        """
         V, student = self.V, self.student
         if student.factored and precision > 1e-4:
             V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
             squares, axes = np.linalg.eigh(V.mT @ V)
-            least = _LIFT * precision * max(squares.mean(), 1e-3 / student.problem.beta)
+            least = _LIFT * precision * min(max(squares.mean(), 1e-3 / student.problem.beta), noise)
             factors = np.sqrt(np.maximum(least / np.maximum(squares, 1e-15), 1))
             self.V = V @ (axes * factors[:, None]) @ axes.mT
