@@ -57,7 +57,7 @@ def is_convex(problem):
     return problem.sample_loss.convex and problem.heads == problem.width == 1 and not problem.rotary
 
 
-def combinations(count=40):
+def combinations(count=44):
     """Off the peak: two revealed scores for each free entry of the heads' matrices."""
     rng, rows = np.random.default_rng(0), []
     for d, (label, problem) in [(d, combination(rng, d)) for d in [64, 80] * (count // 2)]:
