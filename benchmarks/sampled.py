@@ -116,7 +116,9 @@ def measure():
         times = " / ".join(f"{t:.1f}" for t in group["seconds"].quantile([0.5, 0.9, 1]))
         figures[f"{kind}: median, 90% and longest CPU time"] = f"{times} s"
         figures[f"{kind}: median sampling error"] = f"{group['sampling_error'].median():.1%}"
-    figures["peak memory of one process that solved all those with one head"] = f"{peak:.0f} MB"
+    figures["peak memory of one process, torch loaded, that solved all those with one head"] = (
+        f"{peak:.0f} MB"
+    )
     for _ in range(6):
         problem = combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03)
         seeds = pd.DataFrame(solve_sampled(problem, seed=seed).row() for seed in range(10))

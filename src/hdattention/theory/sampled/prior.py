@@ -14,7 +14,7 @@ import numpy as np
 from hdattention.model.students import Student
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.support.lbfgs import Iterate, Memory, lbfgs
+from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.theory.sampled.algebra import divided, gram, power
 from hdattention.theory.sampled.draw import Draw, combined
 from hdattention.theory.sampled.geometry import parts
@@ -56,9 +56,11 @@ class SampledPrior:
         noise = combined(root, draw.Z).sum(axis=0)
         field = noise + combined(m_hat[:2], draw.S0).sum(axis=0)
         field += np.multiply.outer(m_hat[2] @ draw.S0[0].trace(0, 1, 2) / d, np.eye(d))
+        if self._fresh and self._stays_zero(-d / 2 * draw.whitened(field)):
+            return 0 * draw.Z, 0 * q_hat
         if self._fresh:
             self.V = self._unpenalised(field, sigma_hat) if self.student.plain else self._start
-        self._lift(precision, np.linalg.norm(root) / np.linalg.norm(sigma_hat[:2]))
+        self._lift(precision, norm(root) / (norm(sigma_hat[:2]) or 1))
         self._S = self._matrices(self.V)
         self._G = self._bent(self._S, sigma_hat) - d / 2 * draw.whitened(field)
         # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
@@ -106,6 +108,14 @@ class SampledPrior:
         if along.any():
             bend += np.multiply.outer(along @ np.tensordot(S, self._unit) / 2, self._unit)
         return bend
+
+    def _stays_zero(self, G: Array) -> bool:
+        """Whether the certificate shows V = 0 to be the minimum, where the data's gradient is G."""
+        student, V = self.student, 0 * self.V
+        self.point = student.iterate(V, 0.0, V, 0 * G, G)
+        certified = student.plain and student.factored
+        self.collapsed = certified and not student.violation(self.point).any()
+        return self.collapsed
 
     def _unpenalised(self, field: Array, sigma_hat: Array) -> Array:
         """Weights for the minimum without the penalty, whose small directions are slow to grow."""

@@ -61,7 +61,9 @@ def solve_sampled(
                     f"{accuracy:g}"
                 )
             # Other students have flat directions, along which the last digit is slow to come.
-            state = mixer.settle(equations, TOLERANCE if student.plain and not rough else ROUGH)
+            # And only the largest residual of the draws is reported.
+            fine = student.plain and not rough and all(f["residual"] <= TOLERANCE for f in found)
+            state = mixer.settle(equations, TOLERANCE if fine else ROUGH)
             found.append(measure(equations, state, found[0] if found else None, not specialised))
             error = math.hypot(_scatter(found) if len(found) > 1 else 0, _BIAS / student.d)
             met = error + ROUGH <= (accuracy or math.inf)
