@@ -7,7 +7,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import scipy
 
@@ -66,7 +66,10 @@ class _Landscape(dict[float, _Look]):
         for here, value in grid.items():
             sides = [side for side in (here - 1, here + 1) if side in grid]
             walls = [grid[side] for side in sides]
-            if value <= min(*walls, slack * least) and max(walls) > value * (1 + 1e-7):
+            if value > min(*walls, slack * least) or max(walls) <= value * (1 + 1e-7):
+                continue
+            # At an end of the range there is a valley only if the error falls away from it.
+            if len(sides) == 2 or self[here + self._precision * (sides[0] - here)].error < value:
                 scipy.optimize.minimize_scalar(
                     lambda x: min(self[x].error, 10 * least),
                     bounds=(min(here, *sides), max(here, *sides)),
@@ -75,22 +78,24 @@ class _Landscape(dict[float, _Look]):
         return min([*self, *likely], key=lambda position: self[position].error)
 
 
-def _follower(tracker: Tracker, start: Problem) -> Callable[[Problem], _Look]:
-    """Quick looks at problems that differ from `start` in λ, each from the last one's solution."""
-    if not exact_prior(start, tracker.modes):
-        return lambda problem: _Look.of(solve_from(tracker, problem, rough=True))
-    tracker.grant(start)
-    first = tracker.rough(start).learned
-    # One set of nodes scores every point, or a change of nodes could pass for a minimum.
-    judge = tracker.equations(start, first.scores, 1).channel
+def _follower(tracker: Tracker) -> Callable[[Problem], _Look]:
+    """Quick looks at problems that differ in λ or κ, each from the last one's solution."""
+    judge: Any = None
 
     def look(problem: Problem) -> _Look:
-        tracker.grant(problem, 0.2)
+        nonlocal judge
+        if not exact_prior(problem, tracker.modes) or (
+            problem.weight_decay == 0 and tracker.prior(problem).exact_fit()
+        ):
+            return _Look.of(solve_from(tracker, problem, rough=True))
+        tracker.grant(problem, 0.2 if judge else 1)
         solved = tracker.warm(problem, 1, TOLERANCE)
         trial = (solved or tracker.polish(tracker.rough(problem), 1, TOLERANCE))[0]
         if trial.residual > 100 * TOLERANCE:
             return _Look()
         tracker.remember(trial)
+        # One set of nodes scores every point, or a change of nodes could pass for a minimum.
+        judge = judge or trial.channel
         error = judge.test_error(trial.learned.scores) - min(judge.floor[1], 0)
         return _Look(error, not trial.learned.sigma, trial.stability[1] > JUMP_LIMIT)
 
@@ -135,8 +140,10 @@ def best_weight_decay(
         return climbing or (here < -3 and not land[here].zero and flat(here, here + 1))
 
     with _named("weight decay", problem):
-        look, sampled = _follower(tracker, at(0)), not exact_prior(at(0), tracker.modes)
+        look, sampled = _follower(tracker), not exact_prior(at(0), tracker.modes)
         land = _Landscape(lambda position: look(at(position)), 0.1 if sampled else 0.02)
+        if not sampled:  # if even this fails, Ŝ = 0 alone would be left to win
+            land[0] = look(at(0))
         land.scan(-1, _DECAY_REACH // (1 + sampled), at_floor)
         land.scan(1, _DECAY_REACH, at_ceiling)
         position = land.lowest(1.1)
@@ -153,7 +160,7 @@ def best_width(
 ) -> Solution:
     """The solution at the κ ≤ 1 with the least test error, where `inner` solves at each width.
 
-    Each starts cold. From a neighbour's, it could follow a second fixed point that is no minimum.
+    Among jumps each starts cold, as a neighbour could lead to a fixed point that is no minimum.
     """
     # Where the problem fixes d, only whole columns count, or whole pairs of those that turn.
     pair = 2 / problem.rotary.fraction if problem.rotary else 1
@@ -165,9 +172,16 @@ def best_width(
             max(min(round(width / step), math.floor(1 / step + 1e-9)), 1) * step if step else width
         )
 
+    follow = _follower(tracker)
+
     @cache
     def look(width: float) -> _Look:
-        return _Look.of(inner(Tracker(tracker.modes), problem.replace(width=width), rough=True))
+        at = problem.replace(width=width)
+        if inner is not solve_from:
+            return _Look.of(inner(Tracker(tracker.modes), at, rough=True))
+        if (found := follow(at)).doubtful:
+            tracker.forget()
+        return found
 
     with _named("width", problem):
         precision = 0.02 if exact_prior(problem, tracker.modes) else 0.2
