@@ -131,4 +131,4 @@ def _traceless(S: Array) -> Array:
 
 def combined(weights: Array, M: Array) -> Array:
     """Σ_j weights_ij M_j, for stacks (..., count, d, d)."""
-    return (weights @ M.reshape(*M.shape[:-2], -1)).reshape(*M.shape[:-3], -1, *M.shape[-2:])
+    return np.einsum("...ij,...jab->...iab", weights, M)

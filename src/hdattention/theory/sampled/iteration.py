@@ -10,7 +10,7 @@ from hdattention.support.errors import ConvergenceError
 from hdattention.theory.roots import response
 from hdattention.theory.sampled.equations import SampledEquations, State
 
-_MEMORY, _ROUNDS = 6, 100
+_MEMORY, _ROUNDS = 3, 100  # the prior lags behind its hats, so older secants mislead
 _DAMPING, _RIDGE = 0.8, 1e-2
 ROUGH, _PATIENCE = 1e-3, 6  # a residual, and the further rounds in which it may fall
 _STIFF = 1.0  # a miss in log Σ beyond which it is solved for alone

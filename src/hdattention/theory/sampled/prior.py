@@ -39,7 +39,7 @@ class SampledPrior:
             own = self.draw.sides[:, np.arange(len(self.V)) % student.problem.target_heads]
             near = np.concatenate(own[: len(student.names)], axis=1)
             self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
-        self._start, self._fresh, self.collapsed = self.V, True, False
+        self._start, self.collapsed = self.V, True
         self.budget = BUDGET
         self._memory, self._C = Memory(self.V.size), student.covariance
         self._unit = np.eye(student.d) if self._C is None else self._C
@@ -56,13 +56,14 @@ class SampledPrior:
         noise = combined(root, draw.Z).sum(axis=0)
         field = noise + combined(m_hat[:2], draw.S0).sum(axis=0)
         field += np.multiply.outer(m_hat[2] @ draw.S0[0].trace(0, 1, 2) / d, np.eye(d))
-        if self._fresh and self._stays_zero(-d / 2 * draw.whitened(field)):
-            return 0 * draw.Z, 0 * q_hat
-        if self._fresh:
+        pull = d / 2 * draw.whitened(field)
+        if self.collapsed:
+            if self._stays_zero(-pull):
+                return 0 * draw.Z, 0 * q_hat
             self.V = self._unpenalised(field, sigma_hat) if self.student.plain else self._start
         self._lift(precision, norm(root) / (norm(sigma_hat[:2]) or 1))
         self._S = self._matrices(self.V)
-        self._G = self._bent(self._S, sigma_hat) - d / 2 * draw.whitened(field)
+        self._G = self._bent(self._S, sigma_hat) - pull
         # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
         self._curvature = np.array([*power(sigma_hat[:2] @ sigma_hat[:2], 0.5), sigma_hat[2]])
         noise = d / 2 * draw.whitened(noise)
@@ -81,7 +82,7 @@ class SampledPrior:
                 and fall <= np.vdot(self._last, self._bent(self._last, self._curvature))
             ):
                 break
-        self.V, self._fresh = self.point.V, self.collapsed
+        self.V = self.point.V
         S = parts(draw.whitened(self._matrices(self.V)))
         response = divided(gram(S, draw.Z), root)
         return S, np.array([*response, 0 * response[0]])
@@ -91,10 +92,11 @@ class SampledPrior:
         student, d = self.student, self.student.d
         self._last = S = self._matrices(V)
         change = S - self._S
-        bend = self._bent(change, self._curvature)
-        value = np.vdot(change, self._G) + np.vdot(change, bend) / 2
-        G = (bend + self._G).reshape(len(V), -1, d, d)
-        gradient = student.pullbacks(V, self.distances, G)
+        # Only S loses digits to a difference, so the other products can be float32.
+        G = self._G + self._bent(change.astype(np.float32), self._curvature)
+        value = (np.vdot(change, self._G) + np.vdot(change, G)) / 2
+        G = G.reshape(len(V), -1, d, d)
+        gradient = student.pullbacks(V.astype(np.float32), self.distances, G.astype(np.float32))
         return student.iterate(V, value, gradient, S.reshape(G.shape)[:, 0], G[:, 0])
 
     def _matrices(self, V: Array) -> Array:
@@ -102,11 +104,12 @@ class SampledPrior:
 
     def _bent(self, S: Array, curvature: Array) -> Array:
         """The gradient of the quadratic term, which is linear in S."""
-        d, (even, odd, along) = self.student.d, curvature
-        seen = S if self._C is None else self._C @ S @ self._C
+        d, (even, odd, along) = self.student.d, curvature.astype(S.dtype)
+        C = self._unit.astype(S.dtype, copy=False)
+        seen = S if self._C is None else C @ S @ C
         bend = combined(d / 4 * (even + odd), seen) + combined(d / 4 * (even - odd), seen).mT
         if along.any():
-            bend += np.multiply.outer(along @ np.tensordot(S, self._unit) / 2, self._unit)
+            bend += np.multiply.outer(along @ np.einsum("kij,ij", S, C) / 2, C)
         return bend
 
     def _stays_zero(self, G: Array) -> bool:
