@@ -2,9 +2,11 @@
 
 import re
 
+import matplotlib.pyplot as plt
 import pytest
 
 import hdattention as hd
+from hdattention import plotting
 from hdattention.model.students import STUDENTS
 from hdattention.publish.sources import root
 
@@ -24,3 +26,7 @@ def test_a_student_is_one_class_and_its_registration(monkeypatch, capsys):
     for name in ("test_error", "train_loss", "q"):
         assert getattr(run, name) == pytest.approx(getattr(solution, name), rel=0.06), name
     assert hd.layer(other, 10).query_key().shape == (10, 10)
+    figure, ax = plotting.panels()
+    plotting.spectrum(ax, hd.simulate(names["free"], d=12))
+    assert ax.get_xlabel() == "singular value"
+    plt.close(figure)

@@ -16,6 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.model.students import STUDENTS
 from hdattention.support.arrays import Array
 from hdattention.support.errors import (
     ConvergenceError,
@@ -47,7 +48,7 @@ _DIVERGED = 1e8
 
 def check_amp(problem: Problem) -> None:
     """Message passing takes the paper's problem: all but the fields in `_FREE` are defaults."""
-    check_choice("model for amp", problem.model, ("tied", "direct"))
+    check_choice("model for amp", problem.model, [k for k in STUDENTS if STUDENTS[k].closed_form])
     check_integer("tokens for amp", problem.tokens, 2, _MAX_TOKENS)
     free = {name: getattr(problem, name) for name in _FREE}
     if problem != Problem(**free) or not isinstance(problem.inputs, str):

@@ -126,7 +126,7 @@ def emergence(
 
 def _ascending(solutions: Iterable[Solution]) -> list[Solution]:
     solved = sorted(solutions, key=lambda solution: solution.problem.alpha)
-    if len({(s.problem.target, s.problem.model) for s in solved}) != 1 or not solved[0].epsilon:
+    if len({(s.problem.target, s.problem.student) for s in solved}) != 1 or not solved[0].epsilon:
         raise InputError("solutions must be those of a tied student with one target")
     return solved
 

@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from hdattention.model.students import STUDENTS, Student
 from hdattention.plotting import theme
 from hdattention.plotting.curves import hidden
 from hdattention.support.arrays import real_array
@@ -57,13 +58,14 @@ def spectrum(
         values, support = np.sqrt(values), np.sqrt(support)
     everything = np.concatenate([[0], values, support.ravel()])
     edges = np.histogram_bin_edges(everything, bins)
-    histogram(ax, values, edges, zero=0, like=like or model, **{"label": "training"} | style)
+    like = like or (model if model in theme.THINGS else "tied")
+    histogram(ax, values, edges, zero=0, like=like, **{"label": "training"} | style)
     if predicted is not None:
         x = _points_on(support, edges[0], edges[-1])
         density = 2 * x * predicted.pdf(x**2) if root else predicted.pdf(x)
         name = hidden(f"{style['label']}, predicted") if "label" in style else "theory"
         law(ax, x, density, predicted.atom, label=name)
-    name = "singular value" if root or model == "untied" else "eigenvalue"
+    name = "eigenvalue" if STUDENTS.get(model, Student).symmetric and not root else "singular value"
     theme.label_axes(ax, name, "density")
     ax.set_ymargin(0.3)  # room for the shares at zero
 
