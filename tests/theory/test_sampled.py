@@ -126,6 +126,9 @@ PARTS = {
     "rotary, tied": BASE.replace(rotary=30, width=0.25),
     "rotary, in part": UNTIED.replace(rotary=hd.Rotary(30, 0.5), width=0.25, causal=True, tokens=3),
     "positions": BASE.replace(inputs=hd.Tokens(positions=0.6), tokens=3, task="seq2seq"),
+    "linear attention": UNTIED.replace(
+        inputs=hd.Tokens(positions=0.6), loss="linear", task="seq2seq", weight_decay=0.3, alpha=1
+    ),
     "both": UNTIED.replace(rotary=30, width=0.25, inputs=hd.Tokens(positions=0.5)),
     "a penalty": BASE.replace(regulariser=hd.Penalty(quartic)),
     "heads": BASE.replace(heads=2, target_heads=2, loss="cross_entropy", alpha=2, causal=True),

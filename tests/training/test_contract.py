@@ -1,5 +1,7 @@
 """Every loss, student, penalty and position, against a few lines of plain torch with autograd."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -56,7 +58,8 @@ SETTINGS = [
     *({"loss": loss, "inputs": hd.Tokens("sphere", C), "tokens": 4} for loss in PLAIN),
     {"loss": "linear", "tokens": 1},
     {"tokens": 5, "inputs": hd.Tokens.from_array(RNG.exponential(0.7, (30, D)))},
-    {"task": "seq2seq"},
+    *({"task": "seq2seq", "loss": loss} for loss in PLAIN),
+    {"task": "seq2seq", "tokens": 3, "causal": True, "heads": 2, "loss": "linear"},
     {"task": "seq2seq", "tokens": 3, "causal": True, "heads": 2},
     {"heads": 8, "target_heads": 3, "inputs": hd.Tokens(covariance=C)},
     {"target_heads": 2, "tokens": 3},
@@ -112,7 +115,7 @@ def plain_objective(problem, x, labels, weights):
         given = [S] if problem.model == "direct" else weights
         penalty = sum(quartic(*head) for head in zip(*given, strict=True))
     output = plain_output(problem, x, S, problem.beta, weights)
-    if problem.task == "seq2seq":
+    if problem.task == "seq2seq" and problem.loss in ("square", "linear"):
         output, labels = output @ x / D**0.5, labels @ x / D**0.5
     return PLAIN[problem.loss][1](output, labels, seen_keys(problem)).sum() + (
         problem.weight_decay * penalty
@@ -183,6 +186,21 @@ def test_a_loss_in_all_its_forms(loss, causal, tokens):
         np.testing.assert_allclose(fast.parts.sum(axis=0), value, atol=1e-10)
         assert total == pytest.approx(value.sum())
         np.testing.assert_allclose(gradient[0], slope, atol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["square", "linear"])
+def test_a_loss_on_attended_tokens_has_autograds_curvature(loss):
+    problem, rng = PROBLEM.replace(loss=loss, causal=True, tokens=3), np.random.default_rng(0)
+    (logits, target, along), x = rng.standard_normal((3, 3, 3, 1)), rng.standard_normal((3, D))
+    part = dataclasses.replace(problem.sample_loss, gram=(x @ x.T / D)[..., None])
+    h, h0, v = (torch.tensor(a[..., 0]) for a in (logits, target, along))
+    show, seen = PLAIN[loss][0], seen_keys(problem)
+
+    def plain(h):
+        return ((show(h, seen) - show(h0, seen)) @ torch.tensor(x)).square().sum() / D
+
+    bend = part.curvature(logits, part.labels(target), along[None])
+    np.testing.assert_allclose(bend[0, ..., 0], torch.autograd.functional.hvp(plain, h, v)[1])
 
 
 @pytest.mark.parametrize("changes", SETTINGS + TURNED, ids=str)

@@ -56,7 +56,7 @@ def test_its_weights_give_its_predictions_in_torch(options):
     w = {name: torch.tensor(array) for name, array in fit.weights.items()}
     q, k = (torch.tensor(X) @ w[side] + w[f"{side}_bias"] for side in ("query", "key"))
     if "rotary" in options:
-        q, k = (hd.Rotary(20).turn(side, np.arange(T)) for side in (q, k))
+        q, k = (torch.tensor(hd.Rotary(20).turn(side.numpy(), np.arange(T))) for side in (q, k))
     mask = w.get("mask", 0) + torch.full((T, T), -torch.inf).triu(1)
     A = scaled_dot_product_attention(q, k, torch.eye(T).expand(N, T, T), attn_mask=mask)
     np.testing.assert_allclose(fit.predict(X), A, atol=1e-5)
@@ -103,6 +103,14 @@ def test_tokens_may_be_singular_and_of_any_scale_and_mean(scale):
 def test_labels_may_be_attended_tokens_or_masked_logits_and_arrays_tensors():
     y = Y @ X + 0.1 * np.random.default_rng(0).standard_normal(X.shape)
     fit = hd.fit(X, y, 0.3, **HEAD | {"loss": "square", "task": "seq2seq"})
+    assert fit.train_error == pytest.approx(np.sum((fit.predict(X) - y) ** 2) / (N * D))
+
+    entropy = HEAD | {"loss": "cross_entropy"}
+    attended, shown = hd.fit(X, Y @ X, 0.3, **entropy, task="seq2seq"), hd.fit(X, Y, 0.3, **entropy)
+    np.testing.assert_allclose(attended.predict(X), shown.predict(X) @ X, atol=0.02)
+    with pytest.raises(hd.InputError, match="labels must"):  # no attention gives these tokens
+        hd.fit(X, y, 0.3, **entropy, task="seq2seq")
+    fit = hd.fit(X, y, 3, **HEAD | {"loss": "linear", "task": "seq2seq"})
     assert fit.train_error == pytest.approx(np.sum((fit.predict(X) - y) ** 2) / (N * D))
 
     logits = hd.dataset(PROBLEM.replace(loss="linear"), D).labels

@@ -91,8 +91,11 @@ class Fit:
         head = self._head
         x = given.check_tokens(x, head.shape)
         logits = head.logits(given.with_constant(x, head.constant))
-        output = labels_of(head.problem.sample_loss, logits).transpose(2, 0, 1)
-        return output @ x if head.problem.task == "seq2seq" else output
+        loss = head.problem.sample_loss
+        output = labels_of(loss, logits).transpose(2, 0, 1)
+        if head.problem.task == "seq2seq":
+            return output * loss.visible(x.shape[1])[..., 0] @ x
+        return output
 
     def error(self, x: ArrayLike, labels: ArrayLike) -> float:
         """The mean loss on these samples."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import scipy
@@ -44,15 +43,12 @@ class Rotary:
             )
         return self.base ** (-np.arange(0, r, 2) / r)
 
-    def turn(self, y: Any, places: Array) -> Any:
+    def turn(self, y: Array, places: Array) -> Array:
         """The rows of y, (..., p), turned to `places`, which broadcast against y[..., 0]."""
         partner, rates = _pairs(self, y.shape[-1])
         angles = np.multiply.outer(places, rates)
-        cos, sin = (
-            f(angles).astype(y.dtype) if isinstance(y, np.ndarray) else y.new_tensor(f(angles))
-            for f in (np.cos, np.sin)
-        )
-        return y * cos + y[..., partner] * sin
+        cos, sin = np.array([np.cos(angles), np.sin(angles)], y.dtype)
+        return y * cos + y.take(partner, axis=-1) * sin
 
     def nearest(self, p0: int, p: int) -> Array:
         """The p0 × p matrix that moves columns to those of another width which turn most alike."""

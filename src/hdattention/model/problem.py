@@ -39,7 +39,9 @@ class Problem:
         target_beta: β0, the target's inverse temperature.
         width: κ = p/d, the student's width. The direct model has none and ignores it.
         model: "tied" (S = W Wᵀ/√(pd)), "direct" (S itself) or "untied" (S = U Vᵀ/√(pd)).
-        task: "seq2lab" (fit the attention matrix) or "seq2seq" (fit the attended tokens).
+        task: "seq2lab" (fit the attention matrix) or "seq2seq" (fit the attended tokens). The
+            cross-entropy and a `Loss` compare the matrices that attended tokens determine, so for
+            them the task changes what a layer outputs, and no error.
         loss: "square" or "cross_entropy" between attention matrices, "linear" (the squared error
             of the logits), or a `Loss`. The test error is the mean of this loss.
         causal: whether keys after the query are hidden, in target and student.
@@ -109,8 +111,6 @@ class Problem:
                 f"tokens must be at least 2 for the loss {self.loss}, not 1: a softmax over one "
                 "key reveals nothing, but loss='linear' takes one token"
             )
-        if self.loss != "square" and self.task == "seq2seq":
-            raise InputError(f"task must be seq2lab for the loss {self.loss}, not 'seq2seq'")
         if self.target_heads > 1 and isinstance(self.target, Matrix):
             raise InputError("target_heads must be 1 for a Matrix, whose draws are all the same")
         if self.student.symmetric and not self.target.semidefinite:

@@ -52,7 +52,9 @@ def check_labels(
     rest: Array | float = 0.0
     visible = loss.visible(T)[..., 0]
     if attended:
-        y, rest = _nearest_attention(x, check_finite("labels", y, _LARGEST))
+        y, missed = _nearest_attention(x, check_finite("labels", y, _LARGEST))
+    if attended and loss.quadratic:
+        rest = missed
     elif isinstance(loss, AttentionLoss):
         y = _check_attention(check_finite("labels", y), visible, _ROW_SUM + precision(labels))
     else:  # a model's own logits are −∞ where it masks

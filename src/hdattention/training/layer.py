@@ -39,8 +39,9 @@ class Attention(nn.Module):
     def forward(self, x: Any) -> Tensor:
         """For tokens (n, T, d): what the labels are, (n, T, T), or for seq2seq A x, (n, T, d)."""
         x = self._tokens(x)
-        output = self._output(x)
-        return output @ x if self.problem.task == "seq2seq" else output
+        loss, logits = self._logits(x)
+        output = loss.tensor_output(logits)
+        return loss.tensor_mask(output, 0.0) @ x if self.problem.task == "seq2seq" else output
 
     def loss(self, x: Any, labels: Any) -> Tensor:
         """The loss of each sample, (n,). Its mean over fresh samples is the test error."""
@@ -50,9 +51,9 @@ class Attention(nn.Module):
                 f"labels must have shape {(*x.shape[:2], x.shape[1])}, a T × T matrix for each "
                 f"sample, not {tuple(labels.shape)}"
             )
-        if self.problem.task == "seq2seq":
-            return ((self._output(x) - labels) @ x).square().sum((1, 2)) / self.d
-        loss, logits = of_layer(self.problem.sample_loss, self._logits(x))
+        if self.problem.task == "seq2seq" and self.problem.sample_loss.quadratic:
+            return (self(x) - labels @ x).square().sum((1, 2)) / self.d
+        loss, logits = self._logits(x)
         return loss.tensor_value(logits, labels)
 
     def penalty(self) -> Tensor:
@@ -72,13 +73,13 @@ class Attention(nn.Module):
         stacked = torch.cat([getattr(self, name) for name in self._student.names], dim=-2)
         return self._student.unit * stacked.reshape(self._student.shape)
 
-    def _logits(self, x: Tensor) -> Tensor:
-        """βH, (heads, n, T, T)."""
+    def _logits(self, x: Tensor) -> tuple[Any, Tensor]:
+        """The layer's loss, and βH as that takes it."""
         student: Any = self._student
         problem, T = self.problem, x.shape[1]
         if problem.rotary:  # each place has its own turned weights: (heads, T, d, p)
-            sides, places = student.sides(self._weights()), np.arange(T)[:, None]
-            U, V = (problem.rotary.turn(side[:, None], places) for side in sides)
+            turns = x.new_tensor(problem.rotary.turn(np.eye(student.p), np.arange(T)[:, None]))
+            U, V = (side[:, None] @ turns for side in student.sides(self._weights()))
             queries, keys = (torch.einsum("nai,haip->hnap", x, side) for side in (U, V))
             traces = (self.centre @ U).flatten(2) @ V.flatten(2).mT
         else:
@@ -86,11 +87,8 @@ class Attention(nn.Module):
             queries, keys = (x.flatten(0, 1) @ S).unflatten(1, x.shape[:2]), x
             traces = (S * self.centre).sum((1, 2), keepdim=True)
         means = traces * x.new_tensor(problem.token_law.correlation(T))
-        return (queries @ keys.mT - means[:, None]) * (problem.beta / self.d**0.5)
-
-    def _output(self, x: Tensor) -> Tensor:
-        loss, logits = of_layer(self.problem.sample_loss, self._logits(x))
-        return loss.tensor_output(logits)
+        H = (queries @ keys.mT - means[:, None]) / self.d**0.5
+        return of_layer(problem.sample_loss, problem.beta * H)
 
     def _shown(self, stack: Tensor) -> Tensor:
         return stack if self.problem.several_heads else stack[0]

@@ -5,6 +5,7 @@ The losses are those of `model.losses`. Two have a compiled form, which tests ho
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class BatchLoss:
     parts: Array
 
     def __init__(self, loss: SampleLoss, labels: Array, gram: Array | None = None) -> None:
-        self.loss, self.labels = loss, np.ascontiguousarray(labels)
+        self.loss, self.labels = replace(loss, gram=gram), np.ascontiguousarray(labels)
         self.gram = _NO_GRAM if gram is None else np.ascontiguousarray(gram)
 
     def value(self, logits: Array) -> Array:
@@ -60,7 +61,7 @@ class _Square(BatchLoss):
 
 class _CrossEntropy(BatchLoss):
     def __init__(self, loss: SampleLoss, labels: Array, gram: Array | None = None) -> None:
-        super().__init__(loss, labels)
+        super().__init__(loss, labels, gram)
         self._entropy = -np.einsum("abn,abn->an", labels, np.log(np.maximum(labels, 1e-300)))
 
     def value(self, logits: Array) -> Array:

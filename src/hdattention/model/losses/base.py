@@ -1,6 +1,6 @@
 """What a loss provides. NumPy arrays are (T, T, n), samples last; torch tensors are (n, T, T)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +16,15 @@ _NUDGE = 1e-6
 class SampleLoss:
     """ℓ as a function of a sample's logits βH and its labels.
 
-    With `causal`, a query a sees only the keys b ≤ a.
+    With `causal`, a query a sees only the keys b ≤ a. For seq2seq, `gram` is x xᵀ/d, (T, T, n) or
+    (T, T, 1). A `quadratic` loss then measures its miss on the attended tokens. Any other compares
+    the T × T matrices that those determine, as it does for seq2lab.
     """
 
     causal: bool = False
+    gram: Array | None = field(default=None, compare=False)
 
+    quadratic: ClassVar[bool] = False  # whether ℓ = ‖output − labels‖²
     convex: ClassVar[bool] = False  # in the logits
     ignores_row_shifts: ClassVar[bool] = False  # whether adding a constant to a row changes nothing
     fits_scores: ClassVar[bool] = True  # whether ℓ is least just where the revealed scores agree
@@ -36,6 +40,10 @@ class SampleLoss:
     def labels(self, target_logits: Array) -> Array:
         """What the learner is shown of β0 (H(S0) + ξ)."""
         return target_logits
+
+    def weighed(self, miss: Array) -> Array:
+        """`miss` times `gram`, so that ⟨miss, weighed(miss)⟩ = ‖miss x‖²/d."""
+        return miss if self.gram is None else np.einsum("...acn,cbn->...abn", miss, self.gram)
 
     def value(self, logits: Array, labels: Array) -> Array:
         """ℓ, (n,)."""

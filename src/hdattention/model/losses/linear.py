@@ -11,17 +11,19 @@ from hdattention.support.arrays import Array
 class Linear(SampleLoss):
     """ℓ = ‖βH − β0 (H(S0) + ξ)‖²_F over the visible scores."""
 
-    convex = True
+    convex = quadratic = True
 
     def labels(self, target_logits: Array) -> Array:
         return target_logits * self.visible(len(target_logits))
 
     def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
-        miss = (logits - labels) * self.visible(len(logits))
-        return np.einsum("abn,abn->n", miss, miss), 2 * miss
+        visible = self.visible(len(logits))
+        pull = self.weighed(miss := logits * visible - labels)
+        return np.einsum("abn,abn->n", miss, pull), 2 * pull * visible
 
     def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
-        return 2 * directions * np.broadcast_to(self.visible(len(logits)), logits.shape)
+        visible = np.broadcast_to(self.visible(len(logits)), logits.shape)
+        return self.weighed(2 * directions * visible) * visible
 
     def tensor_output(self, logits: Any) -> Any:
         return self.tensor_mask(logits, 0.0)

@@ -4,10 +4,11 @@ Arrays hold one sample in each column: h is (k, N) and a Hessian (k, k, N). The 
 orthonormal, so the proximal metric is the identity.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from hdattention.model.losses import CrossEntropy, Pooled, SampleLoss, Square
-from hdattention.model.losses.square import Attended
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
@@ -153,20 +154,20 @@ class Pair(Readout):
 
 def make_readout(loss: SampleLoss, beta: float, patterns: Array) -> Readout:
     """The fastest readout that serves this loss."""
-    if type(loss) is Square and patterns.shape == (2, 2, 2):
+    compiled = type(loss) in (Square, CrossEntropy) and loss.gram is None
+    if compiled and loss.quadratic and patterns.shape == (2, 2, 2):
         return Pair(loss, beta, patterns)
-    sparse = np.count_nonzero(patterns, axis=0).max() * patterns.shape[-1] <= _SPARSE
-    compiled = sparse and type(loss) in (Square, CrossEntropy)
+    compiled &= np.count_nonzero(patterns, axis=0).max() * patterns.shape[-1] <= _SPARSE
     return (Rows if compiled else Readout)(loss, beta, patterns)
 
 
 def layer_readout(problem: Problem, beta: float, patterns: Array, heads: int = 1) -> Readout:
     """That of a layer in which each of these heads has these patterns."""
     loss, law = problem.sample_loss, problem.token_law
-    if problem.task == "seq2seq":
+    if problem.task == "seq2seq" and loss.quadratic:  # at large d, x xᵀ/d is a fixed matrix
         size = 1 if law.covariance is None else law.covariance.diagonal().mean()
         gram = size * law.correlation(problem.tokens)
-        loss = loss if np.allclose(gram, np.eye(len(gram))) else Attended(loss.causal, gram=gram)
+        loss = loss if np.allclose(gram, np.eye(len(gram))) else replace(loss, gram=gram[..., None])
     if heads > 1:
         loss = Pooled(loss.causal, loss=loss)
         patterns = np.einsum("hg,cab->hcgab", np.eye(heads), patterns)
