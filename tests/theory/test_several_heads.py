@@ -54,7 +54,7 @@ def test_the_readout_has_the_derivatives_of_its_value(loss, tokens, causal, coun
     up, down = (readout.derivatives(h + e * step, labels, 5) for e in (1e-5, -1e-5))
     assert value == pytest.approx(readout.value(h, labels))
     assert (up[0] - down[0]) / 2e-5 == pytest.approx((gradient * step).sum(axis=0), abs=1e-7)
-    assert (up[1] - down[1]) / 2e-5 == pytest.approx((hessian * step).sum(axis=1), abs=1e-4)
+    assert (up[1] - down[1]) / 2e-5 == pytest.approx((hessian * step).sum(axis=1), abs=1e-7)
 
 
 def test_the_prior_meets_the_conditions_for_a_minimum():

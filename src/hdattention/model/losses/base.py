@@ -54,7 +54,7 @@ class SampleLoss:
         raise NotImplementedError
 
     def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
-        """The Hessian in the logits times each of `directions`: (k, T, T, 1) to (k, T, T, n).
+        """The Hessian times each of `directions`: (k, T, T, 1 or n) to (k, T, T, n).
 
         By default it is a difference of gradients, which is enough for Newton's method.
         """

@@ -56,7 +56,7 @@ class Custom(SampleLoss):
             (gradient,) = self.loss.derivative("gradient", value, [student], create_graph=True)
             products = [
                 self.loss.derivative("second derivative", gradient * direction, [student])[0]
-                for direction in along[..., 0]
+                for direction in along.permute(0, 3, 1, 2)
             ]
             return np.stack([*map(_numbers, products)]).transpose(0, 2, 3, 1)
 

@@ -28,8 +28,19 @@ class Pooled(SampleLoss):
     def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
         pooled, A, share = self._pooled(logits)
         value, pull = self.loss.slope(pooled, labels)
-        own = share * pull
-        return value, own + A * (pull / len(A) - own).sum(axis=2, keepdims=True)
+        return value, _back(A, share * pull, pull)
+
+    def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
+        pooled, A, share = self._pooled(logits)
+        pull = self.loss.slope(pooled, labels)[1]
+        # What each direction changes: the rows' levels, log A, the log of its mean, and the pull.
+        level = np.einsum("habn,khab->khan", A, directions[..., 0])[..., None, :]
+        log_A = directions - level
+        mean = np.einsum("habn,khabn->kabn", share, log_A)
+        moved = (mean + level.mean(axis=1)) * self.visible(len(pull))
+        bend = self.loss.curvature(pooled, labels, moved)[:, None]
+        own = share * (pull * (log_A - mean[:, None]) + bend)
+        return _back(A, own, bend) + log_A * (_back(A, share * pull, pull) - share * pull)
 
     def tensor_output(self, logits: Any) -> Any:
         return self.loss.tensor_output(self._tensor_pooled(logits))
@@ -54,3 +65,8 @@ class Pooled(SampleLoss):
     def _tensor_pooled(self, logits: Any) -> Any:
         level = self.tensor_mask(logits, -np.inf).logsumexp(-1, keepdim=True)
         return (logits - level).logsumexp(0) - np.log(len(logits)) + level.mean(0)
+
+
+def _back(A: Array, own: Array, pull: Array) -> Array:
+    """The gradient in each head's logits, from that in the layer's and the head's `own` share."""
+    return own + A * (pull.sum(axis=-2, keepdims=True) / len(A) - own.sum(axis=-2, keepdims=True))
