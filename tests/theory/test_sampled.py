@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import hdattention as hd
 from hdattention.theory.sampled import draw
 from hdattention.theory.sampled.geometry import Geometry, overlaps, parts
-from hdattention.theory.sampled.solver import JUDGED, solve_sampled
+from hdattention.theory.sampled.iteration import Mixer
+from hdattention.theory.sampled.solver import JUDGED, draws, solve_sampled
 
 MP = hd.MarchenkoPastur
 BASE = hd.Problem(MP(0.25), alpha=0.6, weight_decay=0.03, noise=0.3)
@@ -112,6 +113,15 @@ def test_an_untied_student_has_iterates_and_best_values(small):
     others = hd.learning_curve(UNTIED, weight_decay=best.problem.weight_decay * np.array([0.5, 2]))
     assert best.test_error < others["test_error"].min()
     assert hd.best_width(UNTIED.replace(alpha=3)).problem.width == pytest.approx(0.25, rel=0.2)
+
+
+def test_the_columns_that_the_prior_drops_change_nothing(small, monkeypatch):
+    problem = UNTIED.replace(inputs=hd.Tokens("sphere", VARIANCES), weight_decay=0.1)
+    equations = next(draws(problem))
+    few = Mixer().settle(equations, 1e-4)
+    assert equations.prior.V.shape[2] < equations.prior.student.p
+    monkeypatch.setattr("hdattention.theory.sampled.prior._SPARE", 1000)
+    assert few.q == pytest.approx(Mixer().settle(next(draws(problem)), 1e-4).q, abs=1e-3)
 
 
 def quartic(W):

@@ -79,7 +79,7 @@ class Factored(Student):
                 slack = self.strength * norm(self.slack(point.G)) / np.sqrt(V[..., 0].size)
                 slack *= _SLACK_WEIGHT * np.vdot(step, seen) / bend
                 damping = _LEAST_DAMPING + min(slack / mean, 1e3)
-        right = np.linalg.inv(gram / mean + damping * np.eye(self.p)).astype(np.float32)
+        right = np.linalg.inv(gram / mean + damping * np.eye(V.shape[2])).astype(np.float32)
         if C is None:
             return lambda direction: direction @ right
         # The data see C^½ V, so loud and quiet directions of the tokens are evened out as well.
@@ -119,13 +119,12 @@ class Factored(Student):
         if not self._has_slack(point):
             return super().rank(point)
         V, B = point.V, self.slack(point.G)
-        sizes, basis = np.linalg.eigh(V @ V.mT)
-        most = min(self.p, self.d)
-        sizes, basis = sizes[:, -most:], basis[..., -most:]
-        push = np.abs(np.einsum("hij,hij->hj", basis, B @ basis))
+        sizes, axes = np.linalg.eigh(V.mT @ V)
+        sizes, modes = sizes[:, -self.d :], V @ axes[..., -self.d :]
+        push = np.abs(np.einsum("hij,hij->hj", modes, B @ modes))
         # At full rank all of B is round-off, and its scale is that of the penalty's part, 𝟙.
         scale = max(norm(B), 0.5 * np.sqrt(len(B) * self.d))
-        return np.count_nonzero(sizes * scale > push * norm(sizes), axis=1)
+        return np.count_nonzero(sizes**2 * scale > push * norm(sizes), axis=1)
 
     def _has_slack(self, point: Iterate) -> bool:
         return self.plain and point.G is not None
@@ -135,7 +134,7 @@ class Factored(Student):
         return np.linalg.eigh(np.asarray(self.covariance))
 
     def _on_each_factor(self, M: Array, V: Array) -> Array:
-        return (M @ V.reshape(-1, self.d, self.p)).reshape(V.shape)
+        return (M @ V.reshape(-1, self.d, V.shape[-1])).reshape(V.shape)
 
     def _padded(self, columns: Array) -> Array:
         """The first p of `columns`, with zeros if there are fewer."""

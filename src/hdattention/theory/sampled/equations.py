@@ -143,12 +143,11 @@ class SampledEquations:
 
         Each axis runs over heads (0) or targets (1).
         """
-        count = len(self.geometry.distances)
-        split = blocks.reshape(3, self.assignment.shape[rows], count, -1, count)
-        P, orders = (
-            self.assignment,
-            (map(list, permutations(range(n))) for n in self.assignment.shape),
-        )
-        keeping = [p for p in product(*orders) if np.array_equal(P[p[0]][:, p[1]], P)]
+        P, count = self.assignment, len(self.geometry.distances)
+        if P.size == 1:
+            return blocks
+        split = blocks.reshape(3, P.shape[rows], count, -1, count)
+        orders = product(*(map(list, permutations(range(n))) for n in P.shape))
+        keeping = [p for p in orders if np.array_equal(P[p[0]][:, p[1]], P)]
         relabelled = [split[:, p[rows]][:, :, :, p[columns]] for p in keeping]
         return np.mean(relabelled, axis=0).reshape(blocks.shape)

@@ -21,8 +21,9 @@ from hdattention.theory.sampled.geometry import parts
 
 _START = 0.3  # the size of W
 _WINDOW = 3  # steps over which the decrease is judged
-_STEPS, BUDGET = 150, 12_000  # in one minimisation, and in all
+_STEPS, BUDGET = 60, 12_000  # in one minimisation, and in all
 _LIFT = 0.03
+_SPARE = 8  # columns
 _NOTHING = 1e-7
 
 
@@ -60,8 +61,11 @@ class SampledPrior:
         if self.collapsed:
             if self._stays_zero(-pull):
                 return 0 * draw.Z, 0 * q_hat
-            self.V = self._unpenalised(field, sigma_hat) if self.student.plain else self._start
-        self._lift(precision, norm(root) / (norm(sigma_hat[:2]) or 1))
+            self.V = self._guess(field, sigma_hat) if self.student.plain else self._start
+        if self.student.factored:
+            self._lift(precision, norm(root) / (norm(sigma_hat[:2]) or 1))
+        if self._memory.pairs.shape[2] != self.V.size:
+            self._memory = Memory(self.V.size)
         self._S = self._matrices(self.V)
         self._G = self._bent(self._S, sigma_hat) - pull
         # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
@@ -120,22 +124,38 @@ class SampledPrior:
         self.collapsed = certified and not student.violation(self.point).any()
         return self.collapsed
 
-    def _unpenalised(self, field: Array, sigma_hat: Array) -> Array:
-        """Weights for the minimum without the penalty, whose small directions are slow to grow."""
-        inverse = power(sigma_hat[:2], -1, 0.02 * sigma_hat.max())
-        S = combined(inverse, parts(field))[: 2 - self.student.symmetric].sum(axis=0)
-        back = power(self._unit, -0.5)
-        return self.student.factorize(back @ S @ back)
+    def _guess(self, field: Array, sigma_hat: Array) -> Array:
+        """The minimum without the penalty, whose directions are then shrunk, but not to zero."""
+        student, inverse = self.student, power(sigma_hat[:2], -1, 0.02 * sigma_hat.max())
+        S = combined(inverse, parts(field))[: 2 - student.symmetric].sum(axis=0)
+        if self.draw.root is not None:
+            S = (back := np.linalg.inv(self.draw.root)) @ S @ back
+        V = student.factorize(S)
+        if not student.factored:
+            return V
+        data = student.pullback(V, self._bent(self._matrices(V), sigma_hat))
+        gain, cost = (np.sum(V * pull, axis=1) for pull in (data, student.penalty_slope(V)[1]))
+        least = 0.02 / np.arange(1, student.p + 1) ** 2
+        kept = np.maximum(1 - cost / np.maximum(gain, cost + 1e-300), least)
+        return (V * np.sqrt(kept)[:, None])[..., : (gain > cost).sum(axis=1).max() + 2 * _SPARE]
 
     def _lift(self, precision: float, noise: float) -> None:
         """Keep every direction of the weights above a small size: one that is zero stays so.
 
-        That size stays well below the `noise` in Ŝ, or it would swamp a tiny error.
+        That size stays well below the `noise` in Ŝ, or it would swamp a tiny error. A plain student
+        needs only a few more columns than it uses, and the rest would cost time.
         """
         V, student = self.V, self.student
-        if student.factored and precision > 1e-4:
-            V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
-            squares, axes = np.linalg.eigh(V.mT @ V)
-            least = _LIFT * precision * min(max(squares.mean(), 1e-3 / student.problem.beta), noise)
-            factors = np.sqrt(np.maximum(least / np.maximum(squares, 1e-15), 1))
-            self.V = V @ (axes * factors[:, None]) @ axes.mT
+        squares = np.linalg.eigvalsh(V.mT @ V)
+        size = min(max(squares.sum(axis=1).mean() / student.p, 1e-3 / student.problem.beta), noise)
+        used = np.count_nonzero(squares > 1e-3 * size, axis=1).max()
+        wanted, has = min(used + 2 * _SPARE, student.p), V.shape[2]
+        if student.plain and not min(used + _SPARE, wanted) <= has <= wanted + _SPARE:
+            V = V @ np.linalg.eigh(V.mT @ V)[1][..., ::-1]
+            V = np.pad(V, ((0, 0), (0, 0), (0, wanted)))[..., :wanted]
+        elif precision <= 1e-3:
+            return
+        V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
+        squares, axes = np.linalg.eigh(V.mT @ V)
+        factors = np.sqrt(np.maximum(_LIFT * precision * size / np.maximum(squares, 1e-15), 1))
+        self.V = V @ (axes * factors[:, None]) @ axes.mT

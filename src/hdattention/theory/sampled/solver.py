@@ -52,7 +52,7 @@ def solve_sampled(
     side = min(math.ceil(1.5 * _BIAS / max(accuracy - ROUGH, 1e-9)), _LARGEST) if accuracy else 0
 
     def sample(equal: bool) -> tuple[SampledEquations, list[dict[str, Any]], float]:
-        mixer, found = Mixer(), list[dict[str, Any]]()
+        mixer, found, error = Mixer(), list[dict[str, Any]](), 0.0
         for equations in draws(problem, specialised, side, seed, equal):
             student = equations.prior.student
             if accuracy and (least := _BIAS / student.d + ROUGH) >= accuracy:
@@ -61,9 +61,9 @@ def solve_sampled(
                     f"{accuracy:g}"
                 )
             # Other students have flat directions, along which the last digit is slow to come.
-            # And only the largest residual of the draws is reported.
-            fine = student.plain and not rough and all(f["residual"] <= TOLERANCE for f in found)
-            state = mixer.settle(equations, TOLERANCE if fine else ROUGH)
+            # It is idle beside a large scatter, and only the largest residual is reported.
+            idle = rough or error > 100 * ROUGH or any(f["residual"] > TOLERANCE for f in found)
+            state = mixer.settle(equations, TOLERANCE if student.plain and not idle else ROUGH)
             found.append(measure(equations, state, found[0] if found else None, not specialised))
             error = math.hypot(_scatter(found) if len(found) > 1 else 0, _BIAS / student.d)
             met = error + ROUGH <= (accuracy or math.inf)

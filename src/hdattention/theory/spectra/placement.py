@@ -1,5 +1,6 @@
 """A target as one fixed matrix, for the theories that need more than the law of its eigenvalues."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ def placed_factors(target: Any, d: int, rng: np.random.Generator) -> Array:
     return sides * (d * target.second_moment / np.sum((sides[0] @ sides[1].T) ** 2)) ** 0.25
 
 
+@lru_cache(maxsize=2)  # each draw asks again
 def quantiles(target: Spectrum, d: int) -> Array:
     """d eigenvalues, largest first: the root mean square of each d-th of the law."""
     if isinstance(target, MarchenkoPastur):
