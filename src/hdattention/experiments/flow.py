@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from hdattention.experiments.rows import code_for
-from hdattention.experiments.running.cache import stored_rows
-from hdattention.experiments.running.task import Row, Task
+from hdattention.experiments.rows import kept
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import digest
 from hdattention.theory.flow import check_flow, integrate
@@ -48,18 +47,7 @@ def gradient_flow(
     import pandas as pd  # here, so that workers and `solve` start without it
 
     grid, size, scale = check_flow(problem, times, d, init_scale)
-
-    def compute() -> list[Row]:
-        return [integrate(problem, grid, size, scale)]
-
-    point = problem.columns() | {"d": size, "init_scale": scale}
-    request = {"points": [point], "times": digest(grid)}
-    task = Task("flows", request, compute, code_for("theory", [problem]))
-    (columns,) = stored_rows(task, store)
-    return pd.DataFrame(columns | {"eigenvalues": list(columns["eigenvalues"])})[list(_COLUMNS)]
-
-
-_COLUMNS = (
-    *("time", "test_error", "excess_error", "mse", "m", "q", "a", "b", "eigenvalues"),
-    *("caveats", "caveat_kinds"),
-)
+    point = {"d": size, "init_scale": scale}
+    compute = partial(integrate, problem, grid, size, scale)
+    columns = kept("flows", problem, compute, store, point, times=digest(grid))
+    return pd.DataFrame(columns | {"eigenvalues": list(columns["eigenvalues"])})

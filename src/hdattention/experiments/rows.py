@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hdattention.experiments.code import code_hash
+from hdattention.experiments.running.cache import stored_rows
 from hdattention.experiments.running.store import Store
-from hdattention.experiments.running.task import Outcome, Row
+from hdattention.experiments.running.task import Outcome, Row, Task
 from hdattention.model.problem import FIELDS, Problem, check_problem
 from hdattention.support.errors import InputError
 from hdattention.support.notices import warn
@@ -49,6 +50,15 @@ def code_for(kind: str, problems: Iterable[Problem]) -> Callable[[], str]:
     """What gives a task's code hash, in any process. A reader's own function is code too."""
     own = {(p.loss, p.causal, p.tokens, p.regulariser): p for p in problems if p.has_own_code}
     return partial(_code, kind, tuple(own.values()))
+
+
+def kept(
+    kind: str, problem: Problem, compute: Callable[[], Row], store: Any, point: Row, **rest: Any
+) -> Row:
+    """What the theory `compute`s at one point, from the store if it is there."""
+    request = {"points": [problem.columns() | point], **rest}
+    task = Task(kind, request, lambda: [compute()], code_for("theory", [problem]))
+    return stored_rows(task, store)[0]
 
 
 def _code(kind: str, problems: tuple[Problem, ...]) -> str:

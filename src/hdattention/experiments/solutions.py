@@ -1,12 +1,11 @@
 """The theory at one point, kept in a store if there is one."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hdattention.experiments.rows import code_for
-from hdattention.experiments.running.task import Row, Task
+from hdattention.experiments.rows import kept
+from hdattention.experiments.running.task import Row
 from hdattention.model.problem import Problem, check_problem
 from hdattention.support.errors import InputError, check_choice, check_flag, check_number
 from hdattention.support.notices import warn
@@ -106,7 +105,7 @@ def samples_needed(
         )
         return {"alpha": alpha, "caveats": " ".join(caveats)}
 
-    found = _kept(
+    found = kept(
         "samples", problem, compute, store, {"modes": modes, "best": bool(best), "goal": goal}
     )
     if found["caveats"]:
@@ -152,15 +151,5 @@ def _solution(
 
     point = {"modes": modes, "best": bool(best)} | ({} if specialised else {"specialised": False})
     request = {"accuracy": accuracy, "searched": " ".join(best) or None}
-    record = _kept("solutions", problem, compute, store, point, **request)
+    record = kept("solutions", problem, compute, store, point, **request)
     return Solution.restore(problem.replace(**{name: record[name] for name in best}), modes, record)
-
-
-def _kept(
-    kind: str, problem: Problem, compute: Callable[[], Row], store: Store, point: Row, **rest: Any
-) -> Row:
-    from hdattention.experiments.running.cache import stored_rows
-
-    request = {"points": [problem.columns() | point], **rest}
-    task = Task(kind, request, lambda: [compute()], code_for("theory", [problem]))
-    return stored_rows(task, store)[0]

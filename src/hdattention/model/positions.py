@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError, check_number, settle
+from hdattention.support.errors import InputError, check_number
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Rotary:
     fraction: float = 1.0
 
     def __post_init__(self) -> None:
-        settle(
-            self,
+        vars(self).update(
             base=check_number("the rotary base", self.base, 1, 1e12),
             fraction=check_number("the rotary fraction", self.fraction, 0, 1, above=True),
         )

@@ -83,26 +83,18 @@ class Problem:
                 f"regulariser must be None or Penalty(function), not {shown(self.regulariser)}"
             )
         law = self.token_law
-        checked = {
-            "alpha": check_number("alpha", self.alpha, 0, above=True),
-            "weight_decay": check_number("weight_decay", self.weight_decay, 0),
-            "noise": check_number("noise", self.noise, 0),
-            "tokens": check_integer("tokens", self.tokens, 1, MAX_TOKENS),
-            "beta": check_number("beta", self.beta, 0, above=True),
-            "target_beta": check_number("target_beta", self.target_beta, 0, above=True),
-            "width": check_number("width", self.width, 0, above=True),
-            "model": check_choice("model", self.model, STUDENTS),
-            "task": check_choice("task", self.task, TASKS),
-            "causal": check_flag("causal", self.causal),
-            "inputs": law.law if law.label == law.law else law,
-            "heads": check_integer("heads", self.heads, 1, MAX_HEADS),
-            "target_heads": check_integer("target_heads", self.target_heads, 1, MAX_HEADS),
-        }
-        if not isinstance(self.rotary, Rotary | None):
-            checked["rotary"] = Rotary(self.rotary)
+        settle(self, check_number, ["alpha", "beta", "target_beta", "width"], 0, above=True)
+        settle(self, check_number, ["weight_decay", "noise"], 0)
+        settle(self, check_integer, ["tokens"], 1, MAX_TOKENS)
+        settle(self, check_integer, ["heads", "target_heads"], 1, MAX_HEADS)
+        settle(self, check_choice, ["model"], STUDENTS)
+        settle(self, check_choice, ["task"], TASKS)
+        settle(self, check_flag, ["causal"])
         if not isinstance(self.loss, Loss):
-            checked["loss"] = check_choice("loss", self.loss, LOSSES)
-        settle(self, **checked)
+            settle(self, check_choice, ["loss"], LOSSES)
+        if not isinstance(self.rotary, Rotary | None):
+            vars(self)["rotary"] = Rotary(self.rotary)
+        vars(self)["inputs"] = law.law if law.label == law.law else law
         self._check_parts_fit()
 
     def _check_parts_fit(self) -> None:
@@ -192,6 +184,24 @@ class Problem:
     def d(self) -> int | None:
         """The dimension that the target or the tokens fix, if either does."""
         return self.target.d or self.token_law.d
+
+    def dimension(self, d: object, most: int) -> int:
+        """`d`, or the problem's own, if the target has a column at it."""
+        if d is None and self.d is None:
+            raise InputError(f"d must be given, since the target {self.target} has no dimension")
+        d = check_integer("d", self.d if d is None else d, 2, most)
+        if self.d not in (None, d):
+            whose = "target's" if self.target.d else "tokens'"
+            raise InputError(f"d must be {self.d}, the {whose} own dimension, not {d}")
+        if self.target.d is None and round(self.target.rank * d) < 1:
+            raise InputError(f"d = {d} leaves no column for the target {self.target}")
+        return d
+
+    def check_width(self, d: int | None, least: float, most: float) -> None:
+        """Refuse a width outside this range, or one that leaves the student no column at `d`."""
+        check_number("width", self.width, least, most)
+        if d and self.student.factored and self.width * d <= 0.5:
+            raise InputError(f"width = {self.width:g} leaves no column at d = {d}; p is width · d")
 
     def columns(self) -> dict[str, Any]:
         """Every field as JSON scalars, which tell this problem from all others."""

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from hdattention.experiments.rows import code_for
-from hdattention.experiments.running.cache import stored_rows
-from hdattention.experiments.running.task import Row, Task
+from hdattention.experiments.rows import kept
+from hdattention.experiments.running.task import Row
 from hdattention.model.problem import Problem
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
@@ -42,13 +41,12 @@ def onsets(
     if problem.token_law.d or not exact_prior(problem):
         raise InputError("onsets are for one tied or direct head, on tokens with no covariance")
     modes = check_integer("modes", modes, 1, problem.target.d)
-    request = {"points": [problem.columns()], "modes": modes, "scaled_decay": bool(scaled_decay)}
 
-    def compute() -> list[Row]:
-        return [{"onsets": _search(problem, modes, scaled_decay)}]
+    def compute() -> Row:
+        return {"onsets": _search(problem, modes, scaled_decay)}
 
-    task = Task("onsets", request, compute, code_for("theory", [problem]))
-    return stored_rows(task, store)[0]["onsets"]
+    request = {"modes": modes, "scaled_decay": bool(scaled_decay)}
+    return kept("onsets", problem, compute, store, {}, **request)["onsets"]
 
 
 def _search(problem: Problem, modes: int, scaled_decay: bool) -> Array:

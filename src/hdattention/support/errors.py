@@ -3,11 +3,12 @@
 import importlib
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from fractions import Fraction
 from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -54,9 +55,12 @@ def check_flag(name: str, value: object) -> bool:
     raise InputError(f"{name} must be true or false, not {shown(value)}")
 
 
-def settle(instance: object, **checked: object) -> None:
-    """Give a frozen dataclass its checked values, in `__post_init__`."""
-    vars(instance).update(checked)
+def settle(
+    instance: object, check: Callable[..., Any], names: list[str], *limits: Any, **options: Any
+) -> None:
+    """Check these fields of a frozen dataclass, and give it their checked values."""
+    for name in names:
+        vars(instance)[name] = check(name, getattr(instance, name), *limits, **options)
 
 
 def check_name(name: object) -> str | None:

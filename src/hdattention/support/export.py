@@ -36,7 +36,7 @@ class Export:
             if not isinstance(self.size, tuple) or len(self.size) != 2:
                 raise InputError("size must be a width and a height in inches, as in 6x4")
             for inches in self.size:
-                check_number("size, in inches,", inches, 1, 40)
+                check_number("size, in inches,", inches, 1, 50)
         if self.panel is not None:
             check_integer("panel", self.panel, 1, 99)
 

@@ -59,7 +59,7 @@ def of_sampling(tracker: Tracker, trial: Trial, used: Equations) -> float:
     if not prior.samples:
         return 0.0
     tracker.grant(prior.problem)
-    twin = type(prior)(prior.problem, prior.modes, twin=True)
+    twin = type(prior)(prior.problem, prior.modes, True)
     other = Equations(twin, used.rule, twin.channel(used.rule), tracker.budget)
     try:
         return _shift(tracker, trial, used, other)

@@ -22,7 +22,7 @@ from hdattention.model.problem import Problem, check_problem
 from hdattention.model.reader.values import MAX_EIGENVALUES
 from hdattention.model.targets import Eigenvalues
 from hdattention.support.arrays import Array, real_array
-from hdattention.support.errors import ConvergenceError, InputError, check_integer, check_number
+from hdattention.support.errors import ConvergenceError, InputError, check_number
 from hdattention.theory import accuracy, caveats, roots
 from hdattention.theory.channel.averages import Channel, Scores
 from hdattention.theory.scope import PAPER, beyond, check_solvable, prior_for
@@ -49,14 +49,8 @@ def check_flow(
             "on Gaussian tokens with a built-in loss, but simulate trains any with optimizer='sgd'"
         )
     check_solvable(problem)
-    own = problem.target.d
-    d = check_integer("d", (own or DEFAULT_D) if d is None else d, 2, MAX_EIGENVALUES)
-    if own not in (None, d):
-        raise InputError(f"d must be {own}, the target's own dimension, not {d}")
-    if not own and round(problem.target.rank * d) < 1:
-        raise InputError(f"d = {d} leaves no column for the target {problem.target}")
-    if round(check_number("width", problem.width, 0, 1e12) * d) < 1:
-        raise InputError(f"width = {problem.width:g} leaves no column at d = {d}; p is width · d")
+    d = problem.dimension((problem.d or DEFAULT_D) if d is None else d, MAX_EIGENVALUES)
+    problem.check_width(d, 0, 1e12)
     t = real_array(times)
     if t is None or t.ndim > 1 or not 1 <= t.size <= MAX_TIMES:
         raise InputError(f"times must be a flat list of 1 to {MAX_TIMES} numbers")

@@ -111,11 +111,7 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
     if not prior and beyond(problem, SAMPLED, modes):
         prior_for(problem, modes)
     if problem.student.factored:
-        check_number("width", problem.width, 1e-6, math.inf if problem.plain else 8)
-        if not problem.kappa:
-            raise InputError(
-                f"width = {problem.width:g} leaves no column at d = {problem.d}; p is width · d"
-            )
+        problem.check_width(problem.d, 1e-6, math.inf if problem.plain else 8)
     _check_size(problem, own_side(problem) if prior is None else problem.token_law.d)
     _check_resolvable(problem)
     if prior not in (Tied, Direct):
@@ -123,7 +119,7 @@ def check_solvable(problem: Problem, modes: int = 0) -> int:
     if modes:
         if not isinstance(target, Discrete):
             raise InputError(f"modes needs a target with a list of eigenvalues, not {target}")
-        most = min(MAX_MODE_COORDINATES // len(prior_for(problem, modes).shares), target.d - 2)
+        most = min(MAX_MODE_COORDINATES // len(Spectral(problem).shares), target.d - 2)
         check_integer(f"modes, at d = {target.d} and T = {problem.tokens},", modes, 0, most)
     return modes
 

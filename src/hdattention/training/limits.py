@@ -23,15 +23,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 def check_dimension(problem: Problem, d: int | None) -> int:
     """d, or the problem's own, if data can be drawn at it."""
-    own = check_problem(problem).d
-    if d is None and own is None:
-        raise InputError(f"d must be given, since the target {problem.target} has no dimension")
-    d = check_integer("d", own if d is None else d, 2, MAX_D)
-    if own not in (None, d):
-        whose = "target's" if problem.target.d else "tokens'"
-        raise InputError(f"d must be {own}, the {whose} own dimension, not {d}")
-    if problem.target.d is None and round(problem.target.rank * d) < 1:
-        raise InputError(f"d = {d} leaves no column for the target {problem.target}")
+    d = check_problem(problem).dimension(d, MAX_D)
     if problem.rotary:
         problem.rotary.frequencies(_target_columns(problem, d), "the target")
     # Beyond these, float32 scores overflow.
@@ -44,11 +36,9 @@ def check_dimension(problem: Problem, d: int | None) -> int:
 
 
 def check_student(problem: Problem, d: int) -> None:
-    check_number("width", problem.width, 0, 100)
-    if (p := make_student(problem, d).p) < 1:
-        raise InputError(f"width = {problem.width:g} leaves no column at d = {d}; p is width · d")
+    problem.check_width(d, 0, 100)
     if problem.rotary:
-        problem.rotary.frequencies(p)
+        problem.rotary.frequencies(round(problem.width * d))
 
 
 def _target_columns(problem: Problem, d: int) -> int:

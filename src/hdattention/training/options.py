@@ -46,25 +46,23 @@ class Options:
     start: str = "random"
 
     def __post_init__(self) -> None:
-        optimizer = check_choice("optimizer", self.optimizer, OPTIMIZERS)
-        checked: dict[str, object] = {
-            name: check(name, value, *limits)
-            for name, (check, *limits) in _OPTIONAL.items()
-            if (value := getattr(self, name)) is not None
-        }
-        checked["tol"] = check_number("tol", self.tol, 0, 1, above=True)
-        checked["start"] = check_choice("start", self.start, STARTS)
+        settle(self, check_choice, ["optimizer"], OPTIMIZERS)
+        settle(self, check_number, ["tol"], 0, 1, above=True)
+        settle(self, check_choice, ["start"], STARTS)
+        for name, (check, *limits) in _OPTIONAL.items():
+            if getattr(self, name) is not None:
+                settle(self, check, [name], *limits)
         if not isinstance(self.inputs, Tokens | None):
-            checked["inputs"] = Tokens(self.inputs).law
+            vars(self)["inputs"] = Tokens(self.inputs).law
         if not isinstance(self.record, bool):
-            checked["record"] = check_integer("record", self.record, 0, MAX_STEPS)
+            settle(self, check_integer, ["record"], 0, MAX_STEPS)
+        optimizer = self.optimizer
         if self.batch_size and optimizer != "sgd":
             raise InputError(f"batch_size is for sgd, not for {optimizer}")
         if self.learning_rate is not None:
-            name, most = (
-                ("learning_rate for amp", 1) if optimizer == "amp" else ("learning_rate", 1e3)
-            )
-            checked["learning_rate"] = check_number(name, self.learning_rate, 0, most, above=True)
+            if optimizer == "amp":
+                check_number("learning_rate for amp", self.learning_rate, 0, 1, above=True)
+            settle(self, check_number, ["learning_rate"], 0, 1e3, above=True)
             if optimizer == "lbfgs":
                 raise InputError("learning_rate is for adam, gd, sgd and amp, not for lbfgs")
         if optimizer == "amp":
@@ -77,7 +75,6 @@ class Options:
             raise InputError(
                 f"device must be cpu or a name such as cuda:0, not {shown(self.device)}"
             )
-        settle(self, optimizer=optimizer, **checked)
 
     @property
     def steps(self) -> int:

@@ -21,7 +21,7 @@ class _Gaussian:
     factored: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        settle(self, kappa0=check_number("kappa0", self.kappa0, 1e-6, 1e3))
+        settle(self, check_number, ["kappa0"], 1e-6, 1e3)
         check_name(self.name)
 
     @property

@@ -20,8 +20,8 @@ class PowerLaw(Discrete):
     name: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        gamma = check_number("gamma", self.gamma, 0.5, 10, above=True)
-        settle(self, gamma=gamma, d=check_integer("d", self.d, 2, MAX_EIGENVALUES))
+        settle(self, check_number, ["gamma"], 0.5, 10, above=True)
+        settle(self, check_integer, ["d"], 2, MAX_EIGENVALUES)
         check_name(self.name)
 
     @property

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.support.arrays import Array
 from hdattention.theory.channel import nodes
 from hdattention.theory.channel.averages import Channel, Labels, Scores
 from hdattention.theory.channel.patterns import patterns
@@ -17,13 +18,20 @@ MOVABLE = ("alpha", "weight_decay", "width")
 
 
 class Setting:
-    """A problem's channel, and where to start. It draws another rotation if `twin` is set."""
+    """A problem's channel, and where to start. It draws another rotation if `twin` is set.
+
+    Attributes:
+        kurtosis: the excess kurtosis of the target's scores, which the theory takes to be zero.
+    """
+
+    samples = False  # whether the result depends on a sampled matrix
 
     def __init__(self, problem: Problem, modes: int = 0, twin: bool = False) -> None:
         self.problem, self.modes, self.twin = problem, modes, twin
         self.work = 0.0  # its own, in Newton steps of a node, since the budget last took it
         self.gain = problem.target_beta / problem.beta
         self.patterns, self.shares = patterns(problem.sample_loss, problem.tokens, True)
+        self.Q0, self.kurtosis = problem.target.second_moment, problem.target.kurtosis
 
     def moved(self, problem: Problem) -> Self:
         """This prior for a problem that differs only in `MOVABLE` fields."""
@@ -39,11 +47,6 @@ class Setting:
     def has_zero_phase(self) -> bool:
         """Whether enough weight decay makes Ŝ exactly zero."""
         return self.problem.weight_decay > 0
-
-    @property
-    def samples(self) -> bool:
-        """Whether the result depends on a sampled matrix."""
-        return False
 
     @property
     def zero(self) -> Scores:
@@ -71,14 +74,12 @@ class Setting:
     @cached_property
     def law(self) -> Labels:
         """The law of the labels' scores."""
-        ones = np.ones((len(self.shares), 1))
-        signal = self.problem.target.second_moment * ones
-        return Labels(signal, self.problem.noise / 2 * ones, self.shares, self.gain)
+        signal = np.broadcast_to(self.signal(), (len(self.shares), 1))
+        return Labels(signal, np.full(signal.shape, self.problem.noise / 2), self.shares, self.gain)
 
-    @cached_property
-    def kurtosis(self) -> float:
-        """The excess kurtosis of the target's scores, which the theory takes to be zero."""
-        return self.problem.target.kurtosis
+    def signal(self) -> float | Array:
+        """The variance that S0 gives each coordinate."""
+        return self.Q0
 
     @cached_property
     def readout(self) -> Readout:

@@ -98,34 +98,16 @@ class ModesMap(TiedMap):
 class Modes(Thresholding):
     gaussian_rule = False
 
-    @cached_property
-    def _values(self) -> Array:
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         target: Any = self.problem.target
-        return target.values
+        self.d, self.strong = target.d, target.values[: self.modes].copy()  # the s_k kept apart
+        positions, weights = Eigenvalues(target.values[self.modes :]).atoms
+        self._rest = positions, weights * (1 - self.modes / self.d)
+        self.kurtosis = 6 * float(self._rest[1] @ positions**4) / (self.d * self.Q0**2)
 
-    @cached_property
-    def d(self) -> int:
-        return len(self._values)
-
-    @cached_property
-    def strong(self) -> Array:
-        """The s_k that are kept apart."""
-        return self._values[: self.modes].copy()
-
-    @cached_property
-    def _rest(self) -> tuple[Array, Array]:
-        """Positions and weights for the other eigenvalues."""
-        positions, weights = Eigenvalues(self._values[self.modes :]).atoms
-        return positions, weights * (1 - self.modes / self.d)
-
-    @cached_property
-    def law(self) -> Labels:
-        signal = np.full((len(self.shares), 1), self._rest[1] @ self._rest[0] ** 2)
-        return Labels(signal, np.full(signal.shape, self.problem.noise / 2), self.shares, self.gain)
-
-    @cached_property
-    def kurtosis(self) -> float:
-        return 6 * float(self._rest[1] @ self._rest[0] ** 4) / (self.d * self.Q0**2)
+    def signal(self) -> float:
+        return self._rest[1] @ self._rest[0] ** 2
 
     def rule(self, scores: Scores, level: int, twin: bool = False) -> tuple[int, ...]:
         return level + 1, twin, self.modes * self.problem.tokens  # F has heavy tails

@@ -95,10 +95,6 @@ class SpectralMap:
 
 
 class Spectral(Setting):
-    @cached_property
-    def Q0(self) -> float:
-        return self.problem.target.second_moment
-
     def blurred(self, delta: float) -> Convolution:
         target: Any = self.problem.target
         return Convolution(target, delta)

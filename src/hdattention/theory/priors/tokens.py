@@ -8,7 +8,7 @@ turns the weight decay into Tr(C⁻¹ S), so that the threshold differs from dir
 import dataclasses
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy
@@ -18,7 +18,7 @@ from hdattention.model.targets.discrete import kurtosis
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory import caveats
-from hdattention.theory.channel.averages import Conjugates, Labels, Scores
+from hdattention.theory.channel.averages import Conjugates, Scores
 from hdattention.theory.priors.spectral import NONE, SpectralMap
 from hdattention.theory.priors.tied import Thresholding, TiedMap
 from hdattention.theory.spectra.convolution import Atoms, Convolution
@@ -47,29 +47,18 @@ class LengthsMap(TiedMap):
 class Lengths(Thresholding):
     """White tokens. Unless k = 0, a fourth unknown is the shift −ν/m̂ of the threshold."""
 
-    @cached_property
-    def spread(self) -> float:
-        return self.problem.token_law.spread
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        target, self.spread = self.problem.target, self.problem.token_law.spread
+        self.extra_variance = self.spread / 2 * self.shares[:, None]  # that τ² adds to each
+        self.tau0 = target.mean
+        # The variance of the diagonal of S0, over Q0. A random rotation leaves none.
+        self.uneven_diagonal = 0.0
+        if isinstance(target, Matrix):
+            self.uneven_diagonal = target.matrix.diagonal().var() / self.Q0
 
-    @cached_property
-    def tau0(self) -> float:
-        return self.problem.target.mean
-
-    @cached_property
-    def extra_variance(self) -> Array:
-        """What τ² adds to the variance of each coordinate."""
-        return self.spread / 2 * self.shares[:, None]
-
-    @cached_property
-    def law(self) -> Labels:
-        signal = np.maximum(self.Q0 + self.extra_variance * self.tau0**2, 0)
-        return Labels(signal, np.full(signal.shape, self.problem.noise / 2), self.shares, self.gain)
-
-    @cached_property
-    def uneven_diagonal(self) -> float:
-        """The variance of the diagonal entries of S0 over Q0. A random rotation leaves none."""
-        target = self.problem.target
-        return float(target.matrix.diagonal().var()) / self.Q0 if isinstance(target, Matrix) else 0
+    def signal(self) -> Array:
+        return np.maximum(self.Q0 + self.extra_variance * self.tau0**2, 0)
 
     def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> LengthsMap:
         epsilon = 2 * self.problem.penalty / m_hat + float(extra.sum())
@@ -139,46 +128,20 @@ class CovarianceMap(LengthsMap):
 class Covariance(Lengths):
     """Tokens with a covariance. A target that is only a law is placed at their dimension."""
 
-    @property
-    def samples(self) -> bool:
-        return not isinstance(self.problem.target, Matrix)
-
-    @cached_property
-    def _whitened(self) -> Array:
-        tokens: Any = self.problem.token_law
-        S0 = placed(self.problem.target, tokens.d, np.random.default_rng(int(self.twin)))
-        return tokens.whitened(S0)
-
-    @cached_property
-    def _axes(self) -> tuple[Array, Array]:
-        """The eigenvalues of C⁻¹, and C^½ S0 C^½ in the basis of its eigenvectors."""
-        covariance: Any = self.problem.token_law.covariance
-        variances, axes = np.linalg.eigh(covariance)
-        return 1 / variances, axes.T @ self._whitened @ axes
-
-    @property
-    def precisions(self) -> Array:
-        return self._axes[0]
-
-    @cached_property
-    def Q0(self) -> float:
-        return float(np.vdot(self._whitened, self._whitened)) / len(self._whitened)
-
-    @cached_property
-    def tau0(self) -> float:
-        return float(self._whitened.diagonal().mean())
-
-    @cached_property
-    def kurtosis(self) -> float:
-        return kurtosis(np.linalg.eigvalsh(self._whitened))
-
-    @cached_property
-    def uneven_diagonal(self) -> float:
-        return float(self._whitened.diagonal().var()) / self.Q0
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        target, tokens = self.problem.target, cast(Any, self.problem.token_law)
+        S0 = tokens.whitened(placed(target, tokens.d, np.random.default_rng(int(self.twin))))
+        variances, axes = np.linalg.eigh(tokens.covariance)
+        self.precisions, self._turned = 1 / variances, axes.T @ S0 @ axes  # in the basis of C
+        self.Q0, self.tau0 = float(np.vdot(S0, S0)) / len(S0), float(S0.diagonal().mean())
+        self.kurtosis = kurtosis(np.linalg.eigvalsh(S0))
+        self.uneven_diagonal = S0.diagonal().var() / self.Q0
+        self.samples = not isinstance(target, Matrix)
 
     def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> CovarianceMap:
         strength, mean = 2 * self.problem.penalty / m_hat, float(self.precisions.mean())
-        values, vectors = np.linalg.eigh(self._axes[1] - strength * np.diag(self.precisions - mean))
+        values, vectors = np.linalg.eigh(self._turned - strength * np.diag(self.precisions - mean))
         self.work += 20_000
         law, epsilon = Convolution(Atoms(values), law.delta), strength * mean + float(extra.sum())
         learned = CovarianceMap(self, law, epsilon, eta, m_hat, extra)
