@@ -189,6 +189,12 @@ def test_width_enters_only_through_the_penalty():
     assert narrow.q == pytest.approx(hd.solve(BASE.replace(weight_decay=0.009)).q, rel=1e-5)
 
 
+def test_a_steep_flank_of_the_peak_is_solved_cold_as_along_a_curve():
+    problem = hd.Problem(hd.PowerLaw(1, 100), 0.2, 1e-4, 0.5, width=0.25)
+    along = hd.learning_curve(problem, weight_decay=[3e-5, 5e-5, 1e-4])["test_error"].iloc[-1]
+    assert hd.solve(problem).test_error == pytest.approx(along, rel=0.01)
+
+
 def test_a_search_that_is_cut_short_raises(monkeypatch):
     monkeypatch.setattr(continuation.Tracker, "grant", lambda t, *_: setattr(t.budget, "left", 1e4))
     for function in (hd.solve, hd.best_weight_decay):

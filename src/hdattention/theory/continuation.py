@@ -134,14 +134,20 @@ class Tracker:
                     return trial
         return None
 
-    def approach(self, problem: Problem, level: int) -> Trial:
-        """Walk to `problem` from one with more weight decay, or at λ = 0 with more data."""
+    def approach(self, problem: Problem, level: int, side: int = 1) -> Trial:
+        """Walk to `problem` from one with more weight decay, or at λ = 0 with more data.
+
+        With `side` = −1 it has a little less.
+        """
         field = "weight_decay" if problem.weight_decay else "alpha"
         goal = getattr(problem, field)
-        easy = 0.03 * problem.beta * problem.alpha**0.5 if problem.weight_decay else 0
+        easy = 0.03 * problem.beta * problem.alpha**0.5 * side if problem.weight_decay else 0
         distance = math.log(max(easy / goal, 4))
-        trial = self._cold(problem.replace(**{field: goal * math.exp(distance)}), level)
-        step = 0.5
+
+        def at(distance: float) -> Problem:
+            return problem.replace(**{field: goal * math.exp(side * distance)})
+
+        trial, step = self._cold(at(distance), level), 0.5
         for _ in range(60):
             if trial is None or step < 0.004:
                 break
@@ -149,7 +155,7 @@ class Tracker:
             if distance == 0:
                 return trial
             closer = max(distance - step, 0)
-            moved = self.warm(problem.replace(**{field: goal * math.exp(closer)}), level, ROUGH)
+            moved = self.warm(at(closer), level, ROUGH)
             if moved:
                 trial, distance, step = moved[0], closer, min(1.5 * step, 2)
             else:

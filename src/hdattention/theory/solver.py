@@ -70,21 +70,24 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
 
     It is no minimum, but Newton's method does not know. So where jumps abound, also follow the
     solution down from a larger weight decay, where it is unique, and keep the lower of the two.
+    One that stalls may be on a steep flank of the peak, which is easier to come down.
     """
     found = _fixed_point(tracker, problem, accuracy)
     if found.jump_share < _MANY_JUMPS:
         return found
-    tracker.forget()
-    tracker.grant(problem)
-    try:
-        reached = tracker.approach(problem, 1)
-        if reached.learned.q > 0.8 * found.q:
-            return found
-        other = _fixed_point(tracker, problem, accuracy)
-    except (ConvergenceError, OutOfBudget):
+    for side in (1, -1) if _stalled(found) else (1,):
         tracker.forget()
-        return found
-    return min(found, other, key=lambda solution: (_stalled(solution), solution.train_loss))
+        tracker.grant(problem)
+        try:
+            if tracker.approach(problem, 1, side).learned.q <= 0.8 * found.q or _stalled(found):
+                found = min(found, _fixed_point(tracker, problem, accuracy), key=_height)
+        except (ConvergenceError, OutOfBudget):
+            tracker.forget()
+    return found
+
+
+def _height(solution: Solution) -> tuple[bool, float]:
+    return _stalled(solution), solution.train_loss
 
 
 def _fixed_point(tracker: Tracker, problem: Problem, accuracy: float | None) -> Solution:
