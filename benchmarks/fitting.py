@@ -17,7 +17,8 @@ from hdattention.training.fitter import Fitter
 from hdattention.training.given import check_labels
 from hdattention.training.options import Options
 
-D, N, FOLDS = 32, 1000, 50
+D, FOLDS = 32, 50
+SIZES = (1000, 250)  # the second comes near interpolation
 WORST_GAP = 0.10  # beyond this a point must have a caveat
 CAUSAL = {"model": "untied", "causal": True}
 
@@ -39,7 +40,7 @@ result = fit.row() | {"seconds": time.process_time() - start, "bytes": x.nbytes 
 
 
 def cases():
-    """Tokens and labels, of which the first N are fitted, and the options of the fit."""
+    """Tokens and labels, of which the first few are fitted, and the options of the fit."""
     tied = hd.Problem(hd.MarchenkoPastur(0.5), 1, 1, noise=0.5)
     tokens = hd.Tokens("sphere", 4 / np.arange(1, D + 1), positions=0.4)
     whole = tied.replace(target=hd.Product(0.25), tokens=4, inputs=tokens, rotary=100, **CAUSAL)
@@ -81,9 +82,9 @@ def cross_validation(x, labels, folds, decays, options):
     return np.mean(paths, axis=0)
 
 
-def trial(x, labels, options):
+def trial(n, x, labels, options):
     """Four weight decays against many folds, and a choice among ten against five folds."""
-    train, test = (x[:N], labels[:N]), (x[N:], labels[N:])
+    train, test = (x[:n], labels[:n]), (x[n:], labels[n:])
     decays = fitter(*train, **options).balance() * np.geomspace(0.5, 0.005, 10)
     few = hd.fit(*train, decays[::3], **options).path
     gaps = few.left_out_error / cross_validation(*train, FOLDS, decays[::3], options) - 1
@@ -97,23 +98,23 @@ def trial(x, labels, options):
     return gaps.abs().to_numpy(), (few.caveats != "").to_numpy(), ratio, regret
 
 
-def accuracy_and_speed():
+def accuracy_and_speed(n):
     with one_thread(), warnings.catch_warnings(action="ignore"):
         gaps, warned, ratios, regrets = map(
-            np.array, zip(*[trial(*c) for c in cases()], strict=True)
+            np.array, zip(*[trial(n, *c) for c in cases()], strict=True)
         )
     far = gaps > WORST_GAP
-    heads = f"three synthetic and two real heads, d = {D}, n = {N:,}"
+    heads = f"three synthetic and two real heads, d = {D}"
     return [
         {
-            "What": f"the left-out error against {FOLDS} folds",
+            "What": f"the left-out error against {FOLDS} folds, n = {n:,}",
             "Measured": f"{np.median(gaps):.1%} off in the median, {np.median(gaps[3:]):.1%} on "
             f"real heads; {far.sum()} of {gaps.size} beyond {WORST_GAP:.0%}, of which "
             f"{(far & warned).sum()} with a caveat",
             "Method": f"{heads}; four weight decays each; {warned.sum()} points have a caveat",
         },
         {
-            "What": "choosing among ten weight decays",
+            "What": f"choosing among ten weight decays, n = {n:,}",
             "Measured": f"{np.median(ratios):.1f} times as fast as five folds in the median "
             f"({ratios.min():.1f} to {ratios.max():.1f}); at most {regrets.max():.1%} above the "
             "best test error",
@@ -137,4 +138,5 @@ def cost(n, T, d, p, decay):
 def measure():
     """The rows of this file's table. The weight decay grows with the noise of the gradient, √n."""
     sizes = [(4000, 4, 128, 16, 0.5), (64_000, 4, 128, 16, 2), (5000, 16, 768, 64, 0.3)]
-    return [*accuracy_and_speed(), *(cost(*size) for size in sizes)]
+    rows = [row for n in SIZES for row in accuracy_and_speed(n)]
+    return rows + [cost(*size) for size in sizes]

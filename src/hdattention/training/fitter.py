@@ -31,7 +31,8 @@ from hdattention.training.trainer import AT_REST, Ending, Stopper, follow
 
 _TILT = 0.3
 _STIR = 0.03
-_LOOSER, _LOOSEST = 5, 0.05  # than the fit's tol: Σ is a ratio of sums that settle together
+_LOOSER, _LOOSEST = 10, 0.1  # than the fit's tol: Σ is a ratio of sums that settle together
+_SLOWEST = 1 / _LOOSER  # so that it costs no more than the fit
 _RIDGE = 0.1  # of the mean variance: the penalty keeps weights out of still quieter directions
 
 
@@ -65,6 +66,7 @@ class Fitter:
         self._start = self._V = scale * student.unit * rng.standard_normal(student.shape)
         self._signs = rng.permutation(samples.n) % 2 * 2 - 1
         self._memory, self._response = Memory(self._start.size), np.zeros(student.shape)
+        self._pace = 0.5
 
     def balance(self) -> float:
         """The weight decay at which the penalty pulls on the start as hard as the data do."""
@@ -82,14 +84,26 @@ class Fitter:
         return objective, end
 
     def left_out(self, objective: FullBatch, end: Ending) -> LeftOut:
-        """Leave each sample out of the last fit. The last response to the signs is the start."""
-        signs, weights = self._signs, 1 + _TILT * self._signs
+        """Leave each sample out of the last fit. The last response to the signs is the start.
+
+        A refit that stops early gives too small a Σ, the more so the larger the leverage. So it
+        goes on until its tolerance is about what its own leverage asks for.
+        """
+        weights = 1 + _TILT * self._signs
         parts = np.split(weights, np.cumsum([block.n for block in objective.blocks]))
         tilted = objective.with_losses(map(_Weighted, objective.losses, parts))
-        V, tol = end.point.V + self._response, min(_LOOSER * self.options.tol, _LOOSEST)
-        moved = self._descend(tilted, V, copy.deepcopy(self._memory), tol)
-        self._response = moved.point.V - end.point.V
+        memory, loosest = copy.deepcopy(self._memory), min(_LOOSER * self.options.tol, _LOOSEST)
+        while True:
+            pace = self._pace
+            moved = self._descend(tilted, end.point.V + self._response, memory, loosest * pace)
+            self._response = moved.point.V - end.point.V
+            found = self._compare(objective, end, moved)
+            self._pace = min(max((1 - found.leverage) ** 3, _SLOWEST), 1)
+            if self._pace > pace / 2 or not found.at_rest:
+                return found
 
+    def _compare(self, objective: FullBatch, end: Ending, moved: Ending) -> LeftOut:
+        signs, weights = self._signs, 1 + _TILT * self._signs
         H, H_moved = (
             self.scoring.scores(objective.weights(V, S), self.samples.x, self.problem.beta)
             for V, S, *_ in (end.point, moved.point)
