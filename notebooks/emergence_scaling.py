@@ -565,6 +565,7 @@ axes[0].semilogy(path.step, path.test_error, label="test error")
 axes[1].plot(path.step, path.eigenvalues[:, :3], label=["first", "second", "third"])
 axes[0].set(title="(a) test error", xlabel="step", ylabel="test error")
 axes[1].set(title="(b) the largest eigenvalues", xlabel="step", ylabel="eigenvalue")
+plotting.legend(axes[1], loc="center right", bbox_to_anchor=(1, 0.62))
 caption = f"Gradient descent on three modes. One seed, $d = {descent_d}$, $\\alpha = 2$."
 alt = "The test error falls in three stairs, as three eigenvalues rise from zero in turn."
 report.figure("training_time", fig, caption=caption, alt=alt)

@@ -298,7 +298,8 @@ report.figure(
 )
 
 errors, losses = (compare(runs, theory, ["weight_decay", "alpha"], y) for y in both)
-peak, regular = errors["caveats"] != "", errors["weight_decay"] >= 1e-3
+regular = errors["weight_decay"] >= 1e-3
+peak = (errors["caveats"] != "") & ~regular  # no point counts in two checks
 for where, points, expect, scope in [
     (r"For $\lambda \ge 10^{-3}$", regular, "holds", "paper"),
     (r"For $\lambda < 10^{-3}$, off the peak,", ~regular & ~peak, "in part", "limit"),

@@ -289,6 +289,13 @@ report.table(
     f"The tied student's test error over the theory's, less one, at $\\alpha = {steep.alpha}$; {2 * seeds} seeds.",
     formats=".1%",
 )
+report.check(
+    "For a low-rank target, the tied student's gap from the theory closes as $d$ grows.",
+    closing["gap"].abs().diff()[1:],
+    what="change in the size of the gap, from each $d$ to the next",
+    at_most=0,
+    fmt=".1%",
+)
 
 # %% [markdown]
 # (factorization_bias-apart)=

@@ -18,7 +18,7 @@ narrow_decays = [0.03, 1.0, 2.0]  # the later alphas take only the first
 fitted = [[1, 7], [0, 7], [2, 7]]  # the layer and head of each fit; the ladder takes the first
 characters = 70_000  # of text to take samples from
 token_d = 32  # the dimension to which the real tokens are projected
-token_alphas = [0.25, 0.5, 1.0]  # the text must give more than α d² samples
+token_alphas = [0.25, 0.5, 1.0]  # lowered together if the text is too short for them
 token_decays = [0.003, 0.01, 0.03, 0.1, 0.3]  # the ladder takes the second
 seeds = 3
 store = "results"
@@ -65,7 +65,8 @@ def statistics(checkpoints):
 
 def check_heads(heads, claim, test, expect):
     passed = heads.eval(test).astype(float).where(heads[test.split()[0]].notna())
-    what = f"share of each model's heads with `{test}`"
+    words = test.translate(str.maketrans("_*", " ×")).replace(">=", "≥").replace("<=", "≤")
+    what = f"share of each model's heads with {words.replace('sqrt', '√')}"
     bounds = {"at_least": 2 / 3, "worst": 1 / 3, "fmt": ".0%", "reduce": "mean"}
     report.check(claim, passed.groupby(level="model"), what=what, expect=expect, **bounds)
 
@@ -101,10 +102,8 @@ plain = statistics(models)
 # noise. Weight decay sets part of the spectrum to zero, and a power-law target leaves a heavy tail,
 # as trained networks have {cite:p}`martin_heavy_tails`. Queries and keys are tied.
 #
-# A real head has no known target, so we turn each feature into a question that the weights answer.
-# The likeness is the paper's claim {cite:p}`boncoraglio_single_head`; the questions are this book's.
+# The likeness is the paper's claim {cite:p}`boncoraglio_single_head`. We turn each feature into a question for the weights.
 # A "fails" says that a feature of the model does not carry over, not that its theory is wrong.
-# This is the only chapter that downloads anything.
 
 # %% tags=["hide-input"]
 report.table(
@@ -503,6 +502,10 @@ def samples(place):
     return x / x.std(), labels
 
 
+room = 0.75 * len(samples(fitted[0])[0]) / token_d**2  # the rest is the test set
+alphas = (np.array(token_alphas) * min(1, room / max(token_alphas))).round(4).tolist()
+
+
 @report.stored
 def tested(x, labels, alpha, decay, seed, centre):
     order = np.random.default_rng(seed).permutation(len(x))
@@ -525,23 +528,24 @@ def fits(place, *axes):
 # those scores is the *left-out error*. The samples that a fit did not see give its test error.
 
 # %% tags=["hide-input"]
-tables = [fits(place, token_alphas[::2], token_decays, [seed], [False]) for place in fitted]
-fig, axes = plotting.panels(len(fitted))
-for ax, letter, (layer, head), table in zip(fig.axes, "abcdef", fitted, tables, strict=False):
+tables = [fits(place, alphas[::2], token_decays, [seed], [False]) for place in fitted]
+fig, axes = plotting.panels(len(fitted) + 1)
+for ax, letter, (layer, head), table in zip(axes, "abcdef", fitted, tables, strict=False):
     table["gap"] = table.eval("left_out_error / test_error - 1")
     ax.set(title=f"({letter}) layer {layer}, head {head}", xscale="log", ylabel="error")
     plotting.theory(ax, table, "weight_decay", "left_out_error", "n")
     plotting.runs(ax, table, "weight_decay", "test_error", "n")
     table["train error, $n$"] = table["n"]
     plotting.runs(ax, table, "weight_decay", "train_error", "train error, $n$", marker="x")
+    plotting.runs(axes[-1], table.assign(gap=100 * table["gap"]), "leverage", "gap", "n")
+axes[-1].set(title=f"({'abcdefg'[len(fitted)]}) every fit", ylabel="left-out above test (%)")
 plotting.legend(fig)
 report.figure(
     "left_out",
     fig,
-    caption=f"""Heads fitted to $n$ samples with $d$ = {token_d}: the left-out error (lines), the error on all
-    the other samples (points) and the train error (crosses). Each $n$ has one training set. A line is dashed where its fit has a caveat.""",
-    alt="""For each head, error against weight decay at two sizes. Lines for the left-out error follow
-    the points of the test error, and crosses for the train error fall away below them.""",
+    caption=f"""Heads fitted to $n$ samples with $d$ = {token_d}: the left-out error (lines), the error on all the other
+    samples (points) and the train error (crosses). In the last panel, leverage is the share of a label that a fit follows.""",
+    alt="Lines for the left-out error follow the points of the test error, and crosses for the train error fall below them.",
 )
 claim = "On real heads, the left-out error of one fit gives its test error."
 report.agreement(claim, *tables, what="median gap for each head", at_most=0.1, worst=0.2)
@@ -554,9 +558,8 @@ train = every.eval("1 - train_error / test_error").median()
 report.glue(left=(miss := every.gap.abs().median()), left_worst=every.gap.abs().max(), train=train)
 
 # %% [markdown]
-# The left-out error is {glue}`left:.0%` from the test error in the median and {glue}`left_worst:.0%` at worst,
-# with the luck of one training set in it. So this much of the theory carries over. The train error is
-# {glue}`train:.0%` too low in the median.
+# The left-out error is {glue}`left:.0%` from the test error in the median and {glue}`left_worst:.0%` at worst, with the
+# luck of one training set for each $n$ in it. The train error is {glue}`train:.0%` too low in the median.
 #
 # ### A ladder from the theory's data to real data
 #
@@ -581,17 +584,17 @@ errors = [hd.evaluate(problem.replace(noise=noise), S) for noise in noises]
 problem = problem.replace(noise=np.interp(whole["error"][0], errors, noises).round(3))
 gaussian = hd.Tokens(covariance=real.covariance.round(6))  # threads change its last digits
 rungs = {"Gaussian tokens": problem.replace(inputs=gaussian), "real tokens": problem}
-ladder = Study(rungs, token_d, seeds, alpha=token_alphas, store=store)
+ladder = Study(rungs, token_d, seeds, alpha=alphas, store=store)
 
 # %% tags=["hide-input"]
 first, second = (ladder.where(f"case == '{name}'") for name in rungs)
-own = fits(fitted[0], token_alphas, token_decays[1:2], range(seeds), [True])
+own = fits(fitted[0], alphas, token_decays[1:2], range(seeds), [True])
 fig, (left, right) = plotting.panels(2, sharey=True)
 first.draw(left, label="the target's labels")
 second.draw(right, label="the target's labels")
 plotting.runs(right, own, "alpha", "test_error", like="direct", label="the model's attention")
 left.set(title="(a) Gaussian tokens", ylim=0)
-right.set(title="(b) real tokens")
+right.set(title="(b) real tokens", ylabel="")
 plotting.legend(fig)
 report.figure(
     "real_tokens",
@@ -624,8 +627,7 @@ report.verdict(
 # {glue}`floor:.3f` on real tokens and {glue}`gaussian_floor:.3f` on Gaussian ones.
 #
 # Real labels add little, for a gap of {glue}`c:+.0%`: they move training's error by at most {glue}`labels:.0%`. We chose
-# $\Delta$ to match their level, though not their fall with $\alpha$. For this head, what the target cannot
-# express acts much as noise does, and it is the tokens that the theory lacks.
+# $\Delta$ to match their level, though not their fall with $\alpha$. For this head, it is the tokens that the theory lacks.
 #
 # ## Where the comparison stops
 #
