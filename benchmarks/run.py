@@ -46,7 +46,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="by default, all but paper and plans")
     only = parser.parse_args().only
-    results = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
     revision, changed = commit()
     origin = {
         "machine": machine(),
@@ -55,6 +54,7 @@ if __name__ == "__main__":
         "date": str(date.today()),
     }
     for name in [only] if only else [name for name in PARTS if name not in ("paper", "plans")]:
-        results[name] = origin | {"rows": PARTS[name]()}
-        print(json.dumps(results[name], indent=1), flush=True)
+        part = origin | {"rows": PARTS[name]()}
+        print(json.dumps(part, indent=1), flush=True)
+        results = (json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}) | {name: part}
         write_atomically(RESULTS, (json.dumps(results, indent=1, allow_nan=False) + "\n").encode())

@@ -1,6 +1,7 @@
 """The sampled prior: against training, over a hostile grid, and against its own scatter."""
 
-import resource
+import io
+from pathlib import Path
 
 import convergence
 import numpy as np
@@ -14,6 +15,12 @@ SEEDS = 4  # of training, for each combination
 WHOLE_HEAD = hd.Problem(
     hd.Product(0.25), 0.6, 0.03, 0.3, 4, width=0.25, model="untied", loss="cross_entropy"
 ).replace(causal=True, rotary=30, inputs=hd.Tokens("sphere", np.arange(1, 81) ** -0.5 / 0.2))
+_ONE_HEAD = """
+sys.path.insert(0, arguments[0])
+import convergence, sampled
+problems = [problem for problem in sampled.hostile_grid() if problem.heads == 1]
+result = {"table": convergence.run(problems, workers=1).to_json()}
+"""
 
 
 def combination(rng, d):
@@ -80,6 +87,8 @@ def combinations(count=44):
                 "training": runs["test_error"].mean(),
                 "sem": runs["test_error"].sem(),
                 "sampling_error": theory and theory * found["sampling_error"],
+                "train loss over theory's": theory
+                and runs["train_loss"].mean() / found["train_loss"],
                 "convex": is_convex(problem),
                 "caveats": found.get("caveat_kinds", ""),
                 "failed": bool(found["error"]) or not runs["converged"].all(),
@@ -105,10 +114,11 @@ def hostile_grid(count=300):
 
 
 def measure():
-    problems = hostile_grid()
-    table = convergence.run([each for each in problems if each.heads == 1], workers=1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts kilobytes
-    table = pd.concat([table, convergence.run([p for p in problems if p.heads > 1], workers=1)])
+    from training_speed import in_a_fresh_process  # here, since it loads torch
+
+    one = in_a_fresh_process(_ONE_HEAD, str(Path(__file__).parent))
+    two = convergence.run([problem for problem in hostile_grid() if problem.heads > 1], workers=1)
+    table = pd.concat([pd.read_json(io.StringIO(one["table"])), two])
     solved, rng, ratios = table[table["error"].isna()], np.random.default_rng(2), []
     figures = {"cold solves that converge": f"{len(solved)} of {len(table)}; the rest raise"}
     kinds = np.where(solved["rotary"].notna(), "one head, rotary", "one head")
@@ -116,8 +126,8 @@ def measure():
         times = " / ".join(f"{t:.1f}" for t in group["seconds"].quantile([0.5, 0.9, 1]))
         figures[f"{kind}: median, 90% and longest CPU time"] = f"{times} s"
         figures[f"{kind}: median sampling error"] = f"{group['sampling_error'].median():.1%}"
-    figures["peak memory of one process, torch loaded, that solved all those with one head"] = (
-        f"{peak:.0f} MB"
+    figures["one head: peak memory of a process that solves them all"] = (
+        f"{one['peak_bytes'] / 1e6:.0f} MB"
     )
     for _ in range(6):
         problem = combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03)
