@@ -124,6 +124,14 @@ def test_the_columns_that_the_prior_drops_change_nothing(small, monkeypatch):
     assert few.q == pytest.approx(Mixer().settle(next(draws(problem)), 1e-4).q, abs=1e-3)
 
 
+def test_symmetric_labels_leave_an_untied_student_symmetric(small):
+    """The linear loss is known to do so. With a `Loss` the equations must find it out."""
+    problem = BASE.replace(model="untied", loss="linear", alpha=0.3, weight_decay=0.02)
+    own = problem.replace(loss=hd.Loss(lambda h, h0: (h - h0).square().sum((-2, -1))))
+    known, found = (solve_sampled(each, rough=True) for each in (problem, own))
+    assert found.test_error == pytest.approx(known.test_error, rel=0.03)
+
+
 def quartic(W):
     S = W @ W.T
     return (W.square().sum() + S.square().sum() / len(W)) / 2

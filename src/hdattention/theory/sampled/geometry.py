@@ -54,8 +54,14 @@ class Geometry:
 
 
 def head_patterns(problem: Problem, tokens: int) -> Array:
-    """Under the mask a symmetric H needs no patterns of its own, and those of rows are fewer."""
-    symmetric = problem.student.symmetric and not (problem.rotary or problem.causal)
+    """Under the mask a symmetric H needs no patterns of its own, and those of rows are fewer.
+
+    A convex objective that cannot tell S from Sᵀ has a symmetric minimum, whatever the student.
+    """
+    convex = problem.plain and problem.kappa >= 1 and not problem.several_heads
+    even = problem.loss == "linear" and problem.task == "seq2lab" and problem.target.symmetric
+    symmetric = problem.student.symmetric or (convex and even)
+    symmetric &= not (problem.rotary or problem.causal)
     return patterns(problem.sample_loss, tokens, symmetric)[0]
 
 

@@ -25,6 +25,7 @@ _STEPS, BUDGET = 60, 12_000  # in one minimisation, and in all
 _LIFT = 0.03
 _SPARE = 8  # columns
 _NOTHING = 1e-7
+_SILENT = 3e-3  # of the variance that the noise gives Ŝ
 
 
 class SampledPrior:
@@ -41,21 +42,23 @@ class SampledPrior:
             near = np.concatenate(own[: len(student.names)], axis=1)
             self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
         self._start, self.collapsed = self.V, True
-        self.budget = BUDGET
+        self.budget, self._response = BUDGET, np.empty(0)
+        self._heard = np.array([True, not student.symmetric])
         self._memory, self._C = Memory(self.V.size), student.covariance
         self._unit = np.eye(student.d) if self._C is None else self._C
 
     def respond(self, hats: list[Array], precision: float) -> tuple[Array, Array]:
         """The `parts` of the whitened Ŝ, and Σ = ⟨Ŝ, Z⟩ q̂^−½, under q̂, m̂ and Σ̂.
 
-        Ŝ is found to about `precision` times the part of it that the noise drives.
+        Ŝ is found to about `precision` times what the noise drives in it. Its symmetric and its
+        antisymmetric part also count alone, since one can be far the smaller.
         """
         (q_hat, m_hat, sigma_hat), draw, d = hats, self.draw, self.student.d
         if self.budget < 0:
             raise ConvergenceError("the search reached its limit of work")
         root = power(q_hat[:2], 0.5)
-        noise = combined(root, draw.Z).sum(axis=0)
-        field = noise + combined(m_hat[:2], draw.S0).sum(axis=0)
+        noise = combined(root, draw.Z)
+        field = (noise + combined(m_hat[:2], draw.S0)).sum(axis=0)
         field += np.multiply.outer(m_hat[2] @ draw.S0[0].trace(0, 1, 2) / d, np.eye(d))
         pull = d / 2 * draw.whitened(field)
         if self.collapsed:
@@ -70,7 +73,7 @@ class SampledPrior:
         self._G = self._bent(self._S, sigma_hat) - pull
         # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
         self._curvature = np.array([*power(sigma_hat[:2] @ sigma_hat[:2], 0.5), sigma_hat[2]])
-        noise = d / 2 * draw.whitened(noise)
+        noise = d / 2 * draw.whitened(noise[self._heard])
 
         self.point = self(self.V)
         values = deque([self.point.value], _WINDOW + 1)
@@ -80,15 +83,23 @@ class SampledPrior:
             values.append(point.value)
             self.collapsed = np.abs(point.S).max() * self.student.problem.beta < _NOTHING
             fall = (values[0] - values[-1]) / precision**2 if len(values) > _WINDOW else np.inf
+            drives = [abs(np.vdot(self._last, part)) for part in noise]
             # Just above the threshold Ŝ gains far less than its overlap with the noise.
             if self.collapsed or (
-                fall <= abs(np.vdot(self._last, noise))
+                fall <= min(sum(drives), 10 * min(drives))
                 and fall <= np.vdot(self._last, self._bent(self._last, self._curvature))
             ):
                 break
         self.V = self.point.V
         S = parts(draw.whitened(self._matrices(self.V)))
         response = divided(gram(S, draw.Z), root)
+        # A part that the noise no longer drives, as S⁻ can be under symmetric labels, adds nothing
+        # to the scores. Its Σ cannot be measured, and stays as it was.
+        driven = np.sum((response @ root) ** 2, axis=(1, 2))
+        self._heard = driven >= _SILENT * driven.sum()
+        if self._response.size:
+            response[~self._heard] = self._response[~self._heard]
+        self._response = response
         return S, np.array([*response, 0 * response[0]])
 
     def __call__(self, V: Array, exact: bool = False) -> Iterate:
