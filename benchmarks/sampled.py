@@ -79,7 +79,7 @@ def combinations(count=44):
         found = convergence.attempt(problem)
         start = "target" if problem.heads > 1 and not problem.rotary else "random"
         runs = hd.sweep(problem, d, SEEDS, start=start, workers=1)
-        theory = found.get("test_error")
+        theory, loss = found.get("test_error"), found.get("train_loss")
         rows.append(
             {
                 "label": label,
@@ -87,8 +87,7 @@ def combinations(count=44):
                 "training": runs["test_error"].mean(),
                 "sem": runs["test_error"].sem(),
                 "sampling_error": theory and theory * found["sampling_error"],
-                "train loss over theory's": theory
-                and runs["train_loss"].mean() / found["train_loss"],
+                "train loss over theory's": loss and runs["train_loss"].mean() / loss,
                 "convex": is_convex(problem),
                 "caveats": found.get("caveat_kinds", ""),
                 "failed": bool(found["error"]) or not runs["converged"].all(),
@@ -126,9 +125,8 @@ def measure():
         times = " / ".join(f"{t:.1f}" for t in group["seconds"].quantile([0.5, 0.9, 1]))
         figures[f"{kind}: median, 90% and longest CPU time"] = f"{times} s"
         figures[f"{kind}: median sampling error"] = f"{group['sampling_error'].median():.1%}"
-    figures["one head: peak memory of a process that solves them all"] = (
-        f"{one['peak_bytes'] / 1e6:.0f} MB"
-    )
+    peak = one["peak_bytes"] / 1e6
+    figures["one head: peak memory of a process that solves them all"] = f"{peak:.0f} MB"
     for _ in range(6):
         problem = combination(rng, 64)[1].replace(alpha=0.5, weight_decay=0.03)
         seeds = pd.DataFrame(solve_sampled(problem, seed=seed).row() for seed in range(10))

@@ -110,6 +110,8 @@ def test_labels_may_be_attended_tokens_or_masked_logits_and_arrays_tensors():
     np.testing.assert_allclose(attended.predict(X), shown.predict(X) @ X, atol=0.02)
     with pytest.raises(hd.InputError, match="labels must"):  # no attention gives these tokens
         hd.fit(X, y, 0.3, **entropy, task="seq2seq")
+    with pytest.raises(hd.InputError, match="linearly dependent"):
+        hd.fit(X[:, [0, 1, 0]], Y @ X[:, [0, 1, 0]], 0.3, **entropy, task="seq2seq")
     fit = hd.fit(X, y, 3, **HEAD | {"loss": "linear", "task": "seq2seq"})
     assert fit.train_error == pytest.approx(np.sum((fit.predict(X) - y) ** 2) / (N * D))
 

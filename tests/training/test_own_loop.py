@@ -37,6 +37,8 @@ def test_minibatches_estimate_the_objective_and_the_splits_are_apart():
     assert np.mean(halves) == pytest.approx(layer.objective(data.x, data.labels).item(), rel=1e-5)
     assert layer(data.x).shape == data.labels.shape == (128, 2, 2)
     assert hd.layer(PROBLEM.replace(task="seq2seq"), D)(data.x).shape == data.x.shape
+    masked = hd.layer(PROBLEM.replace(task="seq2seq", loss="linear", causal=True), D)
+    assert masked.loss(data.x, data.labels).equal(masked.loss(data.x, np.tril(data.labels)))
     others = [hd.dataset(PROBLEM, D, split=split, n=5) for split in ("validation", "test")]
     assert len({split.x[0, 0, 0] for split in (data, *others)}) == 3
     assert all(np.array_equal(split.target, data.target) for split in others)

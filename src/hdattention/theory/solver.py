@@ -75,7 +75,7 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
     found = _fixed_point(tracker, problem, accuracy)
     if found.jump_share < _MANY_JUMPS:
         return found
-    for side in (1, -1) if _stalled(found) else (1,):
+    for side in (1, -1):
         tracker.forget()
         tracker.grant(problem)
         try:
@@ -83,6 +83,8 @@ def _lowest_fixed_point(tracker: Tracker, problem: Problem, accuracy: float | No
                 found = min(found, _fixed_point(tracker, problem, accuracy), key=_height)
         except (ConvergenceError, OutOfBudget):
             tracker.forget()
+        if not _stalled(found):
+            break
     return found
 
 

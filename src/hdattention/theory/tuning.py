@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy
 
 from hdattention.model.problem import Problem
@@ -45,7 +46,7 @@ class _Landscape(dict[float, _Look]):
 
     def __missing__(self, position: float) -> _Look:
         self[position] = _Look()
-        with contextlib.suppress(ConvergenceError, OutOfBudget):
+        with contextlib.suppress(ConvergenceError, OutOfBudget, np.linalg.LinAlgError):
             self[position] = self._look(position)
         return self[position]
 

@@ -52,7 +52,7 @@ def check_labels(
     rest: Array | float = 0.0
     visible = loss.visible(T)[..., 0]
     if attended:
-        y, missed = _nearest_attention(x, check_finite("labels", y, _LARGEST))
+        y, missed = _nearest_attention(x, check_finite("labels", y, _LARGEST), not loss.quadratic)
     if attended and loss.quadratic:
         rest = missed
     elif isinstance(loss, AttentionLoss):
@@ -87,11 +87,17 @@ def _check_attention(A: Array, visible: Array, slack: float) -> Array:
     return A / A.sum(axis=2, keepdims=True)
 
 
-def _nearest_attention(x: Array, y: Array) -> tuple[Array, Array]:
+def _nearest_attention(x: Array, y: Array, unique: bool) -> tuple[Array, Array]:
     """A0 and r, for which ‖A x − y‖²/d = ‖(A − A0) x‖²/d + r whatever A is."""
     n, T, _ = x.shape
     A0, rest = np.empty((n, T, T)), np.empty(n)
     for rows in blocks(n, 256):
-        A0[rows] = y[rows] @ np.linalg.pinv(x[rows].astype(float), rtol=1e-6)
+        inverse = np.linalg.pinv(x[rows].astype(float), rtol=1e-6)
+        if unique and np.einsum("nai,nia->n", x[rows], inverse).min() < T - 0.5:
+            raise InputError(
+                "labels must be T × T matrices for this loss: some sample's tokens are linearly "
+                "dependent, so the attended tokens do not determine its matrix"
+            )
+        A0[rows] = y[rows] @ inverse
         rest[rows] = np.mean((A0[rows] @ x[rows] - y[rows]) ** 2, axis=2).sum(axis=1)
     return A0, rest

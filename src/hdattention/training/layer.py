@@ -51,8 +51,8 @@ class Attention(nn.Module):
                 f"labels must have shape {(*x.shape[:2], x.shape[1])}, a T × T matrix for each "
                 f"sample, not {tuple(labels.shape)}"
             )
-        if self.problem.task == "seq2seq" and self.problem.sample_loss.quadratic:
-            return (self(x) - labels @ x).square().sum((1, 2)) / self.d
+        if self.problem.task == "seq2seq" and (loss := self.problem.sample_loss).quadratic:
+            return (self(x) - loss.tensor_mask(labels, 0.0) @ x).square().sum((1, 2)) / self.d
         loss, logits = self._logits(x)
         return loss.tensor_value(logits, labels)
 

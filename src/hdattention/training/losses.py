@@ -33,7 +33,8 @@ class BatchLoss:
     parts: Array
 
     def __init__(self, loss: SampleLoss, labels: Array, gram: Array | None = None) -> None:
-        self.loss, self.labels = replace(loss, gram=gram), np.ascontiguousarray(labels)
+        self.loss = loss if gram is None else replace(loss, gram=gram)
+        self.labels = np.ascontiguousarray(labels)
         self.gram = _NO_GRAM if gram is None else np.ascontiguousarray(gram)
 
     def value(self, logits: Array) -> Array:

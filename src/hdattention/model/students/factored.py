@@ -119,9 +119,8 @@ class Factored(Student):
         if not self._has_slack(point):
             return super().rank(point)
         V, B = point.V, self.slack(point.G)
-        sizes, axes = np.linalg.eigh(V.mT @ V)
-        sizes, modes = sizes[:, -self.d :], V @ axes[..., -self.d :]
-        push = np.abs(np.einsum("hij,hij->hj", modes, B @ modes))
+        modes = V @ np.linalg.eigh(V.mT @ V)[1][..., -self.d :]
+        sizes, push = (np.abs(np.sum(modes * M, axis=1)) for M in (modes, B @ modes))
         # At full rank all of B is round-off, and its scale is that of the penalty's part, 𝟙.
         scale = max(norm(B), 0.5 * np.sqrt(len(B) * self.d))
         return np.count_nonzero(sizes**2 * scale > push * norm(sizes), axis=1)

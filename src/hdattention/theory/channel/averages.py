@@ -10,6 +10,7 @@ import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.compiled import compiled
+from hdattention.support.errors import ConvergenceError
 from hdattention.theory.channel import proximal
 from hdattention.theory.channel.nodes import Rule
 from hdattention.theory.channel.readout import Readout
@@ -143,6 +144,8 @@ class Averages:
         if self._last and self._last[0] is scores and self._last[1] == sigma:
             return self._last[2]
         readout, z, exact, known, deviation = self._isotropic(scores)
+        if not deviation > 0:
+            raise ConvergenceError("the scores lost all their noise to rounding")
         here = known, math.log(deviation), math.log(sigma)
         moved = max(abs(now - then) for now, then in zip(here, self._searched_at, strict=True))
         if self._minima is None or moved > _TRUST:
