@@ -31,3 +31,8 @@ def gram(first: Array, second: Array) -> Array:
     """⟨A_i, B_j⟩ = Tr(A_i B_jᵀ)/d, for stacks (..., count, d, d)."""
     flat = (M.reshape(*M.shape[:-2], -1) for M in (first, second))
     return next(flat) @ next(flat).mT / first.shape[-1]
+
+
+def kron(A: Array, B: Array) -> Array:
+    """As NumPy's, whose overhead is a tenth of an iteration."""
+    return (A[:, None, :, None] * B[:, None]).reshape(len(A) * len(B), -1)

@@ -12,7 +12,7 @@ from hdattention.model.students import Student
 from hdattention.support.arrays import Array
 from hdattention.theory.channel import nodes
 from hdattention.theory.channel.readout import layer_readout
-from hdattention.theory.sampled.algebra import power
+from hdattention.theory.sampled.algebra import kron, power
 from hdattention.theory.sampled.channel import JointChannel, JointScores
 from hdattention.theory.sampled.draw import combined
 from hdattention.theory.sampled.geometry import Geometry, at_zero, overlaps
@@ -78,7 +78,7 @@ class SampledEquations:
         m, q = self._overlaps(S)
         heads = at_zero(q, count)
         merged = len(heads) > 1 and heads.min() > _ALIKE * heads.max()
-        along = combined(np.kron(self.assignment, np.eye(count)), S0)
+        along = combined(kron(self.assignment, np.eye(count)), S0)
         scale = np.vdot(S, along) / np.vdot(along, along)
         law = self.law(scale * self.assignment, *self._overlaps(S - scale * along))
         x = self.unknowns(*law, geometry.covariance(response))
@@ -90,7 +90,7 @@ class SampledEquations:
         G acts across heads, and m and q are the overlaps of D. Nothing cancels if D is tiny.
         """
         geometry, channel = self.geometry, self.channel
-        G, noise = np.kron(G, np.eye(len(geometry.noise))), np.kron(G, geometry.noise)
+        G, noise = kron(G, np.eye(len(geometry.noise))), kron(G, geometry.noise)
         rest = (geometry.covariance(m) if np.any(m) else 0) - noise
         variance = (geometry.covariance(q) if np.any(q) else 0) + noise @ G.T
         slope = rest @ channel.inverse_root

@@ -31,7 +31,7 @@ def measure(
     scores, sigma = state.scores, state.sigma
     m, q = at_zero(state.m, count), at_zero(state.q, count)
     S, S0 = (parts.sum(axis=0)[::count] for parts in (state.S, prior.draw.S0))
-    values = student.spectrum(S)[0]
+    values = np.linalg.eigvalsh(S)[:, ::-1] if student.symmetric else np.linalg.svdvals(S)
     ranks = student.rank(prior.point) * (not state.collapsed)
     values *= np.argsort(np.argsort(-np.abs(values))) < ranks[:, None]
     mixture = first["_mixture"] if first else _best_mixture(equations)

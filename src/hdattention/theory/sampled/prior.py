@@ -22,14 +22,14 @@ from hdattention.theory.sampled.geometry import parts
 _START = 0.3  # the size of W
 _WINDOW = 3  # steps over which the decrease is judged
 _STEPS, BUDGET = 60, 12_000  # in one minimisation, and in all
-_LIFT = 0.03
+_LIFT, _SETTLED = 0.03, 1e-3  # a size, and the precision from which no direction is lifted
 _SPARE = 8  # columns
 _NOTHING = 1e-7
 _SILENT = 3e-3  # of the variance that the noise gives Ŝ
 
 
 class SampledPrior:
-    """It starts each minimisation from its last weights, unless those `collapsed` to zero."""
+    """It starts from its last weights, unless those `collapsed` to zero or lag behind a guess."""
 
     point: Iterate
 
@@ -41,7 +41,7 @@ class SampledPrior:
             own = self.draw.sides[:, np.arange(len(self.V)) % student.problem.target_heads]
             near = np.concatenate(own[: len(student.names)], axis=1)
             self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
-        self._start, self.collapsed = self.V, True
+        self._start, self.collapsed, self._lagging = self.V, True, False
         self.budget, self._response = BUDGET, np.empty(0)
         self._heard = np.array([True, not student.symmetric])
         self._memory, self._C = Memory(self.V.size), student.covariance
@@ -67,15 +67,17 @@ class SampledPrior:
             self.V = self._guess(field, sigma_hat) if self.student.plain else self._start
         if self.student.factored:
             self._lift(precision, norm(root) / (norm(sigma_hat[:2]) or 1))
-        if self._memory.pairs.shape[2] != self.V.size:
-            self._memory = Memory(self.V.size)
         self._S = self._matrices(self.V)
         self._G = self._bent(self._S, sigma_hat) - pull
         # Σ̂ need not be positive. Adding a square about the last Ŝ leaves the fixed point alone.
         self._curvature = np.array([*power(sigma_hat[:2] @ sigma_hat[:2], 0.5), sigma_hat[2]])
         noise = d / 2 * draw.whitened(noise[self._heard])
 
-        self.point = self(self.V)
+        self.point, budget = self(self.V), self.budget
+        if self._lagging and self.student.plain:
+            self.point = min(self.point, self(self._guess(field, sigma_hat)), key=lambda p: p.value)
+        if self._memory.pairs.shape[2] != self.point.V.size:
+            self._memory = Memory(self.point.V.size)
         values = deque([self.point.value], _WINDOW + 1)
         for point in islice(lbfgs(self, self.point, self._memory), _STEPS):
             self.point = point
@@ -90,7 +92,7 @@ class SampledPrior:
                 and fall <= np.vdot(self._last, self._bent(self._last, self._curvature))
             ):
                 break
-        self.V = self.point.V
+        self.V, self._lagging = self.point.V, budget - self.budget == _STEPS
         S = parts(draw.whitened(self._matrices(self.V)))
         response = divided(gram(S, draw.Z), root)
         # A part that the noise no longer drives, as S⁻ can be under symmetric labels, adds nothing
@@ -157,6 +159,8 @@ class SampledPrior:
         needs only a few more columns than it uses, and the rest would cost time.
         """
         V, student = self.V, self.student
+        if precision <= _SETTLED and V.shape == student.shape:
+            return
         squares = np.linalg.eigvalsh(V.mT @ V)
         size = min(max(squares.sum(axis=1).mean() / student.p, 1e-3 / student.problem.beta), noise)
         used = np.count_nonzero(squares > 1e-3 * size, axis=1).max()
@@ -164,7 +168,7 @@ class SampledPrior:
         if student.plain and not min(used + _SPARE, wanted) <= has <= wanted + _SPARE:
             V = V @ np.linalg.eigh(V.mT @ V)[1][..., ::-1]
             V = np.pad(V, ((0, 0), (0, 0), (0, wanted)))[..., :wanted]
-        elif precision <= 1e-3:
+        elif precision <= _SETTLED:
             return
         V = V + 1e-7 * student.unit * self._rng.standard_normal(V.shape)
         squares, axes = np.linalg.eigh(V.mT @ V)
