@@ -241,7 +241,9 @@ def _search(fit_at: Callable[[float], Fit], decays: list[float], patience: float
             best = found if gain >= 0 else best
             # While S = 0 there is no gain, but the search must go on.
             useful = gain > _LEAST_GAIN * abs(best.left_out_error) or not found.query_key.any()
-            if (stale := 0 if useful else stale + 1) == patience:
+            stale = 0 if useful else stale + 1
+            # The path should pass its minimum, so the smallest gains still earn some more steps.
+            if stale >= patience * (2 if best is found else 1):
                 break
     at_top = best.weight_decay == decays[0] and bool(best.query_key.any())
     text = "The least left-out error is at an end of the weight decays tried."
