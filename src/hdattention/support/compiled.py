@@ -96,7 +96,10 @@ def compiled(function: Kernel) -> Kernel:
 
 
 def inlined(function: Kernel) -> Kernel:
-    """A piece of a kernel, which is compiled into each kernel that calls it."""
+    """A piece of a kernel, which is compiled into each kernel that calls it.
+
+    A call could reach another kernel's copy, rounded otherwise, depending on which loaded first.
+    """
     return cast(Kernel, _Kernel(function, forceinline=True))
 
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from hdattention.support.arrays import Array
-from hdattention.support.compiled import compiled
+from hdattention.support.compiled import compiled, inlined
 
 Law = tuple[float, Array, Array]
 
@@ -20,12 +20,12 @@ _LIFT = 1e-13
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 
 
-@compiled
+@inlined
 def _inverse(z: complex) -> complex:
     return z.conjugate() * (1 / (z.real**2 + z.imag**2))
 
 
-@compiled
+@inlined
 def _root(z: complex) -> complex:
     """The principal square root for Im z ≥ 0, whatever the sign of a zero."""
     large = math.sqrt((math.sqrt(z.real**2 + z.imag**2) + abs(z.real)) / 2)
@@ -57,7 +57,7 @@ def stieltjes(law: Law, w: complex) -> tuple[complex, complex]:
     return complex(real, imag), complex(-square, -2 * cross)
 
 
-@compiled
+@inlined
 def _newton(law: Law, delta: float, x: complex, w: complex, steps: int) -> tuple[complex, bool]:
     """Newton's method for x(w) = x, kept above the axis, and whether it converged."""
     for _ in range(steps):
@@ -111,7 +111,7 @@ def share_below(law: Law, delta: float, x: float) -> float:
     return 1 - angle / math.pi
 
 
-@compiled
+@inlined
 def _crowding(law: Law, delta: float, u: float) -> float:
     """log δ² ∫ μ0(ds)/(u − s)², for real u off supp μ0. Where it is ≤ 0, x(u) is off supp μ_δ."""
     return math.log(-(delta**2) * stieltjes(law, complex(u))[1].real)
