@@ -36,7 +36,7 @@ LEVERAGE_LIMIT = 0.5
 DOUBT_LIMIT = 0.04
 REPEAT_LIMIT = 0.01
 _LEAST_GAIN = 1e-3
-_LADDER = 2 * 0.6 ** np.arange(24)  # weight decays, in units of `Fitter.balance`
+_STEP, _STEPS = 0.6, 24  # between weight decays; and how many lie below the quiet directions'
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +165,7 @@ def fit(
         labels: attention matrices, (n, T, T); logits for the linear loss or a `Loss`; or for
             "seq2seq" the attended tokens, (n, T, d).
         weight_decay: λ; a list to choose from; or "best", which lowers it step by step until the
-            left-out error has twice failed to fall. The least one wins.
+            left-out error has stopped falling in the tokens' quiet directions too. The least wins.
         bias: whether queries and keys have biases. They are penalised as the weights of one more
             entry of each token, as large as a typical entry.
         centre: whether to subtract the mean of the scores, as `simulate` does.
@@ -223,14 +223,22 @@ def fit(
             _head=head,
         )
 
-    best = _search(fit_at, decays or list(_LADDER * fitter.balance()), math.inf if decays else 2)
+    quiet = 0.0
+    if not decays:
+        top, reach = 2 * fitter.balance(), fitter.reach()
+        decays, quiet = list(top * _STEP ** np.arange(_STEPS + math.log(reach, _STEP))), top * reach
+    best = _search(fit_at, decays, quiet)
     for caveat in best.caveats:
         warn(caveat)
     return best
 
 
-def _search(fit_at: Callable[[float], Fit], decays: list[float], patience: float) -> Fit:
-    """The fit of least left-out error, with the path. It ends after `patience` steps of no gain."""
+def _search(fit_at: Callable[[float], Fit], decays: list[float], quiet: float) -> Fit:
+    """The fit of least left-out error, with the path. It ends after two steps of no gain.
+
+    A mean or a few loud coordinates are learned long before the rest, and the error then rests on
+    a plateau. So it ends only below the weight decay `quiet`, or near interpolation; at 0, never.
+    """
     with progress("fit", len(decays)) as advance:
         best, stale = fit_at(decays[0]), 0
         rows = [best.row()]
@@ -243,7 +251,8 @@ def _search(fit_at: Callable[[float], Fit], decays: list[float], patience: float
             useful = gain > _LEAST_GAIN * abs(best.left_out_error) or not found.query_key.any()
             stale = 0 if useful else stale + 1
             # The path should pass its minimum, so the smallest gains still earn some more steps.
-            if stale >= patience * (2 if best is found else 1):
+            settled = stale >= (4 if best is found else 2)
+            if settled and quiet and (decay < quiet or found.leverage > LEVERAGE_LIMIT):
                 break
     at_top = best.weight_decay == decays[0] and bool(best.query_key.any())
     text = "The least left-out error is at an end of the weight decays tried."

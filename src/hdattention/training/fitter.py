@@ -22,7 +22,7 @@ from hdattention.model.problem import Problem
 from hdattention.model.students import make_student
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
-from hdattention.support.lbfgs import Memory, lbfgs, norm
+from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.training.losses import BatchLoss
 from hdattention.training.objective import FullBatch, Samples
 from hdattention.training.options import Options
@@ -32,7 +32,9 @@ from hdattention.training.trainer import AT_REST, Ending, Stopper, follow
 _TILT = 0.3
 _STIR = 0.03
 _LOOSER, _LOOSEST = 10, 0.1  # than the fit's tol: Σ is a ratio of sums that settle together
+_FALL = 0.3  # of the refit's first residual
 _SLOWEST = 1 / _LOOSER  # so that it costs no more than the fit
+_QUIET, _SINGULAR = 0.1, 1e-10  # a share of the tokens' directions; and of the largest variance
 _RIDGE = 0.1  # of the mean variance: the penalty keeps weights out of still quieter directions
 
 
@@ -77,9 +79,16 @@ class Fitter:
             raise InputError("no weight_decay is best, as the loss or the penalty is constant")
         return push / norm(pull)
 
+    def reach(self) -> float:
+        """The weight decay at which quiet directions are learned, over that of the loudest."""
+        variances = np.linalg.eigvalsh(np.asarray(self.scoring.C))
+        heard = variances[variances > _SINGULAR * variances[-1]]
+        ratio = float(np.quantile(heard, _QUIET, method="lower") / heard[-1])
+        return ratio if self.problem.student.factored else ratio**2
+
     def fit(self, weight_decay: float) -> tuple[FullBatch, Ending]:
         objective = self._objective(weight_decay)
-        end = self._descend(objective, self._V, self._memory, self.options.tol)
+        end = self._descend(objective, objective(self._V), self._memory, self.options.tol)
         self._V = end.point.V + _STIR * self._start  # a column that is zero would stay so
         return objective, end
 
@@ -87,15 +96,18 @@ class Fitter:
         """Leave each sample out of the last fit. The last response to the signs is the start.
 
         A refit that stops early gives too small a Σ, the more so the larger the leverage. So it
-        goes on until its tolerance is about what its own leverage asks for.
+        goes on until its tolerance is about what its own leverage asks for. Under a large weight
+        decay its start can meet that already, so the residual must also fall.
         """
         weights = 1 + _TILT * self._signs
         parts = np.split(weights, np.cumsum([block.n for block in objective.blocks]))
         tilted = objective.with_losses(map(_Weighted, objective.losses, parts))
         memory, loosest = copy.deepcopy(self._memory), min(_LOOSER * self.options.tol, _LOOSEST)
         while True:
-            pace = self._pace
-            moved = self._descend(tilted, end.point.V + self._response, memory, loosest * pace)
+            pace, start = self._pace, tilted(end.point.V + self._response)
+            fall = _FALL * tilted.student.residual(start) or 1
+            tol = min(loosest * pace, max(fall, self.options.tol / _LOOSER))
+            moved = self._descend(tilted, start, memory, tol)
             self._response = moved.point.V - end.point.V
             found = self._compare(objective, end, moved)
             self._pace = min(max((1 - found.leverage) ** 3, _SLOWEST), 1)
@@ -132,8 +144,8 @@ class Fitter:
         student.covariance = self.scoring.C
         return FullBatch(student, self.samples, self.scoring)
 
-    def _descend(self, objective: FullBatch, V: Array, memory: Memory, tol: float) -> Ending:
-        point, stopper = objective(V), Stopper(objective, tol)
+    def _descend(self, objective: FullBatch, point: Iterate, memory: Memory, tol: float) -> Ending:
+        stopper = Stopper(objective, tol)
         iterates = chain([point], lbfgs(objective, point, memory))
         return follow(iterates, objective, replace(self.options, tol=tol), None, stopper)
 
