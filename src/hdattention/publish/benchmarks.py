@@ -17,6 +17,7 @@ from hdattention.publish.sources import root
 from hdattention.report.files import draw
 from hdattention.report.text import escape, frame_table
 
+_DRAWN = ["sem", "sampling_error", "convex", "failed"]  # these are in the figure, and its CSV
 _FIGURE = {
     "name": "combinations",
     "width": 690,
@@ -36,7 +37,8 @@ def fragments() -> dict[str, str | bytes]:
         table = pd.DataFrame(part["rows"])
         commit = shown_commit(part["commit"], part["changed"])
         origin = f"<small>{escape(part['machine'])}; commit {commit}; {part['date']}.</small>"
-        files[f"generated/benchmarks/{name}.md"] = f"{frame_table(table, None, True)}\n\n{origin}"
+        shown = table.drop(columns=_DRAWN, errors="ignore")
+        files[f"generated/benchmarks/{name}.md"] = f"{frame_table(shown, None, True)}\n\n{origin}"
         if name == _FIGURE["name"]:
             stem = figure_stem("benchmarks", name)
             files |= {f"{stem}.{kind}": content for kind, content in _gaps(table).items()}
