@@ -109,6 +109,13 @@ def test_a_loss_that_cannot_be_used_is_refused_with_its_cause(function, causal, 
         sample_loss(function, causal).curvature(LOGITS, LABELS, np.ones((1, 3, 3, 1)))
 
 
+def test_a_loss_with_a_kink_has_no_theory_and_is_told_why():
+    absolute = hd.Loss(lambda a, b: (a - b).abs().sum((-2, -1)))
+    problem = hd.Problem(hd.MarchenkoPastur(0.5), 0.8, 0.05, 0.3, model="untied", loss=absolute)
+    with pytest.raises(hd.ConvergenceError, match="differentiable twice"):
+        hd.solve(problem)
+
+
 def test_the_callers_torch_modes_change_nothing():
     loss = sample_loss(lambda a, b: squares(a * torch.ones(3), b), causal=True)
     penalty = hd.Penalty(lambda W: (W * torch.ones(7)).square().sum())

@@ -57,7 +57,7 @@ def test_its_weights_give_its_predictions_in_torch(options):
     q, k = (torch.tensor(X) @ w[side] + w[f"{side}_bias"] for side in ("query", "key"))
     if "rotary" in options:
         q, k = (torch.tensor(hd.Rotary(20).turn(side.numpy(), np.arange(T))) for side in (q, k))
-    mask = w.get("mask", 0) + torch.full((T, T), -torch.inf).triu(1)
+    mask = w.get("mask", torch.full((T, T), -torch.inf).triu(1))
     A = scaled_dot_product_attention(q, k, torch.eye(T).expand(N, T, T), attn_mask=mask)
     np.testing.assert_allclose(fit.predict(X), A, atol=1e-5)
     assert fit.converged and fit.error(X, Y) == pytest.approx(fit.train_error)
@@ -89,6 +89,21 @@ def test_the_best_weight_decay_has_nearly_the_least_test_error():
     assert fit.error(test.x, test.labels) < 1.03 * min(errors)
 
 
+@pytest.mark.parametrize("x", [X + 10, X * np.r_[50, np.ones(D - 1)]], ids=["a mean", "one loud"])
+def test_the_search_goes_on_past_the_plateau_of_loud_directions(x):
+    best, usual = (hd.fit(x, Y, decay, **HEAD) for decay in ("best", 0.2))
+    assert best.left_out_error < 1.05 * usual.left_out_error
+
+
+def test_a_large_weight_decay_keeps_its_leverage_along_a_path():
+    data = hd.dataset(hd.Problem(hd.MarchenkoPastur(0.2), 2, 0.1, 0.1, T, loss="linear"), 20)
+    options = {"loss": "linear", "centre": True}
+    path = hd.fit(*data[:], **options).path.query("leverage < 0.05").iloc[1:]
+    close = hd.fit(*data[:], path.weight_decay, tol=3e-4, **options).path
+    assert len(path) > 2
+    np.testing.assert_allclose(path.leverage, close.leverage, rtol=0.25)
+
+
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
 def test_tokens_may_be_singular_and_of_any_scale_and_mean(scale):
     x, labels = real_head()
@@ -108,7 +123,7 @@ def test_labels_may_be_attended_tokens_or_masked_logits_and_arrays_tensors():
     entropy = HEAD | {"loss": "cross_entropy"}
     attended, shown = hd.fit(X, Y @ X, 0.3, **entropy, task="seq2seq"), hd.fit(X, Y, 0.3, **entropy)
     np.testing.assert_allclose(attended.predict(X), shown.predict(X) @ X, atol=0.02)
-    with pytest.raises(hd.InputError, match="labels must"):  # no attention gives these tokens
+    with pytest.raises(hd.InputError, match="averages of each sample's tokens"):
         hd.fit(X, y, 0.3, **entropy, task="seq2seq")
     with pytest.raises(hd.InputError, match="linearly dependent"):
         hd.fit(X[:, [0, 1, 0]], Y @ X[:, [0, 1, 0]], 0.3, **entropy, task="seq2seq")
@@ -119,7 +134,8 @@ def test_labels_may_be_attended_tokens_or_masked_logits_and_arrays_tensors():
     masked = torch.tensor(logits) + torch.full((T, T), -torch.inf).triu(1)
     fit = hd.fit(torch.tensor(X).requires_grad_(), masked, 3, **HEAD | {"loss": "linear"})
     assert fit.train_error == pytest.approx(np.sum((fit.predict(X) - logits) ** 2) / N)
-    assert hd.fit(X, torch.tensor(Y).bfloat16(), 0.3, **HEAD).converged
+    short = torch.tensor(Y).bfloat16()
+    assert hd.fit(X, short, 0.3, **HEAD).row() == hd.fit(X, short.float(), 0.3, **HEAD).row()
 
 
 WINDOWS = np.lib.stride_tricks.sliding_window_view(X[:, 0], T, axis=0).mT

@@ -56,7 +56,8 @@ class Fit:
             "unconverged", "interpolation", "repeats", "sampling" or "edge".
         left_out_losses: each sample's loss, had it been left out of the fit.
         weights: float32 arrays "query" and "key", (d, p), and "query_bias" and "key_bias", (p,),
-            scaled for `scaled_dot_product_attention`. With `centre`, "mask" is its `attn_mask`.
+            scaled for `scaled_dot_product_attention`. With `centre`, "mask" is its `attn_mask`,
+            which is causal if the head is.
         query_key: S, (d, d), without the biases.
     """
 
@@ -133,7 +134,8 @@ class _Head:
         arrays = {"query": query[:d], "key": key[:d]}
         arrays |= {"query_bias": self.constant * query[-1], "key_bias": self.constant * key[-1]}
         if self.scoring.K.any():
-            arrays["mask"] = self.logits(np.zeros((1, T, size), np.float32))[0, ..., 0]
+            centres = self.logits(np.zeros((1, T, size), np.float32))[0]
+            arrays["mask"] = np.where(self.problem.sample_loss.visible(T), centres, -np.inf)[..., 0]
         return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 

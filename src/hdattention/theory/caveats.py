@@ -69,7 +69,7 @@ def inaccurate(nodes: float, sampling: float, remedy: bool = True) -> list[Cavea
 
 
 def dominant_mode(kurtosis: float, remedy: bool = True) -> list[Caveat]:
-    advice = " For a tied student on Gaussian tokens, modes=K keeps the K strongest modes apart."
+    advice = " For a tied student on white Gaussian tokens, modes=K keeps K strong modes apart."
     return when(
         kurtosis > KURTOSIS_LIMIT,
         "dominant_mode",

@@ -44,6 +44,8 @@ def solve_from(
         raise ConvergenceError(
             f"state evolution did not converge at alpha = {problem.alpha:g}, "
             f"weight_decay = {problem.weight_decay:g}: {error}"
+            + "; check that your own function is differentiable twice"
+            * problem.has_own_code
         ) from None
 
 

@@ -5,13 +5,14 @@ from numpy.typing import ArrayLike
 
 from hdattention.model.losses.base import AttentionLoss
 from hdattention.model.problem import Problem
-from hdattention.support.arrays import Array, check_finite, precision, real_array
+from hdattention.support.arrays import Array, check_finite, real_array
 from hdattention.support.errors import InputError
 from hdattention.training.objective import Samples, gram_of
 from hdattention.training.scores import blocks
 
 _LARGEST = 1e12
-_ROW_SUM = 1e-3
+_SLACK = 1e-3
+_ROW_SUM = 1e-2  # attention is often rounded to bfloat16, and widened again to be saved
 
 
 def check_tokens(x: ArrayLike, like: tuple[int, ...] | None = None) -> Array:
@@ -56,7 +57,7 @@ def check_labels(
     if attended and loss.quadratic:
         rest = missed
     elif isinstance(loss, AttentionLoss):
-        y = _check_attention(check_finite("labels", y), visible, _ROW_SUM + precision(labels))
+        y = _check_attention(check_finite("labels", y), visible, attended)
     else:  # a model's own logits are −∞ where it masks
         y = check_finite("labels", np.where(visible, y, 0), _LARGEST)
     laid_out = np.ascontiguousarray(y.transpose(1, 2, 0), float)
@@ -72,17 +73,21 @@ def repeats(x: Array) -> int:
     return len(x) - len(np.unique(names, axis=0)) + sum(tuple(s[1:]) in starts for s in names)
 
 
-def _check_attention(A: Array, visible: Array, slack: float) -> Array:
+def _check_attention(A: Array, visible: Array, attended: bool) -> Array:
     sums = A.sum(axis=2, keepdims=True, dtype=float)
-    logits = "; for logits use loss='linear'"
+    slack = _ROW_SUM if attended else _SLACK  # there rounding reaches the zeros too
+    hint = "; loss='square' takes any" if attended else "; for logits use loss='linear'"
+    whose = " be averages of each sample's tokens for this loss, so their weights must" * attended
     for fault, values, rule in [
-        (-slack > A, A, f"not be negative{logits}"),
+        (-slack > A, A, f"not be negative{hint}"),
         (A * ~visible > slack, A, "put no weight on keys after their query, which causal hides"),
-        (np.abs(sums - 1) > slack, sums, f"have rows that sum to 1{logits}"),
+        (np.abs(sums - 1) > _ROW_SUM, sums, f"have rows that sum to 1{hint}"),
     ]:
         if fault.any():
             i, a, b = np.argwhere(fault)[0]
-            raise InputError(f"labels must {rule}. Row {a} of sample {i} has {values[i, a, b]:.4g}")
+            raise InputError(
+                f"labels must{whose} {rule}. Row {a} of sample {i} has {values[i, a, b]:.4g}"
+            )
     A = np.maximum(A, 0, dtype=float) * visible
     return A / A.sum(axis=2, keepdims=True)
 

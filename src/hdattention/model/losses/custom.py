@@ -102,7 +102,7 @@ def _samples_first(*arrays: Array) -> list[Array]:
 
 
 def _numbers(tensor: Any) -> Array:
-    return tensor.detach().double().numpy()
+    return tensor.detach().double().numpy(force=True)
 
 
 def _probe(tokens: int) -> Array:
