@@ -242,6 +242,8 @@ def test_positions_can_be_typed_as_one_value_or_as_a_grid(run, monkeypatch, arra
     assert asked("--inputs sphere --covariance-file C.npy --positions 0.2,0.6")["inputs"] == laws
     np.save("K.npy", K := [[1, 0.3], [0.3, 1]])
     assert asked("--positions-file K.npy")["inputs"] == hd.Tokens(positions=K)
+    np.save("K.npy", np.eye(3))
+    assert asked("--positions-file K.npy")["tokens"] == 3
 
 
 def test_the_theory_takes_modes_and_a_store(run):

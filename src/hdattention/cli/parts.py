@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from hdattention.cli.values import Given, flag
 from hdattention.experiments.running import grid
 from hdattention.model.positions import Rotary
@@ -68,7 +70,9 @@ def inputs(given: Given, words: dict[str, str]) -> Given:
                 arrays[part] = read_array(path)
                 Tokens(**{part: arrays[part]})
     axes = {"law": given.get("inputs", ["gaussian"]), "positions": given.pop("positions", [None])}
-    return {"inputs": [Tokens(**each | arrays) for each in grid.product(axes)]}
+    K = arrays.get("positions", 0)
+    length = {"tokens": given.get("tokens", [len(K)])} if np.ndim(K) == 2 else {}
+    return {"inputs": [Tokens(**each | arrays) for each in grid.product(axes)], **length}
 
 
 def rotary(given: Given) -> Given:
