@@ -7,6 +7,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 import hdattention as hd
 from hdattention.training import limits
+from hdattention.training.fitter import Fitter
+from hdattention.training.given import check_labels
+from hdattention.training.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # so few samples raise doubts
 
@@ -93,6 +96,24 @@ def test_the_best_weight_decay_has_nearly_the_least_test_error():
 def test_the_search_goes_on_past_the_plateau_of_loud_directions(x):
     best, usual = (hd.fit(x, Y, decay, **HEAD) for decay in ("best", 0.2))
     assert best.left_out_error < 1.05 * usual.left_out_error
+
+
+def test_a_constant_in_the_loss_does_not_end_the_search():
+    data = hd.dataset(hd.Problem(hd.MarchenkoPastur(0.5), 2, 0.1, 0.1, loss="linear"), D)
+    raised = hd.Loss(lambda a, b: 1e4 + (a - b).square().sum((-2, -1)))
+    own, usual = (hd.fit(*data[:], model="direct", loss=loss) for loss in (raised, "linear"))
+    assert own.left_out_error - 1e4 == pytest.approx(usual.left_out_error, rel=0.02)
+
+
+def test_a_refit_that_ends_in_another_minimum_leaves_a_doubt():
+    problem = PROBLEM.replace(target=hd.MarchenkoPastur(0.5), model="tied")
+    samples = check_labels(problem, X, Y, 0)[0]
+    fitter, other = (Fitter(problem, samples, False, Options(), seed) for seed in (0, 1))
+    objective, end = fitter.fit(0.3)
+    for decay in (0.01, 3):  # on either side of the fit, and blind to the signs
+        left = fitter._compare(objective, end, other.fit(decay)[1])
+        assert not left.losses.mean() <= left.fitted.mean()
+        assert not left.doubt <= 0 and 0 <= left.leverage <= 1
 
 
 def test_a_large_weight_decay_keeps_its_leverage_along_a_path():

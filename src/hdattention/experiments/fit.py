@@ -57,7 +57,7 @@ class Fit:
         left_out_losses: each sample's loss, had it been left out of the fit.
         weights: float32 arrays "query" and "key", (d, p), and "query_bias" and "key_bias", (p,),
             scaled for `scaled_dot_product_attention`. With `centre`, "mask" is its `attn_mask`,
-            which is causal if the head is.
+            which is causal if the head is. `Matrix.from_factors` takes the first two times √(d/β).
         query_key: S, (d, d), without the biases.
     """
 
@@ -250,7 +250,8 @@ def _search(fit_at: Callable[[float], Fit], decays: list[float], quiet: float) -
             gain = best.left_out_error - found.left_out_error
             best = found if gain >= 0 else best
             # While S = 0 there is no gain, but the search must go on.
-            useful = gain > _LEAST_GAIN * abs(best.left_out_error) or not found.query_key.any()
+            scale = min(abs(best.left_out_error), rows[0]["left_out_error"] - best.left_out_error)
+            useful = gain > _LEAST_GAIN * abs(scale) or not found.query_key.any()
             stale = 0 if useful else stale + 1
             # The path should pass its minimum, so the smallest gains still earn some more steps.
             settled = stale >= (4 if best is found else 2)
@@ -283,7 +284,7 @@ def _caveats(left: LeftOut, error: float, repeated: int) -> tuple[Caveat, ...]:
             left.leverage > LEVERAGE_LIMIT,
             "interpolation",
             f"The fit nearly interpolates (its leverage is {left.leverage:.2f}), so the left-out "
-            "error may be far off.",
+            "error, and a weight decay chosen by it, may be far off.",
         ),
         *when(
             repeated > REPEAT_LIMIT * len(left.losses),

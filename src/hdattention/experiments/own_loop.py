@@ -90,7 +90,8 @@ def layer(
     Its weights are Gaussian, with standard deviation `init_scale`: the start of `simulate` with
     the same seed and scale. torch's own random state is neither used nor changed.
 
-    With `centre=False` nothing is subtracted from the scores, as in a real model's head.
+    With `centre=False` nothing is subtracted from the scores, as in a real model's head. `dataset`
+    and `evaluate` stay centred, so measure such a layer with its own `loss`.
     """
     d = limits.check_dimension(problem, d)
     limits.check_student(problem, d)

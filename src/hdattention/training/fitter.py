@@ -128,14 +128,15 @@ class Fitter:
         response = signs * np.sum(g * (H_moved - H)[0], axis=(0, 1))
         force = signs * np.sum(Ag * (g_moved - g), axis=(0, 1))
         fitted, at_rest = loss.value(H), {end.status, moved.status} <= set(AT_REST)
-        if not response.sum() > 0:  # nothing moved, as at S = 0
+        if not response.any():  # nothing moved, as at S = 0
             return LeftOut(fitted, fitted, 0.0, 0.0, at_rest)
         if not force.sum() > 0:  # the fit follows every label, and Σ is infinite
             return LeftOut(fitted, fitted * np.nan, 1.0, np.nan, at_rest)
         sigma = response.sum() / force.sum()
         spread = np.sqrt(2) * norm(response - sigma * force) / force.sum()  # each pair comes twice
+        sigma = max(sigma, spread)  # if it is lost in its noise, it must not pass for zero
         losses, further = (loss.value(H - s * Ag) for s in (sigma, sigma + spread))
-        leverage = 1 - force.sum() / (_TILT * np.vdot(g, Ag))
+        leverage = max(1 - force.sum() / (_TILT * np.vdot(g, Ag)), 0)
         return LeftOut(fitted, losses, float(leverage), float(np.mean(further - losses)), at_rest)
 
     def _objective(self, weight_decay: float) -> FullBatch:
