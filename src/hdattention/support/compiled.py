@@ -1,9 +1,12 @@
 """Compiling kernels with numba: once on each machine, however many processes ask at a time.
 
-numba renews a cached kernel only when its own file changes, so a kernel calls no kernel of
-another file except `exp`. Trouble with the cache never stops a computation.
+numba renews a cached kernel only when its own file changes, though it freezes in the constants and
+kernels of other files. So each is cached under a name that stands for all that it uses. Trouble
+with the cache never stops a computation.
 """
 
+import hashlib
+import inspect
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -39,8 +42,23 @@ class _Kernel:
             import numba
 
             options = self._options if self.cache_works else self._options | {"cache": False}
+            self._function.__qualname__ = f"{self._function.__name__}_{self._contents()}"
             self.made[self] = numba.njit(self._function, **options)
         return self.made[self]
+
+    def _contents(self) -> str:
+        """A hash of its code and options, and of the constants and kernels that it names."""
+        code = self._function.__code__
+        options = {
+            name: sorted(v) if isinstance(v, set) else v for name, v in self._options.items()
+        }
+        parts: list[object] = [code.co_code, code.co_consts, code.co_names, options]
+        for value in inspect.getclosurevars(self._function).globals.values():
+            if isinstance(value, _Kernel):
+                parts.append(value._contents())
+            elif not inspect.ismodule(value):
+                parts.append(value)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
 
     def __call__(self, *arguments: Any) -> Any:
         try:
