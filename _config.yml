@@ -26,7 +26,7 @@ sphinx:
   config:
     # Jupyter Book's own list, less what we do not use. sphinx_thebe raises a script error on each page.
     extensions:
-      - hdattention.publish.extension
+      - hdattention_book.extension
       - jupyter_book
       - myst_nb
       - sphinx-mathjax-offline

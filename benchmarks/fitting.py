@@ -12,9 +12,9 @@ from training_speed import in_a_fresh_process
 
 import hdattention as hd
 from hdattention import pretrained
+from hdattention.fitting.fitter import Fitter
+from hdattention.fitting.given import check_labels
 from hdattention.support.threads import one_thread
-from hdattention.training.fitter import Fitter
-from hdattention.training.given import check_labels
 from hdattention.training.options import Options
 
 D, FOLDS = 32, 50

@@ -13,9 +13,9 @@ from pathlib import Path
 from unittest import mock
 
 import hdattention as hd
-from hdattention.experiments import curves, runs
-from hdattention.experiments.running.task import Outcome, execute
-from hdattention.publish.sources import Chapter, listed_chapters
+from hdattention.api import curves, runs
+from hdattention.jobs.task import Outcome, execute
+from hdattention_book.sources import Chapter, listed_chapters
 
 CHAPTER = "spectrum_generalization"
 

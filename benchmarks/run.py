@@ -18,8 +18,8 @@ import sampled
 import solver_speed
 import training_speed
 
-from hdattention.publish.repository import commit
 from hdattention.support.atomic import write_atomically
+from hdattention_book.repository import commit
 
 RESULTS = Path(__file__).with_name("results.json")
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import hdattention as hd
-from hdattention.support.lbfgs import lbfgs
+from hdattention.optimise.lbfgs import lbfgs
 from hdattention.support.threads import one_thread
 from hdattention.training.options import Options
 from hdattention.training.simulation import initial_weights, seeded_objective, train

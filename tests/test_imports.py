@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import hdattention as hd
-from hdattention.experiments.code import code_hash
+from hdattention.jobs.code import code_hash
 
 HEAVY = {"pandas", "torch", "dask", "distributed", "joblib", "matplotlib", "tqdm"}
 
@@ -40,7 +40,7 @@ def test_code_edited_between_the_import_and_its_use_is_given_neither_name(tmp_pa
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(hd.__file__).parent, tmp_path / "hdattention", ignore=ignored)
     edit = "import hdattention; open('hdattention/theory/new.py', 'w').close()\n"
-    show = "from hdattention.experiments.code import *; print(*map(code_hash, sys.argv[1:]))"
+    show = "from hdattention.jobs.code import *; print(*map(code_hash, sys.argv[1:]))"
 
     def hashes(program):
         command = [sys.executable, "-c", "import sys;" + program, "theory", "training"]

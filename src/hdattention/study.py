@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from hdattention import plotting
-from hdattention.experiments.curves import learning_curve
-from hdattention.experiments.running.grid import is_axis
-from hdattention.experiments.runs import sweep
+from hdattention.api.curves import learning_curve
+from hdattention.api.runs import sweep
+from hdattention.jobs.grid import is_axis
 from hdattention.model.problem import FIELDS, Problem
 from hdattention.report import compare
 

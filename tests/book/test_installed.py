@@ -26,7 +26,7 @@ def install(package, folder):
     installed = folder / "installed"
     python("-m", "pip", "install", *OFFLINE, "--no-compile", "--target", installed, package)
     run = partial(python, cwd=folder, env=os.environ | {"PYTHONPATH": str(installed)})
-    sources = run("-c", "from hdattention.publish.sources import root; print(root())")
+    sources = run("-c", "from hdattention_book.sources import root; print(root())")
     assert Path(sources.strip()).is_relative_to(installed.resolve())
     return run
 
@@ -47,9 +47,9 @@ def test_a_copy_from_git_has_the_whole_book_and_knows_its_commit(tmp_path):
     # An older pip insists on a host.
     run = install(f"hdattention[book] @ git+file://localhost{ROOT.as_posix()}", tmp_path)
     git = partial(subprocess.check_output, cwd=ROOT, text=True)
-    commit = run("-c", "from hdattention.publish.repository import commit; print(commit()[0])")
+    commit = run("-c", "from hdattention_book.repository import commit; print(commit()[0])")
     assert commit == git(["git", "rev-parse", "HEAD"])
     sources = ["_config.yml", "_toc.yml", "benchmarks", "book", "notebooks"]
     files = git(["git", "ls-tree", "-r", "--name-only", "HEAD", *sources]).splitlines()
-    book = tmp_path / "installed" / "hdattention" / "_book"
+    book = tmp_path / "installed" / "hdattention_book" / "_book"
     assert files and [name for name in files if not (book / name).is_file()] == []

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import hdattention as hd
-from hdattention.theory.spectra.convolution import Convolution
+from hdattention.theory.convolution.convolution import Convolution
 
 pytestmark = pytest.mark.site
 

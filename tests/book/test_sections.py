@@ -5,8 +5,8 @@ import json
 import pandas as pd
 import pytest
 
-from hdattention.publish.parameters import prepare
-from hdattention.publish.sources import Chapter, listed_chapters
+from hdattention_book.parameters import prepare
+from hdattention_book.sources import Chapter, listed_chapters
 
 pytestmark = pytest.mark.site
 

@@ -8,9 +8,9 @@ import pytest
 import typer
 
 import hdattention as hd
+from hdattention.api import curves, runs
 from hdattention.cli import build_app, main
 from hdattention.cli.values import parse
-from hdattention.experiments import curves, runs
 
 POINT = "--alpha 0.5 --weight-decay 0.05 --noise 0.5"
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)

@@ -6,7 +6,7 @@ import pytest
 
 import hdattention as hd
 from hdattention import live
-from hdattention.publish.page import live_block
+from hdattention_book.page import live_block
 
 ALPHAS = [0.3, 1.0]
 PROBLEM = hd.Problem(hd.PowerLaw(1, 12), alpha=1, weight_decay=0.3, noise=0.5)

@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
 import hdattention as hd
-from hdattention.experiments.curves import trace
+from hdattention.api.curves import trace
 
 BASE = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.1, weight_decay=0.01, noise=0.5)
 

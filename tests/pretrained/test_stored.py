@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import hdattention as hd
 from hdattention import pretrained
-from hdattention.experiments.code import hash_sources
+from hdattention.jobs.code import hash_sources
 from hdattention.pretrained import stored
 
 MEASURE = """

@@ -16,7 +16,7 @@ import typer
 
 import hdattention as hd
 from hdattention.cli import build_app
-from hdattention.publish.sources import Chapter, chapter_names, contents, root
+from hdattention_book.sources import Chapter, chapter_names, contents, root
 
 RELEASES = [json.loads(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("*.json"))]
 RAMP = np.arange(4, 16) / 8

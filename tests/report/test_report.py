@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from scipy.stats import uniform
 
 from hdattention import InputError, plotting, read_store
-from hdattention.publish.execution import check_of
 from hdattention.report import Report, cdf_gap, chapter, compare, files, summarize
 from hdattention.report.checks import overall
 from hdattention.report.plotted import checksum, plotted
+from hdattention_book.execution import check_of
 
 
 @pytest.fixture

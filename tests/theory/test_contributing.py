@@ -8,7 +8,7 @@ import pytest
 import hdattention as hd
 from hdattention import plotting
 from hdattention.model.students import STUDENTS
-from hdattention.publish.sources import root
+from hdattention_book.sources import root
 
 
 def test_a_student_is_one_class_and_its_registration(monkeypatch, capsys):

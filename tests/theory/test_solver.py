@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.experiments.curves import trace
-from hdattention.theory import continuation, solver
+from hdattention.api.curves import trace
+from hdattention.theory import solver
 from hdattention.theory.channel.averages import Scores
+from hdattention.theory.exact import continuation
 from hdattention.theory.scope import prior_for
 
 BASE = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import hdattention as hd
-from hdattention.experiments import runs
+from hdattention.api import runs
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=2, weight_decay=0.1, noise=0.3)
 D = 8

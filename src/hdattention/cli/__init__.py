@@ -13,8 +13,9 @@ from collections.abc import Sequence
 
 import typer
 
-from hdattention.cli import book, terminal
+from hdattention.cli import terminal
 from hdattention.support.errors import ConvergenceError, InputError
+from hdattention_book import commands
 
 _BOOKS = ("book", "chapter", "figures")
 
@@ -32,7 +33,7 @@ def build_app(command: str = "") -> typer.Typer:
 
         compute.register(app)
         app.command()(inspect.inspect)
-    book.register(app)
+    commands.register(app)
     return app
 
 

@@ -27,7 +27,7 @@ from hdattention.cli.options import (
     Panels,
 )
 from hdattention.cli.values import Given, flag
-from hdattention.experiments.running.grid import MAX_POINTS
+from hdattention.jobs.grid import MAX_POINTS
 from hdattention.model.problem import FIELDS
 from hdattention.support.errors import InputError, check_integer
 
@@ -71,7 +71,7 @@ def curve(given: Given, output: "Output") -> bool:
 
 def simulate(given: Given, output: "Output") -> bool:
     """Train one student."""
-    from hdattention.experiments.runs import LARGE_ARRAYS, ended_well
+    from hdattention.api.runs import LARGE_ARRAYS, ended_well
 
     single = _singles(given, list(given), "; sweep takes several")
     run = hd.simulate(_problem(single), **_not_fields(single))
@@ -83,7 +83,7 @@ def simulate(given: Given, output: "Output") -> bool:
 
 def sweep(given: Given, output: "Output") -> bool:
     """Train on every point of a grid, on all cores or on a cluster."""
-    from hdattention.experiments.runs import ended_well
+    from hdattention.api.runs import ended_well
 
     singles = _singles(given, ["store", "scheduler", "workers", "validation"])
     table = hd.sweep(_placeholder(), **singles, **_axes(given))

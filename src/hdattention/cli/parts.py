@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hdattention.cli.values import Given, flag
-from hdattention.experiments.running import grid
+from hdattention.jobs import grid
+from hdattention.model.files.files import read_array
 from hdattention.model.positions import Rotary
-from hdattention.model.reader.files import read_array
 from hdattention.model.targets import (
     Eigenvalues,
     MarchenkoPastur,

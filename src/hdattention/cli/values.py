@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.experiments.running import grid
+from hdattention.jobs import grid
 from hdattention.support.errors import InputError, check_integer
 
 Given = dict[str, list[Any]]

@@ -12,8 +12,8 @@ from hdattention.live import data
 from hdattention.live.data import Data
 from hdattention.model.targets import Eigenvalues, Target
 from hdattention.support.errors import InputError
+from hdattention.theory.convolution.convolution import Convolution
 from hdattention.theory.solution import Solution
-from hdattention.theory.spectra.convolution import Convolution
 from hdattention.theory.spectrum import learned_spectrum
 
 _BARS = 34

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from hdattention.experiments.running.cores import cores
+from hdattention.jobs.cores import cores
 from hdattention.pretrained.files import TOKENIZER
 from hdattention.pretrained.hub import CONFIG, one_line
 from hdattention.pretrained.layouts import Layout

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdattention.experiments.code import code_hash
-from hdattention.experiments.running.cache import cached
-from hdattention.experiments.running.task import Finish, Outcome, Task
+from hdattention.jobs.cache import cached
+from hdattention.jobs.code import code_hash
+from hdattention.jobs.task import Finish, Outcome, Task
 from hdattention.support.threads import one_thread
 
 KIND = "pretrained"

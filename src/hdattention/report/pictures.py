@@ -17,7 +17,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.transforms import TransformNode
 
-from hdattention.experiments.code import code_hash
+from hdattention.jobs.code import code_hash
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from hdattention.experiments.rows import kept
-from hdattention.experiments.running.task import Row
+from hdattention.api.rows import kept
+from hdattention.jobs.task import Row
 from hdattention.model.problem import Problem
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_integer
-from hdattention.theory.continuation import Tracker
+from hdattention.theory.exact.continuation import Tracker
 from hdattention.theory.scope import ALPHA_RANGE, check_solvable, exact_prior
 from hdattention.theory.solver import solve_from
 

@@ -3,6 +3,6 @@
 import warnings
 
 
-def warn(message: str) -> None:
-    """Give a RuntimeWarning with no file name, which in a notebook would differ at every run."""
-    warnings.warn_explicit(message, RuntimeWarning, filename="hdattention", lineno=0)
+def warn(message: str, category: type[RuntimeWarning] = RuntimeWarning) -> None:
+    """Give a warning with no file name, which in a notebook would differ at every run."""
+    warnings.warn_explicit(message, category, filename="hdattention", lineno=0)

@@ -9,9 +9,9 @@ import numpy as np
 from hdattention.model.problem import Problem, check_problem
 from hdattention.support.errors import InputError
 from hdattention.theory.channel.averages import Scores
-from hdattention.theory.priors.ridgeless import root_in_delta
+from hdattention.theory.convolution.convolution import Convolution
+from hdattention.theory.exact.ridgeless import root_in_delta
 from hdattention.theory.scope import OWN_LOSS, PAPER, beyond, check_solvable, prior_for
-from hdattention.theory.spectra.convolution import Convolution
 from hdattention.theory.thresholds import orbit_dimension
 
 

@@ -1,6 +1,7 @@
 """Reasons to doubt a solution. Each function gives one plain sentence, or none."""
 
 from hdattention.model.problem import Problem
+from hdattention.support.caveats import Caveat, when
 
 JUMP_LIMIT = 0.01
 ERROR_LIMIT = 0.01
@@ -10,31 +11,6 @@ KURTOSIS_LIMIT = 1.0
 CROWDING_LIMIT = 0.25
 OVERCORRECTION_LIMIT = 0.5
 CURVATURE_LIMIT = 0.02
-
-
-class Caveat(str):
-    """A sentence that says why to doubt a solution, and its `kind`.
-
-    The kinds are "jumps", "unstable", "quadrature", "sampling", "dominant_mode", "overcorrection",
-    "width", "tokens" and "curvature".
-    """
-
-    kind: str
-
-    def __new__(cls, text: str, kind: str = "") -> "Caveat":
-        caveat = super().__new__(cls, text)
-        caveat.kind = kind
-        return caveat
-
-
-def columns(caveats: tuple[Caveat, ...] | list[Caveat]) -> dict[str, str]:
-    """The two columns that a table has for them."""
-    kinds = dict.fromkeys(caveat.kind for caveat in caveats)
-    return {"caveats": " ".join(caveats), "caveat_kinds": " ".join(kinds)}
-
-
-def when(condition: bool, kind: str, text: str) -> list[Caveat]:
-    return [Caveat(text, kind)] if condition else []
 
 
 def unstable(replicon: float | None) -> list[Caveat]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdattention.support.errors import InputError
+from hdattention.theory.convolution.convolution import semicircle
+from hdattention.theory.convolution.integrals import moments
 from hdattention.theory.scope import CHANNEL, RIDGELESS, beyond, prior_for
 from hdattention.theory.solution import Solution
-from hdattention.theory.spectra.convolution import semicircle
-from hdattention.theory.spectra.integrals import moments
 from hdattention.theory.spectrum import learned_spectrum
 
 

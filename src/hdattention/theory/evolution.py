@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hdattention.model.problem import Problem
+from hdattention.support.caveats import columns
 from hdattention.support.errors import ConvergenceError, InputError, check_integer, check_number
 from hdattention.theory import caveats
 from hdattention.theory.sampled.geometry import at_zero
@@ -48,11 +49,11 @@ def state_evolution(problem: Problem, steps: int = 10) -> pd.DataFrame:
     check_number("the target's mean square plus half the noise", Q, 0, above=True)
     iterates, rows = (_exact if exact_prior(problem) else _sampled)(problem), []
     for step, (row, doubts) in enumerate(islice(iterates, steps + 1)):
-        rows.append({"step": step} | row | caveats.columns(doubts))
+        rows.append({"step": step} | row | columns(doubts))
     if len(rows) <= steps:
         raise ConvergenceError(f"the iterates of state evolution ran away at step {len(rows)}")
-    columns = ["step", "m", "q", "sigma", "test_error", "caveats", "caveat_kinds", *_HATS, *_MAP]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_MAP, float))
+    names = ["step", "m", "q", "sigma", "test_error", "caveats", "caveat_kinds", *_HATS, *_MAP]
+    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(_MAP, float))
 
 
 def _exact(problem: Problem) -> Iterator[tuple[dict[str, Any], list[caveats.Caveat]]]:

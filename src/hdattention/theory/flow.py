@@ -18,15 +18,17 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from hdattention.model.files.values import MAX_EIGENVALUES
 from hdattention.model.problem import Problem, check_problem
-from hdattention.model.reader.values import MAX_EIGENVALUES
 from hdattention.model.targets import Eigenvalues
 from hdattention.support.arrays import Array, real_array
+from hdattention.support.caveats import columns
 from hdattention.support.errors import ConvergenceError, InputError, check_number
-from hdattention.theory import accuracy, caveats, roots
+from hdattention.theory import caveats, roots
 from hdattention.theory.channel.averages import Channel, Scores
+from hdattention.theory.convolution.placement import quantiles
+from hdattention.theory.exact import accuracy
 from hdattention.theory.scope import PAPER, beyond, check_solvable, prior_for
-from hdattention.theory.spectra.placement import quantiles
 
 DEFAULT_D = 100
 MAX_TIME, MAX_TIMES = 1e9, 10_000
@@ -232,5 +234,5 @@ def integrate(problem: Problem, times: Array, d: int, init_scale: float) -> dict
         "a": a,
         "b": b,
         "eigenvalues": np.array([np.interp(strengths, flow.s, s.diagonal) for s in students]),
-        **caveats.columns(doubts),
+        **columns(doubts),
     }

@@ -8,11 +8,11 @@ from hdattention.model.losses import Loss
 from hdattention.model.problem import FIELDS, Problem, check_problem
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.errors import InputError, check_integer, check_number
-from hdattention.theory.priors.direct import Direct
-from hdattention.theory.priors.modes import Modes
-from hdattention.theory.priors.spectral import Spectral
-from hdattention.theory.priors.tied import Tied
-from hdattention.theory.priors.tokens import Covariance, Lengths
+from hdattention.theory.exact.direct import Direct
+from hdattention.theory.exact.modes import Modes
+from hdattention.theory.exact.spectral import Spectral
+from hdattention.theory.exact.tied import Tied
+from hdattention.theory.exact.tokens import Covariance, Lengths
 from hdattention.theory.sampled.draw import own_side
 from hdattention.theory.sampled.geometry import head_patterns
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
-from hdattention.theory.caveats import Caveat, columns
+from hdattention.support.caveats import Caveat, columns
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,11 @@ import numpy as np
 
 from hdattention.model.problem import Problem
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory import accuracy as errors
 from hdattention.theory import caveats
-from hdattention.theory.continuation import Tracker
-from hdattention.theory.equations import TOLERANCE, Equations, OutOfBudget, Trial
-from hdattention.theory.priors.spectral import Spectral, SpectralMap
+from hdattention.theory.exact import accuracy as errors
+from hdattention.theory.exact.continuation import Tracker
+from hdattention.theory.exact.iteration import TOLERANCE, Equations, OutOfBudget, Trial
+from hdattention.theory.exact.spectral import Spectral, SpectralMap
 from hdattention.theory.sampled.solver import solve_sampled
 from hdattention.theory.scope import exact_prior
 from hdattention.theory.solution import Solution

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError, check_integer
+from hdattention.theory.convolution.convolution import Atoms, Convolution
 from hdattention.theory.solution import Solution
-from hdattention.theory.spectra.convolution import Atoms, Convolution
 
 if TYPE_CHECKING:
     import pandas as pd

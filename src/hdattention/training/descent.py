@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 
+from hdattention.optimise.lbfgs import Iterate
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate
 from hdattention.training.objective import Objective
 
 _FIRST, _SECOND, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants

@@ -9,8 +9,8 @@ import numpy as np
 
 from hdattention.model.losses import SampleLoss
 from hdattention.model.students import Student
+from hdattention.optimise.lbfgs import Iterate, norm
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate, norm
 from hdattention.training.losses import BatchLoss, Slope, batch_loss
 from hdattention.training.scores import Products, Scoring
 

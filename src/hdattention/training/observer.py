@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hdattention.optimise.lbfgs import Iterate
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate
 from hdattention.training.data import draw_targets, target_weights
 from hdattention.training.descent import step_time
 from hdattention.training.evaluation import held_out

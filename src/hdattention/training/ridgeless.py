@@ -18,8 +18,8 @@ import numpy as np
 
 from hdattention.model.losses.base import AttentionLoss
 from hdattention.model.losses.cross_entropy import CrossEntropy
+from hdattention.optimise.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.training.objective import FullBatch, Samples
 
 SMALL_WEIGHT_DECAY = 2e-4

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdattention.optimise.lbfgs import Iterate, lbfgs, norm
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate, lbfgs, norm
 from hdattention.training.descent import adam, gradient_descent
 from hdattention.training.objective import FullBatch, Objective
 from hdattention.training.options import Options

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from hdattention.optimise.lbfgs import Iterate, norm
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate, norm
 
 if TYPE_CHECKING:
     from hdattention.model.problem import Problem

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hdattention.model.students.base import Student
+from hdattention.optimise.lbfgs import Iterate
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate
 
 
 class Direct(Student):

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from hdattention.model.students.base import Student
+from hdattention.optimise.lbfgs import Iterate, norm
 from hdattention.support.arrays import Array
-from hdattention.support.lbfgs import Iterate, norm
 
 _DAMPING, _LEAST_DAMPING = 0.3, 0.05  # as shares of the mean eigenvalue
 _SLACK_WEIGHT = 0.3

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from hdattention.model.reader.files import read_eigenvalues
-from hdattention.model.reader.values import MAX_EIGENVALUES, first_invalid, without_round_off
+from hdattention.model.files.files import read_eigenvalues
+from hdattention.model.files.values import MAX_EIGENVALUES, first_invalid, without_round_off
 from hdattention.model.targets.discrete import Given
 from hdattention.support.arrays import digest, frozen, real_array
 from hdattention.support.errors import InputError, check_integer, check_name

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.model.reader.values import is_semidefinite, without_round_off
+from hdattention.model.files.values import is_semidefinite, without_round_off
 from hdattention.model.targets.discrete import Given
 from hdattention.support.arrays import (
     Array,

@@ -10,9 +10,9 @@ from hdattention.model.students import Student, make_student
 from hdattention.model.targets import Matrix
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
+from hdattention.theory.convolution.placement import blur, placed, placed_factors
 from hdattention.theory.sampled.algebra import gram, power
 from hdattention.theory.sampled.geometry import parts
-from hdattention.theory.spectra.placement import blur, placed, placed_factors
 
 SIDE = 100
 _TRIES = 8

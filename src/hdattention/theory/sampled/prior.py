@@ -12,9 +12,9 @@ from itertools import islice
 import numpy as np
 
 from hdattention.model.students import Student
+from hdattention.optimise.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.support.lbfgs import Iterate, Memory, lbfgs, norm
 from hdattention.theory.sampled.algebra import divided, gram, power
 from hdattention.theory.sampled.draw import Draw, combined
 from hdattention.theory.sampled.geometry import parts

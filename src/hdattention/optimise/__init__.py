@@ -1,0 +1,1 @@
+"""Minimise a smooth objective. Theory and training both use this."""

@@ -1,0 +1,149 @@
+"""A run as a notebook for a reader: plain Markdown, the outputs, and code that runs as it is."""
+
+import base64
+import copy
+import mimetypes
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import pybtex.database
+from bs4 import BeautifulSoup
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+from hdattention_book import markup, summary
+from hdattention_book.execution import KERNELSPEC, RECORD, Execution
+from hdattention_book.repository import repository
+from hdattention_book.sources import Chapter, listed_chapters, root, tags
+
+_AFTER_A_RUN = (
+    "The numbers here and in the prose are from the run saved in this file. Running it again "
+    "writes the figures' files, and shows the new numbers under the cells that compute them."
+)
+# To a figure's files, which a download lacks until it is run. tests/book/nbval.cfg has the same.
+_FILE_LINKS = re.compile(r"(?: ·)? \[[A-Z]+\]\(figures/\S+\)")
+_BEFORE_A_RUN = "Run all the cells to compute it. The cells give the numbers that the prose lacks."
+
+
+def cells_of(
+    run: Execution, extra: Mapping[str, Any], problems: list[str]
+) -> Iterator[NotebookNode]:
+    """The chapter's cells with outputs, glued numbers, and a cell for changed parameters."""
+    outputs, changed = iter(copy.deepcopy(run.outputs)), {**run.parameters, **extra}
+    for cell in copy.deepcopy(run.chapter.cells):
+        cell.metadata = {"tags": tags(cell)}
+        if cell.cell_type == "code":
+            cell.outputs = nbformat.from_dict(next(outputs, []))
+        else:
+            cell.source = markup.fill(cell.source, run.glued, run.chapter.name, problems)
+        yield cell
+        if "parameters" in tags(cell) and changed:
+            lines = "".join(f"\n{key} = {value!r}" for key, value in changed.items())
+            yield new_code_cell(
+                f"# This run's values{lines}", metadata={"tags": ["injected-parameters"]}
+            )
+
+
+def assemble(cells: list[NotebookNode]) -> str:
+    """The text of an .ipynb file, with the cells numbered."""
+    count = 0
+    for i, cell in enumerate(cells):
+        cell.id = f"cell-{i}"
+        if cell.cell_type == "code":
+            cell.execution_count = count = count + 1
+            for output in cell.outputs:
+                if "execution_count" in output:
+                    output.execution_count = count
+    language = {"name": "python", "pygments_lexer": "ipython3"}
+    metadata = {"kernelspec": KERNELSPEC, "language_info": language}
+    return nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=metadata)) + "\n"
+
+
+def reader_notebook(
+    run: Execution, extra: Mapping[str, Any], problems: list[str], site: Path | None = None
+) -> str:
+    """The notebook that a reader downloads from the built `site`, or gets from a run of theirs."""
+    cells = list(cells_of(run, extra, problems))
+    names = _names(run.chapter)
+    for cell in cells:
+        if cell.cell_type == "markdown":
+            cell.source = markup.plain(cell.source, names, partial(_inert, site=site))
+            continue
+        for output in cell.outputs:
+            if output.get("metadata", {}).pop(RECORD, {}).get("kind") == "figure" and site:
+                output.data = {
+                    kind: _FILE_LINKS.sub("", text) for kind, text in output.data.items()
+                }
+        if {"hide-input", "hide-cell"} & set(tags(cell)):
+            cell.metadata["jupyter"] = {"source_hidden": True}
+    top = (
+        f"> **Verdict: {summary.verdict(run)}.** {summary.sentence(run)} {summary.describe(run)}\n"
+        f">\n> {_how_to_install()} {_AFTER_A_RUN * (not run.not_run)}"
+    )
+    return assemble([cells[0], new_markdown_cell(top), *cells[1:]])
+
+
+def write_unexecuted() -> None:
+    """Write each chapter as a notebook beside its source, for Binder."""
+    for name in listed_chapters():
+        run = Execution(Chapter(name), "standard", {}, Path("results"), not_run=_BEFORE_A_RUN)
+        text = reader_notebook(run, {}, [])
+        (root() / "notebooks" / f"{name}.ipynb").write_text(text, encoding="utf-8")
+
+
+def _how_to_install() -> str:
+    how = '`pip install "PATH[book]"`, where `PATH` is the folder of a copy of its repository'
+    if address := repository():
+        how = f'`pip install "hdattention[book] @ git+{address.url}@{address.revision}"`'
+    return f"This notebook needs the package hdattention, which is not on PyPI: {how}."
+
+
+def _inert(html: str, site: Path | None) -> str:
+    """Raw HTML without its scripts, and with the pictures of a chapter's page in it."""
+    if not re.search("<(script|style|img)", html):
+        return html  # it may be half of an element, which a parser would close
+    soup = BeautifulSoup(html, "html.parser")
+    for tag in soup.select("script, style, source"):
+        tag.decompose()
+    for tag in soup.select("img[src]:not([src*=':'])"):
+        if site and (path := site / "chapters" / str(tag["src"])).is_file():
+            data = base64.b64encode(path.read_bytes()).decode()
+            tag["src"] = f"data:{mimetypes.guess_type(path)[0]};base64,{data}"
+        else:
+            tag.replace_with(str(tag.get("alt", "")))
+    return str(soup)
+
+
+def _names(chapter: Chapter) -> dict[str, str]:
+    """Words for what a cross-reference can point to."""
+    names = _names_in_book(root()) | _titles(chapter.name, chapter.prose)
+    names |= {f"{chapter.name}-{name}": f"Figure {i}" for i, name in enumerate(chapter.figures, 1)}
+    equations = markup.labels(chapter.prose, "math_block_label")
+    return names | {label: str(i) for i, label in enumerate(equations, 1)}
+
+
+def _titles(name: str, text: str) -> dict[str, str]:
+    """A page's title by its `name`, and those of its sections by their labels."""
+    titles = re.findall(r"(?m)^\((\S+)\)=\s+#+ (.+)", text)
+    titles += zip([name], re.findall(r"(?m)^# (.+)", text), strict=False)
+    return {label: f"“{title}”" for label, title in titles}
+
+
+@cache
+def _names_in_book(folder: Path) -> dict[str, str]:
+    """The titles of pages and labelled sections, and a short citation for each source."""
+    pages = {page.stem: page.read_text(encoding="utf-8") for page in folder.glob("book/*.md")}
+    names: dict[str, str] = {}
+    for name, text in (pages | {name: Chapter(name).prose for name in listed_chapters()}).items():
+        names |= _titles(name, text)
+    bibliography = pybtex.database.parse_file(folder / "book/references.bib", encoding="utf-8")
+    for key, entry in bibliography.entries.items():
+        first, *others = entry.persons["author"]
+        author = " ".join(map(str, first.rich_prelast_names + first.rich_last_names))
+        where = f"arXiv:{entry.fields['eprint']}" if "eprint" in entry.fields else None
+        names[key] = f"{author}{' et al.' * bool(others)}, {where or entry.fields['year']}"
+    return names

@@ -1,0 +1,101 @@
+"""From runs to HTML. Jupyter Book works on a copy of the sources, so builds do not collide."""
+
+import contextlib
+import io
+import json
+import re
+import shutil
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jupyter_book.sphinx import build_sphinx
+
+from hdattention.jobs.cores import cores
+from hdattention_book import markup
+from hdattention_book.execution import FORMATS, BuildError, Execution
+from hdattention_book.notebook import reader_notebook
+from hdattention_book.page import chapter_page, figure_stem
+from hdattention_book.repository import Repository
+from hdattention_book.sources import contents, read_yaml, root
+
+_MAX_JOBS = 4  # more would have too few pages each
+
+
+def render(
+    runs: list[Execution],
+    generated: dict[str, str | bytes],
+    repository: Repository | None,
+    ran_in: Path,
+    scratch: Path,
+    problems: list[str],
+) -> Path:
+    """Build the site under `scratch`, add its warnings to `problems`, and return its folder."""
+    source = scratch / "book"
+    shutil.copytree(root() / "book", source, copy_function=shutil.copyfile)
+    config = read_yaml(root() / "_config.yml")
+    if repository:
+        icon = {"name": "Source", "url": repository.url, "icon": "fa-solid fa-code-branch"}
+        config["sphinx"]["config"]["html_theme_options"]["icon_links"] = [icon]
+    files = generated | {"_toc.yml": yaml.dump(contents()[0]), "_config.yml": yaml.dump(config)}
+
+    def lookup(key: str) -> Any:
+        """On a prose page, a glued number is named chapter/name."""
+        chapter, _, name = key.partition("/")
+        return {run.chapter.name: run for run in runs}[chapter].glued(name)
+
+    for page in source.glob("*.md"):
+        text = page.read_text(encoding="utf-8")
+        files[page.name] = markup.fill(text, lookup, f"book/{page.name}", problems)
+    for run in runs:
+        files[f"chapters/{run.chapter.name}.ipynb"] = chapter_page(run, repository, problems)
+        for name, record in run.figures.items():
+            for kind in [*FORMATS, *["narrow.png"] * record["narrow"]]:
+                made = ran_in / f"{record['stem']}.{kind}"
+                files[f"{figure_stem(run.chapter.name, name)}.{kind}"] = made.read_bytes()
+    _write(source, files)
+
+    html = _jupyter_book(source, scratch, problems)
+    for run in runs:
+        name, text = f"{run.chapter.name}.ipynb", reader_notebook(run, {}, [], html)
+        script = f"saveNotebook({json.dumps(name)}, {json.dumps(text)});"  # _static/download.js
+        _write(html / "_sources/chapters", {name: text, f"{name}.js": script})
+    (html / ".nojekyll").touch()
+    return html
+
+
+def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
+    """As `jupyter-book build --all -W -n --keep-going`, which has no option for several cores."""
+    html, toc = scratch / "html", str(source / "_toc.yml")
+    settings = {"external_toc_path": toc, "nitpicky": True, "latex_individualpages": False}
+    with contextlib.redirect_stderr(io.StringIO()) as said, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python's, about the tools themselves
+        status = build_sphinx(
+            source,
+            html,
+            noconfig=True,
+            path_config=source / "_config.yml",
+            confoverrides=settings,
+            force_all=True,
+            warningiserror=True,
+            keep_going=True,
+            quiet=True,
+            jobs=min(cores(), _MAX_JOBS) if sys.platform == "linux" else 1,  # jobs are forks
+        )
+    if isinstance(status, KeyboardInterrupt):
+        raise status
+    log = re.sub(r"\x1b\[[\d;]*m", "", said.getvalue()).replace(f"{source}/", "book/")
+    if not (html / "searchindex.js").exists():
+        raise BuildError(*problems, f"Jupyter Book stopped:\n{log.strip()}")
+    if status != 0:
+        lines = re.findall(r".*\b(?:WARNING|ERROR|CRITICAL):.*", log)
+        problems += lines or [f"Jupyter Book failed:\n{log.strip()}"]
+    return html
+
+
+def _write(folder: Path, files: dict[str, str | bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)

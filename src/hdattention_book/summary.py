@@ -1,0 +1,61 @@
+"""A run in words: its verdict and how long it took."""
+
+from collections import Counter
+
+from hdattention.report.checks import Check, overall
+from hdattention.report.text import escape
+from hdattention_book.execution import Execution
+
+
+def verdict(run: Execution) -> str:
+    return "not run" if run.not_run else overall(run.checks)
+
+
+def sentence(run: Execution) -> str:
+    """What the chapter last said that it found, if anything."""
+    return "".join(record["sentence"] for record in run.records("verdict")[-1:])
+
+
+def badge(verdict: str, target: str = "") -> str:
+    text = f"{{ref}}`{verdict} <{target}>`" if target else verdict
+    return f'<span class="badge-verdict {css_class(verdict)}">{text}</span>'
+
+
+def css_class(verdict: str) -> str:
+    return "verdict-" + verdict.replace(" ", "-")
+
+
+def checks_in(run: Execution, scope: str) -> list[tuple[Check, str]]:
+    """The checks of one scope, each with a badge that links to it."""
+    return [
+        (check, badge(check.verdict, f"{run.chapter.name}-check-{i}"))
+        for i, check in enumerate(run.checks, 1)
+        if check.scope == scope
+    ]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def describe(run: Execution) -> str:
+    """A paragraph of Markdown for the top of the chapter."""
+    if run.not_run:
+        return f"This chapter was not run. {escape(run.not_run)}"
+    counts = Counter(check.verdict for check in run.checks)
+    text = f"Checks: {', '.join(f'{kind} ({n})' for kind, n in counts.most_common())}. " * bool(
+        counts
+    )
+    store = "" if run.cold or "store" not in run.chapter.defaults else ", reusing stored results"
+    beside = " beside other chapters," if run.shared else ""
+    text += f"Ran in {duration(run.seconds)}{beside} at the `{run.profile}` profile{store}."
+    if differing := sum(not check.agrees for check in run.checks):
+        text += (
+            f" **In {differing} of its checks this run differs from the text,** which is written "
+            "for the `standard` profile with the chapter's own parameters."
+        )
+    if run.stale:
+        text += " **The library has changed since this run.**"
+    return text

@@ -1,0 +1,345 @@
+import io
+import pickle
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.linalg
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hdattention as hd
+from hdattention.model.files.files import read_array, read_eigenvalues
+
+VALUES = [3.5, 1.25, 0.05, 0.0]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="spectrum.txt"):
+        path = tmp_path / name
+        if isinstance(content, np.ndarray):
+            with path.open("wb") as file:
+                np.save(file, content)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_eigenvalues(path)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3.5\n1.25\n0.05\n0\n",
+        "3.5,1.25,0.05,0",
+        "3.5, 1.25, 0.05, 0,\n",
+        "  3.5   1.25 .05 0",
+        "3.5\t1.25\t0.05\t0",
+        "\ufeffeigenvalue\r\n3.5\r\n1.25\r\n\r\n0.05\r\n0\r\n\r\n",
+        "3.5\r1.25\r0.05\r0",
+        "Layer 3, head 7\n\neigenvalue\n3.5\n1.25\n0.05\n0",
+        "# 4 values\n3.5  # the largest\n% MATLAB\n1.25\n// C\n0.05\n0",
+        "3,5;1,25;0,05;0",
+        "sep=;\nNr;Eigenwert\n1;3,5\n2;1,25\n;\n3;0,05\n4;0",
+        "3,5\n1,25\n0,05\n0",
+        "3,5 1,25 0,05 0",
+        '"3,5"\n"1,25"\n"0,05"\n"0"',
+        '"","x"\n"1",3.5\n"2",1.25\n"3",0.05\n"4",0',
+        '"x"\n"1" 3.5\n"2" 1.25\n"3" 0.05\n"4" 0',
+        "1.0e+00 3.5\n2.0e+00 1.25\n3.0e+00 0.05\n4.0e+00 0",
+        "eigenvalue,remark\n3.5,outlier\n1.25,\n0.05,bulk\n0,bulk",
+        'Title\n""\ngamma = 1.5\n3.5\n1.25\n0.05\n0',
+        "```\n3.5\n1.25\n0.05\n0\n```",
+        "0,3.5\n1,1.25\n2,0.05\n3,0",
+        ",,\n,3.5,\n,1.25,\n,0.05,\n,0,",
+        "3.5D+00\n+1.25E0\n5e-2\n−0.0",
+        "[3.5, 1.25, 0.05, 0]",
+        "s = array([3.5 , 1.25,\n   0.05, 0.  ], dtype=float32)",
+        "eigenvalues,3.5,1.25,0.05,0",
+        "λ\n3.5\n1.25\n0.05\n0".encode("utf-16"),
+        "Größe\n3.5\n1.25\n0.05\n0".encode("cp1252"),
+        pd.Series(VALUES).to_csv(),
+        pd.Series(VALUES).to_csv(sep=";", decimal=","),
+        pd.Series(VALUES).to_csv(sep="\t", decimal=","),
+        pd.Series(VALUES, index=[7, 2, 0, 1], name="s").to_csv(),
+        pd.DataFrame({"mode": [1, 2, 3, 4], "eigenvalue": VALUES}).to_csv(),
+        pd.DataFrame([VALUES]).to_csv(),
+        pd.DataFrame([VALUES]).to_csv(index=False),
+        pd.DataFrame([VALUES], columns=list("abcd")).to_csv(),
+        "Значение\n3.5\n1.25\n0.05\n0".encode("cp1251"),
+        "固有値\n3.5\n1.25\n0.05\n0".encode("cp932"),
+        "“3.5”\n“1.25”\n“0.05”\n“0”".encode("cp1252"),
+        "3.5\n1.25\n0.05\n0".encode("utf-32"),
+        "\u200b3.5\n1.25\n0.05\n0",
+        "eigenvalue,share,cumulative\n3.5,.73,.73\n1.25,.26,.99\n0.05,.01,1\n0,0,1",
+        "layer;Eigenwert;Fehler\n3;3,5;0,1\n3;1,25;0,1\n3;0,05;0,01\n3;0;0",
+        "error value\n0.1 3.5\n0.1 1.25\n0.01 0.05\n0 0",
+        "PCA\ncomponent,eigenvalue\nPC1,3.5\nPC2,1.25\nPC3,0.05\nPC4,0",
+        ",eigenvalue\nPC1,3.5\nPC2,1.25\nPC3,0.05\nPC4,0",
+        "PC1\t3.5\nPC2\t1.25\nPC3\t0.05\nPC4\t0",
+        "name;eigenvalue\nfirst;3,5\nnext 2;1,25\n;0,05\nlast;0",
+        "  eigenvalue percent\nDim.1 3.5 72.9\nDim.2 1.25 26.0\nDim.3 0.05 1.1\nDim.4 0 0",
+        '"eigenvalue" "share"\n"1" 3.5 0.73\n"2" 1.25 0.26\n"3" 0.05 0.01\n"4" 0 0',
+        "Eigenvalues\nlayer 3\nhead 7\n3.5\n1.25\n0.05\n0",
+        "eigenvalue,note\n3.5,\n1.25,\n0.05,\n0,",
+        "note;s\n;3,5\n;1,25\n;0,05\n;0",
+        "mode,eigenvalue,note\n1,3.5,\n2,1.25,\n3,0.05,\n4,0,",
+        "[3.5; 1.25; 0.05; 0]",
+        "tensor([3.5, 1.25, 0.05, 0.], device='cuda:0', grad_fn=<Backward0>)",
+        "  3.5 + 0.0000i\n  1.25 - 0.0000i\n  0.05 + 0.0000i\n  0 + 0.0000i",
+        " (3.5e+00+0.0e+00j)\n (1.25e+00-1.0e-17j)\n (5.0e-02+1.0e-17j)\n (0.0e+00+0.0e+00j)",
+        str(list(np.array(VALUES))),
+        str(list(np.array(VALUES, complex))),
+        str(np.array(VALUES, complex)),
+        str([complex(value) for value in VALUES]),
+        pd.Series(VALUES, dtype=complex).to_csv(),
+        pd.Series(VALUES, name="weight_eigenvalues").to_csv(),
+        "n,eigenvalue of weight matrix\n1,3.5\n2,1.25\n3,0.05\n4,0",
+        "mode,weight\n1,3.5\n2,1.25\n3,0.05\n4,0",
+        "weight spectrum: 3.5, 1.25, 0.05, 0",
+        "Layer 3\nweights: 3.5, 1.25, 0.05, 0",
+        "mode,eigenvalue,note\n1,3.5,max\n2,1.25,\n3,0.05,\n4,0,min",
+        "eigenvalue,note\n3.5,max\n1.25,median\n0.05,bulk\n0,min",
+        "eigenvalue,note\n3.5,\n1.25,\n0.05,\n0,min",
+        "max,second,third,min\n3.5,1.25,0.05,0",
+        "eigenvalue,group\n3.5,outlier\n1.25,outlier\n0.05,bulk\n0,bulk",
+        "Run 2024 11 15\n3.5\n1.25\n0.05\n0",
+        "Run 2024 11 05\n3.5 1.25 0.05 0",
+        "eigenvalue,note\n3.5,large; check\n1.25,large\tcheck\n0.05,\n0,",
+        'eigenvalue,note\n3.5,"modes 1; 2"\n1.25,\n0.05,\n0,',
+        "eigenvalue\tnote\n3.5\tlarge, check\n1.25\t\n0.05\t\n0\t",
+    ],
+)
+def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
+    assert read(text).tolist() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no numbers"),
+        ("eigenvalue\n", "line 1.*not a row of numbers"),
+        ("2.5", "2 to .* eigenvalues, not 1"),
+        ("2.5\n\nnan\n1", "line 3.*finite"),
+        ("2.5\n1e999\n1", "line 2.*finite"),
+        ("2.5\n−0.5\n1", "line 2.*negative"),
+        ("2.5\n1.x\n1", "line 2.*'1.x'"),
+        ("2.x5\n1.5\n1", "line 1.*'2.x5'"),
+        ("N/A\n1.5\n1", "line 1.*'N/A'"),
+        ("2.5\n#DIV/0!\n1", "line 2.*#DIV/0!"),
+        ("2.5\n1\ntotal 3.5", "line 3.*total"),
+        ("[2.5, 1.5, ..., 0.1]", r"line 1.*'\.\.\.'"),
+        ("eigenvalue\nabout 3.5\n1.5\n1", "line 2.*about"),
+        ("n/a,1.5,1.0", "line 1.*n/a"),
+        (",1.5,1.0", "line 1.*missing"),
+        (",eigenvalue\n0,\n1,\n2,", "line 2.*missing"),
+        ("a,b,c\n2.5,1.5,", "line 2.*missing"),
+        ("2.5,,1", "line 1.*missing"),
+        ("2,5\n1,25", "line 1.*decimal comma"),
+        ("1,234\t2,500", "line 1.*thousands"),
+        ("1.234,5;2,5", "line 1.*'1.234,5'"),
+        ("1,5;\n2.5;", "line 1.*one decimal mark"),
+        ("1 2\n2 5", "line 1.*matrix must be .npy"),
+        ("value,count\n1,10\n2,5\n3,1", "line 2.*keep one row"),
+        ("values: 2.5, 1.5,\n1.0, 0.5", "line 1"),
+        (pd.Series(VALUES).to_csv(index=False), "line 1.*pandas"),
+        (pd.Series([2.5, None, 1.0]).to_csv(), "line 3.*missing"),
+        (pd.Series([2.5, None, 1.0], name="s").to_csv(index=False), "line 3.*missing"),
+        ("s,n\n0.0,70\n1.0,30", "line 2.*counts"),
+        ("eigenvalue,count\n0.0,70\n1.0,30", "line 2.*'count'.*counts"),
+        ("eigenvalue,n\n2.5,70\n1.5,30", "line 2.*'n'.*counts"),
+        ("eigenvalue,multiplicity\n5.5,1\n2.5,2\n1.5,3", "line 2.*counts"),
+        ("s,weight\n0,0.7\n1,0.3", "line 2.*weights"),
+        ("0\t70\n1\t20\n2\t10", "line 1.*counts"),
+        ("0.0 1.0 2.0\n70 20 10", "line 2.*counts"),
+        ("value;0;1\ncount;70;30", "line 2.*counts"),
+        ("1 200,5", "line 1.*'1 200,5'.*thousands"),
+        ("1\xa0200,5\n2\xa0100,25\n3\xa0000,5".encode("cp1252"), "line 1.*thousands"),
+        ("30.5\n1 200.5\n7", "line 2.*thousands"),
+        ("2 400.5 1 200.5 30", "line 1.*thousands"),
+        ("1 200,5;3,5", "line 1.*thousands"),
+        ("1,200.5\n2,100.25\n3,000.5", "line 1.*thousands"),
+        ("1,200.5, 30.5", "line 1.*one number or two"),
+        ("2,5, 1,25, 0,5", "line 1.*one number or two"),
+        ("[2,5, 1,25]", "line 1.*one number or two"),
+        ("3,5,1,25,0,05", "line 1.*one number or two"),
+        ("[2.5,,1]", "line 1.*missing"),
+        ("eigenvalue,note\n2.5,\n1.5,\n4.0,total", "line 4.*'total'"),
+        ("pc,eigenvalue\nPC1,2.5\nPC2,1.5\nSum,4.0", "line 4.*'Sum'"),
+        ("eigenvalue,note\n2.5,\n1.5,\n2.0,mean\n2.5,max", "line 4.*'mean'"),
+        ("mode,eigenvalue\n1,2.5\n2,1.5\nmax,2.5", "line 4.*'max'"),
+        ("mode,eigenvalue,note\n1,2.5,\n2,1.5,\n3,4.0,Total:", "line 4.*'Total:'"),
+        ("s1,s2,total\n2.5,1.5,4.0", "line 2.*'total'"),
+        (",eigenvalue_count\n0,70\n1,30", "line 2.*counts"),
+        ("mode\n1\n2\n3", "line 2.*'mode' only counts"),
+        ("eigenvalue,model\n2.5,a\n1.5,a\n2.2,b\n1.1,b", "several spectra"),
+        ("values: 5 4 3\n2 1", "line 1"),
+        ("mode,eigenvalue\n1,2.5\n2,1.5\n,4.0", "line 4.*total"),
+        ("pc,eigenvalue\nPC1,\nPC2,1.5\nPC3,1.0", "line 2.*missing"),
+        ("layer,eigenvalue\n0,2.5\n0,1.5\n1,2.2\n1,1.1", "several spectra"),
+        ("layer,head,s1,s2\n3,7,2.5,1.5", "line 2.*'layer'"),
+        ("Eigenvalue table\n1 2.5\n2 1.5\n3 0.5", "line 2.*several numbers"),
+        ("eigenvalue,lambda\n2.5,0.1\n1.5,0.1", "line 2.*several numbers"),
+        ("My data\n100 eigenvalues\n2.5\n1.5", "line 2.*'eigenvalues'"),
+        ("first: 3, 2, 1\nsecond: 5, 4, 3", "line 1"),
+        ("4\n3.5\n1.25\n0.05\n0", "line 1.*number of values"),
+        ("2.5+0j\n1.5+0.1j", "line 2.*imaginary"),
+        ("2.5\n1.0e+03 *\n1.5", r"line 2.*'\*'"),
+        (pickle.dumps(VALUES), "pickle"),
+        (b"PK\x03\x04", "archive"),
+        (b"\x01\x00\xff\x00", "neither"),
+    ],
+)
+def test_doubtful_text_is_refused_with_its_line_and_cause(read, text, cause):
+    with pytest.raises(hd.InputError, match=f"spectrum.txt.*{cause}"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("ans =\n\n   1.0e+03 *\n\n    1.2500\n    0.5000\n         0\n", [1250, 500, 0]),
+        ("   1.0e+03 *\n    1.2500    0.5000    0.0000", [1250, 500, 0]),
+        ("400 200 100.5 3", [400, 200, 100.5, 3]),
+        ("1 400.5\n2 200.5\n3 10.5", [400.5, 200.5, 10.5]),
+        ("mode eigenvalue\n1 400.5\n2 200.5", [400.5, 200.5]),
+        ("mode,s\n1,400\n2,200", [400, 200]),
+        (pd.Series([4, 2, 1]).to_csv(), [4, 2, 1]),
+        (str(pd.DataFrame({"s": [400, 200]})), [400, 200]),
+    ],
+)
+def test_large_and_whole_numbers(read, text, values):
+    assert read(text).tolist() == values
+
+
+def test_whole_numbers_beside_the_eigenvalues_are_not_dropped_in_silence(read):
+    with pytest.warns(RuntimeWarning, match="'size' is left out"):
+        assert read("eigenvalue,size\n2.5,70\n1.5,30").tolist() == [2.5, 1.5]
+
+
+@given(
+    st.lists(st.floats(0, 1e30), min_size=2, max_size=9),
+    st.sampled_from(["\n", "\r\n", ",", ", ", " ", "\t", ";"]),
+)
+def test_printed_floats_are_read_back_exactly(tmp_path_factory, values, separator):
+    path = tmp_path_factory.getbasetemp() / "printed.txt"
+    path.write_text(separator.join(map(repr, values)), newline="")
+    assert read_eigenvalues(path).tolist() == values
+
+
+@pytest.mark.parametrize("shape", [(4,), (1, 4), (4, 1)])
+def test_npy_lists_are_known_by_content_whatever_their_name(read, shape):
+    assert read(np.reshape(VALUES, shape)).tolist() == VALUES
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_matrix_gives_its_eigenvalues_and_keeps_its_rank(read, dtype):
+    W = np.random.default_rng(0).standard_normal((40, 5))
+    values = read((W @ W.T).astype(dtype))
+    np.testing.assert_allclose(values[:5], np.linalg.svd(W)[1] ** 2, rtol=1e-6)
+    assert hd.Eigenvalues(values).rank == 5 / 40
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rank", [1, 20, 98, 99, 100])
+def test_a_list_and_its_matrix_agree_in_rank(read, rank, dtype):
+    for seed in range(3):
+        W = np.linalg.qr(np.random.default_rng(seed).standard_normal((100, rank)))[0]
+        S = (W * np.linspace(30, 1, rank) @ W.T).astype(dtype)
+        values = np.linalg.eigvalsh(S)
+        np.savetxt(text := io.StringIO(), values)
+        lists = [values, values.tolist(), np.abs(values), read(values), read(text.getvalue())]
+        lists += [read(S), scipy.linalg.eigvalsh(S), scipy.linalg.svdvals(S)]
+        if rank < 90:  # then some are negative, which tells the precision
+            lists += [read("\n".join(map(str, values))), np.linalg.eigvalsh(S.astype(float))]
+        targets = [hd.Matrix(S), *map(hd.Eigenvalues, lists)]
+        assert [target.rank for target in targets] == [rank / 100] * len(targets)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("gamma", [0.6, 3, 10])
+def test_a_power_law_keeps_its_small_values(read, gamma, dtype):
+    values = np.pad(np.arange(1, 301) ** -float(gamma), (0, 5)).astype(dtype)
+    assert hd.Eigenvalues(values).values.tolist() == values.tolist()
+    assert np.count_nonzero(read(np.diag(values))) == 300
+
+
+@pytest.mark.parametrize("values", [[10**9, 1], [1, 1e-9, 1e-9], [0, 0]])
+def test_typed_values_are_used_as_given(values):
+    assert hd.Eigenvalues(values).values.tolist() == values
+
+
+def test_a_grid_of_long_power_laws_holds_few_of_them():
+    targets = [hd.PowerLaw(1 + i / 20, 10**5) for i in range(20)]
+    tracemalloc.start()
+    assert all(t.second_moment == pytest.approx(1) and t.rank == 1 for t in targets)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * targets[0].values.nbytes
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", "", None, 3, "~no such user/s.txt"])
+def test_what_cannot_be_a_path_is_refused(name):
+    with pytest.raises(hd.InputError, match=r"must be a path|cannot be read"):
+        hd.Eigenvalues.from_file(name)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.array([[1.0, 2.0], [0.0, 1.0]]), r"symmetric.*\[0, 1\]"),
+        (np.array([[0.0, 1.0], [1.0, 0.0]]), "semidefinite.*-1"),
+        (np.array([[1.0, np.nan], [0.0, 1.0]]), r"finite.*\[0, 1\]"),
+        (np.ones((3, 2)), r"shape \(3, 2\)"),
+        (np.array([1.0, -1.0]), "index 1.*negative"),
+        (np.array([1.0, 1j]), "real"),
+        (np.array(["1", "2"]), "numbers"),
+        (np.array([1.0, None]), "pickle"),
+        (np.array([]), "not 0"),
+    ],
+)
+def test_unusable_arrays_are_refused(read, array, cause):
+    with pytest.raises(hd.InputError, match=cause):
+        read(array, "spectrum.npy")
+
+
+@pytest.mark.parametrize("size", [7, 40, -8])
+def test_a_cut_npy_file_is_refused(read, size):
+    np.save(buffer := io.BytesIO(), VALUES)
+    with pytest.raises(hd.InputError, match="cut short"):
+        read(buffer.getvalue()[:size])
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_file_is_read_if_it_holds_one_array(tmp_path, save):
+    save(path := tmp_path / "x.npz", x=np.ones((4, 2, 3)))
+    assert read_array(path).shape == (4, 2, 3)
+    save(path, VALUES)
+    assert read_eigenvalues(path).tolist() == VALUES
+    save(path, x=VALUES, y=VALUES)
+    with pytest.raises(hd.InputError, match=r"one array, not \['x', 'y'\]"):
+        read_array(path)
+    save(path, np.array([None]))
+    with pytest.raises(hd.InputError, match="pickle"):
+        read_array(path)
+
+
+def test_the_advice_for_an_array_names_only_what_is_then_read(tmp_path):
+    scipy.io.savemat(tmp_path / "c.mat", {"C": np.eye(3)})
+    with zipfile.ZipFile(tmp_path / "c.xlsx", "w") as archive:
+        archive.writestr("sheet.xml", "")
+    for name in ("c.mat", "c.xlsx"):
+        with pytest.raises(hd.InputError, match=r"save the array with numpy.save$"):
+            read_array(tmp_path / name)
+
+
+def test_from_file_sorts_and_rounds_off(tmp_path):
+    (tmp_path / "s.csv").write_text("-1e-17\n1\n2\n")
+    assert hd.Eigenvalues.from_file(tmp_path / "s.csv") == hd.Eigenvalues([2, 1, 0])
+    for path in (tmp_path, tmp_path / "absent"):
+        with pytest.raises(hd.InputError, match="cannot be read"):
+            hd.Eigenvalues.from_file(path)
