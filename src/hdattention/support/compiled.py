@@ -6,6 +6,7 @@ with the cache never stops a computation.
 """
 
 import hashlib
+import importlib.util
 import inspect
 import math
 from collections.abc import Callable
@@ -18,6 +19,9 @@ import numpy as np
 from filelock import FileLock
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+# Without numba, as in a browser, each step runs in the NumPy form that stands beside its kernel.
+AVAILABLE = importlib.util.find_spec("numba") is not None
 
 # Sums may be reordered, so that loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
