@@ -23,3 +23,11 @@ def test_each_point_meets_its_own_theory(monkeypatch):
 
     study.where("case == 'plain'").draw(ax := Figure().add_subplot())
     assert [list(line.get_xdata()) for line in ax.lines[:2]] == [[1, 2, 4], [1, 4]]
+
+
+def test_modes_go_to_the_theory_alone(monkeypatch):
+    monkeypatch.setenv("HDATTENTION_WORKERS", "1")
+    problem = PROBLEM.replace(target=hd.Eigenvalues([6] + [0.5] * 7))
+    for modes in (0, 1):
+        (gap,) = Study(problem, 8, modes=modes, tol=0.1).gaps().itertuples()
+        assert np.isclose(gap.theory, hd.solve(problem, modes=modes).test_error)
