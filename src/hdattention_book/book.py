@@ -7,6 +7,7 @@ from pathlib import Path
 from hdattention.jobs.progress import say
 from hdattention.support.errors import InputError, check_choice
 from hdattention_book import explorer, folders, fragments, overlap, site, summary
+from hdattention_book.compute import Compute
 from hdattention_book.execution import BuildError, Execution
 from hdattention_book.parameters import prepare
 from hdattention_book.repository import repository
@@ -74,7 +75,9 @@ def build_book(out: Path, profile: str, store: Path, only: list[str] | None, reu
             say(f"{run.chapter.name}: {summary.verdict(run)}, {summary.duration(run.seconds)}")
 
     start = time.perf_counter()
-    with overlap.running(due, ran_in, overlap.at_once(profile), started, ended):
+    with overlap.running(
+        due, ran_in, overlap.at_once(profile, Compute().cores), Compute(), started, ended
+    ):
         generated = explorer.fragments(profile, store)
     generated |= fragments.generate(runs, profile, (time.perf_counter() - start) * (due == runs))
 

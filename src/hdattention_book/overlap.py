@@ -1,27 +1,44 @@
-"""Runs chapters side by side, so that one's drawing does not leave the other cores idle."""
+"""Runs chapters side by side, so that one's drawing does not leave the other cores idle.
+
+A chapter knows nothing of the others. It is told, as it starts, how many workers it may use.
+"""
 
 import contextlib
+import math
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
-from hdattention.jobs.cores import SHARERS, THREADS, cores
+from hdattention.jobs.cores import THREADS
 from hdattention.jobs.progress import progress
 from hdattention.training.limits import memory_limit
+from hdattention_book.compute import Compute
 from hdattention_book.execution import Execution
 from hdattention_book.kernel import Kernel
 
 CHAPTER_BYTES = 2.5e9  # a kernel with its largest run or model, at the standard profile
 
 
-def at_once(profile: str) -> int:
+def at_once(profile: str, cores: int) -> int:
     """A chapter for each core that has the memory. At `paper` one run may need all of it."""
-    return 1 if profile == "paper" else max(min(cores(), int(memory_limit() / CHAPTER_BYTES)), 1)
+    if profile == "paper":
+        return 1
+    fit_in_memory = int(memory_limit() / CHAPTER_BYTES)
+    return max(min(cores, fit_in_memory), 1)
+
+
+def workers_of_each(chapters: int, slots: int, cores: int) -> list[int]:
+    """The workers of each chapter, in the order in which they start.
+
+    The chapters that run together divide the cores. The last ones get twice their share, since
+    nothing is left to start on the cores that their neighbours free.
+    """
+    share = math.ceil(cores / slots)
+    last = min(slots, chapters)
+    return [share] * (chapters - last) + [min(2 * share, cores)] * last
 
 
 @contextlib.contextmanager
@@ -29,51 +46,54 @@ def running(
     runs: list[Execution],
     folder: Path,
     slots: int,
+    compute: Compute,
     started: Callable[[Execution], None],
     ended: Callable[[Execution], None],
-) -> Iterator[None]:
-    """Execute `runs`, `slots` at once. The body runs in the first slot that no chapter needs."""
+) -> Iterator[Compute]:
+    """Execute `runs`, `slots` at once.
+
+    The body runs in the first slot that no chapter needs, and is given that slot's share.
+    """
     slots = max(min(slots, len(runs)), 1)
-    threads = {name: os.environ.get(name, str(max(cores() // slots, 1))) for name in THREADS}
-    # The longest first, as far as the length of its code tells.
-    runs = sorted(runs, key=lambda run: -sum(len(cell.source) for cell in run.chapter.code))
-    kernels, over = [Kernel(run, folder, threads) for run in runs], threading.Event()
+    kernels = _kernels(runs, folder, slots, compute)
+    interrupted = threading.Event()
 
     def execute(kernel: Kernel) -> None:
         run = kernel.run
         run.shared = slots > 1
         started(run)
-        with _sharing(sharers, run.chapter.name):
-            cells = range(len(run.chapter.code))
-            kernel.execute(cells=cells, advance=lambda: advance(1, ", ".join(os.listdir(sharers))))
-        if not over.is_set():
+        kernel.execute(range(len(run.chapter.code)), lambda: advance(1, run.chapter.name))
+        if not interrupted.is_set():
             ended(run)
 
-    with (
-        tempfile.TemporaryDirectory() as sharers,
-        progress("chapters", sum(len(run.chapter.code) for run in runs) + 1) as advance,
-        patch.dict(os.environ, {SHARERS: sharers, "HDATTENTION_PROGRESS": "0"}),
-        ThreadPoolExecutor(slots) as pool,
-    ):
+    steps = sum(len(run.chapter.code) for run in runs) + 1  # the body is the last
+    with progress("chapters", steps) as advance, ThreadPoolExecutor(slots) as pool:
         try:
             finished = as_completed([pool.submit(execute, kernel) for kernel in kernels])
-            for future in islice(finished, len(runs) - slots + 1):
-                future.result()
-            with _sharing(sharers, "explorer"):
-                yield
+            while_body_waits = min(len(runs) - slots + 1, len(runs))
+            for _ in range(while_body_waits):
+                next(finished).result()
+            yield replace(compute, workers=math.ceil(compute.cores / slots))
             for future in finished:
                 future.result()
-        finally:  # after Ctrl-C, which kernels do not get
-            over.set()
+        finally:  # after Ctrl-C too, which kernels do not get
+            interrupted.set()
             pool.shutdown(wait=False, cancel_futures=True)
             for kernel in kernels:
                 kernel.kill()
 
 
-@contextlib.contextmanager
-def _sharing(folder: str, name: str) -> Iterator[None]:
-    Path(folder, name).touch()
-    try:
-        yield
-    finally:
-        Path(folder, name).unlink()
+def _kernels(runs: list[Execution], folder: Path, slots: int, compute: Compute) -> list[Kernel]:
+    """A kernel for each run: the longest first, as far as the length of its code tells."""
+    longest_first = sorted(runs, key=_length_of_code, reverse=True)
+    threads_each = str(max(compute.cores // slots, 1))
+    threads = {name: os.environ.get(name, threads_each) for name in THREADS}
+    shares = workers_of_each(len(runs), slots, compute.cores)
+    return [
+        Kernel(run, folder, threads | replace(compute, workers=workers).environment())
+        for run, workers in zip(longest_first, shares, strict=True)
+    ]
+
+
+def _length_of_code(run: Execution) -> int:
+    return sum(len(cell.source) for cell in run.chapter.code)

@@ -8,8 +8,8 @@ from urllib.parse import parse_qs, urlsplit
 import nbformat
 import pytest
 
-from hdattention.jobs.cores import sharers
 from hdattention_book import folders, markup, overlap
+from hdattention_book.compute import Compute
 from hdattention_book.execution import Execution
 from hdattention_book.parameters import prepare
 from hdattention_book.repository import Repository
@@ -92,26 +92,22 @@ def test_binder_opens_a_notebook_that_its_image_holds(book):
     [("standard", 64, 4), ("standard", 6, 2), ("quick", 1, 1), ("paper", 64, 1)],
 )
 def test_chapters_overlap_within_cores_and_memory(monkeypatch, profile, gigabytes, chapters):
-    monkeypatch.setenv("HDATTENTION_WORKERS", "4")
     monkeypatch.setattr(overlap, "memory_limit", lambda: gigabytes * 10**9)
-    assert overlap.at_once(profile) == chapters
+    assert overlap.at_once(profile, 4) == chapters
 
 
 def test_two_chapters_run_at_once_and_know_it(book, tmp_path, monkeypatch):
     runs = [Execution(Chapter(name), "standard", {}, tmp_path) for name in chapter_names()]
-    pair, seen, ended = threading.Barrier(2, timeout=60), [], []
+    pair, ended = threading.Barrier(2, timeout=60), []
 
-    def execute(kernel, **_):
+    def execute(kernel, *_):
         if kernel.run is not runs[2]:  # which has the least code, and so waits
-            pair.wait()
-            seen.append(sharers())
             pair.wait()
 
     monkeypatch.setattr(overlap.Kernel, "execute", execute)
-    with overlap.running(runs, tmp_path, 2, lambda run: None, ended.append):
+    with overlap.running(runs, tmp_path, 2, Compute(), lambda run: None, ended.append):
         assert len(ended) >= 2
-    assert seen == [2, 2] and set(ended) == set(runs) and all(run.shared for run in runs)
-    assert sharers() == 1
+    assert set(ended) == set(runs) and all(run.shared for run in runs)
 
 
 def test_an_interrupted_build_ends_its_kernels(book, tmp_path):
@@ -123,7 +119,7 @@ def test_an_interrupted_build_ends_its_kernels(book, tmp_path):
     vars(other.chapter)["cells"] = other.chapter.cells[:2]  # so that it frees its slot at once
     with (
         pytest.raises(KeyboardInterrupt),
-        overlap.running([run, other], tmp_path, 2, id, ended.append),
+        overlap.running([run, other], tmp_path, 2, Compute(), id, ended.append),
     ):
         while not (begun.exists() or run.not_run):
             time.sleep(0.05)
