@@ -14,6 +14,7 @@ import hdattention as hd
 from hdattention import pretrained
 from hdattention.fitting.fitter import Fitter
 from hdattention.fitting.given import check_labels
+from hdattention.model.head import Head
 from hdattention.support.threads import one_thread
 from hdattention.training.options import Options
 
@@ -47,7 +48,7 @@ def cases():
     for problem, options in [
         (tied, {}),
         (tied.replace(noise=0.05), {"model": "direct"}),
-        (whole, CAUSAL | {"width": 0.25, "loss": "cross_entropy", "rotary": 100}),
+        (whole, CAUSAL | {"width": 0.25, "loss": "cross_entropy", "rotary": hd.Rotary(100)}),
     ]:
         yield *hd.dataset(problem, D, 1, n=20_000)[:], options | {"centre": True}
     paragraphs = dict.fromkeys(p for text in topics.values() for p in text.split("\n\n"))
@@ -61,18 +62,18 @@ def cases():
 
 def fitter(x, labels, centre=False, **fields):
     """The trainer behind `hd.fit`."""
-    problem = hd.Problem(hd.MarchenkoPastur(1), 1, 1, tokens=x.shape[1], **fields)
-    return Fitter(problem, check_labels(problem, x, labels, 0)[0], centre, Options(), 0)
+    head = Head(weight_decay=1, **fields)
+    return Fitter(head, check_labels(head, x, labels, 0)[0], centre, Options(), 0)
 
 
 def path_errors(train, test, decays, options):
     """The error on `test` of fits to `train`, each started from the last."""
     trainer, errors = fitter(*train, **options), []
-    samples = check_labels(trainer.problem, *test, 0)[0]
+    samples = check_labels(trainer.head, *test, 0)[0]
     for decay in decays:
         objective, end = trainer.fit(decay)
         logits = trainer.scoring.scores(objective.weights(*end.point[:2]), samples.x)
-        errors.append(samples.loss(trainer.problem.sample_loss).value(logits).mean())
+        errors.append(samples.loss(trainer.head.sample_loss).value(logits).mean())
     return np.array(errors)
 
 

@@ -84,8 +84,9 @@ def fused_lbfgs(problem, d, seed, goal):
     hd.dataset(problem, d, seed)
     start = time.process_time()
     objective = seeded_objective(problem, d, seed)
-    first = objective(initial_weights(objective.student, seed, Options()))
-    next(point for point in islice(lbfgs(objective, first), MAX_STEPS) if point.value <= goal)
+    first = objective(initial_weights(problem, objective.student, seed, Options()))
+    points = lbfgs(objective, first, objective.preconditioner)
+    next(point for point in islice(points, MAX_STEPS) if point.value <= goal)
     return time.process_time() - start, objective.passes
 
 
@@ -119,7 +120,7 @@ def time_to_minimum(alpha, d=100, seeds=range(3)):
 def pass_rate(d=400, alpha=0.5, repeats=5):
     """A whole pass against a square float32 GEMM. Only its two n × d × d products are counted."""
     objective = seeded_objective(PROBLEM.replace(alpha=alpha), d, 0)
-    V = initial_weights(objective.student, 0, Options())
+    V = initial_weights(PROBLEM, objective.student, 0, Options())
     size = 2048
     a, b, out = np.random.default_rng(0).standard_normal((3, size, size), np.float32)
     passes, products = [], []
@@ -139,7 +140,7 @@ def rotary_pass(d=100, repeats=15):
     """A pass of a narrow, untied, causal head at T = 4, with rotary positions and without."""
     head = PROBLEM.replace(model="untied", width=0.24, causal=True, tokens=4, loss="cross_entropy")
     objectives = [seeded_objective(head.replace(rotary=base), d, 0) for base in (None, 10_000)]
-    V = initial_weights(objectives[0].student, 0, Options())
+    V = initial_weights(head, objectives[0].student, 0, Options())
     times = [[_seconds(partial(f, V)) for f in objectives] for _ in range(repeats)]
     plain, turned = np.median(times, axis=0)
     return {

@@ -106,9 +106,9 @@ def test_a_constant_in_the_loss_does_not_end_the_search():
 
 
 def test_a_refit_that_ends_in_another_minimum_leaves_a_doubt():
-    problem = PROBLEM.replace(target=hd.MarchenkoPastur(0.5), model="tied")
-    samples = check_labels(problem, X, Y, 0)[0]
-    fitter, other = (Fitter(problem, samples, False, Options(), seed) for seed in (0, 1))
+    head = PROBLEM.replace(target=hd.MarchenkoPastur(0.5), model="tied").head
+    samples = check_labels(head, X, Y, 0)[0]
+    fitter, other = (Fitter(head, samples, False, Options(), seed) for seed in (0, 1))
     objective, end = fitter.fit(0.3)
     for decay in (0.01, 3):  # on either side of the fit, and blind to the signs
         left = fitter._compare(objective, end, other.fit(decay)[1])

@@ -85,7 +85,7 @@ def test_a_rank_below_one_column_has_a_caveat(monkeypatch):
 
 def test_rare_strong_modes_get_a_side_that_holds_them_or_a_caveat(monkeypatch):
     spiked = BASE.replace(target=hd.Eigenvalues([12.0] * 10 + [0.3] * 1990), model="untied")
-    assert draw.sized_student(spiked, 100).d == 200
+    assert draw.sized_student(spiked, 100).student.d == 200
     monkeypatch.setattr(draw, "SIDE", 20)
     monkeypatch.setattr(draw, "REACH", 20)
     assert "strong modes" in " ".join(hd.solve(spiked).caveats)
@@ -94,9 +94,11 @@ def test_rare_strong_modes_get_a_side_that_holds_them_or_a_caveat(monkeypatch):
 @given(st.floats(0.04, 1), st.floats(0.04, 1), st.sampled_from([0.25, 0.5, 1]))
 def test_the_side_leaves_whole_pairs_to_turn(kappa0, width, fraction):
     rotary = hd.Rotary(100, fraction)
-    student = draw.sized_student(BASE.replace(target=MP(kappa0), width=width, rotary=rotary), 100)
+    student = draw.sized_student(
+        BASE.replace(target=MP(kappa0), width=width, rotary=rotary), 100
+    ).student
     for p in (student.p, round(kappa0 * student.d)):
-        assert 2 * len(rotary.frequencies(p)) == round(fraction * p)
+        assert 2 * len(rotary.frequencies(p)) == int(fraction * p)
 
 
 def test_a_penalty_that_is_weight_decay_changes_nothing(small):

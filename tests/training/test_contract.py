@@ -127,17 +127,19 @@ def tensors(objective):
     return torch.tensor(samples.x).double(), torch.tensor(samples.labels).permute(2, 0, 1)
 
 
-def autograd(objective, V):
+def autograd(problem, objective, V):
     unit = objective.student.unit
     W = torch.tensor(V / unit, requires_grad=True)
-    value = plain_objective(objective.problem, *tensors(objective), W.split(D, dim=1))
+    value = plain_objective(problem, *tensors(objective), W.split(D, dim=1))
     value.backward()
     return value.item(), W.grad.numpy() / unit
 
 
 def setting(**changes):
-    objective = seeded_objective(PROBLEM.replace(**changes), D, 0)
-    return objective, 0.3 * np.random.default_rng(1).standard_normal(objective.student.shape)
+    problem = PROBLEM.replace(**changes)
+    objective = seeded_objective(problem, D, 0)
+    V = 0.3 * np.random.default_rng(1).standard_normal(objective.student.shape)
+    return problem, objective, V
 
 
 def distance(a, b):
@@ -217,9 +219,9 @@ def test_labels_are_what_the_target_outputs(changes):
 
 @pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
 def test_the_fused_pass_and_the_layer(model, changes):
-    objective, V = setting(model=model, **changes)
-    problem, unit = objective.problem, objective.student.unit
-    value, gradient = autograd(objective, V)
+    problem, objective, V = setting(model=model, **changes)
+    unit = objective.student.unit
+    value, gradient = autograd(problem, objective, V)
     for point, error in [
         (objective(V), 1e-5),
         (seeded_objective(problem, D, 0, "cpu:0")(V), 1e-5),
@@ -252,10 +254,10 @@ def test_a_narrow_head_at_large_d_goes_through_its_factors_to_the_same_end(monke
 
 
 def test_float32_passes_near_an_anchor_beat_float32():
-    objective, V = setting()
+    problem, objective, V = setting()
     objective(V)
     objective(V * (1 + 1e-6))
-    value, gradient = autograd(objective, V * (1 + 1e-4))
+    value, gradient = autograd(problem, objective, V * (1 + 1e-4))
     point = objective(V * (1 + 1e-4))
     assert point.value == pytest.approx(value, rel=1e-10)
     assert distance(point.gradient, gradient) < 1e-9
@@ -265,7 +267,7 @@ def test_float32_passes_near_an_anchor_beat_float32():
     "changes", [{}, {"tokens": 3, "task": "seq2seq"}, {"tokens": 3, "causal": True}]
 )
 def test_auxiliary_losses_have_their_gradients(changes):
-    objective, V = setting(weight_decay=1e-4, **changes)
+    problem, objective, V = setting(weight_decay=1e-4, **changes)
     softened = [Softened(objective, block) for block in objective.blocks]
     objective.with_losses(softened)(V)
     for loss in softened:
@@ -273,7 +275,7 @@ def test_auxiliary_losses_have_their_gradients(changes):
     step = 1e-6 * np.random.default_rng(2).standard_normal(V.shape)
     for losses in (
         softened,
-        [Convex(block, objective.problem.causal) for block in objective.blocks],
+        [Convex(block, problem.causal) for block in objective.blocks],
     ):
         f = objective.with_losses(losses)
         rise = f(V + step, exact=True).value - f(V - step, exact=True).value

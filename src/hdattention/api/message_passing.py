@@ -73,7 +73,7 @@ def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
             yield objective.student.factorize(S[None])
 
     stopper = Stopper(objective, options.tol, _PATIENCE / options.rate)
-    observer = Observer(objective, seed, options)
+    observer = Observer(problem, objective, seed, options)
     run = observer.finish(
         *follow(
             weights(),

@@ -94,14 +94,14 @@ def layer(
     and `evaluate` stay centred, so measure such a layer with its own `loss`.
     """
     d = limits.check_dimension(problem, d)
-    limits.check_student(problem, d)
+    limits.check_student(problem.head, d)
     seed, options = check_integer("seed", seed, 0, MAX_SEED), Options(init_scale=init_scale)
-    student = make_student(problem, d)
+    student = make_student(problem.head, d)
     limits.check_fits(32 * int(np.prod(student.shape)), f"a layer with d = {d}")
     require("torch", "torch")
     from hdattention.training.layer import Attention
 
-    weights = initial_weights(student, seed, options) / student.unit
+    weights = initial_weights(problem, student, seed, options) / student.unit
     return Attention(problem, d, weights, check_flag("centre", centre))
 
 

@@ -14,13 +14,14 @@ from hdattention.fitting import given
 from hdattention.fitting.fitter import Fitter, LeftOut
 from hdattention.jobs import grid
 from hdattention.jobs.progress import progress
+from hdattention.model.covariances import MAX_TOKENS
+from hdattention.model.head import Head
 from hdattention.model.losses import Loss
 from hdattention.model.penalties import Penalty
-from hdattention.model.positions import Rotary
-from hdattention.model.problem import Problem, check_problem
-from hdattention.model.targets import MarchenkoPastur
+from hdattention.model.positions import Rotary, as_rotary
+from hdattention.model.students import fingerprints
 from hdattention.support.arrays import Array
-from hdattention.support.caveats import Caveat, columns, when
+from hdattention.support.caveats import Caveat, CaveatWarning, columns, when
 from hdattention.support.errors import check_choice, check_flag, check_integer, check_number
 from hdattention.support.notices import warn
 from hdattention.training import limits
@@ -73,7 +74,7 @@ class Fit:
     left_out_losses: Array = field(repr=False)
     weights: dict[str, Array] = field(repr=False)
     query_key: Array = field(repr=False)
-    _head: _Head = field(repr=False)
+    _trained: _TrainedHead = field(repr=False)
     _rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @property
@@ -90,21 +91,21 @@ class Fit:
 
     def predict(self, x: ArrayLike) -> Array:
         """What the labels are for these tokens: attention, logits or attended tokens."""
-        head = self._head
-        x = given.check_tokens(x, head.shape)
-        logits = head.logits(given.with_constant(x, head.constant))
-        loss = head.problem.sample_loss
+        trained = self._trained
+        x = given.check_tokens(x, trained.shape)
+        logits = trained.logits(given.with_constant(x, trained.constant))
+        loss = trained.head.sample_loss
         output = labels_of(loss, logits).transpose(2, 0, 1)
-        if head.problem.task == "seq2seq":
+        if trained.head.task == "seq2seq":
             return output * loss.visible(x.shape[1])[..., 0] @ x
         return output
 
     def error(self, x: ArrayLike, labels: ArrayLike) -> float:
         """The mean loss on these samples."""
-        head = self._head
-        x = given.check_tokens(x, head.shape)
-        samples, rest = given.check_labels(head.problem, x, labels, head.constant)
-        losses = samples.loss(head.problem.sample_loss).value(head.logits(samples.x))
+        trained = self._trained
+        x = given.check_tokens(x, trained.shape)
+        samples, rest = given.check_labels(trained.head, x, labels, trained.constant)
+        losses = samples.loss(trained.head.sample_loss).value(trained.logits(samples.x))
         return float(np.mean(losses + rest))
 
     def row(self) -> dict[str, Any]:
@@ -115,28 +116,28 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class _Head:
+class _TrainedHead:
     """What `scoring` applies to tokens of this `shape`, once they have their `constant`."""
 
-    problem: Problem
+    head: Head
     scoring: Scoring
     shape: tuple[int, ...]
     constant: float
     weights: Array
 
     def logits(self, x: Array) -> Array:
-        return self.scoring.scores(self.weights, x, self.problem.beta)
+        return self.scoring.scores(self.weights, x, self.head.beta)
 
     def exported(self, factors: tuple[Array, ...], S: Array) -> dict[str, Array]:
         """Queries and keys whose product over √p is the logits. A direct student's keys are x."""
         (T, d), size = self.shape, S.shape[1]
         sides = factors or (size * S, np.eye(size)[None])
-        query, key = (sides[k][0] * math.sqrt(self.problem.beta / size) for k in (0, -1))
+        query, key = (sides[k][0] * math.sqrt(self.head.beta / size) for k in (0, -1))
         arrays = {"query": query[:d], "key": key[:d]}
         arrays |= {"query_bias": self.constant * query[-1], "key_bias": self.constant * key[-1]}
         if self.scoring.K.any():
             centres = self.logits(np.zeros((1, T, size), np.float32))[0]
-            arrays["mask"] = np.where(self.problem.sample_loss.visible(T), centres, -np.inf)[..., 0]
+            arrays["mask"] = np.where(self.head.sample_loss.visible(T), centres, -np.inf)[..., 0]
         return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 
@@ -178,38 +179,36 @@ def fit(
     n, T, d = x.shape
     check_integer("the number of samples", n, MIN_SAMPLES, 10**9)
     size = check_integer("d, the last axis of x,", d, 2, limits.MAX_D) + check_flag("bias", bias)
-    # A problem describes the student; its target is never read.
-    problem = Problem(
-        MarchenkoPastur(1),
-        n / size**2,
-        1,
-        tokens=T,
-        beta=beta,
-        width=width,
+    head = Head(
+        weight_decay=1,
         model=model,
-        task=task,
+        width=width,
+        beta=beta,
         loss=loss,
+        task=task,
         causal=causal,
-        rotary=rotary,
+        rotary=as_rotary(rotary),
         regulariser=regulariser,
     )
-    limits.check_student(check_problem(problem), d)
+    head.check_tokens(check_integer("tokens", T, 1, MAX_TOKENS))
+    limits.check_student(head, d)
+    fingerprints(head, T, size)
     # With these the weights of longer tokens keep their columns, their logits and their penalty.
-    problem = problem.replace(width=round(width * d) / size or width, beta=beta * size / d)
+    head = replace(head, width=round(width * d) / size or width, beta=beta * size / d)
     options, centre = Options(tol=tol, max_steps=max_steps), check_flag("centre", centre)
     decays, seed = _decays(weight_decay), check_integer("seed", seed, 0, MAX_SEED)
-    needed = limits.run_bytes(problem, size, n, options) + bias * x.nbytes + 64 * n * T * T
+    needed = limits.fit_bytes(head, T, size, n) + bias * x.nbytes + 64 * n * T * T
     limits.check_fits(needed, f"a fit of {n:,} samples with d = {d}")
     scale = math.sqrt(np.einsum("nai,nai->n", x, x).sum(dtype=float) / x.size)
     check_number("the root mean square of x", scale, 1e-6, 1e6)
-    samples, rest = given.check_labels(problem, x, labels, bias * scale)
+    samples, rest = given.check_labels(head, x, labels, bias * scale)
 
-    fitter, repeated = Fitter(problem, samples, centre, options, seed), given.repeats(x)
+    fitter, repeated = Fitter(head, samples, centre, options, seed), given.repeats(x)
 
     def fit_at(decay: float) -> Fit:
         objective, end = fitter.fit(decay)
         left, (V, S) = fitter.left_out(objective, end), end.point[:2]
-        head = _Head(problem, fitter.scoring, (T, d), bias * scale, objective.weights(V, S))
+        trained = _TrainedHead(head, fitter.scoring, (T, d), bias * scale, objective.weights(V, S))
         losses = left.losses + rest
         return Fit(
             weight_decay=float(decay),
@@ -221,9 +220,9 @@ def fit(
             passes=objective.passes,
             caveats=_caveats(left, losses.mean(), repeated),
             left_out_losses=losses,
-            weights=head.exported(objective.student.factors(V), S),
+            weights=trained.exported(objective.student.factors(V), S),
             query_key=S[0, :d, :d] * math.sqrt(size / d),
-            _head=head,
+            _trained=trained,
         )
 
     quiet = 0.0
@@ -232,7 +231,7 @@ def fit(
         decays, quiet = list(top * _STEP ** np.arange(_STEPS + math.log(reach, _STEP))), top * reach
     best = _search(fit_at, decays, quiet)
     for caveat in best.caveats:
-        warn(caveat)
+        warn(caveat, CaveatWarning)
     return best
 
 

@@ -18,9 +18,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdattention.model.problem import Problem
-from hdattention.model.students import make_student
-from hdattention.optimise.lbfgs import Iterate, Memory, lbfgs, norm
+from hdattention.model.head import Head
+from hdattention.model.students import make_student, student_class
+from hdattention.optimise.iterate import Iterate, norm
+from hdattention.optimise.lbfgs import Memory, lbfgs
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
 from hdattention.training.losses import BatchLoss
@@ -55,19 +56,21 @@ class LeftOut(NamedTuple):
 
 
 class Fitter:
-    """Fits a problem's student at one weight decay after another, each from the end of the last."""
+    """Fits a head at one weight decay after another, each from the end of the last."""
 
     def __init__(
-        self, problem: Problem, samples: Samples, centre: bool, options: Options, seed: int
+        self, head: Head, samples: Samples, centre: bool, options: Options, seed: int
     ) -> None:
-        self.problem, self.samples, self.options = problem, samples, options
+        self.head, self.samples, self.options = head, samples, options
         C, self._K = _geometry(samples.x)
-        self.scoring = Scoring.of(problem)._replace(K=centre * self._K.mean(axis=0), C=C)
-        student, rng = make_student(problem, len(C)), np.random.default_rng(seed)
-        scale = student.start_scale(len(C) / (problem.beta * C.trace()), True)
+        self.scoring = Scoring(
+            centre * self._K.mean(axis=0), C, head.sample_loss.ignores_row_shifts, head.rotary
+        )
+        student, rng = make_student(head, len(C)), np.random.default_rng(seed)
+        scale = student.start_scale(len(C) / (head.beta * C.trace()), True)
         self._start = self._V = scale * student.unit * rng.standard_normal(student.shape)
         self._signs = rng.permutation(samples.n) % 2 * 2 - 1
-        self._memory, self._response = Memory(self._start.size), np.zeros(student.shape)
+        self._memory, self._response = Memory(), np.zeros(student.shape)
         self._pace = 0.5
 
     def balance(self) -> float:
@@ -84,7 +87,7 @@ class Fitter:
         variances = np.linalg.eigvalsh(np.asarray(self.scoring.C))
         heard = variances[variances > _SINGULAR * variances[-1]]
         ratio = float(np.quantile(heard, _QUIET, method="lower") / heard[-1])
-        return ratio if self.problem.student.factored else ratio**2
+        return ratio if student_class(self.head).factored else ratio**2
 
     def fit(self, weight_decay: float) -> tuple[FullBatch, Ending]:
         objective = self._objective(weight_decay)
@@ -105,7 +108,7 @@ class Fitter:
         memory, loosest = copy.deepcopy(self._memory), min(_LOOSER * self.options.tol, _LOOSEST)
         while True:
             pace, start = self._pace, tilted(end.point.V + self._response)
-            fall = _FALL * tilted.student.residual(start) or 1
+            fall = _FALL * tilted.certificate.residual(start) or 1
             tol = min(loosest * pace, max(fall, self.options.tol / _LOOSER))
             moved = self._descend(tilted, start, memory, tol)
             self._response = moved.point.V - end.point.V
@@ -117,10 +120,10 @@ class Fitter:
     def _compare(self, objective: FullBatch, end: Ending, moved: Ending) -> LeftOut:
         signs, weights = self._signs, 1 + _TILT * self._signs
         H, H_moved = (
-            self.scoring.scores(objective.weights(V, S), self.samples.x, self.problem.beta)
+            self.scoring.scores(objective.weights(V, S), self.samples.x, self.head.beta)
             for V, S, *_ in (end.point, moved.point)
         )
-        loss = self.samples.loss(self.problem.sample_loss)
+        loss = self.samples.loss(self.head.sample_loss)
         g, g_moved = -loss(H)[1][0], -loss(H_moved)[1][0] * weights
         Ag = (self._K @ g.transpose(2, 0, 1) @ self._K).transpose(1, 2, 0)
         if objective.student.symmetric:
@@ -140,14 +143,13 @@ class Fitter:
         return LeftOut(fitted, losses, float(leverage), float(np.mean(further - losses)), at_rest)
 
     def _objective(self, weight_decay: float) -> FullBatch:
-        problem = self.problem.replace(weight_decay=weight_decay)
-        student = make_student(problem, self.samples.x.shape[2])
-        student.covariance = self.scoring.C
+        head = replace(self.head, weight_decay=weight_decay)
+        student = make_student(head, self.samples.x.shape[2])
         return FullBatch(student, self.samples, self.scoring)
 
     def _descend(self, objective: FullBatch, point: Iterate, memory: Memory, tol: float) -> Ending:
         stopper = Stopper(objective, tol)
-        iterates = chain([point], lbfgs(objective, point, memory))
+        iterates = chain([point], lbfgs(objective, point, objective.preconditioner, memory))
         return follow(iterates, objective, replace(self.options, tol=tol), None, stopper)
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hdattention.model.head import Head
 from hdattention.model.losses.base import AttentionLoss
-from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array, check_finite, real_array
 from hdattention.support.errors import InputError
 from hdattention.training.objective import Samples, gram_of
@@ -38,11 +38,11 @@ def with_constant(x: Array, constant: float) -> Array:
 
 
 def check_labels(
-    problem: Problem, x: Array, labels: ArrayLike, constant: float
+    head: Head, x: Array, labels: ArrayLike, constant: float
 ) -> tuple[Samples, Array | float]:
     """The samples, and the part of each one's loss that no attention can change."""
-    (n, T, _), loss = x.shape, problem.sample_loss
-    y, seq2seq = real_array(labels, "labels", compact=True), problem.task == "seq2seq"
+    (n, T, _), loss = x.shape, head.sample_loss
+    y, seq2seq = real_array(labels, "labels", compact=True), head.task == "seq2seq"
     attended = y is not None and seq2seq and y.shape == x.shape
     if y is None or not (attended or y.shape == (n, T, T)):
         raise InputError(

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.model.tokens import MAX_D, MAX_TOKENS, Tokens, check_definite, checked_covariance
+from hdattention.model.covariances import MAX_D, MAX_TOKENS, check_definite, checked_covariance
 from hdattention.support.arrays import Array, digest, frozen, shaped_array
 from hdattention.support.errors import InputError
 
@@ -18,11 +18,11 @@ MISFIT = 0.05  # it took 0.15 for a target unrelated to the misfit; a related on
 _COMPARED = 2000  # vectors, each with all the others
 
 
-class Pool(Tokens):
+class Pool:
     """The `rows`, (N, d) float32. They may also be the `sequences`, (n, T, d)."""
 
-    rows: Array
-    covariance: Array
+    sequences: Array | None = None
+    positions: Array | None = None
 
     def __init__(self, rows: ArrayLike) -> None:
         wanted = (
@@ -37,7 +37,7 @@ class Pool(Tokens):
                 f"rows must hold at least {2 * d} tokens of dimension {d} to estimate their "
                 f"covariance, not {count}"
             )
-        self.law, self.rows = "rows", frozen(flat.astype(np.float32, order="C"))
+        self.rows = frozen(flat.astype(np.float32, order="C"))
         self.label = f"{len(x)} {'rows' if x.ndim == 2 else 'sequences'} {digest(self.rows)}"
         self.covariance = checked_covariance("the covariance of rows", flat.T @ flat / count)
         if x.ndim == 3:

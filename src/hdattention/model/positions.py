@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import scipy
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_number
@@ -14,7 +13,7 @@ from hdattention.support.errors import InputError, check_number
 class Rotary:
     """Rotary positions, for `Problem.rotary`, in target and student alike.
 
-    Of p columns the first r = fraction · p turn: column i with column i + r/2, by the angle
+    Of p columns the first r = ⌊fraction · p⌋ turn: column i with column i + r/2, by the angle
     a · base^(−2i/r) at position a. That is the convention of Llama and of GPT-NeoX. A key that is
     k places before its query then meets the matrix S_k = U R_k Vᵀ/√(pd).
 
@@ -32,9 +31,13 @@ class Rotary:
             fraction=check_number("the rotary fraction", self.fraction, 0, 1, above=True),
         )
 
+    def turning(self, p: int) -> int:
+        """r, how many of p columns turn. It is rounded down, as in GPT-NeoX."""
+        return int(self.fraction * p)
+
     def frequencies(self, p: int, whose: str = "the student") -> Array:
         """The angle for each place of each pair of columns that turns, (r/2,)."""
-        r = round(self.fraction * p)
+        r = self.turning(p)
         if r % 2 or not r:
             raise InputError(
                 f"rotary positions turn columns in pairs, but {whose} has {r} to turn, of {p}; "
@@ -54,7 +57,10 @@ class Rotary:
         old, new = (len(self.frequencies(count)) for count in (p0, p))
         pairs, fewer = np.zeros((old, new)), np.arange(min(old, new))
         pairs[fewer * old // len(fewer), fewer * new // len(fewer)] = 1
-        return scipy.linalg.block_diag(pairs, pairs, np.eye(p0 - 2 * old, p - 2 * new))
+        moves = np.zeros((p0, p))
+        moves[: 2 * old, : 2 * new] = np.kron(np.eye(2), pairs)
+        moves[2 * old :, 2 * new :] = np.eye(p0 - 2 * old, p - 2 * new)
+        return moves
 
     def matrices(self, queries: Array, keys: Array, distances: Array) -> Array:
         """S_k, (heads, distances, d, d), from weights that are (heads, d, p)."""
@@ -85,6 +91,11 @@ class Rotary:
         pairs = np.eye(half + 1)[np.where(np.arange(p) < 2 * half, np.arange(p) % half, half)]
         fit = np.linalg.lstsq(pairs.T @ gram @ pairs, along.sum(axis=0) @ pairs)[0]
         return len(keys) * fit[:half]
+
+
+def as_rotary(rotary: Rotary | float | None) -> Rotary | None:
+    """Rotary positions may be given by their base alone."""
+    return rotary if isinstance(rotary, Rotary | None) else Rotary(rotary)
 
 
 @lru_cache(maxsize=16)

@@ -2,27 +2,22 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from hdattention.model.losses import LOSSES, Loss, SampleLoss
-from hdattention.model.losses.custom import Custom
+from hdattention.model import students
+from hdattention.model.covariances import MAX_TOKENS
+from hdattention.model.head import MAX_HEADS, Head
+from hdattention.model.losses import Loss, SampleLoss
 from hdattention.model.penalties import Penalty
-from hdattention.model.positions import Rotary
-from hdattention.model.students import STUDENTS, Student
+from hdattention.model.positions import as_rotary
 from hdattention.model.targets import Matrix, Target
-from hdattention.model.tokens import MAX_TOKENS, Tokens
-from hdattention.support.errors import (
-    InputError,
-    check_choice,
-    check_flag,
-    check_integer,
-    check_number,
-    settle,
-    shown,
-)
+from hdattention.model.tokens import Tokens
+from hdattention.support.errors import InputError, check_choice, check_integer, check_number, settle
 
-TASKS = ("seq2lab", "seq2seq")
-MAX_HEADS = 8
+_HEAD_FIELDS = tuple(field.name for field in dataclasses.fields(Head))
+_DESCRIBED_APART = ("target", "rotary", "regulariser")  # these have columns of their own making
+_UNROUNDED_WIDTH = 1e6  # from here on one column changes nothing, and width · d could overflow
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,7 @@ class Problem:
     inputs: str | Tokens = "gaussian"
     heads: int = 1
     target_heads: int = 1
-    rotary: Any = None
+    rotary: Any = None  # a number is taken, and is a `Rotary` from then on
     regulariser: Penalty | None = None
 
     def __post_init__(self) -> None:
@@ -76,44 +71,25 @@ class Problem:
                 "target must be a MarchenkoPastur, PowerLaw, Eigenvalues, Product or Matrix, "
                 f"not a {type(self.target).__name__}"
             )
-        if callable(self.loss):
-            raise InputError("loss must be a name or a Loss: wrap the function as Loss(function)")
-        if not isinstance(self.regulariser, Penalty | None):
-            raise InputError(
-                f"regulariser must be None or Penalty(function), not {shown(self.regulariser)}"
-            )
-        law = self.token_law
-        settle(self, check_number, ["alpha", "beta", "target_beta", "width"], 0, above=True)
-        settle(self, check_number, ["weight_decay", "noise"], 0)
+        settle(self, check_number, ["alpha", "target_beta"], 0, above=True)
+        settle(self, check_number, ["noise"], 0)
         settle(self, check_integer, ["tokens"], 1, MAX_TOKENS)
-        settle(self, check_integer, ["heads", "target_heads"], 1, MAX_HEADS)
-        settle(self, check_choice, ["model"], STUDENTS)
-        settle(self, check_choice, ["task"], TASKS)
-        settle(self, check_flag, ["causal"])
-        if not isinstance(self.loss, Loss):
-            settle(self, check_choice, ["loss"], LOSSES)
-        if not isinstance(self.rotary, Rotary | None):
-            vars(self)["rotary"] = Rotary(self.rotary)
+        settle(self, check_integer, ["target_heads"], 1, MAX_HEADS)
+        # Equal problems are spelled alike. The head checks its own fields.
+        law = self.token_law
         vars(self)["inputs"] = law.law if law.label == law.law else law
+        vars(self)["rotary"] = as_rotary(self.rotary)
+        vars(self).update(vars(self.head))
         self._check_parts_fit()
 
     def _check_parts_fit(self) -> None:
-        if self.sample_loss.revealed(self.tokens) == 0:
-            raise InputError(
-                f"tokens must be at least 2 for the loss {self.loss}, not 1: a softmax over one "
-                "key reveals nothing, but loss='linear' takes one token"
-            )
+        self.head.check_tokens(self.tokens)
         if self.target_heads > 1 and isinstance(self.target, Matrix):
             raise InputError("target_heads must be 1 for a Matrix, whose draws are all the same")
         if self.student.symmetric and not self.target.semidefinite:
             raise InputError(
                 f"model must be untied for the target {self.target}, which is not symmetric and "
                 f"positive semidefinite, not {self.model!r}"
-            )
-        if self.rotary and not self.student.factored:
-            raise InputError(
-                f"model must have queries and keys for rotary positions to turn, which "
-                f"{self.model!r} has not"
             )
         if self.rotary and not self.target.factored:
             raise InputError(
@@ -138,6 +114,11 @@ class Problem:
             check_choice("a field of Problem", name, FIELDS)
         return dataclasses.replace(self, **changes)
 
+    @cached_property
+    def head(self) -> Head:
+        """The fields that describe what is trained, without the target and the data."""
+        return Head(**{name: getattr(self, name) for name in _HEAD_FIELDS})
+
     @property
     def penalty(self) -> float:
         """λ̃, the strength of the penalty on S. It is λ√κ for factors, and λ if direct."""
@@ -146,16 +127,19 @@ class Problem:
     @property
     def kappa(self) -> float:
         """The width, in whole columns if the problem fixes d."""
-        return round(self.width * d) / d if (d := self.d) and self.width < 1e6 else self.width
+        d = self.d
+        if d is None or self.width >= _UNROUNDED_WIDTH:
+            return self.width
+        return round(self.width * d) / d
 
     @property
     def plain(self) -> bool:
         """Whether the objective depends on the weights through S and their norm alone."""
-        return self.rotary is None and self.regulariser is None
+        return self.head.plain
 
     @property
-    def student(self) -> type[Student]:
-        return STUDENTS[self.model]
+    def student(self) -> type[students.Student]:
+        return students.student_class(self.head)
 
     @property
     def constraints(self) -> float:
@@ -168,9 +152,7 @@ class Problem:
     @property
     def sample_loss(self) -> SampleLoss:
         """The loss, with its mask."""
-        if isinstance(self.loss, Loss):
-            return Custom(self.causal, loss=self.loss)
-        return LOSSES[self.loss](self.causal)
+        return self.head.sample_loss
 
     @property
     def token_law(self) -> Tokens:
@@ -199,23 +181,23 @@ class Problem:
 
     def check_width(self, d: int | None, least: float, most: float) -> None:
         """Refuse a width outside this range, or one that leaves the student no column at `d`."""
-        check_number("width", self.width, least, most)
-        if d and self.student.factored and self.width * d <= 0.5:
-            raise InputError(f"width = {self.width:g} leaves no column at d = {d}; p is width · d")
+        students.check_width(self.head, d, least, most)
 
-    def columns(self) -> dict[str, Any]:
+    def columns(self) -> dict[str, str | float]:
         """Every field as JSON scalars, which tell this problem from all others."""
-        row: dict[str, Any] = self.target.columns()
+        row = self.target.columns()
         if self.target.name:
             row |= {"target": self.target.name, "target_id": row["target"]}
-        row |= {"d": self.d} if self.d else {}
-        row |= {name: getattr(self, name) for name in FIELDS[1:-2]}
+        if self.d:
+            row["d"] = self.d
+        row |= {name: getattr(self, name) for name in FIELDS if name not in _DESCRIBED_APART}
         if self.rotary:
             row |= {"rotary": self.rotary.base, "rotary_fraction": self.rotary.fraction}
         if self.regulariser:
             row["regulariser"] = str(self.regulariser)
         row |= {"loss": str(self.loss), "inputs": self.token_law.label}
-        return row | self.fingerprints()
+        row |= self.fingerprints()
+        return row
 
     @property
     def has_own_code(self) -> bool:
@@ -223,13 +205,7 @@ class Problem:
 
     def fingerprints(self) -> dict[str, str]:
         """A hash of each function of the reader's own. One that cannot be used is refused."""
-        hashes = {}
-        if isinstance(loss := self.sample_loss, Custom):
-            hashes["loss_id"] = loss.fingerprint(self.tokens)
-        if self.regulariser:
-            weights = len(self.student.names), self.d, self.width if self.student.factored else 1
-            hashes["regulariser_id"] = self.regulariser.fingerprint(*weights)
-        return hashes
+        return students.fingerprints(self.head, self.tokens, self.d)
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(Problem))

@@ -1,26 +1,23 @@
 """The law of the tokens: x = L u C^½, with u white, C their covariance and K = L Lᵀ."""
 
+from __future__ import annotations
+
 import math
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.support.arrays import (
-    Array,
-    Labelled,
-    check_symmetric,
-    digest,
-    frozen,
-    precision,
-    shaped_array,
-)
+from hdattention.model.covariances import checked_covariance, checked_positions
+from hdattention.support.arrays import Array, Labelled, digest, frozen
 from hdattention.support.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from hdattention.model.pool import Pool
 
 DEGREES_OF_FREEDOM = 5
 CORRELATION = 0.3
-MAX_D = 4096
-MAX_TOKENS = 64
 # k = Var‖u‖²/d − 2, which for independent entries is their excess kurtosis.
 SPREADS = {
     "gaussian": 0.0,
@@ -29,8 +26,6 @@ SPREADS = {
     "student": 6 / (DEGREES_OF_FREEDOM - 4),
     "correlated": 0.0,
 }
-_SINGULAR = 1e-10  # of the largest variance
-_SCALE = 1e6
 
 
 class Tokens(Labelled):
@@ -52,6 +47,7 @@ class Tokens(Labelled):
         d: the dimension, or None if any will do.
     """
 
+    covariance: Array | None = None
     rows: Array | None = None
     sequences: Array | None = None
     positions: Array | None = None
@@ -65,18 +61,17 @@ class Tokens(Labelled):
     ) -> None:
         self.law = self.label = check_choice("inputs", law, SPREADS)
         self.spread = SPREADS[self.law]
-        self.covariance = None
         if covariance is not None:
             self.covariance = checked_covariance("covariance", covariance)
             self.label += f", covariance {digest(self.covariance)}"
         if positions is not None and law == "correlated":
             raise InputError("positions need another law than 'correlated', which has its own")
-        if positions is not None and (K := _checked_positions(positions)).any():
+        if positions is not None and (K := checked_positions(positions)).any():
             self.positions = K
             self.label += f", positions {digest(K) if K.ndim else K}"
 
     @staticmethod
-    def from_array(rows: ArrayLike) -> "Tokens":
+    def from_array(rows: ArrayLike) -> Tokens:
         """Tokens drawn, with replacement, from the rows of an (N, d) array with N ≥ 2d.
 
         From an (n, T, d) array, with n T ≥ 2d, whole sequences are drawn. The array is used as
@@ -84,9 +79,9 @@ class Tokens(Labelled):
         if you want that. The theory knows only C, K and the spread of length, and gives a caveat
         where the array shows that these are not enough.
         """
-        from hdattention.model.pool import Pool
+        from hdattention.model.pool import Pool  # here, as few problems need it
 
-        return Pool(rows)
+        return PooledTokens(Pool(rows))
 
     @property
     def d(self) -> int | None:
@@ -144,42 +139,17 @@ class Tokens(Labelled):
         return f"Tokens({self.label})"
 
 
-def checked_covariance(name: str, covariance: ArrayLike) -> Array:
-    wanted = f"d real variances or a d × d matrix, with d from 2 to {MAX_D}"
-    C = shaped_array(name, covariance, wanted, lambda d, e=None: 2 <= d <= MAX_D and e in (d, None))
-    C = check_symmetric(name, np.diag(C) if C.ndim == 1 else C, precision(covariance))
-    largest = check_definite(name, C, "project out the directions that have no variance")
-    if not 1 / _SCALE <= largest <= _SCALE:
-        raise InputError(
-            f"{name} must have its largest eigenvalue between {1 / _SCALE:g} and {_SCALE:g}, not "
-            f"{largest:.3g}; rescale the tokens"
-        )
-    return frozen(C)
+class PooledTokens(Tokens):
+    """Tokens that are drawn from a pool of the reader's own, and have its statistics."""
 
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.law, self.label = "rows", pool.label
+        self.rows, self.sequences = pool.rows, pool.sequences
+        self.covariance, self.positions, self.spread = pool.covariance, pool.positions, pool.spread
 
-def check_definite(name: str, matrix: Array, advice: str) -> float:
-    """Return the largest eigenvalue of `matrix`, if the least is clearly positive."""
-    least, largest = np.linalg.eigvalsh(matrix)[[0, -1]]
-    if not least > _SINGULAR * largest > 0:
-        raise InputError(
-            f"{name} must be positive definite and not singular, but its eigenvalues run from "
-            f"{least:.3g} to {largest:.3g}; {advice}"
-        )
-    return largest
+    def fill(self, rng: np.random.Generator, x: Array) -> None:
+        self.pool.fill(rng, x)
 
-
-def _checked_positions(positions: ArrayLike) -> Array:
-    wanted = f"a number or a T × T correlation matrix, with T up to {MAX_TOKENS}"
-    allowed = [(), *((T, T) for T in range(1, MAX_TOKENS + 1))]
-    K = shaped_array("positions", positions, wanted, lambda *shape: shape in allowed)
-    if K.ndim == 0:
-        if abs(K) > 1 - 1e-6:
-            raise InputError(f"positions must be a correlation above -1 and below 1, not {K:g}")
-        return frozen(K)
-    K = check_symmetric("positions", K, epsilon := precision(positions))
-    worst = K.diagonal()[np.abs(K.diagonal() - 1).argmax()]
-    if abs(worst - 1) > max(1e-6, epsilon):
-        raise InputError(f"positions must be a correlation, with 1 on its diagonal, not {worst:g}")
-    np.fill_diagonal(K, 1)
-    check_definite("positions", K, "no tokens can have these correlations, unless they repeat")
-    return frozen(K)
+    def doubts(self, alpha: float, tokens: int) -> list[str]:
+        return self.pool.doubts(alpha, tokens)

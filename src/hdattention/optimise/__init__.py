@@ -1,1 +1,6 @@
-"""Minimise a smooth objective. Theory and training both use this."""
+"""Minimise a student's objective. Theory and training both use this.
+
+An *iterate* is the objective at some weights, with its gradient (`iterate.py`). L-BFGS moves from
+one to the next (`lbfgs.py`), along directions that a *preconditioner* has evened out
+(`preconditioners.py`). A *certificate* says how far an iterate is from rest (`certificates.py`).
+"""

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from hdattention.optimise.lbfgs import Iterate
+from hdattention.optimise.iterate import Iterate
 from hdattention.support.arrays import Array
 from hdattention.training.objective import Objective
 

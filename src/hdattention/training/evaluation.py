@@ -10,7 +10,8 @@ Tokens that have an order cannot be regrouped, and those are sampled plainly.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.model.problem import MAX_HEADS, Problem
+from hdattention.model.head import MAX_HEADS
+from hdattention.model.problem import Problem
 from hdattention.model.tokens import CORRELATION, Tokens
 from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError

@@ -23,7 +23,7 @@ class Attention(nn.Module):
 
     def __init__(self, problem: Problem, d: int, weights: Any, centred: bool) -> None:
         super().__init__()
-        self.problem, self.d, self._student = problem, d, make_student(problem, d)
+        self.problem, self.d, self._student = problem, d, make_student(problem.head, d)
         dtype = torch.get_default_dtype()
         parts = torch.tensor(weights, dtype=dtype).split(d, dim=1)
         for name, part in zip(self._student.names, parts, strict=True):

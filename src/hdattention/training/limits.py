@@ -5,8 +5,9 @@ from typing import Any
 
 import psutil
 
+from hdattention.model.head import Head
 from hdattention.model.problem import Problem, check_problem
-from hdattention.model.students import make_student
+from hdattention.model.students import check_width, make_student
 from hdattention.support.errors import InputError, check_integer, check_number, require
 from hdattention.training import evaluation
 from hdattention.training.data import sample_count, stream
@@ -35,10 +36,10 @@ def check_dimension(problem: Problem, d: int | None) -> int:
     return d
 
 
-def check_student(problem: Problem, d: int) -> None:
-    problem.check_width(d, 0, 100)
-    if problem.rotary:
-        problem.rotary.frequencies(round(problem.width * d))
+def check_student(head: Head, d: int) -> None:
+    check_width(head, d, 0, 100)
+    if head.rotary:
+        head.rotary.frequencies(round(head.width * d))
 
 
 def _target_columns(problem: Problem, d: int) -> int:
@@ -57,7 +58,7 @@ def check_trainable(problem: Problem, d: int, options: Options, *, here: bool = 
     # Beyond these, the squares of gradients overflow.
     check_number("weight_decay", problem.weight_decay, 0 if options.online else 1e-12, 1e12)
     n = 0 if options.online else training_count(problem, d)
-    check_student(problem, d)
+    check_student(problem.head, d)
     turned_target = problem.rotary and options.start == "target"
     if turned_target and (p0 := _target_columns(problem, d)) != round(problem.width * d):
         raise InputError(
@@ -89,8 +90,17 @@ def check_samples(name: str, n: object, problem: Problem, d: int, copies: int = 
 
 def data_bytes(problem: Problem, d: int, n: int) -> int:
     """The float32 tokens, and the few float64 T × T matrices that go with each sample."""
-    T = problem.tokens
-    return n * (4 * T * d + (8 + 2 * problem.heads) * 8 * T * T)
+    return _sample_bytes(problem.heads, problem.tokens, d) * n
+
+
+def _sample_bytes(heads: int, T: int, d: int) -> int:
+    return 4 * T * d + (8 + 2 * heads) * 8 * T * T
+
+
+def fit_bytes(head: Head, T: int, d: int, n: int) -> int:
+    heads, rows, p = make_student(head, d).shape
+    weights = 8 * heads * (32 * rows * p + 20 * rows**2 + 4 * p**2)
+    return _INTERPRETER + n * _sample_bytes(heads, T, d) + weights
 
 
 def held_out_bytes(problem: Problem, d: int, heads: int) -> int:
@@ -141,9 +151,8 @@ def _address_space() -> float:
 
 
 def run_bytes(problem: Problem, d: int, n: int, options: Options) -> int:
-    T, (heads, rows, p) = problem.tokens, make_student(problem, d).shape
-    needed = _INTERPRETER + data_bytes(problem, d, n)
-    needed += 8 * heads * (32 * rows * p + 20 * rows**2 + 4 * p**2)
+    T, heads = problem.tokens, problem.heads
+    needed = fit_bytes(problem.head, T, d, n)
     needed += held_out_bytes(problem, d, heads)
     if options.record:
         record = 16 * heads * d * (2 + problem.target_heads) + 1000

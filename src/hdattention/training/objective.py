@@ -9,7 +9,9 @@ import numpy as np
 
 from hdattention.model.losses import SampleLoss
 from hdattention.model.students import Student
-from hdattention.optimise.lbfgs import Iterate, norm
+from hdattention.optimise.certificates import certificate_for
+from hdattention.optimise.iterate import Iterate, norm, penalised
+from hdattention.optimise.preconditioners import preconditioner_for
 from hdattention.support.arrays import Array
 from hdattention.training.losses import BatchLoss, Slope, batch_loss
 from hdattention.training.scores import Products, Scoring
@@ -62,7 +64,9 @@ class Objective:
     seen: int
 
     def __init__(self, student: Student, scoring: Scoring, device: str) -> None:
-        self.student, self.problem, self.d = student, student.problem, student.d
+        self.student, self.head, self.d = student, student.head, student.d
+        self.certificate = certificate_for(student)
+        self.preconditioner = preconditioner_for(student, scoring.C)
         narrow = self.d >= max(_LARGE_D, 3 * len(student.names) * student.p)
         self.factors = student.factored and (narrow or bool(scoring.rotary))
         self.scoring, self.passes = scoring, 0
@@ -82,7 +86,7 @@ class Objective:
     def _pass(
         self, products: Products, weights: Array, blocks: Iterable[tuple[Any, Slope]]
     ) -> tuple[float, Array]:
-        products.start(weights, self.problem.beta)
+        products.start(weights, self.head.beta)
         value = 0.0
         for x, loss in blocks:
             part, g = loss(products.forward(x))
@@ -93,8 +97,8 @@ class Objective:
     def _iterate(self, V: Array, S: Array, value: float, total: Array) -> Iterate:
         student = self.student
         if self.factors:
-            return student.iterate(V, value, student.from_parts(list(total)), S)
-        return student.iterate(V, value, student.pullback(V, total), S, total)
+            return penalised(student, V, S, value, student.from_parts(list(total)))
+        return penalised(student, V, S, value, student.pullback(V, total), total)
 
 
 class FullBatch(Objective):
@@ -113,7 +117,7 @@ class FullBatch(Objective):
         self.samples = samples
         self.n = self.seen = samples.n
         self.blocks = [samples[rows] for rows in self._products.blocks(samples.n, self.d)]
-        loss = self.problem.sample_loss
+        loss = self.head.sample_loss
         self.losses: list[Any] = [block.loss(loss) for block in self.blocks]
         self._held = [self._products.hold(block.x) for block in self.blocks]
         self._owner: FullBatch | None = None
@@ -185,13 +189,14 @@ class Online(Objective):
         scoring: Scoring,
         device: str,
         batch_size: int,
+        n: float,
     ) -> None:
         super().__init__(student, scoring, device)
-        self.n, self.seen = self.problem.alpha * self.d**2, 0
+        self.n, self.seen = n, 0
         self._take, self._batch_size = take, batch_size
 
     def __call__(self, V: Array) -> Iterate:
-        S, products, loss = self.student.matrix(V), self._products, self.problem.sample_loss
+        S, products, loss = self.student.matrix(V), self._products, self.head.sample_loss
         blocks = ((products.hold(b.x), b.loss(loss)) for b in self._take(self._batch_size))
         value, total = self._pass(products, self.weights(V, S), blocks)
         self.passes += 1

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.optimise.lbfgs import Iterate
+from hdattention.model.problem import Problem
+from hdattention.optimise.iterate import Iterate
 from hdattention.support.arrays import Array
 from hdattention.training.data import draw_targets, target_weights
 from hdattention.training.descent import step_time
@@ -21,9 +22,9 @@ from hdattention.training.trainer import AT_REST
 class Observer:
     """Keeps the history of a run, and makes its result."""
 
-    def __init__(self, objective: Objective, seed: int, options: Options) -> None:
+    def __init__(self, problem: Problem, objective: Objective, seed: int, options: Options) -> None:
         self.objective, self.seed, self.options = objective, seed, options
-        problem, d = objective.problem, objective.d
+        self.problem, d = problem, objective.d
         self._law, self._samples = problem.token_law, held_out(problem, d, seed)
         self._targets = draw_targets(problem, d, seed)
         self._white = self._law.whitened(self._targets)
@@ -33,7 +34,7 @@ class Observer:
 
     def record(self, step: int, point: Iterate) -> None:
         """Measure `point`, with each head against every head of the target."""
-        objective, problem, d = self.objective, self.objective.problem, self.objective.d
+        objective, problem, d = self.objective, self.problem, self.objective.d
         S = self._law.whitened(point.S)
         values, vectors = objective.student.spectrum(S)
         values[:, objective.student.p :] = 0
@@ -63,8 +64,11 @@ class Observer:
         if self.options.online:
             certificate, ranks = (math.nan, math.nan), np.count_nonzero(last["eigenvalues"], axis=1)
         else:
-            certificate = (float(student.violation(point).max()), student.residual(point))
-            ranks = student.rank(point)
+            certificate = (
+                float(objective.certificate.violation(point).max()),
+                objective.certificate.residual(point),
+            )
+            ranks = objective.certificate.rank(point)
         if status in AT_REST:  # before that, a small eigenvalue may be one that is still growing
             for values, rank in zip(last["eigenvalues"], ranks, strict=True):
                 values[np.argsort(-np.abs(values))[rank:]] = 0
@@ -73,7 +77,7 @@ class Observer:
         records = {k: self._matched(record, heads, targets) for k, record in self._records.items()}
         miss = self._law.whitened(point.S[heads]) - self._white[targets]
         return Run(
-            problem=objective.problem,
+            problem=self.problem,
             d=d,
             n=objective.seen,
             seed=self.seed,
@@ -99,7 +103,7 @@ class Observer:
         return white[0], white[-1]
 
     def _shown(self, stack: Array) -> Array:
-        return stack if self.objective.problem.several_heads else stack[0]
+        return stack if self.problem.several_heads else stack[0]
 
     def _matched(self, record: dict[str, Any], heads: Array, targets: Array) -> dict[str, Any]:
         m, q = record["m"][heads], record["q"][np.ix_(heads, heads)]
@@ -107,7 +111,7 @@ class Observer:
             "eigenvalues": self._shown(record["eigenvalues"][heads]),
             "overlaps": self._shown(record["overlaps"][heads, targets]),
         }
-        if not self.objective.problem.several_heads:
+        if not self.problem.several_heads:
             return record | {"m": m.item(), "q": q.item()}
         own, pairs = np.zeros(m.shape, bool), min(m.shape)
         own[range(pairs), targets[:pairs]] = True

@@ -18,7 +18,8 @@ import numpy as np
 
 from hdattention.model.losses.base import AttentionLoss
 from hdattention.model.losses.cross_entropy import CrossEntropy
-from hdattention.optimise.lbfgs import Iterate, Memory, lbfgs, norm
+from hdattention.optimise.iterate import Iterate, norm
+from hdattention.optimise.lbfgs import Memory, lbfgs
 from hdattention.support.arrays import Array
 from hdattention.training.objective import FullBatch, Samples
 
@@ -34,16 +35,24 @@ def nearly_ridgeless(
     objective: FullBatch, V: Array, tol: float, warm: bool
 ) -> Iterator[Iterate | Array]:
     """The start and each step: bare weights while the objective is a stand-in."""
-    problem, student, loss = objective.problem, objective.student, objective.problem.sample_loss
+    student, loss, preconditioner = (
+        objective.student,
+        objective.head.sample_loss,
+        objective.preconditioner,
+    )
     yield V
     if warm and isinstance(loss, AttentionLoss) and not loss.convex:
         convex = objective.with_losses(Convex(block, loss.causal) for block in objective.blocks)
-        for before, point in pairwise(islice(lbfgs(convex, convex(V)), _WARM_STEPS)):
+        for before, point in pairwise(
+            islice(lbfgs(convex, convex(V), preconditioner), _WARM_STEPS)
+        ):
             yield (V := point.V)
             if point.value > (1 - _SETTLED) * before.value:
                 break
-    underdetermined = problem.alpha * problem.constraints < student.unknowns
-    for point in lbfgs(objective, objective(V)):
+    underdetermined = (
+        objective.n * loss.revealed(objective.samples.x.shape[1]) < student.unknowns * student.d**2
+    )
+    for point in lbfgs(objective, objective(V), preconditioner):
         yield point
         if underdetermined and point.value < (1 + _NEARLY_FITS) * student.penalty(point.V):
             break
@@ -51,7 +60,7 @@ def nearly_ridgeless(
         return
     for V in _multipliers(objective, point.V, tol):
         yield V
-    yield from lbfgs(objective, objective(V))
+    yield from lbfgs(objective, objective(V), preconditioner)
 
 
 class Convex:
@@ -69,7 +78,7 @@ class Softened:
     """The stand-in loss on one block, and its multipliers."""
 
     def __init__(self, objective: FullBatch, block: Samples) -> None:
-        loss, labels, T = objective.problem.sample_loss, block.labels, objective.problem.tokens
+        loss, labels, T = objective.head.sample_loss, block.labels, len(block.labels)
         fit = np.log(np.maximum(labels, 1e-300)) if isinstance(loss, AttentionLoss) else labels
         columns = np.broadcast_to(np.eye(T)[:, None, :, None], (T, T, T, 1))
         stiffness = np.einsum("babn->abn", loss.curvature(fit, labels, columns)).max(axis=1)
@@ -94,11 +103,11 @@ class Softened:
 def _multipliers(objective: FullBatch, V: Array, tol: float) -> Iterator[Array]:
     """Yield the weights after each step, until the multipliers have settled to `tol`."""
     losses = [Softened(objective, block) for block in objective.blocks]
-    softened, memory = objective.with_losses(losses), Memory(V.size)
+    softened, memory = objective.with_losses(losses), Memory()
     start = V
     for round_ in range(_ROUNDS):
         steps = _STEPS * (1 if round_ else 2)
-        for point in islice(lbfgs(softened, softened(V), memory), steps):
+        for point in islice(lbfgs(softened, softened(V), objective.preconditioner, memory), steps):
             if norm(point.V) > _RUNAWAY * norm(start):
                 yield start  # where ℓ saturates the stand-in has no lower bound, so give it up
                 return

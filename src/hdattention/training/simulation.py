@@ -19,32 +19,34 @@ _NEAR_TARGET = 0.2
 def train(problem: Problem, d: int, seed: int, options: Options) -> Run:
     """Train on the data that `seed` stands for, once `check_trainable` has let the run pass."""
     if options.online:
-        student, take = make_student(problem, d), data.Sequence(problem, d, seed, "train").take
+        student, take = make_student(problem.head, d), data.Sequence(problem, d, seed, "train").take
         objective: Objective = Online(
-            student, take, Scoring.of(problem), options.device, options.batch
+            student, take, Scoring.of(problem), options.device, options.batch, problem.alpha * d**2
         )
     else:
         objective = seeded_objective(problem, d, seed, options.device)
     V, observer = (
-        initial_weights(objective.student, seed, options),
-        Observer(objective, seed, options),
+        initial_weights(problem, objective.student, seed, options),
+        Observer(problem, objective, seed, options),
     )
-    return observer.finish(*minimise(objective, V, options, observer.record))
+    return observer.finish(
+        *minimise(objective, V, options, observer.record, aided=not problem.several_heads)
+    )
 
 
 def seeded_objective(problem: Problem, d: int, seed: int, device: str = "cpu") -> FullBatch:
     """The objective on the training set of `seed`. A larger α only adds samples."""
     samples = data.draw_samples(problem, d, seed, "train", data.sample_count(problem, d))
-    return FullBatch(make_student(problem, d), samples, Scoring.of(problem), device)
+    return FullBatch(make_student(problem.head, d), samples, Scoring.of(problem), device)
 
 
-def initial_weights(student: Student, seed: int, options: Options) -> Array:
+def initial_weights(problem: Problem, student: Student, seed: int, options: Options) -> Array:
     """V at the start: Gaussian, from `init_seed` if there is one and else from the data's seed.
 
     With `start="target"` that is added to the weights of each head's own target, since a column
     that is zero would stay so.
     """
-    problem, scale = student.problem, options.init_scale
+    scale = options.init_scale
     ratio, from_target = problem.target_beta / problem.beta, options.start == "target"
     if scale is None:
         # Heads that start alike stay alike.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdattention.optimise.lbfgs import Iterate, lbfgs, norm
+from hdattention.optimise.iterate import Iterate, norm
+from hdattention.optimise.lbfgs import lbfgs
 from hdattention.support.arrays import Array
 from hdattention.training.descent import adam, gradient_descent
 from hdattention.training.objective import FullBatch, Objective
@@ -30,7 +31,7 @@ class Ending(NamedTuple):
 
 
 def minimise(
-    objective: Objective, V: Array, options: Options, record: Record | None = None
+    objective: Objective, V: Array, options: Options, record: Record | None = None, *, aided: bool
 ) -> Ending:
     """Train from the weights V. `record` is given the steps that the options ask for."""
     if not isinstance(objective, FullBatch):
@@ -38,7 +39,7 @@ def minimise(
     if options.optimizer == "lbfgs":
         # A check costs as much as a pass over 2d samples.
         every = 1 if objective.n > 25 * objective.d else _CHECK_LBFGS
-        iterates, tol = _lbfgs(objective, V, options), options.tol
+        iterates, tol = _lbfgs(objective, V, options, aided), options.tol
     else:
         descend = {"adam": adam, "gd": gradient_descent}[options.optimizer]
         # These creep, so the same certificate leaves them further from the end.
@@ -96,14 +97,13 @@ def follow(
 
 def at_rest(objective: Objective, step: int, point: Iterate, tol: float) -> Ending | None:
     """An ending with one of `AT_REST`, if the point is stationary to within `tol`."""
-    student = objective.student
-    if not student.residual(point) <= tol:
+    if not objective.certificate.residual(point) <= tol:
         return None
     point = objective.completed(point)
-    certified = student.violation(point) <= tol
+    certified = objective.certificate.violation(point) <= tol
     if certified.all():
         return Ending(point, step, "converged")
-    narrow = (certified | student.is_full(point, tol)).all()
+    narrow = (certified | objective.certificate.is_full(point, tol)).all()
     return Ending(point, step, "narrow") if narrow else None
 
 
@@ -124,7 +124,7 @@ class Stopper:
             return end
         # In the zero phase S only shrinks, and ‖B S‖/‖S‖ does not; so try S = 0 itself. Without a
         # slack B nothing tells that from a saddle, except that S has gone on shrinking.
-        size = objective.problem.beta * np.abs(point.S).max()
+        size = objective.head.beta * np.abs(point.S).max()
         self._largest = max(self._largest, size)
         if size < (_NEARLY_ZERO if student.plain else _VANISHED * self._largest):
             self._origin = self._origin or objective.completed(objective(np.zeros(student.shape)))
@@ -132,7 +132,9 @@ class Stopper:
             if lower and (end := at_rest(objective, step, self._origin, self.tol)):
                 return end
         if self.patience < math.inf:
-            certificate = max(student.violation(point).max(), student.residual(point))
+            certificate = max(
+                objective.certificate.violation(point).max(), objective.certificate.residual(point)
+            )
             if certificate < 0.9 * self._best:
                 self._best, self._best_step = certificate, step
             if step - self._best_step > self.patience:
@@ -140,13 +142,15 @@ class Stopper:
         return None
 
 
-def _lbfgs(objective: FullBatch, V: Array, options: Options) -> Iterator[Iterate | Array]:
-    problem, student = objective.problem, objective.student
-    can_be_aided = student.plain and problem.sample_loss.fits_scores and not problem.several_heads
+def _lbfgs(
+    objective: FullBatch, V: Array, options: Options, aided: bool
+) -> Iterator[Iterate | Array]:
+    head, student = objective.head, objective.student
+    can_be_aided = student.plain and head.sample_loss.fits_scores and aided
     if can_be_aided and student.decay < SMALL_WEIGHT_DECAY:
         # The convex start would bring all starts together.
         warm = options.init_seed is None and options.start == "random"
         yield from nearly_ridgeless(objective, V, options.tol, warm)
     else:
         yield (point := objective(V))
-        yield from lbfgs(objective, point)
+        yield from lbfgs(objective, point, objective.preconditioner)

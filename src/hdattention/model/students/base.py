@@ -4,20 +4,16 @@ Optimisers see one array V, (heads, rows, p): the weights W times `unit`, so tha
 S, and the gradient G of the data loss in S, are (heads, d, d).
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from hdattention.optimise.lbfgs import Iterate, norm
+from hdattention.model.head import Head
+from hdattention.model.tensors import ArrayOrTensor
 from hdattention.support.arrays import Array
 
-if TYPE_CHECKING:
-    from hdattention.model.problem import Problem
-
-_UNUSED = 1e-3  # of the largest singular value
+# The standard deviation of W at the start. A factored S is then a quarter the size of a target.
+START_SCALE = 0.5
 
 
 class Student:
@@ -28,9 +24,6 @@ class Student:
     Attributes:
         p: the columns of a weight matrix.
         unit: V/W.
-        strength: weight decay is this times ‖V‖², averaged over the factors.
-        covariance: that of the tokens, or None.
-        plain: as for the problem.
     """
 
     names: ClassVar[tuple[str, ...]] = ("W",)  # the d × p weights, which V stacks
@@ -41,13 +34,19 @@ class Student:
     p: int
     unit: float
 
-    def __init__(self, problem: Problem, d: int) -> None:
-        self.problem, self.d, self.covariance = problem, d, problem.token_law.covariance
-        self.plain = problem.plain
+    def __init__(self, head: Head, d: int) -> None:
+        self.head = head
+        self.d = d
+
+    @property
+    def plain(self) -> bool:
+        """As for the head."""
+        return self.head.plain
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.problem.heads, len(self.names) * self.d, self.p
+        """That of V."""
+        return self.head.heads, len(self.names) * self.d, self.p
 
     @property
     def unknowns(self) -> float:
@@ -56,15 +55,16 @@ class Student:
 
     @property
     def strength(self) -> float:
-        return self.problem.weight_decay / self.unit**2
+        """Weight decay is this times ‖V‖², averaged over the factors."""
+        return self.head.weight_decay / self.unit**2
 
     @property
     def decay(self) -> float:
         """λ̃ in the equivalent problem with β = 1."""
-        return self.problem.penalty / self.problem.beta
+        return self.head.weight_decay / self.head.beta
 
-    def matrix(self, V: Any) -> Any:
-        """S, from an array or a torch tensor. Under rotary positions it is S_0."""
+    def matrix(self, V: ArrayOrTensor) -> ArrayOrTensor:
+        """S. Under rotary positions it is S_0."""
         raise NotImplementedError
 
     def pullback(self, V: Array, G: Array) -> Array:
@@ -83,7 +83,7 @@ class Student:
         """The gradient of ⟨G, matrices(V, distances)⟩ in V."""
         return self.pullback(V, G[:, 0])
 
-    def parts(self, V: Any) -> list[Any]:
+    def parts(self, V: ArrayOrTensor) -> list[ArrayOrTensor]:
         """The weights in their own units, (heads, d, p) each: what a `Penalty` takes."""
         return [V[:, row : row + self.d] / self.unit for row in range(0, V.shape[1], self.d)]
 
@@ -91,60 +91,34 @@ class Student:
         """The gradient in V, from those in `parts`."""
         return np.hstack(gradients) / self.unit
 
-    def penalty(self, V: Any) -> Any:
-        """The objective's penalty, from a torch tensor or an array."""
-        own, flat = self.problem.regulariser, V.reshape(-1)
-        if own is None:
+    def penalty(self, V: ArrayOrTensor) -> ArrayOrTensor:
+        """The objective's penalty."""
+        regulariser = self.head.regulariser
+        if regulariser is None:
+            flat = V.reshape(-1)
             return self.strength / len(self.names) * flat.dot(flat)
         if isinstance(V, np.ndarray):
             return self.penalty_slope(V)[0]
-        return self.problem.weight_decay * own.tensor_value(self.parts(V))
+        return self.head.weight_decay * regulariser.tensor_value(self.parts(V))
 
     def penalty_slope(self, V: Array) -> tuple[float, Array]:
         """The penalty, and its gradient in V."""
-        own, decay = self.problem.regulariser, self.problem.weight_decay
-        if own is None:
+        regulariser, weight_decay = self.head.regulariser, self.head.weight_decay
+        if regulariser is None:
             return float(self.penalty(V)), 2 * self.strength / len(self.names) * V
-        value, gradients = own.slope(self.parts(V))
-        return decay * value, decay * self.from_parts(gradients)
-
-    def iterate(self, V: Array, value: float, gradient: Array, S: Any, G: Any = None) -> Iterate:
-        """The objective at V, from the data loss and its `gradient` in V."""
-        penalty, pull = self.penalty_slope(V)
-        return Iterate(V, S, value + penalty, gradient + pull, G)
+        value, gradients = regulariser.slope(self.parts(V))
+        return weight_decay * value, weight_decay * self.from_parts(gradients)
 
     def factors(self, V: Array) -> tuple[Array, ...]:
         """The factors of S that a run reports, in the units of W."""
         return tuple(self.parts(V)) if self.factored else ()
 
     def start_scale(self, cooling: float, random: bool) -> float:
-        """The default size of W at the start, for an S that should shrink by `cooling`."""
-        return 0.5 * cooling**0.5
+        """The default size of W at the start, for an S that should shrink by `cooling`.
 
-    def preconditioner(self, point: Iterate, before: Iterate | None) -> Callable[[Array], Array]:
-        """A guess at the inverse Hessian, from this point and the one before it.
-
-        It takes float32 directions of V's shape, or stacks of them.
+        Unless the start must be `random`, a student that can leave W = 0 may start there.
         """
-        return lambda direction: direction
-
-    def residual(self, point: Iterate) -> float:
-        """‖∇objective‖_F over the larger of the two gradients that should cancel in it."""
-        pull = self.penalty_slope(point.V)[1]
-        size = max(norm(pull), norm(point.gradient - pull))
-        return norm(point.gradient) / size if size else 0.0
-
-    def violation(self, point: Iterate) -> Array:
-        """For each head, how strongly some direction that S lacks would lower the objective."""
-        return np.zeros(len(point.V))
-
-    def is_full(self, point: Iterate, tol: float) -> Array:
-        """For each head, whether every column is at rest and in use, so that none is free."""
-        return np.zeros(len(point.V), bool)
-
-    def rank(self, point: Iterate) -> Array:
-        """For each head, how many directions S uses."""
-        return np.linalg.matrix_rank(self.matrix(point.V), rtol=_UNUSED)
+        return START_SCALE * cooling**0.5
 
     def spectrum(self, S: Array) -> tuple[Array, Array]:
         """The eigenvalues of each S, largest first, and its eigenvectors in columns.

@@ -1,33 +1,32 @@
 """The student with no factorisation."""
 
 import math
-from typing import Any
 
-import numpy as np
-
-from hdattention.model.students.base import Student
-from hdattention.optimise.lbfgs import Iterate
+from hdattention.model.head import Head
+from hdattention.model.students.base import START_SCALE, Student
+from hdattention.model.tensors import ArrayOrTensor
 from hdattention.support.arrays import Array
 
 
-class Direct(Student):
+class DirectStudent(Student):
     """S = (W + Wᵀ)/√(2d) = (V + Vᵀ)/2, with penalty d λ‖S‖². Nothing constrains it."""
 
     closed_form = "shrink"
 
-    def __init__(self, problem: Any, d: int) -> None:
-        super().__init__(problem, d)
-        self.p, self.unit = d, math.sqrt(2 / d)
+    def __init__(self, head: Head, d: int) -> None:
+        super().__init__(head, d)
+        self.p = d
+        self.unit = math.sqrt(2 / d)
 
     @property
     def strength(self) -> float:
-        return self.d * self.problem.weight_decay
+        return self.d * self.head.weight_decay
 
     @property
     def decay(self) -> float:
-        return super().decay / self.problem.beta
+        return self.head.weight_decay / self.head.beta**2
 
-    def matrix(self, V: Any) -> Any:
+    def matrix(self, V: ArrayOrTensor) -> ArrayOrTensor:
         return (V + V.mT) / 2
 
     def pullback(self, V: Array, G: Array) -> Array:
@@ -36,13 +35,13 @@ class Direct(Student):
     def factorize(self, S: Array) -> Array:
         return S
 
-    def parts(self, V: Any) -> list[Any]:
+    def parts(self, V: ArrayOrTensor) -> list[ArrayOrTensor]:
         return [self.matrix(V)]
 
     def from_parts(self, gradients: list[Array]) -> Array:
-        return self.matrix(*gradients)
+        return self.matrix(gradients[0])
 
-    def penalty(self, V: Any) -> Any:
+    def penalty(self, V: ArrayOrTensor) -> ArrayOrTensor:
         return super().penalty(self.matrix(V))
 
     def penalty_slope(self, V: Array) -> tuple[float, Array]:
@@ -50,7 +49,4 @@ class Direct(Student):
 
     def start_scale(self, cooling: float, random: bool) -> float:
         # Only the penalty removes the part of a random start that the data do not see.
-        return 0.5 * cooling if random else 0.0
-
-    def rank(self, point: Iterate) -> Array:
-        return np.linalg.matrix_rank(point.S, hermitian=True)
+        return START_SCALE * cooling if random else 0.0

@@ -1,19 +1,18 @@
 """The paper's student."""
 
-from typing import Any
-
 import numpy as np
 
-from hdattention.model.students.factored import Factored
+from hdattention.model.students.factored import FactoredStudent
+from hdattention.model.tensors import ArrayOrTensor
 from hdattention.support.arrays import Array
 
 
-class Tied(Factored):
-    """S = W Wᵀ/√(pd) = V Vᵀ, with penalty λ‖W‖² = d λ̃ Tr S. Its slack is B = G/(d λ̃) + 𝟙."""
+class TiedStudent(FactoredStudent):
+    """S = W Wᵀ/√(pd) = V Vᵀ, with penalty λ‖W‖² = d λ̃ Tr S."""
 
     closed_form = "threshold"
 
-    def matrix(self, V: Any) -> Any:
+    def matrix(self, V: ArrayOrTensor) -> ArrayOrTensor:
         return V @ V.mT
 
     def joined(self, queries: Array, keys: Array) -> Array:
@@ -21,9 +20,6 @@ class Tied(Factored):
 
     def pullback(self, V: Array, G: Array) -> Array:
         return (G + G.mT) @ V
-
-    def slack(self, G: Array) -> Array:
-        return (G + G.mT) / (2 * self.strength) + np.eye(self.d)
 
     def factorize(self, S: Array) -> Array:
         values, vectors = self.spectrum(S)

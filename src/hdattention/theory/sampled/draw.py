@@ -1,7 +1,7 @@
 """One sample of the target and of the noise, at a size that the theory chooses."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,12 +35,20 @@ def rounding(problem: Problem, sides: Array) -> Array:
     counts = np.outer(sides, [getattr(target, "kappa0", target.rank), width])
     errors = np.abs(np.maximum(counts.round(), 1) / counts - 1)
     if problem.rotary:
-        turning = (problem.rotary.fraction * counts.round()).round()
+        turning = np.vectorize(problem.rotary.turning)(counts.round())
         errors[(turning % 2 == 1) | (turning == 0)] = np.inf
     return np.maximum(errors.max(axis=1), blur(target, sides) if target.d else 0)
 
 
-def sized_student(problem: Problem, least: int) -> Student:
+class SizedStudent(NamedTuple):
+    """A student at the theory's side, with its problem and its tokens' covariance at that side."""
+
+    problem: Problem
+    student: Student
+    covariance: Array | None
+
+
+def sized_student(problem: Problem, least: int) -> SizedStudent:
     """The student at a side of about `least`. A small problem is repeated down the diagonal."""
     width = problem.kappa
     if problem.plain and width > 1:  # further columns would stay unused
@@ -56,10 +64,10 @@ def sized_student(problem: Problem, least: int) -> Student:
                 f"times the fraction that turns, to be at least 2/{sides[-1]}"
             )
         side = int(sides[costs.argmin()])
-    student = make_student(problem.replace(width=max(width, 1 / side)), side)
-    if (C := student.covariance) is not None:
-        student.covariance = np.kron(np.eye(side // len(C)), C)
-    return student
+    problem, C = problem.replace(width=max(width, 1 / side)), problem.token_law.covariance
+    if C is not None:
+        C = np.kron(np.eye(side // len(C)), C)
+    return SizedStudent(problem, make_student(problem.head, side), C)
 
 
 class Draw:
@@ -72,8 +80,8 @@ class Draw:
         Z: noise of each symmetry, (2, heads · distances, d, d).
     """
 
-    def __init__(self, student: Student, distances: Array, rng: np.random.Generator) -> None:
-        problem, d, C = student.problem, student.d, student.covariance
+    def __init__(self, sized: SizedStudent, distances: Array, rng: np.random.Generator) -> None:
+        problem, d, C = sized.problem, sized.student.d, sized.covariance
         self.root = None if C is None else power(C, 0.5)
         self._rotary, self._distances = problem.rotary, distances
         heads = [self._head(problem.target, d, rng)]

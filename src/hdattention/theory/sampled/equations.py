@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from hdattention.model.students import Student
 from hdattention.support.arrays import Array
 from hdattention.theory.channel import nodes
 from hdattention.theory.channel.readout import layer_readout
 from hdattention.theory.sampled.algebra import kron, power
 from hdattention.theory.sampled.channel import JointChannel, JointScores
-from hdattention.theory.sampled.draw import combined
+from hdattention.theory.sampled.draw import SizedStudent, combined
 from hdattention.theory.sampled.geometry import Geometry, at_zero, overlaps
 from hdattention.theory.sampled.prior import SampledPrior
 
@@ -51,15 +50,15 @@ class SampledEquations:
     """
 
     def __init__(
-        self, student: Student, geometry: Geometry, assignment: Array, level: int, seed: int
+        self, sized: SizedStudent, geometry: Geometry, assignment: Array, level: int, seed: int
     ) -> None:
         self.geometry, self.assignment = geometry, assignment
-        self.prior = SampledPrior(student, geometry.distances, np.random.default_rng([7, seed]))
+        self.prior = SampledPrior(sized, geometry.distances, np.random.default_rng([7, seed]))
         self.Q, self._seed = self._even(overlaps(*[self.prior.draw.S0] * 2), 1, 1), seed
         self.use_nodes(level)
 
     def use_nodes(self, level: int) -> None:
-        problem, geometry, B = self.prior.student.problem, self.geometry, self.geometry.patterns
+        problem, geometry, B = self.prior.problem, self.geometry, self.geometry.patterns
         student = layer_readout(problem, problem.beta, B, problem.heads)
         target = layer_readout(problem, problem.target_beta, B, problem.target_heads)
         rule = nodes.sobol(max(student.size, target.size), level, self._seed)
@@ -69,7 +68,7 @@ class SampledEquations:
 
     def step(self, scores: JointScores, sigma: float, precision: float) -> State:
         """One undamped iteration."""
-        geometry, problem = self.geometry, self.prior.student.problem
+        geometry, problem = self.geometry, self.prior.problem
         averages = self.channel.conjugates(scores, sigma)
         hats = [2 * problem.alpha * geometry.hats(each) for each in averages]
         S, response = self.prior.respond(hats, precision)
@@ -105,7 +104,7 @@ class SampledEquations:
     def start(self, known: float | None = None, sigma: float = 0.0) -> Array:
         """x for a student that has learned about that share of the target, or a guess at it."""
         if known is None:
-            problem = self.prior.student.problem
+            problem = self.prior.problem
             revealed = problem.alpha * problem.constraints
             known, sigma = 1 / (1 + 0.1 / revealed), 1 / (problem.beta**2 * revealed)
         fitting = self.channel.fitting
@@ -113,7 +112,7 @@ class SampledEquations:
         return self.unknowns(0.8 * known * fitting, 0.15 * known * size * unit, sigma * unit)
 
     def unknowns(self, slope: Array, variance: Array, response: Array) -> Array:
-        tiny = _NOTHING / self.prior.student.problem.beta**2 * (1 if slope.any() else 1e12)
+        tiny = _NOTHING / self.prior.problem.beta**2 * (1 if slope.any() else 1e12)
         # Far from the solution a measured response can have negative directions.
         response, variance = power(response, 1), power(variance, 1)
         sigma, size = (max(np.trace(M) / len(M), tiny) for M in (response, variance))

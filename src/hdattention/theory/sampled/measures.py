@@ -27,12 +27,12 @@ def measure(
     """Fields of `Solution`, and some whose names start with "_". `first` are the first draw's."""
     prior, channel, count = equations.prior, equations.channel, len(equations.geometry.distances)
     student: Any = prior.student
-    problem = student.problem
+    problem = prior.problem
     scores, sigma = state.scores, state.sigma
     m, q = at_zero(state.m, count), at_zero(state.q, count)
     S, S0 = (parts.sum(axis=0)[::count] for parts in (state.S, prior.draw.S0))
     values = np.linalg.eigvalsh(S)[:, ::-1] if student.symmetric else np.linalg.svdvals(S)
-    ranks = student.rank(prior.point) * (not state.collapsed)
+    ranks = prior.certificate.rank(prior.point) * (not state.collapsed)
     values *= np.argsort(np.argsort(-np.abs(values))) < ranks[:, None]
     mixture = first["_mixture"] if first else _best_mixture(equations)
     test_error, fit = channel.test_error(scores), problem.alpha * channel.fit(scores, sigma)
@@ -80,7 +80,7 @@ def doubts(
         *caveats.crowded_cut(mean["_crowding"]),
         *caveats.tokens(problem, uneven),
         *caveats.heads(
-            mean.get("curvature"), student.problem.heads < problem.heads and mean["rank"] > 0
+            mean.get("curvature"), student.head.heads < problem.heads and mean["rank"] > 0
         ),
         *caveats.growing_lead(mean.get("growth") or 0),
         *caveats.jumps(mean["jump_share"]),
@@ -95,7 +95,7 @@ def _error_along(equations: SampledEquations, mixture: Array) -> float:
 
 
 def _best_mixture(equations: SampledEquations) -> Array:
-    problem = equations.prior.student.problem
+    problem = equations.prior.problem
     start = problem.target_beta / problem.beta * equations.assignment.ravel()
     if problem.noise == 0 and problem.heads == problem.target_heads:
         return problem.target_beta / problem.beta * np.eye(problem.heads).ravel()

@@ -11,12 +11,14 @@ from itertools import islice
 
 import numpy as np
 
-from hdattention.model.students import Student
-from hdattention.optimise.lbfgs import Iterate, Memory, lbfgs, norm
+from hdattention.optimise.certificates import certificate_for
+from hdattention.optimise.iterate import Iterate, norm, penalised
+from hdattention.optimise.lbfgs import Memory, lbfgs
+from hdattention.optimise.preconditioners import preconditioner_for
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory.sampled.algebra import divided, gram, power
-from hdattention.theory.sampled.draw import Draw, combined
+from hdattention.theory.sampled.draw import Draw, SizedStudent, combined
 from hdattention.theory.sampled.geometry import parts
 
 _START = 0.3  # the size of W
@@ -33,18 +35,21 @@ class SampledPrior:
 
     point: Iterate
 
-    def __init__(self, student: Student, distances: Array, rng: np.random.Generator) -> None:
-        self.student, self.distances, self._rng = student, distances, rng
-        self.draw = Draw(student, distances, rng)
+    def __init__(self, sized: SizedStudent, distances: Array, rng: np.random.Generator) -> None:
+        problem, student, covariance = sized
+        self.problem, self.student, self.distances, self._rng = problem, student, distances, rng
+        self.certificate = certificate_for(student)
+        self._preconditioner = preconditioner_for(student, covariance)
+        self.draw = Draw(sized, distances, rng)
         self.V = _START * student.unit * rng.standard_normal(student.shape)
-        if rotary := student.problem.rotary:  # columns are slow to trade their frequencies
-            own = self.draw.sides[:, np.arange(len(self.V)) % student.problem.target_heads]
+        if rotary := problem.rotary:  # columns are slow to trade their frequencies
+            own = self.draw.sides[:, np.arange(len(self.V)) % problem.target_heads]
             near = np.concatenate(own[: len(student.names)], axis=1)
             self.V = self.V / 2 + 0.8 * near @ rotary.nearest(near.shape[-1], student.p)
         self._start, self.collapsed, self._lagging = self.V, True, False
         self.budget, self._response = BUDGET, np.empty(0)
         self._heard = np.array([True, not student.symmetric])
-        self._memory, self._C = Memory(self.V.size), student.covariance
+        self._memory, self._memory_shape, self._C = Memory(), self.V.shape, covariance
         self._unit = np.eye(student.d) if self._C is None else self._C
 
     def respond(self, hats: list[Array], precision: float) -> tuple[Array, Array]:
@@ -76,14 +81,14 @@ class SampledPrior:
         self.point, budget = self(self.V), self.budget
         if self._lagging and self.student.plain:
             self.point = min(self.point, self(self._guess(field, sigma_hat)), key=lambda p: p.value)
-        if self._memory.pairs.shape[2] != self.point.V.size:
-            self._memory = Memory(self.point.V.size)
+        if self._memory_shape != self.point.V.shape:
+            self._memory, self._memory_shape = Memory(), self.point.V.shape
         values = deque([self.point.value], _WINDOW + 1)
-        for point in islice(lbfgs(self, self.point, self._memory), _STEPS):
+        for point in islice(lbfgs(self, self.point, self._preconditioner, self._memory), _STEPS):
             self.point = point
             self.budget -= 1
             values.append(point.value)
-            self.collapsed = np.abs(point.S).max() * self.student.problem.beta < _NOTHING
+            self.collapsed = np.abs(point.S).max() * self.problem.beta < _NOTHING
             fall = (values[0] - values[-1]) / precision**2 if len(values) > _WINDOW else np.inf
             drives = [abs(np.vdot(self._last, part)) for part in noise]
             # Just above the threshold Ŝ gains far less than its overlap with the noise.
@@ -114,7 +119,7 @@ class SampledPrior:
         value = (np.vdot(change, self._G) + np.vdot(change, G)) / 2
         G = G.reshape(len(V), -1, d, d)
         gradient = student.pullbacks(V.astype(np.float32), self.distances, G.astype(np.float32))
-        return student.iterate(V, value, gradient, S.reshape(G.shape)[:, 0], G[:, 0])
+        return penalised(student, V, S.reshape(G.shape)[:, 0], value, gradient, G[:, 0])
 
     def _matrices(self, V: Array) -> Array:
         return self.student.matrices(V, self.distances).reshape(-1, *[self.student.d] * 2)
@@ -132,9 +137,9 @@ class SampledPrior:
     def _stays_zero(self, G: Array) -> bool:
         """Whether the certificate shows V = 0 to be the minimum, where the data's gradient is G."""
         student, V = self.student, 0 * self.V
-        self.point = student.iterate(V, 0.0, V, 0 * G, G)
+        self.point = penalised(student, V, 0 * G, 0.0, V, G)
         certified = student.plain and student.factored
-        self.collapsed = certified and not student.violation(self.point).any()
+        self.collapsed = certified and not self.certificate.violation(self.point).any()
         return self.collapsed
 
     def _guess(self, field: Array, sigma_hat: Array) -> Array:
@@ -162,7 +167,7 @@ class SampledPrior:
         if precision <= _SETTLED and V.shape == student.shape:
             return
         squares = np.linalg.eigvalsh(V.mT @ V)
-        size = min(max(squares.sum(axis=1).mean() / student.p, 1e-3 / student.problem.beta), noise)
+        size = min(max(squares.sum(axis=1).mean() / student.p, 1e-3 / self.problem.beta), noise)
         used = np.count_nonzero(squares > 1e-3 * size, axis=1).max()
         wanted, has = min(used + 2 * _SPARE, student.p), V.shape[2]
         if student.plain and not min(used + _SPARE, wanted) <= has <= wanted + _SPARE:

@@ -35,9 +35,9 @@ def draws(
     assignment = np.full((problem.heads, problem.target_heads), 1 / problem.target_heads)
     pairs = min(assignment.shape) * specialised
     assignment[:pairs, :pairs] = np.eye(pairs) * pairs / problem.target_heads
-    student, geometry = draw.sized_student(problem, max(side, draw.SIDE)), Geometry(problem)
+    sized, geometry = draw.sized_student(problem, max(side, draw.SIDE)), Geometry(problem)
     for index in count(seed * MOST_DRAWS):
-        yield SampledEquations(student, geometry, assignment, 1 + (side > draw.SIDE), index)
+        yield SampledEquations(sized, geometry, assignment, 1 + (side > draw.SIDE), index)
 
 
 def solve_sampled(
