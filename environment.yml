@@ -5,11 +5,11 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - pytorch-cpu>=2.4,<3
+  - pytorch-cpu>=2.6,<3
   - numpy>=2.0
   - scipy>=1.15
   - pandas>=2.2
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10
   - jupyterlab
   - pip
   - pip:
