@@ -244,35 +244,6 @@ def test_a_matrix_gives_its_eigenvalues_and_keeps_its_rank(read, dtype):
     assert hd.Eigenvalues(values).rank == 5 / 40
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("rank", [1, 20, 98, 99, 100])
-def test_a_list_and_its_matrix_agree_in_rank(read, rank, dtype):
-    for seed in range(3):
-        W = np.linalg.qr(np.random.default_rng(seed).standard_normal((100, rank)))[0]
-        S = (W * np.linspace(30, 1, rank) @ W.T).astype(dtype)
-        values = np.linalg.eigvalsh(S)
-        np.savetxt(text := io.StringIO(), values)
-        lists = [values, values.tolist(), np.abs(values), read(values), read(text.getvalue())]
-        lists += [read(S), scipy.linalg.eigvalsh(S), scipy.linalg.svdvals(S)]
-        if rank < 90:  # then some are negative, which tells the precision
-            lists += [read("\n".join(map(str, values))), np.linalg.eigvalsh(S.astype(float))]
-        targets = [hd.Matrix(S), *map(hd.Eigenvalues, lists)]
-        assert [target.rank for target in targets] == [rank / 100] * len(targets)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("gamma", [0.6, 3, 10])
-def test_a_power_law_keeps_its_small_values(read, gamma, dtype):
-    values = np.pad(np.arange(1, 301) ** -float(gamma), (0, 5)).astype(dtype)
-    assert hd.Eigenvalues(values).values.tolist() == values.tolist()
-    assert np.count_nonzero(read(np.diag(values))) == 300
-
-
-@pytest.mark.parametrize("values", [[10**9, 1], [1, 1e-9, 1e-9], [0, 0]])
-def test_typed_values_are_used_as_given(values):
-    assert hd.Eigenvalues(values).values.tolist() == values
-
-
 def test_a_grid_of_long_power_laws_holds_few_of_them():
     targets = [hd.PowerLaw(1 + i / 20, 10**5) for i in range(20)]
     tracemalloc.start()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hdattention.model.files.values import ROUND_OFF
+from hdattention.model.spectra import ROUND_OFF
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
 

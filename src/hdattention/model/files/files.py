@@ -10,12 +10,12 @@ from tokenize import TokenError
 
 import numpy as np
 
-from hdattention.model.files.values import (
+from hdattention.model.spectra import (
     MAX_EIGENVALUES,
     ROUND_OFF,
     first_invalid,
     is_semidefinite,
-    without_round_off,
+    matrix_without_round_off,
 )
 from hdattention.support.arrays import Array, check_finite, check_symmetric, precision
 from hdattention.support.errors import InputError, check_path, shown
@@ -145,4 +145,4 @@ def _eigenvalues(matrix: Array) -> Array:
         raise InputError(
             f"the matrix must be positive semidefinite, but has the eigenvalue {values[0]:g}"
         )
-    return without_round_off(values, epsilon)
+    return matrix_without_round_off(values, S, epsilon, has_signs=True)

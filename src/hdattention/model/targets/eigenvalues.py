@@ -4,8 +4,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from hdattention.model.files.files import read_eigenvalues
-from hdattention.model.files.values import MAX_EIGENVALUES, first_invalid, without_round_off
+from hdattention.model.spectra import MAX_EIGENVALUES, first_invalid, list_without_round_off
 from hdattention.model.targets.discrete import Given
 from hdattention.support.arrays import digest, frozen, real_array
 from hdattention.support.errors import InputError, check_integer, check_name
@@ -29,14 +28,18 @@ class Eigenvalues(Given):
             raise InputError(
                 f"eigenvalue {bad + 1} must be finite and not negative, not {array[bad]:g}"
             )
-        self.values = frozen(without_round_off(array))
+        self.values = frozen(list_without_round_off(array))
         self.label = f"Eigenvalues({digest(self.values)})"
 
     @classmethod
     def from_file(cls, path: str | Path, *, name: str | None = None) -> "Eigenvalues":
         """Read a list from text or .npy, or the eigenvalues of a square matrix from .npy."""
+        from hdattention.model.files.files import read_eigenvalues
+
         return cls(read_eigenvalues(path), name=name)
 
     def __repr__(self) -> str:
-        head = ", ".join(f"{value:.4g}" for value in self.values[:3])
-        return f"Eigenvalues([{head}{', …' if self.d > 3 else ''}], d={self.d})"
+        shown = [f"{value:.4g}" for value in self.values[:3]]
+        if self.d > len(shown):
+            shown.append("…")
+        return f"Eigenvalues([{', '.join(shown)}], d={self.d})"

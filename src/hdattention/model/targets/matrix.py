@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hdattention.model.files.values import is_semidefinite, without_round_off
+from hdattention.model.spectra import is_semidefinite, matrix_without_round_off
 from hdattention.model.targets.discrete import Given
 from hdattention.support.arrays import (
     Array,
@@ -37,13 +37,20 @@ class Matrix(Given):
             f"real and square, of side 2 to {MAX_SIDE}",
             lambda rows, columns: 2 <= rows == columns <= MAX_SIDE,
         )
-        self.name, epsilon = check_name(name), precision(matrix)
+        self.name = check_name(name)
+        epsilon = precision(matrix)
         self.symmetric = is_symmetric(S0, epsilon)
-        self.matrix = frozen((S0 + S0.T) / 2 if self.symmetric else S0)
-        values = np.linalg.eigvalsh(self.matrix) if self.symmetric else np.linalg.svdvals(S0)
-        self.semidefinite = self.symmetric and is_semidefinite(values, epsilon)
-        values = values if self.semidefinite else np.abs(values)
-        self.values = frozen(without_round_off(values, epsilon))
+        if self.symmetric:
+            S0 = (S0 + S0.T) / 2
+            values = np.linalg.eigvalsh(S0)
+            self.semidefinite = is_semidefinite(values, epsilon)
+            if not self.semidefinite:
+                values = np.abs(values)
+        else:
+            values = np.linalg.svdvals(S0)
+            self.semidefinite = False
+        values = matrix_without_round_off(values, S0, epsilon, has_signs=self.semidefinite)
+        self.matrix, self.values = frozen(S0), frozen(values)
         self.label = f"Matrix({digest(self.matrix)})"
 
     @staticmethod
@@ -53,11 +60,18 @@ class Matrix(Given):
         """S0 = U Vᵀ/√(p0 d), from d × p0 weights that rotary positions turn. V defaults to U."""
         wanted = f"a real d × p0 matrix, with d from 2 to {MAX_SIDE}"
         U = shaped_array("U", U, wanted, lambda d, p0: 2 <= d <= MAX_SIDE and p0 > 0)
-        wanted, shape = f"a real matrix of U's shape, {U.shape}", U.shape
-        V = U if V is None else shaped_array("V", V, wanted, lambda *given: given == shape)
-        factors = np.array([U] if np.array_equal(U, V) else [U, V]) * U.size**-0.25
+        factors = np.array([U])
+        if V is not None:
+            shape = U.shape
+            wanted = f"a real matrix of U's shape, {shape}"
+            V = shaped_array("V", V, wanted, lambda *given: given == shape)
+            if not np.array_equal(U, V):
+                factors = np.array([U, V])
+        factors *= U.size**-0.25  # each side takes half of the 1/√(p0 d)
         target = Matrix(factors[0] @ factors[-1].T, name=name)
-        target.factored, target.sides, target._factors = True, len(factors), frozen(factors)
+        target.factored = True
+        target.sides = len(factors)
+        target._factors = frozen(factors)
         target.label = f"Matrix({len(factors)} factors {digest(factors)})"
         return target
 
