@@ -65,7 +65,7 @@ def plan(name):
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
         mock.patch.object(runs, "run_tasks", note),
-        mock.patch.object(runs, "stored_rows", lambda task, _: note([task])),
+        mock.patch.object(runs, "remember", lambda tasks, _: note(tasks)),
         mock.patch.object(runs, "check_trainable", check),
         mock.patch.object(curves, "run_tasks", solve_some),
     ):

@@ -1,5 +1,4 @@
 import inspect
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,6 @@ import pytest
 import hdattention as hd
 from hdattention.api import curves as curves_module
 from hdattention.api import runs as runs_module
-from hdattention.jobs.code import hash_sources
 from hdattention.jobs.task import Outcome
 from hdattention.theory import searches
 from hdattention.training.options import Options
@@ -84,30 +82,6 @@ def test_targets_that_print_alike_do_not_share_a_record(tmp_path):
     targets += [hd.MarchenkoPastur(kappa0) for kappa0 in (0.5, 0.5 + 1e-12)]
     hd.sweep(PROBLEM, d=4, target=targets, alpha=2, store=tmp_path)
     assert hd.read_store(tmp_path).key.nunique() == 4
-
-
-@pytest.mark.parametrize(
-    ("edited", "stale"),
-    [
-        ("theory/solver.py", {"theory", "amp"}),
-        ("training/trainer.py", {"training", "amp"}),
-        ("api/message_passing.py", {"amp"}),
-        ("model/problem.py", {"theory", "training", "amp"}),
-        ("brand_new.py", {"theory", "training", "amp"}),
-        ("model/files/text.py", set()),
-        ("model/files/values.py", {"theory", "training", "amp"}),
-        ("plotting/curves.py", set()),
-    ],
-)
-def test_an_edit_makes_stale_only_what_it_could_change(tmp_path, edited, stale):
-    package = shutil.copytree(
-        Path(hd.__file__).parent, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    before = hash_sources(package)
-    with (package / edited).open("a") as file:
-        file.write("x = 1\n")
-    after = hash_sources(package)
-    assert {kind for kind in ("theory", "training", "amp") if after[kind] != before[kind]} == stale
 
 
 def test_a_failed_run_is_a_row_and_unconverged_runs_warn_once(monkeypatch):

@@ -64,6 +64,13 @@ def test_workers_with_other_code_are_refused(dask, square, tmp_path):
     assert not list(tmp_path.glob("*/*.zip"))
 
 
+def test_a_function_that_differs_on_the_workers_is_computed_by_the_client(dask, square):
+    tasks = [square(1, own=lambda: [str(os.getpid())]), square(2, own=lambda: [None]), square(3)]
+    with pytest.warns(RuntimeWarning, match="2 task.* not on the cluster"):
+        outcomes = run_tasks(tasks, scheduler=dask[0])
+    assert [outcome.rows[0]["pid"] == os.getpid() for outcome in outcomes] == [True, True, False]
+
+
 def test_a_scheduler_without_the_package_is_told_so(dask, square, monkeypatch):
     monkeypatch.setattr(cluster, "_PACKAGE", "absent_there")
     with pytest.raises(hd.InputError, match=r"needs absent_there.*install"):
@@ -123,9 +130,11 @@ def test_a_worker_killed_midway_loses_nothing(dask, square, tmp_path, monkeypatc
 def test_a_scheduler_lost_midway_is_an_error_and_not_a_hang(dask, square):
     """This ends the cluster, so it is the last test that uses it."""
     address, (scheduler, *_), _ = dask
-    tasks = [square(x, lambda: time.sleep(0.2)) for x in range(100)]
+    pid = scheduler.pid
+    tasks = [square(0, lambda: os.kill(pid, signal.SIGKILL))]
+    tasks += [square(x, lambda: time.sleep(0.2)) for x in range(1, 20)]
     with pytest.raises(ConnectionError, match="was lost"):
-        cluster.run_on_cluster(tasks, lambda *_: scheduler.kill(), address)
+        run_tasks(tasks, scheduler=address)
 
 
 def test_an_unreachable_scheduler_is_named(square, monkeypatch):

@@ -2,22 +2,26 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
 from hdattention import InputError
 from hdattention.jobs.grid import product
 from hdattention.jobs.runner import run_tasks
+from hdattention.support.caveats import CaveatWarning
 
 # A plain script with no main guard. Points from `held` on wait for the file "go".
 SCRIPT = """
 import pathlib, signal, sys, time
 from hdattention.jobs.runner import run_tasks
-from hdattention.jobs.task import Task
+from hdattention.jobs.task import Code, Task
 
 def compute(x, name, held):
     pathlib.Path(f"{name}-{x}").touch()
@@ -28,7 +32,8 @@ def compute(x, name, held):
 # A shell starts a background job, such as these tests may be, with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 name, held, workers = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-tasks = [Task("squares", {"x": x}, lambda x=x: compute(x, name, held), str) for x in range(6)]
+code = Code(str)
+tasks = [Task("squares", {"x": x}, lambda x=x: compute(x, name, held), code) for x in range(6)]
 try:
     print([o.rows[0]["square"] for o in run_tasks(tasks, store="store", workers=workers)])
 except KeyboardInterrupt:
@@ -94,12 +99,51 @@ def test_a_failure_is_an_outcome_and_is_retried(square, tmp_path, workers):
     assert column(run_tasks(tasks, store=tmp_path, workers=workers), "square") == [1, 4]
 
 
-def test_a_warning_in_a_worker_reaches_the_caller_once_and_again_from_the_store(square, tmp_path):
-    tasks = [square(x, lambda: warnings.warn("mind this", stacklevel=1)) for x in (1, 2)]
+@pytest.mark.parametrize("category", [CaveatWarning, UserWarning, np.exceptions.RankWarning])
+def test_a_warning_comes_once_and_in_its_category_from_a_worker_and_from_the_store(
+    square, tmp_path, category
+):
+    tasks = [square(x, lambda: warnings.warn("mind this", category, stacklevel=1)) for x in (1, 2)]
     for _ in range(2):
-        with pytest.warns(RuntimeWarning, match="mind this") as caught:
+        with pytest.warns(category, match="mind this") as caught:
             run_tasks(tasks, store=tmp_path, workers=2)
-        assert len(caught) == 1
+        assert [each.category for each in caught] == [category]
+
+
+def test_sweeps_that_overlap_in_threads_keep_their_own_warnings_and_leave_no_trace(square):
+    first_runs, second_runs, first_ended = (threading.Event() for _ in range(3))
+    threads_in_second = []
+
+    def in_first():
+        first_runs.set()
+        assert second_runs.wait(60)
+        warnings.warn("first", stacklevel=1)
+
+    def in_second():
+        second_runs.set()
+        assert first_ended.wait(60)
+        threads_in_second.extend(pool["num_threads"] for pool in threadpool_info())
+        warnings.warn("second", stacklevel=1)
+
+    def state():
+        return threadpool_info(), list(warnings.filters), warnings.showwarning
+
+    run_tasks([square(1)])  # this loads all that a sweep needs
+    with threadpool_limits(2), pytest.warns() as caught, ThreadPoolExecutor(2) as pool:
+        OpenBLASController.clear_controlling_thread()  # as if two were the default
+        before = state()
+        first = pool.submit(run_tasks, [square(1, in_first)])
+        assert first_runs.wait(60)
+        second = pool.submit(run_tasks, [square(2, in_second)])
+        first.result()
+        warnings.warn("meanwhile", stacklevel=1)
+        first_ended.set()
+        outcomes = first.result() + second.result()
+        warnings.warn("later", stacklevel=1)
+        assert state() == before
+    assert [[each.text for each in o.warnings] for o in outcomes] == [["first"], ["second"]]
+    assert [str(each.message) for each in caught] == ["first", "meanwhile", "second", "later"]
+    assert set(threads_in_second) == {1}
 
 
 def test_a_worker_that_dies_costs_at_most_its_own_point(square, tmp_path):
@@ -114,9 +158,31 @@ def test_a_worker_that_dies_costs_at_most_its_own_point(square, tmp_path):
     assert "died" in always.error
 
 
-def test_a_worker_that_loaded_other_code_computes_nothing(square):
-    task = square(2, code=lambda: str(os.getpid()))
-    assert column(run_tasks([task], workers=2), "pid") == [os.getpid()]
+class Unpackable:
+    def __reduce__(self):
+        return int, ("not a number",)
+
+
+def test_what_no_worker_can_be_trusted_with_is_computed_here(square):
+    lock, unpackable = threading.Lock(), Unpackable()
+    tasks = [
+        square(1, code=lambda: str(os.getpid())),
+        square(2, own=lambda: [str(os.getpid())]),
+        square(3, own=lambda: [None]),
+        square(4, lambda: lock),
+        square(5, lambda: unpackable),
+        square(6),
+    ]
+    here = [pid == os.getpid() for pid in column(run_tasks(tasks, workers=2), "pid")]
+    assert here == [True, True, True, True, True, False]
+
+
+@pytest.mark.parametrize("setting", [1, 2])
+def test_a_long_job_takes_the_workers_that_the_environment_sets(square, monkeypatch, setting):
+    monkeypatch.setenv("HDATTENTION_WORKERS", str(setting))
+    pids = set(column(run_tasks([square(x, seconds=100) for x in range(4)]), "pid"))
+    assert len(pids) == setting
+    assert (os.getpid() in pids) == (setting == 1)
 
 
 @pytest.mark.parametrize("interrupt", [False, True], ids=["SIGKILL", "Ctrl-C"])
@@ -158,11 +224,11 @@ def test_a_huge_grid_is_refused_before_it_is_built(axes):
 IN_A_POOL = """
 import multiprocessing, os
 from hdattention.jobs.runner import run_tasks
-from hdattention.jobs.task import Task
+from hdattention.jobs.task import Code, Task
 
 def sweep(workers):
     compute = lambda: [{"pid": os.getpid()}]
-    tasks = [Task("pids", {"x": x}, compute, str, seconds=100) for x in range(3)]
+    tasks = [Task("pids", {"x": x}, compute, Code(str), seconds=100) for x in range(3)]
     return {o.rows[0]["pid"] for o in run_tasks(tasks, workers=workers)} == {os.getpid()}
 
 if __name__ == "__main__":

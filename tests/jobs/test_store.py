@@ -7,7 +7,7 @@ import pytest
 from hdattention import InputError
 from hdattention.jobs.runner import run_tasks
 from hdattention.jobs.store import MARKER, Store
-from hdattention.jobs.task import Task
+from hdattention.jobs.task import Code, Task
 
 
 def contents(folder):
@@ -24,12 +24,20 @@ def test_a_rerun_computes_only_what_is_missing(square, tmp_path):
     assert again[0].rows[0]["ramp"].dtype == np.float32
 
 
+def test_code_in_doubt_shares_no_result_but_each_is_kept(square, tmp_path):
+    calls = []
+    for _ in range(2):
+        tasks = [square(2, lambda: calls.append(2), own=lambda: [None]) for _ in range(2)]
+        run_tasks(tasks, store=tmp_path)
+    assert len(calls) == len(list(Store(tmp_path).records())) == 4
+
+
 def test_new_code_is_never_served_an_old_record(square, tmp_path):
     calls = []
     for code in ("old", "new", "old"):
         run_tasks([square(2, lambda c=code: calls.append(c), lambda c=code: c)], store=tmp_path)
     assert calls == ["old", "new"]
-    assert {record["code"] for record in Store(tmp_path).records()} == {"old", "new"}
+    assert {record.code for record in Store(tmp_path).records()} == {"old", "new"}
 
 
 @pytest.mark.parametrize(
@@ -100,7 +108,7 @@ def test_a_result_that_cannot_be_stored_is_still_returned(square, tmp_path):
 )
 @pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
 def test_any_array_comes_back_as_it_was(tmp_path, array):
-    task = Task("arrays", {}, lambda: [{"array": array}], str)
+    task = Task("arrays", {}, lambda: [{"array": array}], Code(str))
     run_tasks([task], store=tmp_path)
     found = Store(tmp_path).load(task).rows[0]["array"]
     np.testing.assert_array_equal(found, array, strict=True)

@@ -1,9 +1,7 @@
 """A user's Loss and Penalty: any torch callable, clear errors, and a hash for the store."""
 
-import os
 import pickle
-import subprocess
-import sys
+import threading
 from dataclasses import dataclass
 from functools import partial
 
@@ -64,13 +62,49 @@ def test_only_functions_that_share_a_label_get_a_longer_one():
     assert table.regulariser.nunique() == 2
 
 
-def test_a_set_in_a_function_hashes_alike_in_every_process():
-    program = (
-        "from hdattention.support.functions import described\n"
-        "print(described((lambda kind: kind in {'square', 'huber', 'cosh', 'l1'}).__code__))"
-    )
-    command, seeds = [sys.executable, "-c", program], [{"PYTHONHASHSEED": seed} for seed in "12"]
-    assert len({subprocess.check_output(command, env=os.environ | seed) for seed in seeds}) == 1
+def test_a_loss_batched_by_vmap_trains_as_the_same_built_in_loss():
+    batched = hd.Loss(torch.vmap(lambda a, b: (a - b).square().sum()))
+    own, known = (hd.simulate(PROBLEM.replace(loss=loss), 4) for loss in (batched, "linear"))
+    assert own.train_loss == pytest.approx(known.train_loss, rel=1e-3)
+
+
+def test_penalties_that_agree_on_square_weights_do_not_share_a_result():
+    def by_width(power):
+        return hd.Penalty(lambda W: (W.shape[1] / W.shape[0]) ** power * W.square().sum())
+
+    problem = PROBLEM.replace(width=0.25, weight_decay=0.1)
+    runs = hd.sweep(problem, 8, regulariser=[by_width(0), by_width(2)], tol=1e-4, workers=1)
+    known = hd.sweep(problem, 8, weight_decay=[0.1, 0.1 / 16], tol=1e-4, workers=1)
+    np.testing.assert_allclose(runs.train_loss, known.train_loss, rtol=1e-3)
+
+
+def from_a_file(scale, folder):
+    (folder / "scale").write_text(str(scale[0]))
+    return lambda a, b: squares(a, b, float((folder / "scale").read_text()))
+
+
+def under_a_lock(scale, folder):
+    lock = threading.Lock()
+    return lambda a, b: lock and squares(a, b, scale[0])
+
+
+def counting_its_calls(scale, folder):
+    calls = []
+    return lambda a, b: calls.append(1) or squares(a, b, scale[0])
+
+
+@pytest.mark.parametrize("make", [from_a_file, under_a_lock, counting_its_calls])
+def test_a_function_in_doubt_works_with_workers_and_is_never_read_back(make, tmp_path):
+    scale = [1.0]
+    problem = PROBLEM.replace(loss=hd.Loss(make(scale, tmp_path)))
+    first = hd.sweep(problem, 4, store=tmp_path, workers=2)
+    scale[0] = 3.0
+    (tmp_path / "scale").write_text("3")
+    second = hd.sweep(problem, 4, store=tmp_path, workers=2)
+    known = hd.sweep(PROBLEM, 4, loss="linear", weight_decay=[0.3, 0.1]).test_error * [1, 3]
+    np.testing.assert_allclose([*first.test_error, *second.test_error], known, rtol=1e-2)
+    assert first.loss_id[0] == second.loss_id[0]
+    assert first.loss_id[0].endswith("-doubtful")
 
 
 @pytest.mark.parametrize("temperature", [1, 5, 1000])

@@ -1,6 +1,5 @@
 import functools
 import json
-import warnings
 
 import matplotlib as mpl
 import numpy as np
@@ -10,7 +9,7 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 from scipy.stats import uniform
 
-from hdattention import InputError, plotting, read_store
+from hdattention import InputError, plotting
 from hdattention.report import Report, cdf_gap, chapter, compare, files, summarize
 from hdattention.report.checks import overall
 from hdattention.report.plotted import checksum, plotted
@@ -282,36 +281,3 @@ def test_a_store_serves_a_picture_only_for_the_very_same_figure(records, tmp_pat
     for path in (tmp_path / "store" / "pictures").iterdir():
         path.write_bytes(path.read_bytes()[:-30])
     assert [picture(), picture()] == [6, 6]
-
-
-def test_a_stored_table_is_computed_again_only_if_something_behind_it_changed(tmp_path, capsys):
-    def run(scale=2, argument=1, formula="scale * x", unused=0):
-        chapter = f"""
-def helper(x):
-    return {formula}
-@report.stored
-def measure(x):
-    print("computed")
-    return [{{"name": "é", "y": helper(x), "ok": True}} for _ in range(2)]
-"""
-        names = {"__name__": "chapter", "report": Report("c", store=tmp_path)}
-        exec(chapter, names := names | {"scale": scale, "unused": unused})
-        table = names["measure"](argument)
-        assert table[["name", "ok"]].values.tolist() == [["é", True]] * 2
-        return table["y"][0], bool(capsys.readouterr().out)
-
-    assert [run(), run(), run(unused=1)] == [(2, True), (2, False), (2, False)]
-    changed = [run(scale=3), run(argument=2), run(formula="scale - x")]
-    assert changed == [(3, True), (4, True), (1, True)]
-    assert list(read_store(tmp_path)["function"]) == ["measure"] * 4
-
-
-def test_a_stored_table_gives_its_warning_every_time(tmp_path):
-    @Report("c", store=tmp_path).stored
-    def measure():
-        warnings.warn("a run failed", stacklevel=1)
-        return {"y": [np.nan]}
-
-    for _ in range(2):
-        with pytest.warns(RuntimeWarning, match="a run failed"):
-            measure()

@@ -1,5 +1,6 @@
 """The caller's threads are left as they were found."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -19,12 +20,39 @@ def state():
 @pytest.mark.parametrize("callers", [nullcontext, lambda: threadpool_limits(1)])
 def test_nested_limits_restore_torch_everywhere(callers):
     original = torch.get_num_threads()
-    one_thread().close()
+    with one_thread():
+        pass  # this loads every library that it limits
     torch.set_num_threads(2)
     try:
         before = state()
         with callers(), one_thread(), one_torch_thread():
             assert torch.get_num_threads() == 1
         assert state() == before
+    finally:
+        torch.set_num_threads(original)
+
+
+@pytest.mark.parametrize("limit", [one_thread, one_torch_thread])
+def test_limits_that_overlap_in_new_threads_restore_torch_in_each(limit):
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def hold(entered, until):
+        with limit():
+            entered.set()
+            assert until.wait(60)
+            inside = torch.get_num_threads()
+        return inside, torch.get_num_threads()
+
+    original = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            first = pool.submit(hold, first_in, second_in)
+            assert first_in.wait(60)
+            second = pool.submit(hold, second_in, first_out)
+            assert first.result() == (1, 2)
+            first_out.set()
+            assert second.result() == (1, 2)
+        assert state()[0] == 2
     finally:
         torch.set_num_threads(original)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hdattention.api.message_passing import check_amp, run_amp
 from hdattention.api.rows import code_for, problem_at, rows_of, table_of, warn_of_failures
 from hdattention.jobs import grid
-from hdattention.jobs.cache import stored_rows
+from hdattention.jobs.remember import remember
 from hdattention.jobs.runner import run_tasks, scheduler_address
 from hdattention.jobs.task import Row, Task
 from hdattention.model.problem import FIELDS, Problem, check_problem
@@ -103,7 +103,8 @@ def simulate(
         run = run_optimizer(problem, d, seed, options)
     else:
         task = run_task(problem, d, seed, options, sorted(LARGE_ARRAYS), memory)
-        (row,) = stored_rows(task, store)
+        (outcome,) = remember([task], store)
+        (row,) = outcome.rows
         run = restore(problem, options, row | {"target": row["target_matrix"]})
     if not ended_well(run.status):
         warn(

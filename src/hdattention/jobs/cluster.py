@@ -1,132 +1,123 @@
-"""Run tasks on a Dask cluster. Results come back over the network, so no disk is shared."""
+"""The executor for a Dask cluster. Results come back over the network, so no disk is shared."""
 
-import contextlib
+from __future__ import annotations
+
 import importlib.util
+import itertools
 import logging
-import queue
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Collection
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
-from hdattention.jobs.task import (
-    Finish,
-    Outcome,
-    Task,
-    describe,
-    execute_if_same_code,
-)
+from hdattention.jobs.executor import work
+from hdattention.jobs.task import Outcome, Task, describe
 from hdattention.support.errors import InputError, require
-from hdattention.support.threads import one_thread
+from hdattention.support.notices import ignoring
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 CONNECT_SECONDS = 10.0
-NO_WORKER_SECONDS = 300.0
+NO_WORKER_SECONDS = 300.0  # long enough for a batch system to bring new workers
 _PACKAGE = "hdattention"
-_SAME_CODE = "install the same version of hdattention on every worker, and restart them"
 
 
-def run_on_cluster(tasks: list[Task], finish: Finish, address: str) -> None:
-    """Start `tasks` in order. Dask gives the tasks of a worker that dies to the others."""
-    with _connected(address) as client:
-        if client.run_on_scheduler(importlib.util.find_spec, _PACKAGE) is None:
-            raise InputError(
-                f"scheduler {address!r} needs {_PACKAGE} to unpack the tasks: install it there too"
-            )
-        for code in {task.code(): task.code for task in tasks}.values():
-            _check_workers(client, address, code)
-        # Dask blames every task that a dying worker held, so each of those gets a turn alone.
-        for suspect in _run_together(client, address, tasks, finish):
-            if _run_together(client, address, [suspect], finish):
-                finish(suspect, Outcome(error="several workers died on this point"))
+class Cluster:
+    """The workers of the scheduler at `address`, which must have the library behind `tasks`."""
 
+    def __init__(self, address: str, tasks: list[Task]) -> None:
+        self._dask = require("distributed", "cluster")
+        self._address = address
+        self._libraries = {task.code.library(): task.code.library for task in tasks}
+        self._order = itertools.count()
+        self._last_worker_seen = time.monotonic()
+        with ExitStack() as undo:
+            # Neither is about a result. The code hash guards against the mismatch that would be.
+            undo.enter_context(ignoring(category=self._dask.versions.VersionMismatchWarning))
+            undo.enter_context(ignoring("Sending large graph"))
+            self._client = self._connect()
+            undo.callback(_close_quietly, self._client)
+            self._check_scheduler()
+            self._check_workers()
+            self._undo = undo.pop_all()
 
-def _run_together(client: Any, address: str, tasks: list[Task], finish: Finish) -> list[Task]:
-    """Finish `tasks`, except those that Dask gives up for the workers that died: return those."""
-    from distributed import KilledWorker
+    def has_room(self, task: Task, running: Collection[Task]) -> bool:
+        return True  # the scheduler keeps the queue
 
-    done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    pending, suspects = {}, []
-    for position, task in enumerate(tasks):
-        future = client.submit(_work, task, task.code(), pure=False, priority=-position)
-        pending[future.key] = task
-        future.add_done_callback(done.put)
-    while pending:
-        future = _next_done(done, client, address)
-        task = pending.pop(future.key)
+    def submit(self, parcel: bytes, code_name: str) -> Future:
+        priority = -next(self._order)
+        return self._client.submit(work, parcel, code_name, pure=False, priority=priority)
+
+    def result(self, future: Future) -> Outcome | None:
+        self._last_worker_seen = time.monotonic()
         try:
-            outcome = future.result()
-        except KilledWorker:
-            suspects.append(task)
-            continue
+            outcome: Outcome | None = future.result()
+        except self._dask.KilledWorker as error:  # Dask has already tried it on other workers
+            raise BrokenExecutor from error
         except Exception as error:
-            if future.cancelled() or client.status != "running":
-                raise _lost(address, "was lost") from None
-            outcome = Outcome(error=describe(error))
+            if future.cancelled() or self._client.status != "running":
+                raise self._stopped("was lost") from None
+            return Outcome(error=describe(error))
         finally:
             future.release()
         if outcome is None:
-            raise InputError(f"scheduler {address!r} has a worker with other code: {_SAME_CODE}")
-        finish(task, outcome)
-    return suspects
+            self._check_workers()  # one may have joined since the start
+        return outcome
 
+    def check(self) -> None:
+        if self._client.status != "running":
+            raise self._stopped("was lost")
+        if self._client.nthreads():
+            self._last_worker_seen = time.monotonic()
+        elif time.monotonic() - self._last_worker_seen > NO_WORKER_SECONDS:
+            raise self._stopped(f"has had no worker for {NO_WORKER_SECONDS:g} seconds")
 
-@contextlib.contextmanager
-def _connected(address: str) -> Iterator[Any]:
-    distributed = require("distributed", "cluster")
-    with warnings.catch_warnings():
-        # Neither is about a result. The code hash guards against the mismatch that would be.
-        warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
-        warnings.filterwarnings("ignore", "Sending large graph")
+    def close(self) -> None:
+        self._undo.close()
+
+    def _connect(self) -> Client:
         try:
-            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            return self._dask.Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise InputError(
                 "scheduler must be the address of a running Dask scheduler, such as "
-                f"tcp://HOST:8786, not {address!r} ({describe(error)})"
+                f"tcp://HOST:8786, not {self._address!r} ({describe(error)})"
             ) from None
-        try:
-            yield client
-        finally:
-            _close_quietly(client)
+
+    def _check_scheduler(self) -> None:
+        if self._client.run_on_scheduler(importlib.util.find_spec, _PACKAGE) is None:
+            raise InputError(
+                f"scheduler {self._address!r} needs {_PACKAGE} to unpack the tasks: "
+                "install it there too"
+            )
+
+    def _check_workers(self) -> None:
+        for ours, library in self._libraries.items():
+            for worker, theirs in self._client.run(library, on_error="return").items():
+                # A worker that has just died is no reason to stop, and each task checks again.
+                if theirs != ours and not isinstance(theirs, OSError):
+                    raise InputError(
+                        f"scheduler {self._address!r} has a worker with other code, {worker}: "
+                        "install the same version of hdattention on every worker, and restart them"
+                    )
+
+    def _stopped(self, why: str) -> ConnectionError:
+        return ConnectionError(
+            f"scheduler {self._address!r} {why}; a store keeps the finished points"
+        )
 
 
-def _close_quietly(client: Any) -> None:
+def _close_quietly(client: Client) -> None:
     """Closing a client that has lost its scheduler logs pages of tracebacks."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
     logger = logging.getLogger("distributed.client")
-    disabled, logger.disabled = logger.disabled, True
+    logger.addFilter(drop)
     try:
         client.close()
     finally:
-        logger.disabled = disabled
-
-
-def _check_workers(client: Any, address: str, code: Callable[[], str]) -> None:
-    for worker, answer in client.run(code, on_error="return").items():
-        # A worker that has just died is no reason to stop, and each task checks again.
-        if answer != code() and not isinstance(answer, OSError):
-            raise InputError(
-                f"scheduler {address!r} has a worker with other code, {worker}: {_SAME_CODE}"
-            )
-
-
-def _next_done(done: queue.SimpleQueue[Any], client: Any, address: str) -> Any:
-    last_worker = time.monotonic()
-    while True:
-        with contextlib.suppress(queue.Empty):
-            return done.get(timeout=1)
-        if client.status != "running":
-            raise _lost(address, "was lost")
-        if client.nthreads():
-            last_worker = time.monotonic()
-        elif time.monotonic() - last_worker > NO_WORKER_SECONDS:
-            raise _lost(address, f"has had no worker for {NO_WORKER_SECONDS:g} seconds")
-
-
-def _lost(address: str, what: str) -> ConnectionError:
-    return ConnectionError(f"scheduler {address!r} {what}; a store keeps the finished points")
-
-
-def _work(task: Task, code: str) -> Outcome | None:
-    # For good: the limit is the process's, and one task's end must not lift it for another.
-    one_thread()
-    return execute_if_same_code(task, code)
+        logger.removeFilter(drop)

@@ -2,50 +2,59 @@
 
 import hashlib
 import os
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-_AROUND = ("cli/",)
-_CHANGES_NO_NUMBER = (
-    *_AROUND,
-    "jobs/",
-    "live/",
-    *(f"model/files/{name}.py" for name in ("cells", "files", "table", "text")),
-    "plotting/",
-    "pretrained/",
-    "report/",
-    "study.py",
+
+@dataclass(frozen=True)
+class _Sources:
+    """The files whose path starts with one of `within`, and with none of `without`."""
+
+    within: tuple[str, ...] = ("",)
+    without: tuple[str, ...] = ()
+
+    def __contains__(self, file: str) -> bool:
+        return file.startswith(self.within) and not file.startswith(self.without)
+
+
+# What `model/files` reads enters a request as numbers.
+_CHANGE_NO_NUMBER = ("cli/", "jobs/", "live/", "model/files/", "plotting/")
+_ABOVE_THE_API = (*_CHANGE_NO_NUMBER, "fitting/", "pretrained/", "report/", "study.py")
+_TRAINING = (
+    "training/",
+    "api/message_passing.py",
+    "api/own_loop.py",
+    "api/runs.py",
 )
-# Each kind depends on every module but these, so that a new module cannot be forgotten.
-_UNUSED_BY = {
-    "theory": (*_CHANGES_NO_NUMBER, "training/", "api/message_passing.py", "api/runs.py"),
-    "training": (
-        *_CHANGES_NO_NUMBER,
-        "theory/",
-        *(f"api/{name}.py" for name in ("message_passing", "curves", "flow", "solutions")),
-        "scaling/",
+_THEORY = ("theory/", "scaling/", "api/curves.py", "api/flow.py", "api/solutions.py")
+
+# Most kinds say what they do not use, so that a new module cannot be forgotten.
+KINDS = {
+    "theory": _Sources(without=(*_ABOVE_THE_API, *_TRAINING)),
+    "training": _Sources(without=(*_ABOVE_THE_API, *_THEORY, "api/message_passing.py")),
+    "amp": _Sources(without=_ABOVE_THE_API),
+    "tables": _Sources(without=_CHANGE_NO_NUMBER),
+    "chapters": _Sources(without=("cli/",)),
+    "pretrained": _Sources(
+        within=("pretrained/", "model/", "support/"),
+        without=("model/files/", "pretrained/figures.py", "pretrained/hub.py"),
     ),
-    "amp": _CHANGES_NO_NUMBER,
-    "pretrained": ("pretrained/figures.py", "pretrained/hub.py"),
-    "chapters": _AROUND,
+    "pictures": _Sources(within=("plotting/", "report/", "support/")),
 }
-# These kinds depend on a few folders alone.
-_WITHIN = {
-    "pretrained": ("pretrained/", "support/"),
-    "pictures": ("plotting/", "report/"),
-    "statistics": ("report/statistics.py", "report/stored.py"),
-}
+_PATTERNS = ("[!.]*.py", "[!.]*.mplstyle")  # an editor's hidden files are no source
 
 
 def hash_sources(package: Path) -> dict[str, str]:
-    """For each kind of result, a hash of the modules under `package` that can change it."""
-    digests = {kind: hashlib.sha256() for kind in _UNUSED_BY | _WITHIN}
-    for file in sorted(path.relative_to(package).as_posix() for path in package.rglob("[!.]*.py")):
-        source = hashlib.sha256((package / file).read_bytes().replace(b"\r\n", b"\n")).digest()
-        for kind, digest in digests.items():
-            within, unused = _WITHIN.get(kind, ""), _UNUSED_BY.get(kind, ())
-            if file.startswith(within) and not file.startswith(unused):
-                digest.update(file.encode() + source)
+    """For each kind of result, a hash of the files under `package` that can change it."""
+    paths = [path for pattern in _PATTERNS for path in package.rglob(pattern)]
+    digests = {kind: hashlib.sha256() for kind in KINDS}
+    for file in sorted(path.relative_to(package).as_posix() for path in paths):
+        text = (package / file).read_bytes().replace(b"\r\n", b"\n")  # as git leaves it on Windows
+        entry = file.encode() + hashlib.sha256(text).digest()
+        for kind, sources in KINDS.items():
+            if file in sources:
+                digests[kind].update(entry)
     return {kind: digest.hexdigest()[:16] for kind, digest in digests.items()}
 
 

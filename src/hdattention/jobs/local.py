@@ -1,4 +1,4 @@
-"""Run tasks on this machine's cores.
+"""The executor for this machine's cores.
 
 Each worker is a loky pool of one process. A shared pool breaks as a whole when one process dies,
 and cannot say which task killed it.
@@ -10,91 +10,86 @@ import os
 import signal
 import threading
 import time
-import warnings
-from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
 from hdattention.jobs.cores import THREADS
-from hdattention.jobs.task import (
-    Finish,
-    Outcome,
-    Task,
-    describe,
-    execute,
-    execute_if_same_code,
-)
+from hdattention.jobs.executor import work
+from hdattention.jobs.task import Outcome, Task, describe
+from hdattention.support.notices import ignoring
 
-WORKER_BYTES = 150 * 2**20
-_IDLE_SECONDS = 120
-_ONE_THREAD = dict.fromkeys(THREADS, "1")
-_DIED = "the worker died twice on this point, perhaps for lack of memory"
+WORKER_BYTES = 150 * 2**20  # about what a process holds with the library loaded
+_IDLE_SECONDS = 120  # longer saves the next sweep a start, and shorter frees the memory sooner
+_WATCH_SECONDS = 0.5  # how long a worker may outlive its parent
 
-_idle: list[ProcessPoolExecutor] = []
+_idle: list[ProcessPoolExecutor] = []  # shared by all calls
 
 
-def run_on_workers(tasks: list[Task], finish: Finish, workers: int, memory: float) -> None:
-    """Start `tasks` in order, as many at once as `workers` and `memory` (in bytes) allow."""
-    waiting = tasks[::-1]
-    running: dict[Future[Outcome | None], tuple[Task, ProcessPoolExecutor]] = {}
-    died_once: set[str] = set()
+class LocalWorkers:
+    """At most `count` processes, whose tasks need at most `memory` bytes together."""
 
-    def may_start(task: Task) -> bool:
-        together = [task, *(other for other, _ in running.values())]
-        needed = sum(each.memory + WORKER_BYTES for each in together)
-        # A task that has lost a worker tries again alone, in case memory was the cause.
-        crowded = needed > memory or any(each.key in died_once for each in together)
-        return not running or (len(running) < workers and not crowded)
+    def __init__(self, count: int, memory: float) -> None:
+        self._count = count
+        self._memory = memory
+        self._busy: dict[Future[Outcome | None], ProcessPoolExecutor] = {}
+        self._undo = ExitStack()
+        # loky says this when it replaces a worker that was idle or has grown; nothing is lost.
+        self._undo.enter_context(ignoring("A worker stopped while some jobs"))
 
+    def has_room(self, task: Task, running: Collection[Task]) -> bool:
+        needed = sum(each.memory + WORKER_BYTES for each in (task, *running))
+        return len(running) < self._count and needed <= self._memory
+
+    def submit(self, parcel: bytes, code_name: str) -> Future[Outcome | None]:
+        while True:
+            worker = _free_worker()
+            try:
+                with _interrupts_blocked():
+                    future = worker.submit(work, parcel, code_name)
+                    self._busy[future] = worker
+                return future
+            except BrokenExecutor:
+                continue  # it was killed while idle
+
+    def result(self, future: Future[Outcome | None]) -> Outcome | None:
+        worker, error = self._busy.pop(future), future.exception()
+        if isinstance(error, BrokenExecutor):
+            raise error
+        _idle.append(worker)
+        return future.result() if error is None else Outcome(error=describe(error))
+
+    def check(self) -> None:
+        """There is nothing to check: a worker that dies ends its own future."""
+
+    def close(self) -> None:
+        with self._undo:
+            for worker in self._busy.values():
+                worker.shutdown(kill_workers=True)
+
+
+def _free_worker() -> ProcessPoolExecutor:
+    """An idle one, or else a new one, whose process starts with its first task."""
     try:
-        with warnings.catch_warnings():
-            # loky says this when it replaces a worker that was idle or has grown; nothing is lost.
-            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            while waiting or running:
-                while waiting and may_start(waiting[-1]):
-                    task = waiting.pop()
-                    future, worker = _submit(task)
-                    running[future] = task, worker
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    task, worker = running.pop(future)
-                    error = future.exception()
-                    if not isinstance(error, BrokenExecutor):
-                        _idle.append(worker)
-                        outcome = Outcome(error=describe(error)) if error else future.result()
-                        # No outcome: the source was edited since this process loaded it.
-                        finish(task, outcome or execute(task))
-                    elif task.key in died_once:
-                        finish(task, Outcome(error=_DIED))
-                    else:
-                        died_once.add(task.key)
-                        waiting.append(task)
-    finally:
-        for _, worker in running.values():
-            worker.shutdown(kill_workers=True)
-
-
-def _submit(task: Task) -> tuple[Future[Outcome | None], ProcessPoolExecutor]:
-    while _idle:
-        worker = _idle.pop()
-        try:
-            return worker.submit(execute_if_same_code, task, task.code()), worker
-        except BrokenExecutor:
-            continue  # it was killed while idle
-    worker = ProcessPoolExecutor(
-        1, timeout=_IDLE_SECONDS, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),)
-    )
-    with _interrupts_blocked():
-        return worker.submit(execute_if_same_code, task, task.code()), worker
+        return _idle.pop()
+    except IndexError:
+        return ProcessPoolExecutor(
+            max_workers=1,
+            timeout=_IDLE_SECONDS,
+            env=dict.fromkeys(THREADS, "1"),
+            initializer=_follow,
+            initargs=(os.getpid(),),
+        )
 
 
 @contextmanager
 def _interrupts_blocked() -> Iterator[None]:
     """A process started in here prints no traceback if Ctrl-C comes while it is still importing."""
-    if not hasattr(signal, "pthread_sigmask"):
+    if not hasattr(signal, "pthread_sigmask"):  # as on Windows
         yield
         return
     resource_tracker.ensure_running()  # now, because starting it would lift the block
@@ -112,7 +107,7 @@ def _follow(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent and psutil.pid_exists(parent):
-            time.sleep(0.5)
+            time.sleep(_WATCH_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

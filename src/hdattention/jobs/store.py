@@ -2,13 +2,12 @@
 
 import io
 import json
-import math
 import os
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,34 @@ import numpy as np
 import scipy
 
 from hdattention.jobs.task import Outcome, Row, Task, record_key
-from hdattention.support.arrays import Array
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError, check_path
-from hdattention.support.notices import warn
+from hdattention.support.notices import Notice, warn
 
 FORMAT = 1
 MARKER = "hdattention-store.json"
-Record = dict[str, Any]
+_RECORD_NAME = "[0-9a-f]" * 32 + ".zip"  # as a pattern for `glob`
+
+
+@dataclass(frozen=True)
+class Record:
+    """What one file of a store holds: a task's names and request, and its outcome."""
+
+    kind: str
+    code: str
+    key: str
+    created: str
+    request: dict[str, Any]
+    outcome: Outcome
 
 
 class Store:
-    """Records are only ever renamed into place, so several processes can share a store."""
+    """Records are only ever renamed into place, so several processes can share a store.
+
+    Attributes:
+        marked: whether the folder has the file that states its format.
+        damaged: the records that could not be read so far.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = check_path("store", folder, "the path of a folder")
@@ -56,32 +71,33 @@ class Store:
     def load(self, task: Task) -> Outcome | None:
         """The stored outcome of `task`. None if there is none, or if it is damaged."""
         record = self._read(self._path(task))
-        return None if record is None else Outcome(record["rows"], record["warnings"])
+        return None if record is None else record.outcome
 
     def save(self, task: Task, outcome: Outcome) -> None:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
-            rows = [_write_arrays(archive, i, row) for i, row in enumerate(outcome.rows)]
-            record = {
+            fields = {
                 "format": FORMAT,
                 "kind": task.kind,
-                "code": task.code(),
+                "code": task.code_name,
                 "request": task.request,
                 "created": datetime.now(UTC).isoformat(timespec="seconds"),
                 "versions": {"numpy": np.__version__, "scipy": scipy.__version__},
-                "warnings": outcome.warnings,
-                "rows": rows,
+                "warnings": [notice.text for notice in outcome.warnings],
+                "categories": [notice.categories for notice in outcome.warnings],
+                "rows": [_write_arrays(archive, i, row) for i, row in enumerate(outcome.rows)],
             }
-            archive.writestr("record.json", json.dumps(record, default=lambda x: x.item()))
+            archive.writestr("record.json", json.dumps(fields, default=np.generic.item))
         path = self._path(task)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, buffer.getvalue())
 
-    def records(self) -> Iterator[Record]:
+    def records(self, without_kind: str | None = None) -> Iterator[Record]:
         """Every record that is whole, whatever code made it."""
-        for path in sorted(self.folder.glob(f"*/{'[0-9a-f]' * 32}.zip")):
-            if (record := self._read(path)) is not None:
-                yield record | {"key": path.stem}
+        for path in sorted(self.folder.glob(f"*/{_RECORD_NAME}")):
+            record = None if path.parent.name == without_kind else self._read(path)
+            if record is not None:
+                yield record
 
     def report_damage(self, consequence: str) -> None:
         if self.damaged:
@@ -91,18 +107,12 @@ class Store:
             )
 
     def _path(self, task: Task) -> Path:
-        return self.folder.joinpath(task.kind, f"{task.key}.zip")
+        return self.folder / task.kind / f"{task.key}.zip"
 
     def _read(self, path: Path) -> Record | None:
         try:
-            with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:  # `read` checks CRCs
-                record: Record = json.loads(archive.read("record.json"))
-                self._refuse_newer(record["format"])
-                if record_key(record["kind"], record["code"], record["request"]) != path.stem:
-                    raise ValueError("the record is not the one that its name promises")
-                record["rows"] = [_read_arrays(archive, row) for row in record["rows"]]
-                record["warnings"] = list(record["warnings"])
-                return record
+            with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+                return self._unpack(archive, path.stem)
         except FileNotFoundError:
             return None
         except (InputError, MemoryError):
@@ -111,6 +121,20 @@ class Store:
             if os.path.exists(path):
                 self.damaged.append(path)
             return None
+
+    def _unpack(self, archive: zipfile.ZipFile, key: str) -> Record:
+        fields = json.loads(archive.read("record.json"))  # `read` checks a member's checksum
+        self._refuse_newer(fields["format"])
+        kind, code, request = fields["kind"], fields["code"], fields["request"]
+        if record_key(kind, code, request) != key:
+            raise ValueError("the record is not the one that its name promises")
+        rows = [_read_arrays(archive, row) for row in fields["rows"]]
+        texts = fields["warnings"]
+        categories = fields.get("categories", [() for _ in texts])  # the field is optional
+        notices = [
+            Notice(text, tuple(names)) for text, names in zip(texts, categories, strict=True)
+        ]
+        return Record(kind, code, key, fields["created"], request, Outcome(rows, notices))
 
     def _refuse_newer(self, version: int) -> None:
         if version > FORMAT:
@@ -132,22 +156,9 @@ def _write_arrays(archive: zipfile.ZipFile, index: int, row: Row) -> Row:
 
 
 def _read_arrays(archive: zipfile.ZipFile, row: Row) -> Row:
-    return {
-        name: _array(archive.read(value["array"])) if isinstance(value, dict) else value
-        for name, value in row.items()
-    }
-
-
-def _array(npy: bytes) -> Array:
-    """As `numpy.load`, most of whose time goes to a header that thousands of records share."""
-    if npy[: np.lib.format.MAGIC_LEN] != np.lib.format.magic(1, 0):  # as for a field named λ
-        return np.asarray(np.load(io.BytesIO(npy), allow_pickle=False))
-    start = npy.index(b"\n", 10) + 1
-    shape, fortran, dtype = _header(npy[:start])
-    flat = np.frombuffer(npy, dtype, math.prod(shape), start)  # refuses objects
-    return flat.copy().reshape(shape, order="F" if fortran else "C")
-
-
-@lru_cache(maxsize=256)
-def _header(npy: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    return np.lib.format.read_array_header_1_0(io.BytesIO(npy[np.lib.format.MAGIC_LEN :]))
+    """`row` with each array in the place of its reference."""
+    row = dict(row)
+    for name, value in row.items():
+        if isinstance(value, dict):
+            row[name] = np.load(io.BytesIO(archive.read(value["array"])), allow_pickle=False)
+    return row

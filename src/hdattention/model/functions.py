@@ -1,26 +1,29 @@
 """What a `Loss` and a `Penalty` share: a user's torch code, called with care and told apart."""
 
-import hashlib
-import inspect
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import ClassVar
 
+from hdattention.model.tensors import Tensor
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_name, require
-from hdattention.support.functions import described
 from hdattention.support.threads import one_torch_thread
+
+# How the id of a function ends if it has no hash. Its results are then never shared or read back.
+DOUBTFUL = "-doubtful"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OwnFunction:
     """Whatever goes wrong in it, forwards or backwards, is an `InputError` that names it."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Tensor]
     name: str | None = field(default=None, kw_only=True)
 
-    _returns: ClassVar[str]  # for a message, with the place of its shape
+    _returns: ClassVar[str]  # for a message, with places for the shapes `wanted` and `found`
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -33,64 +36,64 @@ class OwnFunction:
         return self.name or f"{type(self).__name__}({own})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self._key() == other._key()
+        # The very same object: one that calls itself equal may still compute something else.
+        return (
+            isinstance(other, type(self))
+            and self.function is other.function
+            and self.name == other.name
+        )
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash((id(self.function), self.name))
 
-    def _key(self) -> tuple[Any, ...]:
-        try:
-            hash(self.function)
-        except TypeError:  # as for a dataclass
-            return id(self.function), self.name
-        return self.function, self.name
+    def identify(self, try_out: Callable[[], object]) -> str:
+        """Its id: a hash of its code and of all that it refers to now, or else a random one.
 
-    def call(self, shape: tuple[int, ...], *tensors: Any) -> Any:
+        `try_out` calls it once more. If that changes the hash, it keeps a state between calls.
+        """
+        from hdattention.support.fingerprint import fingerprint
+
+        before = fingerprint(self.function)
+        try_out()
+        if before is None or fingerprint(self.function) != before:
+            return self._doubtful_id
+        return before
+
+    @cached_property
+    def _doubtful_id(self) -> str:
+        """It stays the same, so that tables can still be joined on it."""
+        return uuid.uuid4().hex[:16] + DOUBTFUL
+
+    def call(self, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
         """The function's value, which must have this `shape`. It may work in place on copies."""
-        with self._guard(f"on tensors of shape {tuple(tensors[0].shape)}"):
+        first = tensors[0]
+        with self._guard(f"on tensors of shape {tuple(first.shape)}"):
             value = self.function(*(tensor.clone() for tensor in tensors))
-        found = tuple(value.shape) if hasattr(value, "requires_grad") else type(value).__name__
+        is_tensor = hasattr(value, "requires_grad")
+        found = tuple(value.shape) if is_tensor else type(value).__name__
         if found != shape:
-            raise self.fault("must return a tensor with " + self._returns.format(shape, found))
-        if not value.is_floating_point() or (tensors[0].requires_grad and not value.requires_grad):
+            what = self._returns.format(wanted=shape, found=found)
+            raise self.fault(f"must return a tensor with {what}")
+        if not value.is_floating_point() or (first.requires_grad and not value.requires_grad):
             raise self.fault("must be real, and differentiable in its first argument")
         return self._finite("value", value)
 
-    def derivative(self, what: str, of: Any, inputs: list[Any], **options: Any) -> list[Any]:
-        """The gradient of the sum of `of` in each of `inputs`."""
-        if not of.requires_grad:
+    def derivative(
+        self, what: str, output: Tensor, inputs: list[Tensor], create_graph: bool = False
+    ) -> list[Tensor]:
+        """The gradient of the sum of `output` in each of `inputs`. An error calls it `what`."""
+        if not output.requires_grad:
             return [each.new_zeros(each.shape) for each in inputs]
+        torch = require("torch", "torch")
         with self._guard(f"in its {what}"):
-            found = require("torch", "torch").autograd.grad(
-                of.sum(), inputs, retain_graph=True, materialize_grads=True, **options
+            gradients = torch.autograd.grad(
+                output.sum(),
+                inputs,
+                retain_graph=True,
+                create_graph=create_graph,
+                materialize_grads=True,
             )
-        return [self._finite(what, each) for each in found]
-
-    def traced(self, evaluate: Callable[..., Any], *arrays: Array) -> str:
-        """A hash that changes with the function, and with any helper or number that it uses.
-
-        It covers the function's code, and every torch call, with its arguments, that `evaluate`
-        makes on `arrays`. It is taken afresh each time, as a global may have changed.
-        """
-        torch, digest = require("torch", "torch"), hashlib.sha256()
-
-        def add(*items: Any) -> None:
-            digest.update(repr(described([item for item in items if not callable(item)])).encode())
-
-        class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
-            def __torch_function__(self, call: Any, _: Any, args: Any, kwargs: Any = None) -> Any:
-                add(call.__name__, *args, kwargs or {})
-                return call(*args, **kwargs or {})
-
-        # Its code, if it is a function, a partial one, a module or another object.
-        own: Any = inspect.unwrap(getattr(self.function, "func", self.function))
-        parts = own, getattr(own, "forward", None), type(own).__call__
-        add([getattr(part, "__code__", None) for part in parts])
-        with autograd(*arrays) as tensors:
-            with Recorder():
-                value = evaluate(*tensors)
-            add(value)
-        return digest.hexdigest()[:16]
+        return [self._finite(what, gradient) for gradient in gradients]
 
     def fault(self, text: str) -> InputError:
         return InputError(f"{type(self).__name__.lower()} {self} {text}")
@@ -103,7 +106,7 @@ class OwnFunction:
             cause = " ".join(str(error).split())
             raise self.fault(f"failed {where}: {type(error).__name__}: {cause}") from error
 
-    def _finite(self, what: str, tensor: Any) -> Any:
+    def _finite(self, what: str, tensor: Tensor) -> Tensor:
         if not tensor.isfinite().all():
             raise self.fault(
                 f"must be finite, but its {what} is NaN or infinite for some arguments; look for "
@@ -113,7 +116,7 @@ class OwnFunction:
 
 
 @contextmanager
-def autograd(*arrays: Array) -> Iterator[list[Any]]:
+def autograd(*arrays: Array) -> Iterator[list[Tensor]]:
     """The arrays as tensors on the CPU, whatever mode the caller has put torch in."""
     torch = require("torch", "torch")
     with one_torch_thread(), torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:

@@ -1,15 +1,14 @@
 """A penalty of the reader's own, in place of weight decay."""
 
-from contextlib import suppress
-from typing import Any
-
 import numpy as np
 
 from hdattention.model.functions import OwnFunction, autograd
+from hdattention.model.tensors import Tensor
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError
 
-_PROBE_D, _LARGEST_PROBE = 40, 4096
+# A penalty is tried out before any work starts: at the problem's own d, or else at a small one.
+_TRIAL_D = 40
+_LARGEST_TRIAL = 4096  # rows or columns; such weights take 130 MB
 
 
 class Penalty(OwnFunction):
@@ -23,9 +22,9 @@ class Penalty(OwnFunction):
         name: what tables call it. The default is the function's name.
     """
 
-    _returns = "one number, of shape {}, not {}; sum over all entries"
+    _returns = "one number, of shape {wanted}, not {found}; sum over all entries"
 
-    def tensor_value(self, parts: list[Any]) -> Any:
+    def tensor_value(self, parts: list[Tensor]) -> Tensor:
         """The sum over heads, for tensors that are (heads, d, p)."""
         return sum(self.call((), *head) for head in zip(*parts, strict=True))
 
@@ -33,17 +32,20 @@ class Penalty(OwnFunction):
         """That sum, and its gradient in each of `parts`."""
         with autograd(*parts) as tensors:
             value = self.tensor_value([tensor.requires_grad_() for tensor in tensors])
-            return value.item(), [g.numpy() for g in self.derivative("gradient", value, tensors)]
+            gradients = self.derivative("gradient", value, tensors)
+            return value.item(), [gradient.numpy() for gradient in gradients]
 
     def fingerprint(self, count: int, d: int | None, width: float) -> str:
-        """A hash of what it does to `count` weights. One that cannot be used is refused."""
-        d = d if d and d <= _LARGEST_PROBE else _PROBE_D
-        with suppress(InputError):  # square weights first, so that all widths share the hash
-            return self._probed(count, d, d)
-        return self._probed(count, d, max(1, round(min(width * d, _LARGEST_PROBE))))
-
-    def _probed(self, count: int, d: int, p: int) -> str:
+        """Its id. One that cannot be used on `count` weights of this shape is refused."""
+        if d is None or d > _LARGEST_TRIAL:
+            d = _TRIAL_D
+        p = max(1, round(min(width * d, _LARGEST_TRIAL)))
         parts = list(np.random.default_rng(0).standard_normal((count, 1, d, p)))
-        if not np.isclose(self.slope(parts)[0], self.slope(parts)[0], rtol=1e-9):
-            raise self.fault("must give the same weights the same value each time")
-        return self.traced(lambda *tensors: self.tensor_value([*tensors]), *parts)
+        value, _ = self.slope(parts)
+
+        def repeat() -> None:
+            again, _ = self.slope(parts)
+            if not np.isclose(again, value, rtol=1e-9):
+                raise self.fault("must give the same weights the same value each time")
+
+        return self.identify(repeat)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdattention.jobs.cache import cached
 from hdattention.jobs.code import code_hash
-from hdattention.jobs.task import Finish, Outcome, Task
+from hdattention.jobs.remember import Finished, remember
+from hdattention.jobs.task import Code, Outcome, Task
 from hdattention.support.threads import one_thread
 
 KIND = "pretrained"
@@ -29,17 +29,17 @@ def stored(
     weights, and on one thread of BLAS, since their number changes how sums are rounded.
     """
     # These tasks only name their records, so that one loaded model can serve them all.
-    code = partial(code_hash, KIND)
-    tasks = [Task(KIND, {"points": [request]}, list, code) for request in requests]
+    code = Code(partial(code_hash, KIND))
+    tasks = [Task(KIND, {"points": [request]}, compute=list, code=code) for request in requests]
     places = {task.key: i for i, task in enumerate(tasks)}
 
-    def run(missing: list[Task], finish: Finish) -> None:
+    def run(missing: list[Task]) -> Finished:
         with one_thread():
             tables = compute([places[task.key] for task in missing])
             for task, table in zip(missing, tables, strict=True):
-                finish(task, Outcome([{"table": np.array(table.to_records(index=False))}]))
+                yield task, Outcome([{"table": np.array(table.to_records(index=False))}])
 
-    return [pd.DataFrame(outcome.rows[0]["table"]) for outcome in cached(tasks, store, run)]
+    return [pd.DataFrame(outcome.rows[0]["table"]) for outcome in remember(tasks, store, run)]
 
 
 def digest(*texts: str) -> str:

@@ -1,44 +1,56 @@
 """A chapter's own slow measurements as records of the store."""
 
 import sys
-import warnings
+import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hdattention.jobs.cache import cached
 from hdattention.jobs.code import code_hash
-from hdattention.jobs.task import Finish, Outcome, Task
+from hdattention.jobs.remember import Finished, remember
+from hdattention.jobs.task import Code, Outcome, Row, Task
 from hdattention.support.errors import InputError
-from hdattention.support.functions import described
+from hdattention.support.fingerprint import fingerprint
+from hdattention.support.notices import recording
 
 KIND = "tables"
 
 
-def call(function: Callable[..., Any], args: tuple[Any, ...], store: str | Path | None) -> Any:
+def call(
+    function: Callable[..., Any], args: tuple[Any, ...], store: str | Path | None
+) -> pd.DataFrame:
     """`function(*args)` as a table, from the store if the same call is there."""
+
+    def compute() -> list[Row]:
+        return [{"table": _as_records(function(*args))}]
+
     if store is None:
-        return pd.DataFrame(_records(function(*args)))
-    import joblib
-
-    behind = described([sys.version, function, *args], function.__module__)
-    request = {"function": function.__name__, "call": joblib.hash(behind, "sha1")}
-
-    def run(missing: list[Task], finish: Finish) -> None:
-        with warnings.catch_warnings(record=True) as caught:
-            rows = [{"table": _records(function(*args))}]
-        warned = [str(found.message) for found in caught]
-        # A warning may be of a run that failed, so such a table is not kept.
-        finish(missing[0], Outcome(rows, warned, error=warned[0] if warned else None))
-
-    (outcome,) = cached([Task(KIND, {"points": [request]}, list, _library)], store, run)
-    return pd.DataFrame(outcome.rows[0]["table"])
+        (row,) = compute()
+    else:
+        # A call that is in doubt gets a name that no other call has.
+        name = fingerprint([sys.version_info[:2], function, args], store) or uuid.uuid4().hex
+        request = {"points": [{"function": function.__name__, "call": name}]}
+        task = Task(KIND, request, compute, Code(partial(code_hash, KIND)))
+        (outcome,) = remember([task], store, _run)
+        (row,) = outcome.rows
+    return pd.DataFrame(row["table"])
 
 
-def _records(rows: Any) -> np.ndarray:
+def _run(tasks: list[Task]) -> Finished:
+    for task in tasks:
+        with recording() as notices:
+            rows = task.compute()
+        # Any warning but a caveat may be of a run that failed, so such a table is not kept.
+        lasting = all(notice.is_caveat for notice in notices)
+        yield task, Outcome(rows, notices, lasting=lasting)
+
+
+def _as_records(rows: Any) -> np.ndarray:
+    """A table, or its rows, as a structured array, which needs no pickle."""
     columns = {name: np.array(column.tolist()) for name, column in pd.DataFrame(rows).items()}
     for name, values in columns.items():
         if not isinstance(name, str) or values.dtype == object or values.ndim != 1:
@@ -47,8 +59,3 @@ def _records(rows: Any) -> np.ndarray:
         raise InputError("a stored table needs at least one column")
     kinds = [(name, values.dtype) for name, values in columns.items()]
     return np.asarray(np.rec.fromarrays(list(columns.values()), dtype=kinds))
-
-
-def _library() -> str:
-    """The name of the code that such a function can call."""
-    return f"{code_hash('amp')}+{code_hash('statistics')}"
