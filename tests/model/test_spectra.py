@@ -1,5 +1,7 @@
 """Round-off becomes zero, and true eigenvalues do not."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -103,3 +105,12 @@ def test_typed_values_are_used_as_given(values):
 
 def test_a_diagonal_in_half_precision_is_used_as_given():
     assert hd.Matrix(np.diag(np.float16([1, 1e-4]))).rank == 1
+
+
+def test_a_grid_of_long_power_laws_holds_few_of_them():
+    targets = [hd.PowerLaw(1 + i / 20, 10**5) for i in range(20)]
+    tracemalloc.start()
+    assert all(t.second_moment == pytest.approx(1) and t.rank == 1 for t in targets)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * targets[0].values.nbytes

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdattention.cli.values import Given, flag
 from hdattention.jobs import grid
-from hdattention.model.files.files import read_array
+from hdattention.model.files.reading import read_array, read_covariance
 from hdattention.model.positions import Rotary
 from hdattention.model.targets import (
     Eigenvalues,
@@ -35,7 +35,7 @@ def take_targets(given: Given, words: dict[str, str]) -> list[Target]:
             targets = [Eigenvalues.from_file(words["target_file"], name=name)]
     elif "matrix_file" in words:
         with _blaming("matrix_file"):
-            targets = [Matrix(read_array(words["matrix_file"]), name=name)]
+            targets = [Matrix(read_array(words["matrix_file"], "a matrix"), name=name)]
     elif "product" in given:
         ranks = [check_number("product", rank, 1e-6, 1e3) for rank in given.pop("product")]
         targets = [Product(rank, name=name) for rank in ranks]
@@ -57,7 +57,7 @@ def inputs(given: Given, words: dict[str, str]) -> Given:
     if "tokens_file" in named:
         _refuse_several("the tokens", named[:2])
         with _blaming("tokens_file"):
-            array = read_array(words["tokens_file"])
+            array = read_array(words["tokens_file"], "tokens")
             length = {"tokens": given.get("tokens", [array.shape[1]])} if array.ndim == 3 else {}
             return {"inputs": [Tokens.from_array(array)], **length}
     _refuse_several("the positions", [name for name in named if name.startswith("positions")])
@@ -67,7 +67,9 @@ def inputs(given: Given, words: dict[str, str]) -> Given:
     for part in ("covariance", "positions"):
         if path := words.get(f"{part}_file"):
             with _blaming(f"{part}_file"):
-                arrays[part] = read_array(path)
+                arrays[part] = (
+                    read_covariance(path) if part == "covariance" else read_array(path, "a matrix")
+                )
                 Tokens(**{part: arrays[part]})
     axes = {"law": given.get("inputs", ["gaussian"]), "positions": given.pop("positions", [None])}
     K = arrays.get("positions", 0)

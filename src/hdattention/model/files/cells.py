@@ -1,7 +1,8 @@
 """From the text of a cell to its number."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,102 +10,111 @@ from hdattention.model.spectra import ROUND_OFF
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
 
-Cell = tuple[int, str]  # its line, and its text
+UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?"  # Fortran writes 1.5D+00
+NO_THOUSANDS = "write decimal points and no thousands separator"
 
-_REAL = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[ed][+-]?\d+)?"
-_POINTED = _REAL.replace("[.,]", r"\.")
-NUMBER = re.compile(rf"[+-]?(?:{_REAL}(?:[+-]{_POINTED}j)?|nan|inf(?:inity)?)", re.I)
-MISSING = re.compile(r"n/?a|null|none|missing|[-?]|#.*", re.I)
-_SCALAR = re.compile(r"\b(?:(?:np|numpy)\.(?:float|u?int|complex)\d+|tensor)\(([^()\[\]]*)\)")
-_IMAGINARY = re.compile(r"[\d.](?:j|im?)\b")
-_COMPLEX = re.compile(
-    rf"(?<![\w.+-])(\()?(?:([+-]?{_POINTED}) *([+-]) *-?|-?)({_POINTED})(?:j|im?)\b(?(1)\))", re.I
-)
-_NO_THOUSANDS = "write decimal points and no thousands separator"
+_NUMBER = re.compile(rf"[+-]?(?:{UNSIGNED}(?:[+-]{UNSIGNED}j)?|nan|inf(?:inity)?)", re.I | re.A)
+_COMMA_BEFORE_THREE_DIGITS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_POINT_BEFORE_THREE_DIGITS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_GROUPED_DIGITS = re.compile(r"\d+([ ,.'’]\d+)+")
+_LONGEST_QUOTE = 40
 
 
-def plainly(text: str) -> str:
-    """`text` with np.float64(2.5) as 2.5, and each way to print a complex number as 2.5+0j."""
-    if "(" in text:
-        text = _SCALAR.sub(r"\1", text)
-    if _IMAGINARY.search(text):
-        text = _COMPLEX.sub(lambda z: f"{z[2] or 0}{z[3] or '+'}{z[4]}j", text)
-    return text
+class Text(NamedTuple):
+    """A line of the file, or a cell in it, with the line's number."""
+
+    line: int
+    text: str
+
+    def refusal(self, cause: str) -> InputError:
+        """An error that quotes this text, and goes on with the `cause`."""
+        text = self.text.strip()
+        if len(text) > _LONGEST_QUOTE:
+            text = text[:_LONGEST_QUOTE] + "…"
+        return InputError(f"line {self.line}: {text!r} {cause}")
 
 
-def convert(cells: list[Cell], separator: str) -> Array:
-    check_cells(cells)
-    if commas := [(line, cell) for line, cell in cells if "," in cell]:
-        line, cell = commas[0]
-        for other_line, other in cells:
-            if "." in other:
-                raise InputError(
-                    f"line {line}: {quoted(cell)} has a comma, but {quoted(other)} on line "
-                    f"{other_line} has a point; use one decimal mark and no thousands separator"
-                )
-        if separator != ";" and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", c) for _, c in commas):
-            raise InputError(
-                f"line {line}: the comma in {quoted(cell)} could mark decimals or thousands; "
-                + _NO_THOUSANDS
-            )
-    values = np.array([value_of(cell) for _, cell in cells], dtype=complex)
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text.replace(",", ".")))
+
+
+def value_of(text: str) -> complex:
+    return complex(text.replace(",", ".").lower().replace("d", "e"))
+
+
+def are_whole(texts: Sequence[str]) -> bool:
+    return all(is_number(text) and value_of(text).real.is_integer() for text in texts)
+
+
+def are_sorted(texts: Sequence[str]) -> bool:
+    """Whether `texts` are numbers that never rise, or never fall."""
+    if not all(map(is_number, texts)):
+        return False
+    values = [value_of(text).real for text in texts]
+    return values in (sorted(values), sorted(values, reverse=True))
+
+
+def count_up(texts: Sequence[str]) -> bool:
+    """Whether `texts` is 0, 1, 2… or 1, 2, 3…"""
+    return any(
+        all(is_number(text) and value_of(text) == i for i, text in enumerate(texts, start))
+        for start in (0, 1)
+    )
+
+
+def are_row_names(texts: Sequence[str]) -> bool:
+    """Whether `texts` is PC1, PC2, PC3… or the like."""
+    stem = texts[0].rstrip("0123456789")
+    if not stem[:1].isalpha() or not all(text.startswith(stem) for text in texts):
+        return False
+    return count_up([text.removeprefix(stem) for text in texts])
+
+
+def check_numbers(cells: Sequence[Text]) -> None:
+    for cell in cells:
+        if not cell.text:
+            raise InputError(f"line {cell.line}: a value is missing")
+        if not is_number(cell.text):
+            advice = f"; {NO_THOUSANDS}" if _GROUPED_DIGITS.fullmatch(cell.text) else ""
+            raise cell.refusal(f"is not a plain number, such as 1234.5{advice}")
+
+
+def to_numbers(cells: Sequence[Text], separator: str) -> Array:
+    """The real number in each cell, if all can be read in only one way."""
+    check_numbers(cells)
+    _check_decimal_commas(cells, separator)
+    _check_decimal_points(cells, separator)
+    values = np.array([value_of(cell.text) for cell in cells], dtype=complex)
     imaginary = np.abs(values.imag) > ROUND_OFF * np.max(np.abs(values.real), initial=0.0)
     if imaginary.any():
-        line, cell = cells[imaginary.argmax()]
-        raise InputError(f"line {line}: {quoted(cell)} has an imaginary part beyond round-off")
+        raise cells[int(imaginary.argmax())].refusal("has an imaginary part beyond round-off")
     return values.real.copy()
 
 
-def value_of(cell: str) -> complex:
-    return complex(cell.replace(",", ".").lower().replace("d", "e"))  # Fortran writes 1.5D+00
-
-
-def is_number(cell: str) -> bool:
-    return cell.isascii() and bool(NUMBER.fullmatch(cell))
-
-
-def check_cells(cells: Iterable[Cell]) -> None:
-    for line, cell in cells:
-        if not cell:
-            raise InputError(f"line {line}: a value is missing")
-        if not is_number(cell):
-            advice = "; " + _NO_THOUSANDS if re.fullmatch(r"\d+([ ,.'’]\d+)+", cell) else ""
-            raise InputError(
-                f"line {line}: {quoted(cell)} is not a plain number, such as 1234.5{advice}"
-            )
-
-
-def refuse_split_numbers(lines: list[tuple[int, str]], separator: str) -> None:
-    """Refuse lines in which `separator` could as well lie inside a number, as in 1 200,5."""
-    if separator not in (" ", ","):
+def _check_decimal_commas(cells: Sequence[Text], separator: str) -> None:
+    with_comma = [cell for cell in cells if "," in cell.text]
+    if not with_comma:
         return
-    decimals = r"(\.\d+)?" if separator == "," else r"([.,]\d+)?"
-    split = re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}({separator}\d{{3}})+(?!\d){decimals}")
-    row = lines[0][1].strip()
-    if len(lines) > 1:  # an index beside the values, unless every line can be one number
-        alone = re.compile(rf"\s*({split.pattern}|\d{{1,3}}{decimals})\s*")
-        doubtful = all(alone.fullmatch(content) for _, content in lines)
-    elif separator == ",":  # as in "2,5, 1,25" or "3,5,0,05"
-        split = re.compile(r"(?<![\d.eE+-])\d+,\d+")
-        doubtful = bool(re.search(r"\s\d|,0\d", row))
-    else:
-        doubtful = bool(split.search(row)) and not is_ordered(row.split())
-    for line, content in lines if doubtful else []:
-        if found := split.search(content):
-            raise InputError(
-                f"line {line}: {quoted(found[0])} could be one number or two; {_NO_THOUSANDS}, "
-                "and a semicolon between numbers"
+    for cell in cells:
+        if "." in cell.text:
+            raise with_comma[0].refusal(
+                f"has a comma, but line {cell.line} has a point; use one decimal mark and no "
+                "thousands separator"
             )
+    # Spreadsheets put semicolons between cells just where the comma marks decimals.
+    if separator != ";" and all(_COMMA_BEFORE_THREE_DIGITS.fullmatch(c.text) for c in with_comma):
+        raise with_comma[0].refusal(f"could have decimals or thousands; {NO_THOUSANDS}")
 
 
-def is_ordered(words: list[str]) -> bool:
-    """Whether `words` are plainly a sorted list, such as 400 200 100.5."""
-    if len(words) < 3 or not all(is_number(w) and not re.match(r"0\d|.*,", w) for w in words):
-        return False
-    steps = np.diff([value_of(word).real for word in words])
-    return bool(np.all(steps <= 0) or np.all(steps >= 0))
-
-
-def quoted(text: str) -> str:
-    text = text.strip()
-    return repr(text if len(text) <= 40 else text[:40] + "…")
+def _check_decimal_points(cells: Sequence[Text], separator: str) -> None:
+    """Refuse 4.000 between semicolons, or beside 30, where it may well be four thousand."""
+    with_point = [cell for cell in cells if "." in cell.text]
+    if not with_point or not all(_POINT_BEFORE_THREE_DIGITS.fullmatch(c.text) for c in with_point):
+        return
+    # A format that keeps the last zero of 4.000 would also write 30.000.
+    is_padded = any(cell.text.endswith("0") for cell in with_point)
+    has_bare_integer = any(cell.text.isdecimal() and cell.text != "0" for cell in cells)
+    if separator == ";" or (is_padded and has_bare_integer):
+        raise with_point[0].refusal(
+            "could have decimals or thousands; add a fourth decimal, or leave out the point"
+        )

@@ -1,184 +1,233 @@
-"""One row or one column of numbers, from text as people and spreadsheets save it.
+"""One row or one column of numbers, from text as people and spreadsheets save it."""
 
-Text that has two readings is refused, with its line and a way to remove the doubt.
-"""
-
-import csv
+import io
 import re
 
-from hdattention.model.files import table
+import pandas as pd
+
+from hdattention.model.files import columns
 from hdattention.model.files.cells import (
-    MISSING,
-    NUMBER,
-    Cell,
-    convert,
-    plainly,
-    quoted,
+    Text,
+    are_row_names,
+    are_whole,
+    count_up,
+    is_number,
+    to_numbers,
+)
+from hdattention.model.files.cleaning import clean, filled_lines, inside_brackets
+from hdattention.model.files.separators import (
+    SEPARATORS,
+    SPACES,
+    find_separator,
     refuse_split_numbers,
+    single_spaced,
+    split,
+    unquoted,
 )
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
 
-_Lines = list[tuple[int, str]]
-
-_SEPARATORS = re.compile(r"""[\s,;"']+""")
-# A spreadsheet's #N/A or #DIV/0! is a missing value, not a comment.
-_COMMENT = re.compile(r"^\s*(%|//|```).*|#(?!N/A|NV\b|NAME\?|[A-Z/0]+!).*")
-_LIST = re.compile(r"\s*(\w+\s*=\s*)?([\w.]+\()?\[([^\[\]]*)\](,\s*\w+=[^,()]+)*\)?;?\s*")
-_LABEL = re.compile(r'("?[^\W\d][^,;:=\t]*)[,;:=\t]\s*')
-_IN_A_REMARK = re.compile(r"&\w+;|(?<=[^\W\d])[;\t](?= *[^\W\d])")
-_PANDAS_HEADER = re.compile(r'("")?[,;\t]"?0"?')
-_SCALE = re.compile(r"\s*(1(?:\.0+)?e[+-]\d{2,3})\s*\*\s*")  # MATLAB's common factor
-_TYPOGRAPHY = str.maketrans(
-    {"−": "-", "“": '"', "”": '"'}
-    | dict.fromkeys("\xa0\u2009\u202f", " ")
-    | dict.fromkeys("\ufeff\u200b\x1a")
-)
+_NO_HEADER = Text(0, "")
+_MAX_COLUMNS = 1000  # anything wider is a matrix, which pandas would take long to read
+_WORD = re.compile(r"""[^\s,;"']+""")
+_MATLAB_FACTOR = re.compile(r"\s*(1(?:\.0+)?e[+-]\d{2,3})\s*\*\s*")
+_LABELLED_ROW = re.compile(r'(?P<label>"?[^\W\d][^,;:=\t]*)[,;:=\t]\s*(?P<row>.*)')
+_PANDAS_HEADER = re.compile(r'("")?[,;\t]"?0"?')  # over an index and an unnamed column
+_MISSING = re.compile(r"n/?a|null|none|missing|[-?]|#.*", re.I)
+# A decimal among the first two words, unless it is a setting such as gamma = 1.5
+_EARLY_DECIMAL = re.compile(r"\W*([^\W\d]+\W*)?(?<![=:] )(?<![=:])\d*[.,]\d")
 
 
-def parse_numbers(text: str) -> tuple[Array, list[int]]:
-    """The numbers in `text`, and the line that each is on."""
-    lines = re.split(r"\r\n?|\n", plainly(text.translate(_TYPOGRAPHY)))
-    lines = [_COMMENT.sub("", line) for line in lines]
-    scale, separator = "", ""
-    if printed := _LIST.fullmatch(joined := "\n".join(lines)):
-        cells = _listed(printed[3], joined.count("\n", 0, printed.start(3)) + 1)
+def read_numbers(text: str, noun: str) -> tuple[Array, list[int]]:
+    """The numbers in `text`, and the line that each is on. Each is a `noun`, as "eigenvalue"."""
+    text = clean(text)
+    listed = inside_brackets(text)
+    lines = filled_lines(text if listed is None else listed)
+    if not lines:
+        raise InputError("there are no numbers in it")
+    scale = 1.0
+    if listed is not None:
+        separator = next((mark for mark in ";," if mark in listed), SPACES)
+        cells = _list_cells(lines, separator)
     else:
-        filled = [(i, line) for i, line in enumerate(lines, 1) if line.strip(" \t,;")]
-        heading, body = _split_heading(filled)
-        if len(body) > 1 and (factor := _SCALE.fullmatch(body[0][1])):
-            scale, heading, body = factor[1], "", body[1:]
-        separator = _separator(heading, body)
-        rows = [_cells(content, separator) for _, content in body]
-        names = _names(heading, separator, rows)
-        if len(names) < 2 or len(rows) == 1 or (separator == " " and not _is_header(heading, " ")):
-            refuse_split_numbers(body, separator)
-        cells = table.select(names, [line for line, _ in body], rows)
-    return convert(cells, separator) * float(scale or 1), [line for line, _ in cells]
+        header, lines = _set_titles_aside(lines, noun)
+        factor = _MATLAB_FACTOR.fullmatch(lines[0].text)
+        if factor and len(lines) > 1:
+            scale, header, lines = float(factor[1]), _NO_HEADER, lines[1:]
+        separator = find_separator(header.text, lines)
+        cells = _table_cells(header, lines, separator, noun)
+    return scale * to_numbers(cells, separator), [cell.line for cell in cells]
 
 
-def _listed(inside: str, first: int) -> list[Cell]:
-    """The cells between the brackets of a printed list, which may run over several lines."""
-    separator = ";" if ";" in inside else "," if "," in inside else " "
-    if separator == ",":
-        refuse_split_numbers([(first, inside.replace("\n", ""))], separator)
+def _list_cells(lines: list[Text], separator: str) -> list[Text]:
+    """The cells of a printed list, which may run over several lines."""
     cells = []
-    for line, content in enumerate(inside.split("\n"), first):
-        if content := content.strip().removesuffix(separator):
-            cells += [(line, cell) for cell in _cells(content, separator)]
+    for number, text in lines:
+        line = Text(number, text.strip().removesuffix(separator))
+        if separator == ",":
+            refuse_split_numbers([line], separator)
+        cells += [Text(number, cell) for cell in split(line, separator)]
     return cells
 
 
-def _split_heading(lines: _Lines) -> tuple[str, _Lines]:
-    """The last line of the title and header, if any, and the lines of data below it."""
-    heading = ""
-    for position, (line, content) in enumerate(lines):
-        below = lines[position + 1][1] if position + 1 < len(lines) else ""
-        numeric, above_data = _numeric(content), _numeric(below)[:1] == [True]
-        if _PANDAS_HEADER.fullmatch(content) and re.match(r'"?\d+"?[,;\t]', below):
-            return content, lines[position + 1 :]
-        if numeric[:1] == [True] or (not numeric and above_data):
-            return heading, lines[position:]
-        if _starts_named_rows(heading, content, below):
-            return heading, lines[position:]
-        label = _LABEL.match(content)
-        if label and not below and numeric[-2:] == [True, True] and not _is_damaged(label[1]):
-            if _numeric(heading)[-2:] == [True, True]:
-                table.check_label(line, label[1].strip('" '))
-            return "", [(line, content[label.end() :])]
-        words = [word for word in _SEPARATORS.split(content) if word]
-        wrapped = numeric[-2:] == [True, True] and bool(re.search(r"\d[.,]\d", content))
-        # Whole numbers could be a date. A row that wraps has full lines up to its last.
-        narrow = len(lines) > position + 2 and sum(_numeric(below)) < 3
-        titled = narrow or table.counts(words[1:]) or re.search(r"\s0\d", content)
-        wrapped = wrapped or (numeric[-3:] == [True] * 3 and not titled)
-        if wrapped or (above_data and _is_damaged(content)):
-            raise InputError(
-                f"line {line}: {quoted(content)} is neither plain numbers nor clearly a title; "
-                "correct it, or start it with # to skip it"
-            )
-        heading = content
-    if lines:
-        raise InputError(f"line {lines[-1][0]}: {quoted(heading)} is not a row of numbers")
-    raise InputError("there are no numbers in it")
+def _table_cells(header: Text, lines: list[Text], separator: str, noun: str) -> list[Text]:
+    names = split(header, separator)
+    if len(lines) == 2 and _are_column_numbers(split(lines[0], separator)):
+        names, lines = split(lines[0], separator), lines[1:]
+        columns.check_row_under_numbers(names, split(lines[0], separator), lines[0].line)
+    if len(lines) == 1:
+        refuse_split_numbers(lines, separator)
+        return columns.choose_in_row(names, split(lines[0], separator), lines[0].line, noun)
+
+    # Words above spaces may be a title, and then they do not say how many columns there are.
+    is_header = separator != SPACES or _name_the_values(names, noun)
+    if len(names) < 2 or not is_header:
+        refuse_split_numbers(lines, separator)
+    table = _read_table(lines, separator, noun)
+    names = _fitted(names, header, table, separator)
+    if separator != SPACES and any(is_number(name) and name != "0" for name in names):
+        raise header.refusal("could be a header or a row of the table; put # before a title")
+    return columns.choose_column(table, names, noun)
 
 
-def _starts_named_rows(heading: str, content: str, below: str) -> bool:
-    """Whether a line that starts with a word is data: the header says so, or PC2 follows PC1."""
-    for separator in ";\t, ":
-        cells, following = _cells(content, separator), _cells(below, separator)
-        if len(cells) == len(following) > 1:
-            if table.are_row_names([cells[0], following[0]]):
-                return True
-            # With spaces, a title over a few lines of settings would look the same.
-            plain = separator != " " or (re.search(r"\d\.\d", content) and "=" not in content)
-            fits = len(cells) - len(_cells(heading, separator)) in (0, 1)
-            if _is_header(heading, separator) and fits and plain:
-                return any(map(NUMBER.fullmatch, cells))
-    return False
+def _read_table(lines: list[Text], separator: str, noun: str) -> pd.DataFrame:
+    """The cells as text, indexed by their lines. Short rows end in empty cells."""
+    for line in lines:
+        if line.text.count('"') % 2:  # pandas would read on into the next line
+            raise line.refusal("opens a quote that does not end on this line")
+    texts = [single_spaced(line.text, separator) for line in lines]
+    widths = [text.count(separator) + 1 for text in texts]  # at most, as some may be in quotes
+    if max(widths) > _MAX_COLUMNS:
+        raise columns.several_numbers(lines[widths.index(max(widths))].line, noun)
+    table = pd.read_csv(
+        io.StringIO("\n".join(texts)),
+        sep=separator,
+        names=range(max(widths)),
+        dtype=object,
+        na_filter=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+    )
+    table.index = pd.Index([line.line for line in lines])
+    table = table.map(unquoted)
+    last_filled = max((j for j in table if table[j].any()), default=0)
+    return table.loc[:, :last_filled]
 
 
-def _is_header(heading: str, separator: str) -> bool:
-    return any(map(table.EIGENVALUE.fullmatch, _cells(heading, separator)))
-
-
-def _names(heading: str, separator: str, rows: list[list[str]]) -> list[str]:
-    """The names of the columns. R gives that of the row names none."""
-    names, widths = _cells(heading, separator), set(map(len, rows))
-    if heading and len(rows) > 1 and widths == {len(names) + 1}:
-        first = [row[0] for row in rows]
-        as_in_r = len(names) > 1 or heading[0] in '" '
-        if not any(map(NUMBER.fullmatch, first)) or (as_in_r and table.counts(first)):
+def _fitted(names: list[str], header: Text, table: pd.DataFrame, separator: str) -> list[str]:
+    """A name for each column of the table, or none if the header does not fit it."""
+    width = len(table.columns)
+    if width == 1 and separator == SPACES:
+        return [unquoted(header.text)] if names else []
+    is_ragged = bool((table[width - 1] == "").any())
+    if separator == SPACES and is_ragged:  # nothing says which cell a short row lacks
+        return []
+    if names and len(names) == width - 1 and not is_ragged:  # R leaves its row names unnamed
+        first = table[0].tolist()
+        as_in_r = header.text.startswith(('"', " ")) or (separator in (SPACES, "\t") and width > 2)
+        if not any(map(is_number, first)) or (as_in_r and count_up(first)):
             return ["", *names]
-    is_title = separator == " " and widths != {len(names)}
-    return [heading] if is_title and heading else names
+    if separator == SPACES and len(names) != width:
+        return []
+    has_unnamed_cells = bool((table.iloc[:, len(names) :] != "").any(axis=None))
+    return [] if has_unnamed_cells else names
 
 
-def _numeric(content: str) -> list[bool]:
-    return [bool(NUMBER.fullmatch(word)) for word in _SEPARATORS.split(content) if word]
+def _are_column_numbers(cells: list[str]) -> bool:
+    """Whether a row is 0, 1, 2…, perhaps after the empty name of an index."""
+    numbers = [cell for cell in cells if cell]
+    return len(numbers) > 2 and count_up(numbers)
 
 
-def _is_damaged(content: str) -> bool:
-    """Whether `content` could be a value that is missing or mistyped, rather than a title."""
-    return bool(
-        MISSING.fullmatch(content.strip(' \t,;"'))
-        or re.match(r"\W*([^\W\d]+\W*)?(?<![=:] )(?<![=:])\d*[.,]\d", content)
-        or re.fullmatch(r"[^\0-\x7f]+\d+", content)
-        or (re.match(r"\W*\d", content) and not re.search(r"[^\W\d_]{2}", content))
+def _set_titles_aside(lines: list[Text], noun: str) -> tuple[Text, list[Text]]:
+    """The last line above the data, which may be a header, and the lines of data."""
+    header = _NO_HEADER
+    for position, line in enumerate(lines):
+        below = lines[position + 1] if position + 1 < len(lines) else None
+        if below and _PANDAS_HEADER.fullmatch(line.text) and re.match(r'"?\d', below.text):
+            return line, lines[position + 1 :]
+        if _starts_data(header, line, below, lines[-1], noun):
+            _check_title(header, line)
+            return header, lines[position:]
+        if below is not None:
+            header = line
+
+    return _NO_HEADER, [_labelled_row(header, lines[-1], noun)]
+
+
+def _labelled_row(above: Text, line: Text, noun: str) -> Text:
+    """The numbers of a line such as "eigenvalues: 2.5, 1.5"."""
+    found = _LABELLED_ROW.fullmatch(line.text)
+    if not found or not _ends_in_numbers(found["row"]) or _is_damaged(found["label"]):
+        raise line.refusal("is not a row of numbers")
+    label, row = unquoted(found["label"]), Text(line.line, found["row"])
+    label_above, *numbers_above = _WORD.findall(above.text) or [""]
+    # Whole numbers under 0, 1, 2… could be the counts of these, unless a label says which is which.
+    is_clear = (
+        columns.names_index(label_above)
+        or _name_the_values([label], noun)
+        or not (_name_the_values([label_above], noun) or are_whole(_WORD.findall(row.text)))
+    )
+    if not (is_clear and _are_column_numbers(numbers_above)):
+        _check_title(above, row)
+    elif columns.names_counts(label):
+        raise line.refusal("holds counts or weights; list each value as often as it occurs")
+    return row
+
+
+def _starts_data(header: Text, line: Text, below: Text | None, last: Text, noun: str) -> bool:
+    """Whether `line` starts with a number, or with the name of a row."""
+    words = _WORD.findall(line.text)
+    words_below = _WORD.findall(below.text) if below else []
+    if not words:  # the empty quotes of a missing value, if numbers follow
+        return bool(words_below) and is_number(words_below[0])
+    if is_number(words[0]):
+        return True
+    if len(words_below) > 1 and are_row_names([words[0], words_below[0]]):
+        return True
+    return below is not None and any(
+        _is_row_under_header(header, line, last, separator, noun) for separator in SEPARATORS
     )
 
 
-def _separator(heading: str, body: _Lines) -> str:
-    """What lies between cells: ";", a tab, "," or " " for any run of spaces."""
-    text = "\n".join(content for _, content in body)
-    unquoted = _IN_A_REMARK.sub(" ", re.sub(r'"[^"\n]*"', "0", text))
-    if ";" in unquoted:
-        return ";"
-    if "\t" in unquoted and not re.search(r",\s+[-+.\d]", unquoted):
-        return "\t"
-    if "," not in unquoted or re.search(r"\d +\d", unquoted):
-        return " "
-    if all(re.fullmatch(r"\s*-?\d+(,\d+([eE][+-]?\d+)?)?\s*", content) for _, content in body):
-        if "," in heading and all("," in content for _, content in body):
-            return ","
-        if re.search(r",0\d", text):  # no whole number is written 05
-            return " "
-        line, content = next(entry for entry in body if "," in entry[1])
-        raise InputError(
-            f"line {line}: {quoted(content)} could be one number with a decimal comma, or two "
-            "numbers; write decimal points, or end the line with a semicolon if it is one number"
+def _is_row_under_header(header: Text, line: Text, last: Text, separator: str, noun: str) -> bool:
+    """Whether `header` names the values, and `line` is a row of the table that ends in `last`."""
+    names = split(header, separator)
+    if len(names) < 2 or not _name_the_values(names, noun) or any(map(is_number, names)):
+        return False
+    cells = split(line, separator)
+    fits = len(cells) in (len(names), len(names) + 1) and len(cells) == len(split(last, separator))
+    has_value = any(is_number(cell) or not cell or _MISSING.fullmatch(cell) for cell in cells)
+    return fits and has_value and not _name_the_values(cells, noun)
+
+
+def _name_the_values(names: list[str], noun: str) -> bool:
+    return any(columns.names_values(name, noun) or name.lower() in columns.VALUE for name in names)
+
+
+def _check_title(title: Text, first_row: Text) -> None:
+    """Refuse to skip a line that could be the first value, or the start of a wrapped row."""
+    has_date = re.search(r"\s0\d", title.text)  # no value is written 05
+    is_like_data = _ends_in_numbers(first_row.text) or re.search(r"\d[.,]\d", title.text)
+    could_wrap = _ends_in_numbers(title.text) and is_like_data and not has_date
+    if could_wrap or _is_damaged(title.text):
+        raise title.refusal(
+            "is neither plain numbers nor clearly a title; correct it, or put # before it"
         )
-    return ","
 
 
-def _cells(content: str, separator: str) -> list[str]:
-    if separator == " ":
-        cells = content.split()
-    elif '"' in content:
-        try:
-            cells = next(csv.reader([content], delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            cells = [content]
-    else:
-        cells = content.split(separator)
-    return [cell.strip().strip("\"'").strip() for cell in cells]
+def _ends_in_numbers(text: str) -> bool:
+    """Whether the last two words are numbers."""
+    words = _WORD.findall(text)[-2:]
+    return len(words) == 2 and all(map(is_number, words))
+
+
+def _is_damaged(text: str) -> bool:
+    """Whether `text` could be a value that is missing or mistyped."""
+    has_word = re.search(r"[^\W\d_]{2}", text)
+    starts_with_digit = re.match(r"\W*\d|[^\0-\x7f]+\d+$", text)  # perhaps after a stray sign
+    return bool(
+        _MISSING.fullmatch(text.strip(' \t,;"'))
+        or _EARLY_DECIMAL.match(text)
+        or (starts_with_digit and not has_word)
+    )

@@ -34,7 +34,7 @@ class Eigenvalues(Given):
     @classmethod
     def from_file(cls, path: str | Path, *, name: str | None = None) -> "Eigenvalues":
         """Read a list from text or .npy, or the eigenvalues of a square matrix from .npy."""
-        from hdattention.model.files.files import read_eigenvalues
+        from hdattention.model.files.reading import read_eigenvalues
 
         return cls(read_eigenvalues(path), name=name)
 

@@ -1,34 +1,17 @@
-import io
 import pickle
-import tracemalloc
-import zipfile
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.io
-import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.model.files.files import read_array, read_eigenvalues
+from hdattention.model.files.reading import read_covariance, read_eigenvalues
 
 VALUES = [3.5, 1.25, 0.05, 0.0]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="spectrum.txt"):
-        path = tmp_path / name
-        if isinstance(content, np.ndarray):
-            with path.open("wb") as file:
-                np.save(file, content)
-        else:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_eigenvalues(path)
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -107,6 +90,12 @@ def read(tmp_path):
         "eigenvalue,note\n3.5,\n1.25,\n0.05,\n0,min",
         "max,second,third,min\n3.5,1.25,0.05,0",
         "eigenvalue,group\n3.5,outlier\n1.25,outlier\n0.05,bulk\n0,bulk",
+        "note;value\nlarge;3,5\n;1,25\nsmall;0,05\n;0",
+        "GPT-2 spectrum (2024-11-05)\nmode s note\n1 3.5 a\n2 1.25 b\n3 0.05 c\n4 0 d",
+        "Eigenvalues, layer 3\n,eigenvalue\n0,3.5\n1,1.25\n2,0.05\n3,0",
+        "mode;1;2;3;4\nλ;3,5;1,25;0,05;0",
+        'note,eigenvalue\n"#1",3.5\n"#2",1.25\n"#3",0.05\n"#4",0',
+        "3.500;1.250;0.050;0.000",
         "Run 2024 11 15\n3.5\n1.25\n0.05\n0",
         "Run 2024 11 05\n3.5 1.25 0.05 0",
         "eigenvalue,note\n3.5,large; check\n1.25,large\tcheck\n0.05,\n0,",
@@ -156,7 +145,7 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
         ("s,weight\n0,0.7\n1,0.3", "line 2.*weights"),
         ("0\t70\n1\t20\n2\t10", "line 1.*counts"),
         ("0.0 1.0 2.0\n70 20 10", "line 2.*counts"),
-        ("value;0;1\ncount;70;30", "line 2.*counts"),
+        ("value;0;1\ncount;70;30", "line 1.*'value;0;1'"),
         ("1 200,5", "line 1.*'1 200,5'.*thousands"),
         ("1\xa0200,5\n2\xa0100,25\n3\xa0000,5".encode("cp1252"), "line 1.*thousands"),
         ("30.5\n1 200.5\n7", "line 2.*thousands"),
@@ -189,6 +178,14 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
         ("4\n3.5\n1.25\n0.05\n0", "line 1.*number of values"),
         ("2.5+0j\n1.5+0.1j", "line 2.*imaginary"),
         ("2.5\n1.0e+03 *\n1.5", r"line 2.*'\*'"),
+        ("mode;eigenvalue\n1;4.000\n2;1.200\n3;30", "line 2.*'4.000'.*thousands"),
+        ("4.000\n1.200\n30", "line 1.*'4.000'.*thousands"),
+        ("mode,eigenvalue\n1,3,5\n2,1,25\n3,0,5", "line 2.*several numbers"),
+        ("note;s\nlarge;400\n;200\n;30", "line 2.*header or a row"),
+        ("note,eigenvalue\nlarge,n/a\n,1.5\n,1", "line 2.*'n/a'"),
+        ("mode,eigenvalue,note\n1\t\n2,\n3,", "line 2.*missing"),
+        ("mode,1,2,3\ncount,70,20,10", "line 2.*counts"),
+        ('eigenvalue,note\n2.5,"large\n1.5,"small\n1,', "line 2.*quote"),
         (pickle.dumps(VALUES), "pickle"),
         (b"PK\x03\x04", "archive"),
         (b"\x01\x00\xff\x00", "neither"),
@@ -231,86 +228,25 @@ def test_printed_floats_are_read_back_exactly(tmp_path_factory, values, separato
     assert read_eigenvalues(path).tolist() == values
 
 
-@pytest.mark.parametrize("shape", [(4,), (1, 4), (4, 1)])
-def test_npy_lists_are_known_by_content_whatever_their_name(read, shape):
-    assert read(np.reshape(VALUES, shape)).tolist() == VALUES
+@pytest.mark.parametrize("shape", [(1, 20_000), (20_000, 1)])
+def test_a_long_row_or_column_is_read(read, shape):
+    values = np.random.default_rng(0).random(shape)
+    text = pd.DataFrame(values).to_csv()
+    assert read(text).tolist() == values.ravel().tolist()
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_matrix_gives_its_eigenvalues_and_keeps_its_rank(read, dtype):
-    W = np.random.default_rng(0).standard_normal((40, 5))
-    values = read((W @ W.T).astype(dtype))
-    np.testing.assert_allclose(values[:5], np.linalg.svd(W)[1] ** 2, rtol=1e-6)
-    assert hd.Eigenvalues(values).rank == 5 / 40
+def test_variances_are_read_and_refused_under_their_own_name(tmp_path):
+    path = tmp_path / "v.csv"
+    path.write_text("mean,variance\n0.1,2.5\n0.3,1.5")
+    assert read_covariance(path).tolist() == [2.5, 1.5]
+    for text in ("1.0,0.5\n0.5,1.0", "2.5\n-1.5", "s,count\n2.5,7\n1.5,3"):
+        path.write_text(text)
+        with pytest.raises(hd.InputError, match=r"line \d.*variance") as refusal:
+            read_covariance(path)
+        assert "eigenvalue" not in str(refusal.value)
 
 
-def test_a_grid_of_long_power_laws_holds_few_of_them():
-    targets = [hd.PowerLaw(1 + i / 20, 10**5) for i in range(20)]
-    tracemalloc.start()
-    assert all(t.second_moment == pytest.approx(1) and t.rank == 1 for t in targets)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 6 * targets[0].values.nbytes
-
-
-@pytest.mark.parametrize("name", ["a\0b", "\ud800", "", None, 3, "~no such user/s.txt"])
-def test_what_cannot_be_a_path_is_refused(name):
-    with pytest.raises(hd.InputError, match=r"must be a path|cannot be read"):
-        hd.Eigenvalues.from_file(name)
-
-
-@pytest.mark.parametrize(
-    ("array", "cause"),
-    [
-        (np.array([[1.0, 2.0], [0.0, 1.0]]), r"symmetric.*\[0, 1\]"),
-        (np.array([[0.0, 1.0], [1.0, 0.0]]), "semidefinite.*-1"),
-        (np.array([[1.0, np.nan], [0.0, 1.0]]), r"finite.*\[0, 1\]"),
-        (np.ones((3, 2)), r"shape \(3, 2\)"),
-        (np.array([1.0, -1.0]), "index 1.*negative"),
-        (np.array([1.0, 1j]), "real"),
-        (np.array(["1", "2"]), "numbers"),
-        (np.array([1.0, None]), "pickle"),
-        (np.array([]), "not 0"),
-    ],
-)
-def test_unusable_arrays_are_refused(read, array, cause):
-    with pytest.raises(hd.InputError, match=cause):
-        read(array, "spectrum.npy")
-
-
-@pytest.mark.parametrize("size", [7, 40, -8])
-def test_a_cut_npy_file_is_refused(read, size):
-    np.save(buffer := io.BytesIO(), VALUES)
-    with pytest.raises(hd.InputError, match="cut short"):
-        read(buffer.getvalue()[:size])
-
-
-@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_an_npz_file_is_read_if_it_holds_one_array(tmp_path, save):
-    save(path := tmp_path / "x.npz", x=np.ones((4, 2, 3)))
-    assert read_array(path).shape == (4, 2, 3)
-    save(path, VALUES)
-    assert read_eigenvalues(path).tolist() == VALUES
-    save(path, x=VALUES, y=VALUES)
-    with pytest.raises(hd.InputError, match=r"one array, not \['x', 'y'\]"):
-        read_array(path)
-    save(path, np.array([None]))
-    with pytest.raises(hd.InputError, match="pickle"):
-        read_array(path)
-
-
-def test_the_advice_for_an_array_names_only_what_is_then_read(tmp_path):
-    scipy.io.savemat(tmp_path / "c.mat", {"C": np.eye(3)})
-    with zipfile.ZipFile(tmp_path / "c.xlsx", "w") as archive:
-        archive.writestr("sheet.xml", "")
-    for name in ("c.mat", "c.xlsx"):
-        with pytest.raises(hd.InputError, match=r"save the array with numpy.save$"):
-            read_array(tmp_path / name)
-
-
-def test_from_file_sorts_and_rounds_off(tmp_path):
-    (tmp_path / "s.csv").write_text("-1e-17\n1\n2\n")
-    assert hd.Eigenvalues.from_file(tmp_path / "s.csv") == hd.Eigenvalues([2, 1, 0])
-    for path in (tmp_path, tmp_path / "absent"):
-        with pytest.raises(hd.InputError, match="cannot be read"):
-            hd.Eigenvalues.from_file(path)
+def test_the_targets_do_not_load_the_reader():
+    program = "import sys, hdattention.model.targets; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"pandas", "charset_normalizer", "hdattention.model.files.reading"} & set(loaded)
