@@ -30,8 +30,8 @@ def raising(error):
 
 
 def test_solve_prints_the_solution_and_its_caveats(run):
-    code, out, err = run(f"solve {POINT} --gamma 1 --d 30")
-    expected = hd.solve(PROBLEM.replace(target=hd.PowerLaw(1, 30)))
+    code, out, err = run(f"solve {POINT} --gamma 1 --d 30 --modes 0")
+    expected = hd.solve(PROBLEM.replace(target=hd.PowerLaw(1, 30)), modes=0)
     assert (code, err) == (0, "")
     assert ["test_error", f"{expected.test_error:.5g}"] in map(str.split, out.splitlines())
     assert f"caveat: {expected.caveats[0]}" in out
@@ -47,8 +47,9 @@ def test_solve_prints_the_solution_and_its_caveats(run):
 )
 def test_each_way_to_give_a_target(run, tmp_path, options, target):
     (tmp_path / "s, 1.txt").write_text("2;1;0,5;0")
-    row = json.loads(run(f"solve {POINT} {options} --json")[1])
-    assert row["test_error"] == pytest.approx(hd.solve(PROBLEM.replace(target=target)).test_error)
+    row = json.loads(run(f"solve {POINT} {options} --modes 0 --json")[1])
+    expected = hd.solve(PROBLEM.replace(target=target), modes=0)
+    assert row["test_error"] == pytest.approx(expected.test_error)
 
 
 def test_solve_and_curve_find_the_same_best_weight_decay(run):
@@ -58,15 +59,19 @@ def test_solve_and_curve_find_the_same_best_weight_decay(run):
     assert one["test_error"] < hd.solve(PROBLEM).test_error
 
 
-def test_width_and_weight_decay_can_both_be_best(run, monkeypatch):
-    asked = {}
-    monkeypatch.setattr(hd, "best_width", lambda _, **rest: asked.update(rest) or hd.solve(PROBLEM))
-    assert run("solve --alpha 1 --weight-decay best --width best")[0] == 0
-    assert asked == {"weight_decay": "best"}
+@pytest.mark.parametrize("decay", ["0.05", "best"])
+def test_the_best_width_is_searched_with_or_without_the_weight_decay(run, monkeypatch, decay):
+    def search(problem, weight_decay=None):  # the real one solves hundreds of problems
+        found = 0.25 if weight_decay == "best" else problem.weight_decay
+        return hd.solve(problem.replace(width=0.5, weight_decay=found))
+
+    monkeypatch.setattr(hd, "best_width", search)
+    row = json.loads(run(f"solve --alpha 0.5 --weight-decay {decay} --width best --json")[1])
+    assert (row["width"], row["weight_decay"]) == (0.5, 0.25 if decay == "best" else 0.05)
 
 
 def test_a_curve_is_a_table_of_what_varies_with_numbered_caveats(run):
-    code, out, _ = run(f"curve {POINT} --gamma 1,0.6 --d 30")
+    code, out, _ = run(f"curve {POINT} --gamma 1,0.6 --d 30 --modes 0")
     setting, table, notes = out.split("\n\n")
     assert code == 0
     assert "alpha 0.5" in setting
@@ -77,6 +82,14 @@ def test_a_curve_is_a_table_of_what_varies_with_numbered_caveats(run):
     ]
     assert table.splitlines()[1].endswith("[1]")
     assert notes.startswith("[1] The target has a dominant mode")
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("output", ["", "--json", "--out a.csv"])
+@pytest.mark.parametrize("command", ["solve", "curve"])
+def test_a_caveat_is_shown_once(run, command, output):
+    _, out, err = run(f"{command} {POINT} --gamma 1 --d 30 --modes 0 {output}")
+    assert (out.count("has a dominant mode"), err) == (1, "")
 
 
 def test_a_sweep_written_as_csv_holds_the_runs_of_simulate(run):
@@ -150,6 +163,9 @@ def test_lists_and_ranges(texts, values):
         (f"solve {POINT} --rotary 10 --model direct", "--model rotary"),
         (f"solve {POINT} --positions 0.5 --tokens-file x.npy", "--tokens-file --positions one"),
         (f"solve {POINT} --positions 0.5 --positions-file K.npy", "--positions-file one"),
+        (f"solve {POINT} --alpha 1", "--alpha one 0.5, 1"),
+        (f"solve {POINT} --store a --store b", "--store one a, b"),
+        (f"solve {POINT} --modes some", "--modes 'some'"),
         ("solv", "'solv'"),
     ],
 )
@@ -228,30 +244,46 @@ def test_each_part_can_be_typed(run, arrays, options, changes):
         assert {name: row[name] for name in expected} == pytest.approx(expected)
 
 
-def test_positions_can_be_typed_as_one_value_or_as_a_grid(run, monkeypatch, arrays):
-    def asked(options):
-        found = {}
-        monkeypatch.setattr(hd, "sweep", lambda _, **axes: found.update(axes) or 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            run(f"sweep {POINT} --d 8 {options}")
-        return found
+def test_positions_can_be_typed_as_one_value_or_as_a_grid(run, arrays):
+    def swept(options, column):
+        line = f"sweep {POINT} --d 8 --max-steps 1 --workers 1 {options} --json"
+        return [row[column] for row in json.loads(run(line)[1])]
 
-    turned = [None, hd.Rotary(100, 0.5), hd.Rotary(100)]
-    assert asked("--rotary none,100 --rotary-fraction 0.5,1")["rotary"] == turned
+    def labels(*laws):
+        return [PROBLEM.replace(inputs=law).columns()["inputs"] for law in laws]
+
+    turned = "--rotary none,100 --rotary-fraction 0.5,1"
+    assert swept(turned, "rotary")[1:] == [100, 100]
+    assert swept(turned, "rotary_fraction")[1:] == [0.5, 1]
     laws = [hd.Tokens("sphere", arrays["C"], positions=rho) for rho in (0.2, 0.6)]
-    assert asked("--inputs sphere --covariance-file C.npy --positions 0.2,0.6")["inputs"] == laws
-    np.save("K.npy", K := [[1, 0.3], [0.3, 1]])
-    assert asked("--positions-file K.npy")["inputs"] == hd.Tokens(positions=K)
+    line = "--inputs sphere --covariance-file C.npy --positions 0.2,0.6"
+    assert swept(line, "inputs") == labels(*laws)
+    K = [[1, 0.3], [0.3, 1]]
+    np.save("K.npy", K)
+    assert swept("--positions-file K.npy", "inputs") == labels(hd.Tokens(positions=K))
     np.save("K.npy", np.eye(3))
-    assert asked("--positions-file K.npy")["tokens"] == 3
+    assert swept("--positions-file K.npy", "tokens") == [3]
+
+
+@pytest.mark.parametrize("option", ["--matrix-file", "--positions-file"])
+def test_text_in_place_of_a_matrix_is_refused_as_such(run, option):
+    np.savetxt("S.csv", np.eye(3))
+    code, _, err = run(f"solve {POINT} {option} S.csv")
+    assert (code, "a matrix must be saved" in err, "eigenvalue" in err) == (2, True, False)
 
 
 def test_the_theory_takes_modes_and_a_store(run):
     expected = hd.solve(PROBLEM.replace(target=hd.PowerLaw(1, 30)), modes=1).test_error
-    line = f"{POINT} --gamma 1 --d 30 --modes 1 --store kept --json"
-    one, (other,) = (json.loads(run(f"{name} {line}")[1]) for name in ("solve", "curve"))
-    assert [one["test_error"], other["test_error"]] == pytest.approx([expected] * 2)
+    line = f"{POINT} --gamma 1 --d 30 --json"
+    for command in ("solve", "curve"):
+        out = run(f"{command} {line} --modes 1 --store kept")[1]
+        assert np.ravel(json.loads(out))[0]["test_error"] == pytest.approx(expected)
     assert len(hd.read_store("kept")) == 2
+
+
+@pytest.mark.parametrize("command", ["solve", "curve"])
+def test_auto_is_the_default_of_modes(run, command):
+    assert run(f"{command} {POINT} --modes auto") == run(f"{command} {POINT}")
 
 
 def test_a_grid_takes_both_masks_and_a_validation_set(run):
@@ -271,7 +303,7 @@ def test_matrices_over_heads_are_printed_and_exported(run, command):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
-def test_a_terminal_without_greek_gets_the_letters_spelled(run, monkeypatch, encoding):
+def test_a_terminal_without_greek_gets_escapes(run, monkeypatch, encoding):
     def shown(line):
         stream = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
         monkeypatch.setattr("sys.stdout", stream)
@@ -280,10 +312,9 @@ def test_a_terminal_without_greek_gets_the_letters_spelled(run, monkeypatch, enc
         return stream.buffer.getvalue().decode(encoding)
 
     for command in typer.main.get_command(build_app()).commands:
-        assert "\\" not in shown(f"{command} --help")
-    assert "Delta, the variance" in shown("solve --help")
-    assert "target lambda\\u56fa," in shown(f"solve {POINT} --name λ固")
-    assert "d -> inf" in shown(f"solve {POINT} --d 9")
+        assert "--help" in shown(f"{command} --help")
+    assert "target \\u03bb\\u56fa," in shown(f"solve {POINT} --name λ固")
+    assert "d \\u2192 \\u221e" in shown(f"solve {POINT} --d 9")
 
 
 def test_control_characters_in_a_name_reach_the_file_and_not_the_terminal(run, tmp_path):

@@ -1,31 +1,43 @@
 """The `inspect` command: the query-key spectra of a real checkpoint."""
 
 import json
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from hdattention.cli.output import check_files, write_figure
 from hdattention.cli.terminal import aligned
+from hdattention.support.caveats import CaveatWarning
+from hdattention.support.tables import plain, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from hdattention.pretrained import Checkpoint
 
-# statistic: two lines of heading, decimals
+
+class _Column(NamedTuple):
+    """How a statistic is printed: under two lines of heading, to so many decimals."""
+
+    top: str
+    bottom: str
+    decimals: int
+
+
 COLUMNS = {
-    "outliers": ("out-", "liers", 0),
-    "outliers_by_median": ("by", "median", 0),
-    "gap": ("", "gap", 2),
-    "tail": ("", "tail", 2),
-    "rank": ("", "rank", 0),
-    "stable_rank": ("stable", "rank", 1),
-    "entropy_rank": ("entropy", "rank", 1),
-    "symmetric_share": ("symm.", "share", 2),
-    "tying": ("", "tying", 2),
-    "balance": ("bal-", "ance", 3),
-    "balance_null": ("its", "null", 3),
+    "outliers": _Column("out-", "liers", 0),
+    "outliers_by_median": _Column("by", "median", 0),
+    "gap": _Column("", "gap", 2),
+    "tail": _Column("", "tail", 2),
+    "rank": _Column("", "rank", 0),
+    "stable_rank": _Column("stable", "rank", 1),
+    "entropy_rank": _Column("entropy", "rank", 1),
+    "symmetric_share": _Column("symm.", "share", 2),
+    "tying": _Column("", "tying", 2),
+    "balance": _Column("bal-", "ance", 3),
+    "balance_null": _Column("its", "null", 3),
 }
 
 
@@ -45,12 +57,12 @@ def inspect(
 ) -> None:
     """Measure each attention head of a pretrained model against a Gaussian null."""
     from hdattention import pretrained
-    from hdattention.cli.output import check_files, write_figure
     from hdattention.pretrained.figures import overview
-    from hdattention.support.tables import plain, write_csv
 
     check_files(out=out, spectra=spectra, figure=figure)
-    checkpoint = pretrained.read(model, revision=revision)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CaveatWarning)  # the output has them
+        checkpoint = pretrained.read(model, revision=revision)
     table = checkpoint.statistics()
     source = {"model": checkpoint.name, "revision": checkpoint.revision}
     if as_json:
@@ -77,18 +89,19 @@ def _text(checkpoint: "Checkpoint", table: "pd.DataFrame") -> str:
     """A line a head, between the null and the median over heads."""
 
     def cells(row: "pd.Series") -> list[str]:
-        return [f"{row[name]:z.{n}f}".replace("nan", "-") for name, (*_, n) in COLUMNS.items()]
+        texts = [f"{row[name]:z.{column.decimals}f}" for name, column in COLUMNS.items()]
+        return ["-" if text == "nan" else text for text in texts]
 
     null = table.filter(like="_null").median().rename(lambda name: name.removesuffix("_null"))
     null["balance"] = null["balance_null"] = float("nan")  # it differs from head to head
+    heads = [
+        [f"{row['layer']:.0f}", f"{row['head']:.0f}", *cells(row)] for _, row in table.iterrows()
+    ]
     rows = [
-        ["", "", *(top for top, _, _ in COLUMNS.values())],
-        ["layer", "head", *(bottom for _, bottom, _ in COLUMNS.values())],
+        ["", "", *(column.top for column in COLUMNS.values())],
+        ["layer", "head", *(column.bottom for column in COLUMNS.values())],
         ["null", "", *cells(null)],
-        *(
-            [f"{row['layer']:.0f}", f"{row['head']:.0f}", *cells(row)]
-            for _, row in table.iterrows()
-        ),
+        *heads,
         ["median", "", *cells(table.median())],
         ["null", "", *cells(null)],
     ]

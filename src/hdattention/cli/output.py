@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hdattention.cli.terminal import aligned, one_line
 from hdattention.support.atomic import check_writable, write_atomically
@@ -14,9 +14,11 @@ from hdattention.support.tables import plain, write_rows
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 Row = dict[str, Any]
 _ONLY_EXPORTED = ("eigenvalues", "overlaps", "history_", "caveat_kinds")
+# The name of a target, loss or penalty already says these.
 _IN_THE_NAME = ("kappa0", "gamma", "target_id", "loss_id", "regulariser_id")
 
 
@@ -32,45 +34,49 @@ class Output:
 
     def point(self, setting: Row, results: Row) -> None:
         row = setting | results
-        if not self._export([row], row):
+        self._export([row], row)
+        if self.as_json:
+            return
+        if self.out is None:
             print(_sentence(setting), end="\n\n")
-            shown = {name: value for name, value in plain(results).items() if _fits(name, value)}
-            caveats = shown.pop("caveats", "")
-            width = max(map(len, shown))
-            for name, value in shown.items():
-                print(f"{name:<{width}}  {_text(value)}")
-            if caveats:
-                print(f"\ncaveat: {caveats}")
-        elif not self.as_json and results.get("caveats"):
-            print(f"caveat: {results['caveats']}")
+            _print_results(results)
+        if results.get("caveats"):
+            print(f"\ncaveat: {results['caveats']}")
 
     def table(self, frame: "pd.DataFrame", settings: Sequence[str], results: Sequence[str]) -> None:
         """Settings that all rows share go above the table, and errors and caveats below it."""
-        rows: list[Any] = frame.to_dict("records")
+        rows = cast(list[Row], frame.to_dict("records"))
+        self._export(rows, rows)
+        if self.as_json:
+            return
         notes = [plain(row.get("error")) or plain(row.get("caveats")) for row in rows]
-        numbers = {note: i for i, note in enumerate(dict.fromkeys(filter(None, notes)), 1)}
-        if not self._export(rows, rows):
+        distinct = dict.fromkeys(note for note in notes if note)
+        marks = {note: f"[{number}]" for number, note in enumerate(distinct, start=1)}
+        if self.out is None:
             present = [name for name in dict.fromkeys(settings) if name in frame]
             varying = [name for name in present if frame[name].nunique(dropna=False) > 1]
-            print(_sentence({k: rows[0][k] for k in present if k not in varying}), end="\n\n")
+            shared = {name: rows[0][name] for name in present if name not in varying}
             names = [*varying, *(name for name in results if name in frame)]
-            lines = [names, *([_text(row[name]) for name in names] for row in rows)]
-            if numbers:
-                marks = ["note", *(f"[{numbers[note]}]" if note else "" for note in notes)]
-                lines = [[*line, mark] for line, mark in zip(lines, marks, strict=True)]
-            print(aligned(lines), end="\n\n" if numbers else "\n")
-        if not self.as_json:
-            for note, number in numbers.items():
-                print(f"[{number}] {note}")
+            lines = [[_text(row[name]) for name in names] for row in rows]
+            if marks:
+                names.append("note")
+                for line, note in zip(lines, notes, strict=True):
+                    line.append(marks.get(note, ""))
+            print(_sentence(shared), end="\n\n")
+            print(aligned([names, *lines]))
+        if marks:
+            print()
+        for note, mark in marks.items():
+            print(mark, note)
 
-    def _export(self, rows: list[Row], data: object) -> bool:
+    def _export(self, rows: list[Row], data: object) -> None:
         if self.out is not None:
-            write_rows([rows[0], *(row.values() for row in rows)], self.out)
+            header = list(rows[0])
+            write_rows([header, *(row.values() for row in rows)], self.out)
         if self.as_json:
             print(json.dumps(plain(data), indent=2))
         elif self.out is not None:
             print(f"wrote {len(rows)} row(s) to {one_line(self.out)}")
-        return self.as_json or self.out is not None
 
 
 def check_files(**paths: Path | None) -> None:
@@ -80,21 +86,30 @@ def check_files(**paths: Path | None) -> None:
         check_writable(option, path)
     if len({path.resolve() for path in given.values()}) < len(given):
         raise InputError(f"{', '.join(given)} must name different files")
-    if figure := given.get("--figure"):
+    figure = given.get("--figure")
+    if figure is not None:
         check_choice("the ending of --figure", figure.suffix.lower(), [".png", ".pdf", ".svg"])
         require("matplotlib", "pretrained")
 
 
-def write_figure(figure: Any, path: Path) -> None:
+def write_figure(figure: "Figure", path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure.savefig(picture := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
+    picture = io.BytesIO()
+    figure.savefig(picture, format=path.suffix.removeprefix(".").lower(), dpi=150)
     plt.close(figure)
     write_atomically(path, picture.getvalue())
 
 
-def _fits(name: str, value: object) -> bool:
-    return value is not None and not name.startswith(_ONLY_EXPORTED)
+def _print_results(results: Row) -> None:
+    shown = {
+        name: value
+        for name, value in plain(results).items()
+        if value is not None and name != "caveats" and not name.startswith(_ONLY_EXPORTED)
+    }
+    width = max(map(len, shown))
+    for name, value in shown.items():
+        print(f"{name:<{width}}  {_text(value)}")
 
 
 def _sentence(setting: Row) -> str:

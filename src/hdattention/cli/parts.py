@@ -1,15 +1,14 @@
-"""From options to the parts of a problem that are more than a number."""
+"""From options to the fields of a problem, some of which are more than a number."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import numpy as np
-
-from hdattention.cli.values import Given, flag
+from hdattention.cli.command import Axes, flag, given, text_of
+from hdattention.cli.options import HeadOptions, ProblemOptions, TargetOptions, TokenOptions
 from hdattention.jobs import grid
 from hdattention.model.files.reading import read_array, read_covariance
 from hdattention.model.positions import Rotary
+from hdattention.model.problem import FIELDS
 from hdattention.model.targets import (
     Eigenvalues,
     MarchenkoPastur,
@@ -19,80 +18,119 @@ from hdattention.model.targets import (
     Target,
 )
 from hdattention.model.tokens import Tokens
+from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_name, check_number
 
-_TARGETS = ("kappa0", "gamma", "product", "target_file", "matrix_file")
-_TOKENS = ("tokens_file", "inputs", "covariance_file", "positions", "positions_file")
+DEFAULT_KAPPA0 = 0.5
+_RANKS = (1e-6, 1e3)  # those of a Product, whose own message would blame --kappa0
 
 
-def take_targets(given: Given, words: dict[str, str]) -> list[Target]:
-    """Take the options that choose targets out of `given`. A power law takes `d` with it."""
-    _refuse_several("a target", [name for name in _TARGETS if name in given | words])
-    name = check_name(words.get("name"))
+def problem_axes(options: ProblemOptions) -> Axes:
+    """The values of each field that the options set, in the order of `Problem`'s fields."""
+    axes = given(options, FIELDS)
+    axes["target"] = _targets(options)
+    axes |= _token_axes(options)
+    axes |= rotary_axis(options)
+    masks = {False: options.no_causal, True: options.causal}
+    axes["causal"] = [causal for causal, was_asked in masks.items() if was_asked]
+    return {name: axes[name] for name in FIELDS if axes.get(name)}
+
+
+def dimension_axis(options: TargetOptions) -> Axes:
+    """The values of d, unless each power law already has its own."""
+    return {} if options.gamma else given(options, ["d"])
+
+
+def rotary_axis(options: HeadOptions) -> Axes:
+    """The rotations that the bases and fractions give, if any."""
+    if not options.rotary:
+        if options.rotary_fraction:
+            raise InputError("--rotary-fraction needs --rotary, the base")
+        return {}
+    pairs = grid.product({"base": options.rotary, "fraction": options.rotary_fraction or [1]})
+    with _blaming("rotary"):
+        rotations = [None if pair["base"] == "none" else Rotary(**pair) for pair in pairs]
+    return {"rotary": list(dict.fromkeys(rotations))}
+
+
+def _targets(options: TargetOptions) -> list[Target]:
+    _refuse_several(options, "a target", "kappa0", "gamma", "product", "target_file", "matrix_file")
+    name = check_name(text_of(options, "name"))
+    target_file, matrix_file = text_of(options, "target_file"), text_of(options, "matrix_file")
     targets: list[Target]
-    if "target_file" in words:
+    if target_file is not None:
         with _blaming("target_file"):
-            targets = [Eigenvalues.from_file(words["target_file"], name=name)]
-    elif "matrix_file" in words:
+            targets = [Eigenvalues.from_file(target_file, name=name)]
+    elif matrix_file is not None:
         with _blaming("matrix_file"):
-            targets = [Matrix(read_array(words["matrix_file"], "a matrix"), name=name)]
-    elif "product" in given:
-        ranks = [check_number("product", rank, 1e-6, 1e3) for rank in given.pop("product")]
+            targets = [Matrix(read_array(matrix_file, "a matrix"), name=name)]
+    elif options.product:
+        ranks = [check_number("product", rank, *_RANKS) for rank in options.product]
         targets = [Product(rank, name=name) for rank in ranks]
-    elif "gamma" in given:
-        if "d" not in given:
+    elif options.gamma:
+        if not options.d:
             raise InputError("--gamma needs --d, the number of eigenvalues of the power law")
-        pairs = grid.product({"gamma": given.pop("gamma"), "d": given.pop("d")})
+        pairs = grid.product({"gamma": options.gamma, "d": options.d})
         targets = [PowerLaw(**pair, name=name) for pair in pairs]
     else:
-        targets = [MarchenkoPastur(kappa0, name=name) for kappa0 in given.pop("kappa0", [0.5])]
+        ranks = options.kappa0 or [DEFAULT_KAPPA0]
+        targets = [MarchenkoPastur(kappa0, name=name) for kappa0 in ranks]
     if name and len(targets) > 1:
         raise InputError(f"name is for one target, but these options give {len(targets)}")
     return targets
 
 
-def inputs(given: Given, words: dict[str, str]) -> Given:
-    """The laws of the tokens, if more than their names has a say. It takes `positions` out."""
-    named = [name for name in _TOKENS if name in given | words]
-    if "tokens_file" in named:
-        _refuse_several("the tokens", named[:2])
+def _token_axes(options: TokenOptions) -> Axes:
+    """The laws of the tokens, if more than their names has a say, and T, if a file tells it."""
+    for other in ("inputs", "covariance_file", "positions", "positions_file"):
+        _refuse_several(options, "the tokens", "tokens_file", other)
+    _refuse_several(options, "the positions", "positions", "positions_file")
+
+    tokens_file = text_of(options, "tokens_file")
+    if tokens_file is not None:
         with _blaming("tokens_file"):
-            array = read_array(words["tokens_file"], "tokens")
-            length = {"tokens": given.get("tokens", [array.shape[1]])} if array.ndim == 3 else {}
-            return {"inputs": [Tokens.from_array(array)], **length}
-    _refuse_several("the positions", [name for name in named if name.startswith("positions")])
-    if set(named) <= {"inputs"}:
+            x = read_array(tokens_file, "tokens")
+            axes: Axes = {"inputs": [Tokens.from_array(x)]}
+        if x.ndim == 3:
+            axes["tokens"] = options.tokens or [x.shape[1]]
+        return axes
+
+    C, K = _covariance(options), _correlation(options)
+    if C is None and K is None and not options.positions:
         return {}
-    arrays: dict[str, Any] = {}
-    for part in ("covariance", "positions"):
-        if path := words.get(f"{part}_file"):
-            with _blaming(f"{part}_file"):
-                arrays[part] = (
-                    read_covariance(path) if part == "covariance" else read_array(path, "a matrix")
-                )
-                Tokens(**{part: arrays[part]})
-    axes = {"law": given.get("inputs", ["gaussian"]), "positions": given.pop("positions", [None])}
-    K = arrays.get("positions", 0)
-    length = {"tokens": given.get("tokens", [len(K)])} if np.ndim(K) == 2 else {}
-    return {"inputs": [Tokens(**each | arrays) for each in grid.product(axes)], **length}
+    laws = options.inputs or ["gaussian"]
+    pairs = grid.product({"law": laws, "positions": options.positions or [K]})
+    axes = {"inputs": [Tokens(**pair, covariance=C) for pair in pairs]}
+    if K is not None and K.ndim == 2:
+        axes["tokens"] = options.tokens or [len(K)]
+    return axes
 
 
-def rotary(given: Given) -> Given:
-    """The rotations that the bases and fractions give. It takes `rotary_fraction` out."""
-    if "rotary" not in given:
-        if "rotary_fraction" in given:
-            raise InputError("--rotary-fraction needs --rotary, the base")
-        return {}
-    axes = {"base": given["rotary"], "fraction": given.pop("rotary_fraction", [1])}
-    with _blaming("rotary"):
-        made = [None if each["base"] == "none" else Rotary(**each) for each in grid.product(axes)]
-    return {"rotary": list(dict.fromkeys(made))}
+def _covariance(options: TokenOptions) -> Array | None:
+    path = text_of(options, "covariance_file")
+    if path is None:
+        return None
+    with _blaming("covariance_file"):
+        C = read_covariance(path)
+        Tokens(covariance=C)  # checked here, where the error can name the option
+    return C
 
 
-def _refuse_several(what: str, names: list[str]) -> None:
-    if len(names) > 1:
-        options = " and ".join(map(flag, names))
-        raise InputError(f"{options} each choose {what}: give only one of them")
+def _correlation(options: TokenOptions) -> Array | None:
+    path = text_of(options, "positions_file")
+    if path is None:
+        return None
+    with _blaming("positions_file"):
+        K = read_array(path, "a matrix")
+        Tokens(positions=K)
+    return K
+
+
+def _refuse_several(options: object, what: str, *names: str) -> None:
+    chosen = given(options, names)
+    if len(chosen) > 1:
+        flags = " and ".join(map(flag, chosen))
+        raise InputError(f"{flags} each choose {what}: give only one of them")
 
 
 @contextmanager
