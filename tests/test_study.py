@@ -11,7 +11,7 @@ def test_each_point_meets_its_own_theory(monkeypatch):
     monkeypatch.setenv("HDATTENTION_WORKERS", "1")
     targets = [PROBLEM.replace(target=hd.Eigenvalues([s] + [0] * 5)) for s in (2, 3)]
     cases = {"plain": PROBLEM, "spikes": targets}
-    study = Study(cases, 6, 2, alpha=[1, 4], line=3, tol=[0.1, 0.01])
+    study = Study(cases, 6, 2, alpha=[1, 4], line=3, modes=0, tol=[0.1, 0.01])
     assert (len(study.theory), len(study.runs), len(study.gaps())) == (9, 24, 12)
 
     most = 4  # noqa: F841  the query names it

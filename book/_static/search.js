@@ -1,5 +1,5 @@
 // Sphinx's search knows only whole pages, and fetches its excerpts, which a page opened from a file may not do.
-// This one searches sections.js, which publish/extension.py writes: each section, term and API entry with its text.
+// This one searches sections.js, which hdattention_book/extension.py writes: each section, term and API entry with its text.
 document.addEventListener("DOMContentLoaded", () => {
   if (typeof Search === "undefined") return;
   const MATH = /\\\(.*?\\\)/gs;

@@ -1,1 +1,15 @@
-"""Execute chapters and build the site. Only this package knows papermill and Jupyter Book."""
+"""Execute chapters and build the site. Only this package knows papermill and Jupyter Book.
+
+A *chapter* is a source file (`sources`). A *run* is an `Execution` of it: the outputs of its code
+cells, in which a `Report` has left its records. The way through, from the `commands`:
+
+    parameters, kernel   check a run's parameters, and execute its cells
+    rerun                one chapter, or some of its figures, outside the book
+    book                 all the chapters: `saved` says which must run, and `overlap` runs them
+    page, notebook       a run as a page of the site, and as a notebook for a reader
+    fragments, explorer, benchmarks   what the prose pages include
+    site, extension      Jupyter Book, and what is added to it
+
+A chapter hears from the build through its parameters and through variables of its environment:
+those of `compute.Compute`, and that of `hdattention.support.export`.
+"""

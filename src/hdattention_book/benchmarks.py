@@ -38,7 +38,8 @@ def fragments() -> dict[str, str | bytes]:
         commit = shown_commit(part["commit"], part["changed"])
         origin = f"<small>{escape(part['machine'])}; commit {commit}; {part['date']}.</small>"
         shown = table.drop(columns=_DRAWN, errors="ignore")
-        files[f"generated/benchmarks/{name}.md"] = f"{frame_table(shown, None, True)}\n\n{origin}"
+        text = frame_table(shown, formats=None, markup=True)
+        files[f"generated/benchmarks/{name}.md"] = f"{text}\n\n{origin}"
         if name == _FIGURE["name"]:
             stem = figure_stem("benchmarks", name)
             files |= {f"{stem}.{kind}": content for kind, content in _gaps(table).items()}
@@ -46,6 +47,7 @@ def fragments() -> dict[str, str | bytes]:
     return files
 
 
+@plotting.style()
 def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
     """The figure's files. A point that failed keeps its row, and says so."""
     points = points.assign(
@@ -62,7 +64,7 @@ def _gaps(points: pd.DataFrame) -> dict[str, bytes]:
         marks = ax.errorbar(
             chosen["gap"], chosen.index, xerr=chosen["bar"], fmt=marker, label=label
         )
-        hollow = {"color": marks[0].get_color(), "mfc": "white", "zorder": 3}
+        hollow = {"color": marks.lines[0].get_color(), "mfc": "white", "zorder": 3}
         ax.plot(doubtful["gap"], doubtful.index, marker, **hollow)
     for row in points.query("failed").index:
         ax.text(0, row, "failed", ha="center", va="center", size=9, backgroundcolor="white")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hdattention.jobs.progress import say
 from hdattention.support.errors import InputError, check_choice
-from hdattention_book import explorer, folders, fragments, overlap, site, summary
+from hdattention_book import explorer, folders, fragments, overlap, saved, site, summary
 from hdattention_book.compute import Compute
 from hdattention_book.execution import BuildError, Execution
 from hdattention_book.parameters import prepare
@@ -14,7 +14,9 @@ from hdattention_book.repository import repository
 from hdattention_book.sources import PROFILES, Chapter, contents, listed_chapters
 
 
-def build_book(out: Path, profile: str, store: Path, only: list[str] | None, reuse: bool) -> Path:
+def build_book(
+    out: Path, profile: str, store: Path, only: list[str] | None, reuse: bool, compute: Compute
+) -> Path:
     """Build the site in `out/_build/html`, and return its first page.
 
     Args:
@@ -32,63 +34,68 @@ def build_book(out: Path, profile: str, store: Path, only: list[str] | None, reu
         check_choice("only", name, listed_chapters())
     address = repository()
     ran_in, html = (out / "_build/chapters").resolve(), out / "_build/html"
-    runs, due = [], []
-    for chapter in map(Chapter, listed_chapters()):
-        wanted = only is None or chapter.name in only
-        try:
-            run = prepare(chapter, profile, {}, store)
-        except InputError:
-            if wanted:
-                raise
-            run = Execution(chapter, profile, {}, store)
-        earlier, same = run.earlier(ran_in)
-        if (
-            earlier
-            and same
-            and (not wanted or (reuse and not earlier.stale and not earlier.problems(False)))
-        ):
-            run = earlier
-            say(f"{chapter.name}: kept from the last build")
-        elif wanted or (earlier and not only):
-            due.append(run)
-        else:
-            run.not_run = "It was left out of this build."
-            why = (
-                "its code has changed since the last build"
-                if earlier
-                else f"no {profile} run is kept"
-            )
-            say(f"{chapter.name}: shown as not run, since {why}")
-        runs.append(run)
+    planned = [
+        _plan(Chapter(name), profile, store, ran_in, only, reuse) for name in listed_chapters()
+    ]
+    runs = [run for run, _ in planned]
+    due = [run for run, is_due in planned if is_due]
     folders.claim(html)
     folders.claim(ran_in)
 
     def started(run: Execution) -> None:
         say(f"{run.chapter.name}: running")
-        run.outdate(ran_in)  # its figures are about to be overwritten
+        saved.outdate(run, ran_in)  # its figures are about to be overwritten
 
     def ended(run: Execution) -> None:
         if run.not_run:
             say(f"{run.chapter.name}: not run. {run.not_run}")
         else:
-            run.save(ran_in)
+            saved.save(run, ran_in)
             say(f"{run.chapter.name}: {summary.verdict(run)}, {summary.duration(run.seconds)}")
 
-    start = time.perf_counter()
-    with overlap.running(
-        due, ran_in, overlap.at_once(profile, Compute().cores), Compute(), started, ended
-    ):
-        generated = explorer.fragments(profile, store)
-    generated |= fragments.generate(runs, profile, (time.perf_counter() - start) * (due == runs))
+    start, slots = time.perf_counter(), overlap.at_once(profile, compute.cores)
+    with overlap.running(due, ran_in, slots, compute, started, ended) as share:
+        generated = explorer.fragments(profile, store, share)
+    seconds = time.perf_counter() - start if due == runs else None
+    generated |= fragments.generate(runs, profile, seconds, compute.cores)
 
     say("pages: building")
-    problems = [
-        f"_toc.yml lists {name}, which is missing" for name in contents()[1] if only is None
-    ]
-    problems += [line for run in runs for line in run.problems(strict=profile == "standard")]
+    problems = []
+    if only is None:
+        problems += [f"_toc.yml lists {name}, which is missing" for name in contents().missing]
+    for run in runs:
+        problems += run.problems(strict=profile == "standard")
     with tempfile.TemporaryDirectory() as scratch:
-        built = site.render(runs, generated, address, ran_in, Path(scratch).resolve(), problems)
-        folders.publish(built, html)
+        source = Path(scratch).resolve() / "book"
+        site.write_sources(source, runs, generated, address, ran_in, problems)
+        folders.publish(site.render(source, runs, compute.cores, problems), html)
     if problems:
         raise BuildError(*problems, f"the site, with these problems, is in {html}")
     return html / "index.html"
+
+
+def _plan(
+    chapter: Chapter, profile: str, store: Path, ran_in: Path, only: list[str] | None, reuse: bool
+) -> tuple[Execution, bool]:
+    """The run that the book will show of a chapter, and whether it is still to be executed."""
+    wanted = only is None or chapter.name in only
+    try:
+        run = prepare(chapter, profile, {}, store)
+    except InputError:
+        if wanted:
+            raise
+        run = Execution(chapter, profile, {}, store)  # a draft must not stop the other chapters
+
+    earlier, unedited = saved.earlier(run, ran_in)
+    if earlier is not None and unedited:
+        sound = not earlier.stale and not earlier.problems(strict=False)
+        if not wanted or (reuse and sound):
+            say(f"{chapter.name}: kept from the last build")
+            return earlier, False
+    if wanted or (earlier is not None and only == []):
+        return run, True
+
+    why = "its code has changed since the last build" if earlier else f"no {profile} run is kept"
+    say(f"{chapter.name}: shown as not run, since {why}")
+    run.not_run = "It was left out of this build."
+    return run, False

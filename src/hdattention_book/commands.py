@@ -1,6 +1,8 @@
-"""The commands that run the book: chapter, figures and book."""
+"""The commands that run the book: chapter, figures and book.
 
-import ast
+Each imports what it needs as it starts, since every command of the library loads this file.
+"""
+
 import contextlib
 import importlib.util
 import os
@@ -8,14 +10,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
-from unittest.mock import patch
 
 import typer
 
 from hdattention.cli import values
-from hdattention.jobs.cores import MAX_WORKERS, WORKERS
+from hdattention.jobs.cores import MAX_WORKERS
 from hdattention.support.errors import InputError, require
 from hdattention.support.export import Export
+from hdattention_book.compute import Compute
 
 _PAIR = "-p takes a name and a value, as in -p noise 0.1"
 
@@ -40,13 +42,14 @@ class _TakesPairs(typer.core.TyperCommand):
     """typer has no repeated option of two values, so -p KEY VALUE becomes -p KEY -p VALUE."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        rest, rewritten = list(args), []
-        while rest:
-            rewritten.append(word := rest.pop(0))
+        words, rewritten = iter(args), []
+        for word in words:
+            rewritten.append(word)
             if word in ("-p", "--parameter"):
-                if len(rest) < 2:
+                key, value = next(words, None), next(words, None)
+                if key is None or value is None:
                     raise InputError(_PAIR)
-                rewritten += [rest.pop(0), word, rest.pop(0)]
+                rewritten += [key, word, value]
         return super().parse_args(ctx, rewritten)
 
 
@@ -73,11 +76,14 @@ def chapter(
     workers: Workers = None,
 ) -> None:
     """Run one chapter, and leave an executed notebook."""
-    with _publishing(scheduler, workers):
+    with _building():
+        from hdattention_book.parameters import from_text, prepare
         from hdattention_book.rerun import run_chapter
         from hdattention_book.sources import Chapter
 
-        print(run_chapter(_prepare(Chapter(name), profile, parameters, store), out))
+        source = Chapter(name)
+        run = prepare(source, profile, from_text(source, _pairs(parameters)), store)
+        print(run_chapter(run, out, Compute(scheduler, workers)))
 
 
 def figures(
@@ -90,8 +96,11 @@ def figures(
         list[str] | None,
         typer.Option("--format", help="pdf, png, svg or csv, or several. By default pdf,png,csv."),
     ] = None,
-    style: Annotated[
-        str | None, typer.Option(help="talk, for large type and lines, or a .mplstyle file.")
+    styles: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--style", help="talk, for large type and lines, or a .mplstyle file. Several add up."
+        ),
     ] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="In inches, as in 6x4.")] = None,
     panel: Annotated[int | None, typer.Option(help="Keep only this panel: 1 is (a).")] = None,
@@ -104,21 +113,24 @@ def figures(
     """Regenerate a figure, with a CSV of what it plots."""
     if list_ == (name is not None):
         raise InputError("give either a figure's name or --list")
-    with _publishing(scheduler, workers):
+    with _building():
         from hdattention_book import rerun
+        from hdattention_book.parameters import from_text, prepare
 
         if name is None:
-            return print(*rerun.list_figures(), sep="\n")
+            print(*rerun.list_figures(), sep="\n")
+            return
         source, names = rerun.find(name)
-        if style not in (None, "talk"):
-            style = os.path.realpath(os.path.expanduser(style))
-            if not os.path.isfile(style):
-                raise InputError(f"style must be talk or a .mplstyle file, not {style!r:.200}")
-        kinds = values.parse("format", [",".join(formats or ["pdf,png,csv"]).lower()])
-        inches = None if size is None else tuple(values.parse("size", re.split("[x×X]", size)))
-        export = Export(tuple(dict.fromkeys(kinds)), style, inches, panel, names)
-        run = _prepare(source, profile, parameters, store)
-        print(*rerun.export_figures(run, export, out), sep="\n")
+        kinds = values.parse("format", [text.lower() for text in formats or ["pdf,png,csv"]])
+        export = Export(
+            formats=tuple(dict.fromkeys(kinds)),
+            styles=tuple(map(_style, styles or [])),
+            size=None if size is None else tuple(values.parse("size", re.split("[x×X]", size))),
+            panel=panel,
+            figures=names,
+        )
+        run = prepare(source, profile, from_text(source, _pairs(parameters)), store)
+        print(*rerun.export_figures(run, export, out, Compute(scheduler, workers)), sep="\n")
 
 
 def book(
@@ -140,48 +152,42 @@ def book(
     """Run every chapter, and build the site."""
     if pages_only and only:
         raise InputError("give either --only or --pages-only")
-    with _publishing(scheduler, workers):
+    with _building():
         from hdattention_book.book import build_book
 
-        print(build_book(out, profile, store, [] if pages_only else only or None, reuse))
+        chapters = [] if pages_only else (only or None)
+        print(build_book(out, profile, store, chapters, reuse, Compute(scheduler, workers)))
 
 
-def _prepare(chapter: Any, profile: str, texts: list[str] | None, store: Path) -> Any:
-    from hdattention_book.parameters import prepare
-
-    texts = texts or []
-    if len(texts) % 2:
+def _pairs(words: list[str] | None) -> dict[str, str]:
+    """The text that each -p gives for its parameter."""
+    words = words or []
+    if len(words) % 2:
         raise InputError(_PAIR)
-    pairs = zip(texts[::2], texts[1::2], strict=True)
-    given = {name: _value(name, text, chapter.defaults.get(name, "")) for name, text in pairs}
-    return prepare(chapter, profile, given, store)
+    return dict(zip(words[::2], words[1::2], strict=True))
 
 
-def _value(name: str, text: str, default: Any) -> Any:
-    """`text` in the syntax of the other commands. A list may also stand in brackets."""
-    if isinstance(default, str):
+def _style(text: str) -> str:
+    """The style as a kernel can find it, which runs in another folder."""
+    if text in ("book", "talk"):
         return text
-    if re.match(r"\s*(\{|\[\s*[\[(])", text):  # a table, for which that syntax has no form
-        with contextlib.suppress(ValueError, SyntaxError):
-            return ast.literal_eval(text.strip())
-    bare = re.sub(r"^\[(.*)\]$", r"\1", text.strip()).strip()
-    items = values.parse(name, [re.sub("[\"']", "", bare)]) if bare else []
-    return items if isinstance(default, list | tuple) else items[0] if len(items) == 1 else text
+    from hdattention.plotting.styles import read_style
+
+    read_style(text)  # so that its faults are told now, and not after the chapter's sweeps
+    return os.path.realpath(os.path.expanduser(text))
 
 
 @contextlib.contextmanager
-def _publishing(scheduler: str | None, workers: int | None) -> Iterator[None]:
-    """Say through the environment where sweeps are computed, and report a build's problems."""
+def _building() -> Iterator[None]:
+    """Ask for the `book` extra, and report a build's problems."""
     # None is imported here: one figure should not wait for what builds the site.
     for module in ("jupytext", "papermill", "ipykernel", "matplotlib", "jupyter_book"):
         if importlib.util.find_spec(module) is None:
             require(module, "book")
     from hdattention_book.execution import BuildError
 
-    given = {"HDATTENTION_SCHEDULER": scheduler, WORKERS: workers}
     try:
-        with patch.dict(os.environ, {name: str(v) for name, v in given.items() if v is not None}):
-            yield
+        yield
     except BuildError as error:
         typer.echo("error: " + "\n".join(dict.fromkeys(error.args)), err=True)
         raise typer.Exit(1) from error

@@ -1,15 +1,11 @@
 """What one run of a chapter produced."""
 
-import hashlib
-import json
-from collections import ChainMap
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hdattention.jobs.code import code_hash
-from hdattention.support.atomic import write_atomically
-from hdattention_book.sources import Chapter
+from hdattention_book.library import library_hash
+from hdattention_book.sources import Chapter, Parameters
 
 if TYPE_CHECKING:
     from hdattention.report.checks import Check
@@ -17,7 +13,10 @@ if TYPE_CHECKING:
 KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
 RECORD = "hdattention"  # the key of an output's metadata under which a `Report` leaves a record
 FORMATS = ("pdf", "png", "csv")  # of each figure in the book
-_TYPES = {"str": str, "int": int, "float": float}
+_TYPES = {"str": str, "int": int, "float": float}  # of glued values
+
+Output = dict[str, Any]  # of a code cell, as in an .ipynb file
+Record = dict[str, Any]  # its `kind`, and what the method of `Report` that left it puts there
 
 
 class BuildError(RuntimeError):
@@ -30,36 +29,42 @@ class Execution:
 
     chapter: Chapter
     profile: str
-    parameters: dict[str, Any]
+    parameters: Parameters
     store: Path
-    outputs: list[list[dict[str, Any]]] = field(default_factory=list)
+    outputs: list[list[Output]] = field(default_factory=list)
     seconds: float = 0.0
     shared: bool = False  # whether other chapters ran beside it
     cold: bool = False  # whether the store was empty
-    library: str = ""
+    library: str = ""  # the `library_hash` of the code that ran it
     not_run: str = ""  # why, if the chapter did not reach its end
     error: str = ""  # the name of the exception, if that was the reason
 
     @property
-    def injected(self) -> dict[str, Any]:
+    def injected(self) -> Parameters:
         """What is set after the `parameters` cell."""
-        uses_store = "store" in self.chapter.defaults
-        return self.parameters | ({"store": str(self.store.resolve())} if uses_store else {})
+        if "store" in self.chapter.defaults:
+            return self.parameters | {"store": str(self.store.resolve())}
+        return self.parameters
 
-    def records(self, kind: str) -> list[dict[str, Any]]:
+    def records(self, kind: str) -> list[Record]:
         """What the chapter's `Report` recorded; nothing if the chapter was cut short."""
+        if self.not_run:
+            return []
         found = [record_of(output) for cell in self.outputs for output in cell]
-        return [] if self.not_run else [record for record in found if record.get("kind") == kind]
+        return [record for record in found if record.get("kind") == kind]
 
     @property
-    def figures(self) -> dict[str, dict[str, Any]]:
+    def figures(self) -> dict[str, Record]:
         return {record["name"]: record for record in self.records("figure")}
 
-    def glued(self, name: str) -> Any:
+    def glued(self, name: str) -> str | float:
         """The last value glued as `name`; KeyError if there is none."""
         if self.not_run:
             return "(not run)"
-        kind, text = ChainMap(*(record["values"] for record in self.records("glue")[::-1]))[name]
+        values = {}
+        for record in self.records("glue"):
+            values.update(record["values"])
+        kind, text = values[name]
         return _TYPES[kind](text)
 
     @property
@@ -68,7 +73,8 @@ class Execution:
 
     @property
     def stale(self) -> bool:
-        return not self.not_run and self.library != code_hash("chapters")
+        """Whether the library or the build has changed since this run."""
+        return not self.not_run and self.library != library_hash()
 
     def problems(self, strict: bool) -> list[str]:
         """Errors and warnings, and with `strict` each verdict that differs from the prose's."""
@@ -81,7 +87,13 @@ class Execution:
         for name in self.figures:
             if name not in self.chapter.figures or names.count(name) > 1:
                 lines.append(f"the figure {name} needs a literal name of its own in report.figure")
-        for check in self.checks if strict else []:
+        if strict:
+            lines += self._doubtful_checks()
+        return [f"{self.chapter.name}: {line}" for line in lines]
+
+    def _doubtful_checks(self) -> list[str]:
+        lines = []
+        for check in self.checks:
             if not check.agrees:
                 lines.append(
                     f'the text says "{check.expected}" but the run says "{check.verdict}": '
@@ -89,37 +101,14 @@ class Execution:
                 )
             elif check.unbounded:
                 lines.append(f'"in part" must bound every value, with worst=: {check.claim}')
-        return [f"{self.chapter.name}: {line}" for line in lines]
-
-    def save(self, folder: Path, usable: bool = True) -> None:
-        saved = {name: v for name, v in vars(self).items() if name not in ("chapter", "store")}
-        text = json.dumps({"key": usable and self._key(), "execution": saved})
-        write_atomically(folder / f"{self.chapter.name}.json", text.encode())
-
-    def outdate(self, folder: Path) -> None:
-        """Spoil the saved run, but leave word that the book had one."""
-        if (folder / f"{self.chapter.name}.json").exists():
-            self.save(folder, usable=False)
-
-    def earlier(self, folder: Path) -> tuple["Execution | None", bool]:
-        """The saved run at this profile, and whether its code cells and parameters were these."""
-        try:
-            saved = json.loads((folder / f"{self.chapter.name}.json").read_bytes())
-            earlier = replace(self, **saved["execution"])
-            return earlier if earlier.profile == self.profile else None, saved["key"] == self._key()
-        except (OSError, ValueError, KeyError, TypeError):
-            return None, False
-
-    def _key(self) -> str:
-        inputs = [self.profile, self.parameters, [cell.source for cell in self.chapter.code]]
-        return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
+        return lines
 
 
-def record_of(output: dict[str, Any]) -> dict[str, Any]:
+def record_of(output: Output) -> Record:
     return output.get("metadata", {}).get(RECORD, {})
 
 
-def check_of(record: dict[str, Any]) -> "Check":
+def check_of(record: Record) -> "Check":
     from hdattention.report.checks import Check  # here, since it brings matplotlib
 
     return Check(**{name: value for name, value in record.items() if name != "kind"})

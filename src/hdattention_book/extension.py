@@ -2,78 +2,118 @@
 
 import json
 import shutil
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.util.images import get_image_size
+from sphinx.util.typing import ExtensionMetadata
 from sphinx.writers.html5 import HTML5Translator
 
 PHONE = "screen and (max-width: 560px)"
-_HEADS = (nodes.title, nodes.term, addnodes.desc_signature)
-_KINDS = {"paragraph": "text", "caption": "text", "literal_block": "code"}
+_HEADINGS = (nodes.title, nodes.term, addnodes.desc_signature)
 
 
-def setup(app: Sphinx) -> dict[str, Any]:
+@dataclass
+class Section:
+    """A section, a term of the glossary or an entry of the API, as _static/search.js reads it."""
+
+    url: str
+    labels: list[str]  # its other addresses
+    titles: list[str]
+    page: str  # that page's title
+    text: list[str] = field(default_factory=list)
+    code: list[str] = field(default_factory=list)
+    see: str | None = None  # its last link
+
+
+def setup(app: Sphinx) -> ExtensionMetadata:
     # These do nothing while pages are read, but do not say so, which would keep Sphinx to one core.
     for name in ("sphinx-mathjax-offline", "sphinx_multitoc_numbering"):
         app.setup_extension(name)
         app.extensions[name].parallel_read_safe = True
-    app.add_node(nodes.image, override=True, html=(_visit, HTML5Translator.depart_image))
-    sections: list[dict[str, Any]] = []  # for _static/search.js
-    app.connect("doctree-resolved", lambda _, tree, page: sections.extend(_sections(tree, page)))
-    index = Path(app.outdir, "sections.js")
-    app.connect(
-        "build-finished", lambda *_: index.write_text(f"SECTIONS = {json.dumps(sections)};")
-    )
+    app.add_node(nodes.image, override=True, html=(_visit_image, HTML5Translator.depart_image))
+
+    sections: list[Section] = []
+
+    def index_page(app: Sphinx, tree: nodes.document, page: str) -> None:
+        sections.extend(_sections(tree, page))
+
+    def write_index(app: Sphinx, error: Exception | None) -> None:
+        index = json.dumps([asdict(section) for section in sections])
+        Path(app.outdir, "sections.js").write_text(f"SECTIONS = {index};")
+
+    app.connect("doctree-resolved", index_page)
+    app.connect("build-finished", write_index)
     return {"parallel_read_safe": True}
 
 
-def _sections(tree: nodes.document, page: str) -> list[dict[str, Any]]:
-    """Each section, term of the glossary and entry of the API, with the text that is its own."""
-    found: list[dict[str, Any]] = []
+def _sections(tree: nodes.document, page: str) -> list[Section]:
+    """The sections of a page, each with the text that is its own and not a subsection's."""
+    found: list[Section] = []
 
-    def read(node: Any, entry: Any) -> None:
-        heads = [child for child in node.children if isinstance(child, _HEADS)]
-        if heads and (ids := (node if node.tagname == "section" else heads[0])["ids"]):
+    def read(node: nodes.Element, section: Section | None) -> None:
+        ids, titles = _heading(node)
+        if ids:
             url, *labels = (f"{page}.html#{name}" for name in ids)
-            titles = ids[:1] if node.tagname == "desc" else list(map(_text, heads))
-            entry = {"url": url, "labels": labels, "titles": titles, "text": [], "code": []}
-            found.append(entry)
-            entry["page"] = found[0]["titles"][0]
-        if entry and node.tagname in _KINDS:
-            entry[_KINDS[node.tagname]].append(_text(node))
+            page_title = found[0].page if found else titles[0]
+            section = Section(url, labels, titles, page_title)
+            found.append(section)
+        if section and isinstance(node, nodes.literal_block):
+            section.code.append(_text(node))
+        elif section and isinstance(node, nodes.paragraph | nodes.caption):
+            section.text.append(_text(node))
             for link in node.findall(nodes.reference):
-                entry["see"] = link.get("refuri")
+                section.see = link.get("refuri")
         else:
             for child in node.children:
-                read(child, entry)
+                if isinstance(child, nodes.Element):
+                    read(child, section)
 
     read(tree, None)
     return found
 
 
+def _heading(node: nodes.Element) -> tuple[list[str], list[str]]:
+    """The anchors and the titles of a node that has a heading. Any other has none."""
+    headings = [child for child in node.children if isinstance(child, _HEADINGS)]
+    if not headings:
+        return [], []
+    ids = node["ids"] if isinstance(node, nodes.section) else headings[0]["ids"]
+    if isinstance(node, addnodes.desc):  # an entry of the API goes by its full name
+        return ids, ids[:1]
+    return ids, [_text(heading) for heading in headings]
+
+
 def _text(node: nodes.Element) -> str:
-    parts = [part for part in node.findall(nodes.Text) if part.parent.tagname != "raw"]
-    return "".join(
-        rf"\({part}\)" if part.parent.tagname == "math" else part.astext() for part in parts
-    )
+    """Its words, with formulas marked for MathJax, and without raw HTML."""
+    words = []
+    for part in node.findall(nodes.Text):
+        if isinstance(part.parent, nodes.math):
+            words.append(rf"\({part}\)")
+        elif not isinstance(part.parent, nodes.raw):
+            words.append(part.astext())
+    return "".join(words)
 
 
-def _visit(writer: HTML5Translator, node: nodes.image) -> None:
+def _visit_image(writer: HTML5Translator, node: nodes.image) -> None:
     """With a size, the page has its final layout before a picture loads, and anchors land true."""
     builder = writer.builder
     path = builder.srcdir / node["uri"]
-    if "width" in node or "height" in node or not (size := _size(path)):
-        return HTML5Translator.visit_image(writer, node)
+    size = _size(path)
+    if "width" in node or "height" in node or not size:
+        HTML5Translator.visit_image(writer, node)
+        return
     address = f"{builder.imgpath}/{builder.images[node['uri']]}"
     tag = writer.emptytag(
         node, "img", "", src=address, alt=node.get("alt", ""), style="height: auto", **size
     )
+
     narrow = path.with_suffix(".narrow.png")
-    if size := _size(narrow):
+    size = _size(narrow)
+    if size:
         folder = builder.outdir / builder.imagedir
         folder.mkdir(exist_ok=True)
         shutil.copy(narrow, folder)
@@ -83,6 +123,9 @@ def _visit(writer: HTML5Translator, node: nodes.image) -> None:
     writer.body.append(tag)
 
 
-def _size(path: Path) -> dict[str, Any]:
+def _size(path: Path) -> dict[str, int]:
     size = get_image_size(str(path)) if path.is_file() else None
-    return {"width": size[0], "height": size[1]} if size else {}
+    if size is None:
+        return {}
+    width, height = size
+    return {"width": width, "height": height}

@@ -9,7 +9,6 @@ import importlib.metadata
 import platform
 from datetime import UTC, datetime
 
-from hdattention.jobs.cores import cores
 from hdattention.report.checks import SCOPES
 from hdattention.report.text import escape, markdown_table
 from hdattention_book import benchmarks, summary
@@ -30,13 +29,15 @@ _PACKAGES = (
 )
 
 
-def generate(runs: list[Execution], profile: str, seconds: float) -> dict[str, str | bytes]:
-    """Each file's text, by its path in `book/`. All `runs` took `seconds`, if that is not 0."""
+def generate(
+    runs: list[Execution], profile: str, seconds: float | None, cores: int
+) -> dict[str, str | bytes]:
+    """Each file's text, by its path in `book/`. If this build ran all `runs`, it took `seconds`."""
     return {
         "generated/claims.md": _claims(runs),
         "generated/verdicts.md": _verdicts("Chapter", {_link(run): run for run in runs}),
         "generated/times.md": _times(runs, seconds),
-        "generated/versions.md": _versions(profile),
+        "generated/versions.md": _versions(profile, cores),
         **_figures(runs),
         **benchmarks.fragments(),
     }
@@ -61,60 +62,61 @@ def _verdicts(heading: str, runs: dict[str, Execution]) -> str:
 
 def _claims(runs: list[Execution]) -> str:
     """A verdict for each of the paper's claims, their limits, and every check folded by chapter."""
-    paper = {
-        f"{{doc}}`{PAPER[name]} </chapters/{name}>`": run
-        for run in runs
-        if (name := run.chapter.name) in PAPER
-    }
-    parts = [_verdicts("The paper's claim", paper)]
-    if limits := [
+    paper = [run for run in runs if run.chapter.name in PAPER]
+    others = [run for run in runs if run.chapter.name not in PAPER]
+    parts = [_verdicts("The paper's claim", {_link_by_claim(run): run for run in paper})]
+    limits = [
         f"- {badge}: {check.claim} ({check.what}: {check.measured})"
-        for run in paper.values()
+        for run in paper
         for check, badge in summary.checks_in(run, "limit")
-    ]:
+    ]
+    if limits:
         parts += ["**Where they stop holding**", "\n".join(limits)]
-    parts += [_TOLERANCES, *map(_checks, dict.fromkeys([*paper.values(), *runs]))]
+    parts += [_TOLERANCES, *map(_checks, paper + others)]
     return "\n\n".join(parts)
+
+
+def _link_by_claim(run: Execution) -> str:
+    return f"{{doc}}`{PAPER[run.chapter.name]} </chapters/{run.chapter.name}>`"
 
 
 def _checks(run: Execution) -> str:
     parts = []
     for scope, heading in SCOPES.items():
-        if rows := [
-            [
-                check.claim,
-                f"{check.what}: **{check.measured}**",
-                check.tolerance,
-                badge + f" (the text says “{check.expected}”)" * (not check.agrees),
-            ]
-            for check, badge in summary.checks_in(run, scope)
-        ]:
-            parts += [
-                f"**{heading}**",
-                _table("claims", ["Claim", "Measured", "Tolerance", "Verdict"], rows),
-            ]
+        rows = []
+        for check, badge in summary.checks_in(run, scope):
+            verdict = badge if check.agrees else f"{badge} (the text says “{check.expected}”)"
+            measured = f"{check.what}: **{check.measured}**"
+            rows.append([check.claim, measured, check.tolerance, verdict])
+        if rows:
+            header = ["Claim", "Measured", "Tolerance", "Verdict"]
+            parts += [f"**{heading}**", _table("claims", header, rows)]
     head = f"<summary>{html.escape(run.chapter.title)}: {summary.verdict(run)}</summary>"
     body = "\n\n".join(parts) or summary.describe(run)
     return f'<details class="checks">{head}\n\n{body}\n\n</details>'
 
 
-def _times(runs: list[Execution], seconds: float) -> str:
+def _times(runs: list[Execution], seconds: float | None) -> str:
     rows = []
     for run in runs:
-        time = summary.duration(run.seconds) + ", beside others" * run.shared
-        store = "empty" if run.cold else "already in use"
-        rows.append([_link(run), *(["not run", "–"] if run.not_run else [time, store])])
-    if seconds:
+        if run.not_run:
+            rows.append([_link(run), "not run", "–"])
+            continue
+        time = summary.duration(run.seconds)
+        if run.shared:
+            time += ", beside others"
+        rows.append([_link(run), time, "empty" if run.cold else "already in use"])
+    if seconds is not None:
         rows.append(["**all, from first to last**", f"**{summary.duration(seconds)}**", ""])
     return markdown_table(["Chapter", "Time", "Store when its build began"], rows)
 
 
-def _versions(profile: str) -> str:
+def _versions(profile: str, cores: int) -> str:
     rows = {
         "built": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         "profile": f"`{profile}`",
         "commit": shown_commit(*commit()),
-        "machine": f"{platform.system()}, {escape(platform.machine())}, {cores()} cores",
+        "machine": f"{platform.system()}, {escape(platform.machine())}, {cores} cores",
         "Python": platform.python_version(),
     }
     for package in _PACKAGES.split():
@@ -133,9 +135,9 @@ def _figures(runs: list[Execution]) -> dict[str, str]:
         for name in run.chapter.figures:
             number = "not run"
             block = f":::{{note}}\nA figure from {_link(run)} was not made in this build.\n:::"
-            if record := run.figures.get(name):
+            if name in run.figures:
                 number = f"{{numref}}`{chapter}-{name}`"
-                block = figure_block(chapter, record, f"from {_link(run)}")
+                block = figure_block(chapter, run.figures[name], f"from {_link(run)}")
             files[f"generated/{chapter}/{name}.md"] = block
             rows.append([number, f"`{chapter}/{name}`"])
     return files | {"generated/figures.md": markdown_table(["Figure", "Name"], rows)}

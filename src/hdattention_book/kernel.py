@@ -16,15 +16,21 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from hdattention.jobs.code import code_hash
 from hdattention_book.execution import KERNELSPEC, Execution
+from hdattention_book.library import library_hash
 
-# Importing, compiling and drawing make objects by the million, and few of them are garbage.
-# matplotlib loads before the first cell, so that no cell is blamed for what it says of its fonts.
+# What the kernel runs before the first cell.
 _FIRST = (
-    "--IPKernelApp.exec_lines=import gc; gc.set_threshold(50_000); "
-    "import matplotlib.pyplot; matplotlib.rcdefaults(); del gc, matplotlib"
+    # Importing, compiling and drawing make objects by the million, and few of them are garbage.
+    "import gc; gc.set_threshold(50_000)",
+    # matplotlib loads here, so that no cell is blamed for what it says of its fonts.
+    "import matplotlib.pyplot as plt",
+    # The kernel is the build's own, so what a cell draws with matplotlib itself gets the style too.
+    "from hdattention.plotting.styles import current_settings",
+    "plt.rcdefaults(); plt.rcParams.update(current_settings())",
+    "del gc, plt, current_settings",
 )
+_START_SECONDS = 180  # on a machine whose cores are all busy
 
 logging.getLogger("papermill").addHandler(logging.NullHandler())  # a run reports its own failure
 
@@ -39,21 +45,41 @@ class Kernel:
 
     def execute(self, cells: Iterable[int], advance: Callable[[], None]) -> None:
         """Execute the code cells with these indices, and call `advance` after each."""
-        run, every = self.run, self.run.chapter.code
-        code = {every[i].id: i for i in cells if every[i].source.strip()}
+        run, code = self.run, self.run.chapter.code
+        waiting = {code[i].id: i for i in cells if code[i].source.strip()}
         notebook = nbformat.v4.new_notebook(
-            cells=[copy.deepcopy(every[i]) for i in code.values()],
+            cells=[copy.deepcopy(code[i]) for i in waiting.values()],
             metadata={"kernelspec": KERNELSPEC},
         )
-        run.outputs = [[] for _ in every]
+        run.outputs = [[] for _ in code]
 
-        def keep(cell: nbformat.NotebookNode, **_: Any) -> None:
-            if cell.id in code:
-                run.outputs[code.pop(cell.id)] = cell.outputs
+        def keep(cell: nbformat.NotebookNode, **_: object) -> None:
+            if cell.id in waiting:
+                run.outputs[waiting.pop(cell.id)] = cell.outputs
                 advance()
 
-        run.library, start = code_hash("chapters"), time.perf_counter()
-        death = ""
+        library, start = library_hash(), time.perf_counter()
+        why_not_started = self._papermill(notebook, keep)
+        run.seconds = time.perf_counter() - start
+        # After an edit during the run, it may have used parts of both versions.
+        run.library = library if library == library_hash() else ""
+
+        errors = [each for cell in run.outputs for each in cell if each["output_type"] == "error"]
+        if errors and errors[0]["ename"] == "NotRun":
+            run.not_run = errors[0]["evalue"]
+        elif errors:  # papermill itself takes sys.exit(0) for success
+            run.error = errors[0]["ename"]
+            run.not_run = f"{run.error}: {' '.join(errors[0]['evalue'].split())}"
+        elif why_not_started:
+            run.error = "DeadKernelError"
+            run.not_run = f"The kernel did not start: {why_not_started}"
+        elif waiting:
+            run.error = "DeadKernelError"
+            number = min(waiting.values()) + 1
+            run.not_run = f"The kernel died in code cell {number}, perhaps for lack of memory."
+
+    def _papermill(self, notebook: nbformat.NotebookNode, on_cell: Callable[..., None]) -> str:
+        """Execute a notebook as far as it goes. If its kernel did not start, say why."""
         with (
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as settings,
             open(Path(settings, "log"), "w+", encoding="utf-8", errors="replace") as log,
@@ -62,33 +88,21 @@ class Kernel:
                 papermill.execute_notebook(
                     notebook,
                     None,
-                    run.injected,
+                    self.run.injected,
                     progress_bar=False,
                     kernel_manager_class=self._manager(settings, log),
-                    start_timeout=180,
-                    on_cell_executed=keep,
+                    start_timeout=_START_SECONDS,
+                    on_cell_executed=on_cell,
                 )
             except (papermill.PapermillExecutionError, DeadKernelError):
-                pass  # told below, from the cells
+                pass  # the cells' outputs tell which it was
             except RuntimeError as error:
                 log.seek(0)
-                death = f"The kernel did not start: {[error, *log.read().splitlines()][-1]}"
+                said = log.read().splitlines()
+                return said[-1] if said else str(error)
             finally:
                 self.kill()
-        run.seconds = time.perf_counter() - start
-
-        errors = [o for cell in run.outputs for o in cell if o["output_type"] == "error"]
-        if errors and errors[0]["ename"] == "NotRun":
-            run.not_run = errors[0]["evalue"]
-        elif errors:  # papermill itself takes sys.exit(0) for success
-            run.error = errors[0]["ename"]
-            run.not_run = f"{run.error}: {' '.join(errors[0]['evalue'].split())}"
-        elif code:
-            run.error = "DeadKernelError"
-            run.not_run = death or (
-                f"The kernel died in code cell {min(code.values()) + 1}, "
-                "perhaps for lack of memory."
-            )
+        return ""
 
     def kill(self) -> None:
         """End the kernel, from any thread. Its workers follow by themselves."""
@@ -113,7 +127,7 @@ class Kernel:
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                options["extra_arguments"] += [_FIRST]
+                options["extra_arguments"] += [f"--IPKernelApp.exec_lines={'; '.join(_FIRST)}"]
                 # A cell's own errors and warnings are in its outputs.
                 await super().start_kernel(
                     **options,

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -24,6 +24,14 @@ _DIRECTIVE = re.compile(
 )
 _PAGE_LINK = re.compile(r"\[([^\[\]]+)\]\((?:[\w./-]+\.(?:md|ipynb))?(?:#[\w-]+)?\)")
 _LITERAL = ("code", "code-block", "raw", "eval-rst")
+_PYTHON_ROLES = ("func", "class", "meth", "attr", "exc", "mod", "obj")
+_TITLED = re.compile(r"(?s)(?P<title>.+?)\s*<(?P<target>[^<>]+)>")
+
+
+class Block(NamedTuple):
+    token: Token | None  # None for the text between two of `_BLOCKS`
+    source: str
+    directive: re.Match[str] | None
 
 
 def labels(text: str, kind: str = "myst_target") -> list[str]:
@@ -37,7 +45,7 @@ def labels(text: str, kind: str = "myst_target") -> list[str]:
     return found
 
 
-def fill(text: str, lookup: Callable[[str], Any], where: str, problems: list[str]) -> str:
+def fill(text: str, lookup: Callable[[str], str | float], where: str, problems: list[str]) -> str:
     """Replace each glue role outside code. `lookup` gives a value, or raises KeyError."""
 
     def value(role: re.Match[str]) -> str:
@@ -74,35 +82,21 @@ def plain(text: str, names: Mapping[str, str], html: Callable[[str], str]) -> st
     """
 
     def words(role: re.Match[str]) -> str:
-        if role["code"]:
-            return role[0]
-        kind, body = role["role"], role["body"]
-        if titled := re.fullmatch(r"(.+?)\s*<[^<>]+>", body, re.DOTALL):
-            return titled[1]
-        if kind == "eq":
-            return f"({names.get(body, body)})"
-        if kind == "math":
-            return f"${body}$"
-        if kind == "term":
-            return body
-        if kind.startswith("cite"):
-            cited = "; ".join(names.get(key.strip(), key) for key in body.split(","))
-            return cited if kind == "cite:t" else f"({cited})"
-        if kind in ("doc", "ref", "numref"):
-            return names.get(body.rpartition("/")[2], f"“{body}”")
-        return f"`{body.rpartition('.')[2] if body.startswith('~') else body}`"
+        return role[0] if role["code"] else _role_in_words(role["role"], role["body"], names)
 
     def box(directive: re.Match[str]) -> str:
         name, body = directive["name"], directive["body"]
         if name in ("raw", "include"):  # what the build includes is made for the site
             return html(body)
-        if name in _LITERAL or name == "math":
-            return f"$$\n{body}$$" if name == "math" else f"```{directive['title']}\n{body}```"
+        if name == "math":
+            return f"$$\n{body}$$"
+        if name in _LITERAL:
+            return f"```{directive['title']}\n{body}```"
         title = _ROLE.sub(words, directive["title"]) or name.capitalize()
         body = plain(body, names, html)
-        if "dropdown" in name + directive["options"]:
+        if name == "dropdown" or "dropdown" in directive["options"]:
             return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>\n"
-        return textwrap.indent(f"**{title}**\n\n{body}", "> ", lambda _: True)
+        return textwrap.indent(f"**{title}**\n\n{body}", "> ", predicate=lambda line: True)
 
     parts = []
     for token, source, directive in _blocks(text):
@@ -117,15 +111,40 @@ def plain(text: str, names: Mapping[str, str], html: Callable[[str], str]) -> st
     return "\n".join(parts).strip()
 
 
-def _blocks(text: str) -> Iterator[tuple[Token | None, str, re.Match[str] | None]]:
+def _role_in_words(kind: str, body: str, names: Mapping[str, str]) -> str:
+    titled = _TITLED.fullmatch(body)
+    if kind.removeprefix("py:") in _PYTHON_ROLES:
+        # With no link to follow, a reader needs the whole name, even where the page shortens it.
+        name = (titled["target"] if titled else body).removeprefix("~")
+        return f"{titled['title']} (`{name}`)" if titled else f"`{name}`"
+    if kind == "math":
+        return f"${body}$"
+    if titled:
+        return titled["title"]
+    if kind == "eq":
+        return f"({names.get(body, body)})"
+    if kind == "term":
+        return body
+    if kind.startswith("cite"):
+        cited = "; ".join(names.get(key.strip(), key) for key in body.split(","))
+        return cited if kind == "cite:t" else f"({cited})"
+    if kind in ("doc", "ref", "numref"):
+        return names.get(body.rpartition("/")[2], f"“{body}”")
+    return f"`{body}`"
+
+
+def _blocks(text: str) -> Iterator[Block]:
     """Each of `_BLOCKS` with its lines and, if it is one, its directive; and the text between."""
     lines, done = text.split("\n"), 0
     for token in _PARSER.parse(text):
-        if token.type in _BLOCKS and token.map:
-            if done < token.map[0]:
-                yield None, "\n".join(lines[done : token.map[0]]), None
-            source, done = "\n".join(lines[slice(*token.map)]), token.map[1]
-            named = "fence" in token.type and token.info.strip().startswith("{")
-            yield token, source, _DIRECTIVE.fullmatch(source) if named else None
+        if token.type not in _BLOCKS or not token.map:
+            continue
+        start, end = token.map
+        if done < start:
+            yield Block(None, "\n".join(lines[done:start]), None)
+        source = "\n".join(lines[start:end])
+        is_directive = "fence" in token.type and token.info.strip().startswith("{")
+        yield Block(token, source, _DIRECTIVE.fullmatch(source) if is_directive else None)
+        done = end
     if done < len(lines):
-        yield None, "\n".join(lines[done:]), None
+        yield Block(None, "\n".join(lines[done:]), None)

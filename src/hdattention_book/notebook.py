@@ -4,10 +4,9 @@ import base64
 import copy
 import mimetypes
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import nbformat
 import pybtex.database
@@ -18,7 +17,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from hdattention_book import markup, summary
 from hdattention_book.execution import KERNELSPEC, RECORD, Execution
 from hdattention_book.repository import repository
-from hdattention_book.sources import Chapter, listed_chapters, root, tags
+from hdattention_book.sources import Chapter, Parameters, listed_chapters, root, tags
 
 _AFTER_A_RUN = (
     "The numbers here and in the prose are from the run saved in this file. Running it again "
@@ -27,11 +26,15 @@ _AFTER_A_RUN = (
 # To a figure's files, which a download lacks until it is run. tests/book/nbval.cfg has the same.
 _FILE_LINKS = re.compile(r"(?: ·)? \[[A-Z]+\]\(figures/\S+\)")
 _BEFORE_A_RUN = "Run all the cells to compute it. The cells give the numbers that the prose lacks."
+# The build's kernel starts in the book's style, and a reader's does not.
+_STYLE = """\
+# The book's style, for what the cells below draw with matplotlib's own methods.
+import matplotlib.style
+
+matplotlib.style.use(["default", "hdattention.plotting.book"])"""
 
 
-def cells_of(
-    run: Execution, extra: Mapping[str, Any], problems: list[str]
-) -> Iterator[NotebookNode]:
+def cells_of(run: Execution, extra: Parameters, problems: list[str]) -> Iterator[NotebookNode]:
     """The chapter's cells with outputs, glued numbers, and a cell for changed parameters."""
     outputs, changed = iter(copy.deepcopy(run.outputs)), {**run.parameters, **extra}
     for cell in copy.deepcopy(run.chapter.cells):
@@ -54,7 +57,8 @@ def assemble(cells: list[NotebookNode]) -> str:
     for i, cell in enumerate(cells):
         cell.id = f"cell-{i}"
         if cell.cell_type == "code":
-            cell.execution_count = count = count + 1
+            count += 1
+            cell.execution_count = count
             for output in cell.outputs:
                 if "execution_count" in output:
                     output.execution_count = count
@@ -64,27 +68,42 @@ def assemble(cells: list[NotebookNode]) -> str:
 
 
 def reader_notebook(
-    run: Execution, extra: Mapping[str, Any], problems: list[str], site: Path | None = None
+    run: Execution, extra: Parameters, problems: list[str], site: Path | None = None
 ) -> str:
     """The notebook that a reader downloads from the built `site`, or gets from a run of theirs."""
-    cells = list(cells_of(run, extra, problems))
+    title, *cells = cells_of(run, extra, problems)
     names = _names(run.chapter)
-    for cell in cells:
+    for cell in [title, *cells]:
         if cell.cell_type == "markdown":
             cell.source = markup.plain(cell.source, names, partial(_inert, site=site))
-            continue
-        for output in cell.outputs:
-            if output.get("metadata", {}).pop(RECORD, {}).get("kind") == "figure" and site:
-                output.data = {
-                    kind: _FILE_LINKS.sub("", text) for kind, text in output.data.items()
-                }
-        if {"hide-input", "hide-cell"} & set(tags(cell)):
-            cell.metadata["jupyter"] = {"source_hidden": True}
-    top = (
-        f"> **Verdict: {summary.verdict(run)}.** {summary.sentence(run)} {summary.describe(run)}\n"
-        f">\n> {_how_to_install()} {_AFTER_A_RUN * (not run.not_run)}"
+        elif cell.cell_type == "code":
+            _for_jupyter(cell, has_files=site is None)
+
+    parameters = [
+        i for i, cell in enumerate(cells) if {"parameters", "injected-parameters"} & set(tags(cell))
+    ]
+    cells.insert(max(parameters, default=-1) + 1, new_code_cell(_STYLE))
+    return assemble([title, new_markdown_cell(_top(run)), *cells])
+
+
+def _for_jupyter(cell: NotebookNode, has_files: bool) -> None:
+    """Take the build's records out of a code cell, and fold it as the page does."""
+    for output in cell.outputs:
+        record = output.get("metadata", {}).pop(RECORD, {})
+        if record.get("kind") == "figure" and not has_files:
+            output.data = {kind: _FILE_LINKS.sub("", text) for kind, text in output.data.items()}
+    if {"hide-input", "hide-cell"} & set(tags(cell)):
+        cell.metadata["jupyter"] = {"source_hidden": True}
+
+
+def _top(run: Execution) -> str:
+    verdict = (
+        f"**Verdict: {summary.verdict(run)}.** {summary.sentence(run)} {summary.describe(run)}"
     )
-    return assemble([cells[0], new_markdown_cell(top), *cells[1:]])
+    advice = _how_to_install()
+    if not run.not_run:
+        advice += f" {_AFTER_A_RUN}"
+    return f"> {verdict}\n>\n> {advice}"
 
 
 def write_unexecuted() -> None:
@@ -97,7 +116,8 @@ def write_unexecuted() -> None:
 
 def _how_to_install() -> str:
     how = '`pip install "PATH[book]"`, where `PATH` is the folder of a copy of its repository'
-    if address := repository():
+    address = repository()
+    if address:
         how = f'`pip install "hdattention[book] @ git+{address.url}@{address.revision}"`'
     return f"This notebook needs the package hdattention, which is not on PyPI: {how}."
 
@@ -110,7 +130,8 @@ def _inert(html: str, site: Path | None) -> str:
     for tag in soup.select("script, style, source"):
         tag.decompose()
     for tag in soup.select("img[src]:not([src*=':'])"):
-        if site and (path := site / "chapters" / str(tag["src"])).is_file():
+        path = site / "chapters" / str(tag["src"]) if site else None
+        if path and path.is_file():
             data = base64.b64encode(path.read_bytes()).decode()
             tag["src"] = f"data:{mimetypes.guess_type(path)[0]};base64,{data}"
         else:
@@ -128,9 +149,11 @@ def _names(chapter: Chapter) -> dict[str, str]:
 
 def _titles(name: str, text: str) -> dict[str, str]:
     """A page's title by its `name`, and those of its sections by their labels."""
-    titles = re.findall(r"(?m)^\((\S+)\)=\s+#+ (.+)", text)
-    titles += zip([name], re.findall(r"(?m)^# (.+)", text), strict=False)
-    return {label: f"“{title}”" for label, title in titles}
+    titles = dict(re.findall(r"(?m)^\((\S+)\)=\s+#+ (.+)", text))
+    heading = re.search(r"(?m)^# (.+)", text)
+    if heading:
+        titles[name] = heading[1]
+    return {label: f"“{title}”" for label, title in titles.items()}
 
 
 @cache
@@ -142,8 +165,15 @@ def _names_in_book(folder: Path) -> dict[str, str]:
         names |= _titles(name, text)
     bibliography = pybtex.database.parse_file(folder / "book/references.bib", encoding="utf-8")
     for key, entry in bibliography.entries.items():
-        first, *others = entry.persons["author"]
-        author = " ".join(map(str, first.rich_prelast_names + first.rich_last_names))
-        where = f"arXiv:{entry.fields['eprint']}" if "eprint" in entry.fields else None
-        names[key] = f"{author}{' et al.' * bool(others)}, {where or entry.fields['year']}"
+        names[key] = _citation(entry)
     return names
+
+
+def _citation(entry: pybtex.database.Entry) -> str:
+    first, *others = entry.persons["author"]
+    authors = " ".join(map(str, first.rich_prelast_names + first.rich_last_names))
+    if others:
+        authors += " et al."
+    if "eprint" in entry.fields:
+        return f"{authors}, arXiv:{entry.fields['eprint']}"
+    return f"{authors}, {entry.fields['year']}"

@@ -1,14 +1,16 @@
 """A run as a page of the site: what the report recorded becomes MyST between the code cells."""
 
+import itertools
 import json
-from typing import Any
+from collections.abc import Iterator
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
+from hdattention.live.data import Data
 from hdattention.report.checks import SCOPES
 from hdattention_book import markup, summary
-from hdattention_book.execution import FORMATS, Execution, check_of, record_of
+from hdattention_book.execution import FORMATS, Execution, Record, check_of, record_of
 from hdattention_book.notebook import assemble, cells_of
 from hdattention_book.repository import Repository
 from hdattention_book.sources import tags
@@ -25,39 +27,52 @@ def chapter_page(run: Execution, repository: Repository | None, problems: list[s
         return assemble([new_markdown_cell(f"{targets}# {run.chapter.title}"), top])
 
     cells: list[NotebookNode] = []
-    checks = 0
+    check_labels = (summary.check_label(name, number) for number in itertools.count(1))
     for cell in cells_of(run, {}, problems):
-        if "injected-parameters" in tags(cell):
+        if "injected-parameters" in tags(cell):  # folded away with the cell before it
             cells[-1].source += f"\n\n{cell.source}"
             continue
         cells.append(cell)
-        if cell.cell_type != "code":
-            continue
         if "parameters" in tags(cell):
             cell.metadata.update(tags=["hide-input"], mystnb=_PROMPTS)
-        blocks = []
-        for record in map(record_of, cell.outputs):
-            if record.get("kind") == "figure":
-                blocks.append(figure_block(name, record))
-            elif record.get("kind") == "table":
-                blocks.append(f":::{{table}} {record['caption']}\n\n{record['table']}\n:::")
-            elif record.get("kind") == "check":
-                check, checks = check_of(record), checks + 1
-                body = f"{check.claim}\n\n{check.evidence}"
-                target = f"({name}-check-{checks})=\n"
-                blocks.append(target + _box(f"Check: {check.verdict}", check.verdict, body))
-        cell.outputs = [o for o in cell.outputs if not record_of(o) and o.get("name") != "stderr"]
-        if blocks:
-            text = "\n\n".join(blocks)
-            if "hide-cell" in tags(cell):
-                text = f"::::{{admonition}} Result\n:class: dropdown\n\n{text}\n::::"
-            cells.append(new_markdown_cell(text))
+        if cell.cell_type == "code":
+            results = _results(name, cell, check_labels)
+            cell.outputs = [output for output in cell.outputs if _stays(output)]
+            if results:
+                cells.append(new_markdown_cell(results))
     lead = [
         new_markdown_cell(figure_block(name, record, f"see {{numref}}`{name}-{record['name']}`"))
         for record in run.figures.values()
         if record["lead"]
     ]
-    return assemble([cells[0], *lead, top, *cells[1:]])
+    title, *rest = cells
+    return assemble([title, *lead, top, *rest])
+
+
+def _results(chapter: str, cell: NotebookNode, check_labels: Iterator[str]) -> str:
+    """The figures, tables and checks that a code cell recorded."""
+    blocks = []
+    for record in map(record_of, cell.outputs):
+        kind = record.get("kind")
+        if kind == "figure":
+            blocks.append(figure_block(chapter, record))
+        elif kind == "table":
+            blocks.append(f":::{{table}} {record['caption']}\n\n{record['table']}\n:::")
+        elif kind == "check":
+            check = check_of(record)
+            box = _box(
+                f"Check: {check.verdict}", check.verdict, f"{check.claim}\n\n{check.evidence}"
+            )
+            blocks.append(f"({next(check_labels)})=\n{box}")
+    text = "\n\n".join(blocks)
+    if blocks and "hide-cell" in tags(cell):
+        return f"::::{{admonition}} Result\n:class: dropdown\n\n{text}\n::::"
+    return text
+
+
+def _stays(output: NotebookNode) -> bool:
+    """Whether the page shows an output as it is. A warning is reported by the build instead."""
+    return not record_of(output) and output.get("name") != "stderr"
 
 
 def figure_stem(chapter: str, name: str) -> str:
@@ -65,7 +80,7 @@ def figure_stem(chapter: str, name: str) -> str:
     return f"generated/figures/{chapter}-{name}"
 
 
-def figure_block(chapter: str, record: dict[str, Any], origin: str = "") -> str:
+def figure_block(chapter: str, record: Record, origin: str = "") -> str:
     """A figure with its caption and its files. A copy has no number, but says its `origin`."""
     stem = "/" + figure_stem(chapter, record["name"])
     links = [f"{{download}}`{kind.upper()} <{stem}.{kind}>`" for kind in FORMATS]
@@ -79,12 +94,12 @@ def figure_block(chapter: str, record: dict[str, Any], origin: str = "") -> str:
         options["name"] = f"{chapter}-{record['name']}"
     head = "".join(f":{key}: {value}\n" for key, value in options.items())
     legend = " · ".join(links)
-    if "live" in record:
+    if record.get("live"):
         legend += "\n\n" + live_block(record["name"], record["live"])
     return f":::{{figure}} {stem}.png\n{head}\n{caption}\n\n{legend}\n:::"
 
 
-def live_block(name: str, live: dict[str, Any]) -> str:
+def live_block(name: str, live: Data) -> str:
     """A live figure's data, inside the page: one opened from a file may not fetch another."""
     text = json.dumps(live, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
     script = f'<script type="application/json" class="live-data" data-name="{name}">{text}</script>'
@@ -103,11 +118,12 @@ def _top(run: Execution, repository: Repository | None) -> str:
         links.append(f"[Launch on Binder]({repository.binder(name)})")
     parts = [summary.sentence(run)]
     for scope, heading in SCOPES.items():
-        if exceptions := [
+        exceptions = [
             f"- {badge}: {check.claim}"
             for check, badge in summary.checks_in(run, scope)
             if check.verdict != "holds" or scope == "limit"
-        ]:
+        ]
+        if exceptions:
             parts += [f"**{heading}**", "\n".join(exceptions)]
     parts += [summary.describe(run), " · ".join(links), f"```bash\nhdattention chapter {name}\n```"]
     return _box("Not run" if run.not_run else f"Verdict: {verdict}", verdict, "\n\n".join(parts))

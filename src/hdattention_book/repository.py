@@ -29,18 +29,16 @@ class Repository:
 def repository() -> Repository | None:
     """From HDATTENTION_REPOSITORY, or else from what GitHub Actions sets."""
     url = os.getenv("HDATTENTION_REPOSITORY")
-    if (
-        not url
-        and (host := os.getenv("GITHUB_SERVER_URL"))
-        and (name := os.getenv("GITHUB_REPOSITORY"))
-    ):
+    host, name = os.getenv("GITHUB_SERVER_URL"), os.getenv("GITHUB_REPOSITORY")
+    if not url and host and name:
         url = f"{host}/{name}"
     if not url:
         return None
     if not re.fullmatch(r"https?://[\w.:-]+(/[\w.~%-]+)+/?", url):
         # The value is not repeated: an address of another form may hold a password.
         raise InputError("HDATTENTION_REPOSITORY must have the form https://HOST/OWNER/NAME")
-    return Repository(url.rstrip("/").removesuffix(".git"), commit()[0] or "HEAD")
+    revision, _ = commit()
+    return Repository(url.rstrip("/").removesuffix(".git"), revision or "HEAD")
 
 
 def commit() -> tuple[str | None, bool]:
@@ -55,7 +53,9 @@ def commit() -> tuple[str | None, bool]:
 
 
 def shown_commit(revision: str | None, changed: bool) -> str:
-    return f"`{revision[:10]}`{' with changes' * changed}" if revision else "not recorded"
+    if not revision:
+        return "not recorded"
+    return f"`{revision:.10}` with changes" if changed else f"`{revision:.10}`"
 
 
 def _git(*arguments: str) -> str:

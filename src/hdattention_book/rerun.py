@@ -1,9 +1,6 @@
 """One chapter outside the book: as a notebook, or only as far as some of its figures."""
 
-import contextlib
-import dataclasses
 import itertools
-import json
 import shutil
 import tempfile
 import warnings
@@ -13,14 +10,15 @@ from pathlib import Path
 from hdattention.jobs.progress import progress
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
-from hdattention.support.export import VARIABLE, Export
+from hdattention.support.export import Export
 from hdattention_book import folders
+from hdattention_book.compute import Compute
 from hdattention_book.execution import BuildError, Execution
 from hdattention_book.kernel import Kernel
 from hdattention_book.sources import Chapter, chapter_names
 
 
-def run_chapter(run: Execution, out: Path | None) -> Path:
+def run_chapter(run: Execution, out: Path | None, compute: Compute) -> Path:
     """Execute a chapter, and return the notebook that it leaves in `out`, beside its figures.
 
     Without `out`, each run gets a new folder under `runs/`. A verdict that differs from the
@@ -31,9 +29,9 @@ def run_chapter(run: Execution, out: Path | None) -> Path:
     name = run.chapter.name
     folder = folders.for_a_reader(out or _new_folder(name))
     try:
-        _execute(Kernel(run, folder, {}), range(len(run.chapter.code)))
+        _execute(Kernel(run, folder, compute.environment()), range(len(run.chapter.code)))
     except InputError:
-        if not (out or any(folder.iterdir())):
+        if out is None and not any(folder.iterdir()):
             folder.rmdir()
         raise
     path, problems = folder / f"{name}.ipynb", run.problems(strict=True)
@@ -58,7 +56,8 @@ def find(name: str) -> tuple[Chapter, tuple[str, ...]]:
     chapter, _, figure = name.partition("/")
     if chapter in chapter_names():  # then no other chapter need be read
         named = Chapter(chapter)
-        if figures := tuple(each for each in named.figures if figure in ("", each)):
+        figures = tuple(each for each in named.figures if figure in ("", each))
+        if figures:
             return named, figures
     every = list_figures()
     found = [full for full in every if full.endswith(f"/{name}")]
@@ -67,23 +66,25 @@ def find(name: str) -> tuple[Chapter, tuple[str, ...]]:
     return find(found[0])
 
 
-def export_figures(run: Execution, export: Export, out: Path) -> list[Path]:
+def export_figures(run: Execution, export: Export, out: Path, compute: Compute) -> list[Path]:
     """Run a chapter's set-up and the sections of some figures, and return their files in `out`."""
-    chapter, names, paths = run.chapter, export.figures or (), []
+    chapter, names = run.chapter, export.figures or ()
     if export.panel and len(names) > 1:
         raise InputError(f"panel needs one figure, such as {chapter.name}/{names[0]}")
     folders.for_a_reader(out)
     with tempfile.TemporaryDirectory() as scratch:
-        kernel = Kernel(run, Path(scratch), {VARIABLE: json.dumps(dataclasses.asdict(export))})
+        kernel = Kernel(run, Path(scratch), compute.environment() | export.environment())
         _execute(kernel, sorted({i for name in names for i in chapter.needs(name)}))
         for name in names:
             if name not in run.figures:
                 why = run.not_run or "these parameters leave it out"
                 raise BuildError(f"{chapter.name}/{name} was not made: {why}")
+        ending = f"-{export.panel}" if export.panel else ""
+        paths = []
         for name, kind in itertools.product(names, export.formats):
-            ending = f"-{export.panel}" if export.panel else ""
-            paths.append(out / f"{chapter.name}-{name}{ending}.{kind}")
-            shutil.copyfile(f"{scratch}/{run.figures[name]['stem']}.{kind}", paths[-1])
+            path = out / f"{chapter.name}-{name}{ending}.{kind}"
+            shutil.copyfile(f"{scratch}/{run.figures[name]['stem']}.{kind}", path)
+            paths.append(path)
     for line in run.problems(strict=False):
         warnings.warn(line, stacklevel=2)
     return paths
@@ -99,9 +100,13 @@ def _execute(kernel: Kernel, cells: Sequence[int]) -> None:
 
 
 def _new_folder(name: str) -> Path:
-    folders.make(Path("runs"))
-    for i in itertools.count(1):
-        with contextlib.suppress(FileExistsError):
-            (folder := Path(f"runs/{name}-{i}")).mkdir()
-            break
-    return folder
+    """The first free one of runs/NAME-1, runs/NAME-2, ... Two runs at once never get the same."""
+    runs, number = folders.make(Path("runs")), 1
+    while True:
+        folder = runs / f"{name}-{number}"
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            number += 1
+        else:
+            return folder

@@ -8,12 +8,11 @@ import shutil
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
 
 import yaml
 from jupyter_book.sphinx import build_sphinx
 
-from hdattention.jobs.cores import cores
+from hdattention.report.files import NARROW
 from hdattention_book import markup
 from hdattention_book.execution import FORMATS, BuildError, Execution
 from hdattention_book.notebook import reader_notebook
@@ -22,26 +21,29 @@ from hdattention_book.repository import Repository
 from hdattention_book.sources import contents, read_yaml, root
 
 _MAX_JOBS = 4  # more would have too few pages each
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # of a terminal
 
 
-def render(
+def write_sources(
+    source: Path,
     runs: list[Execution],
     generated: dict[str, str | bytes],
     repository: Repository | None,
     ran_in: Path,
-    scratch: Path,
     problems: list[str],
-) -> Path:
-    """Build the site under `scratch`, add its warnings to `problems`, and return its folder."""
-    source = scratch / "book"
+) -> None:
+    """Make `source` a copy of `book/` with its numbers glued, the chapters, and `generated`.
+
+    The figures come from `ran_in`. What cannot be glued is added to `problems`.
+    """
     shutil.copytree(root() / "book", source, copy_function=shutil.copyfile)
     config = read_yaml(root() / "_config.yml")
     if repository:
         icon = {"name": "Source", "url": repository.url, "icon": "fa-solid fa-code-branch"}
         config["sphinx"]["config"]["html_theme_options"]["icon_links"] = [icon]
-    files = generated | {"_toc.yml": yaml.dump(contents()[0]), "_config.yml": yaml.dump(config)}
+    files = generated | {"_toc.yml": yaml.dump(contents().toc), "_config.yml": yaml.dump(config)}
 
-    def lookup(key: str) -> Any:
+    def lookup(key: str) -> str | float:
         """On a prose page, a glued number is named chapter/name."""
         chapter, _, name = key.partition("/")
         return {run.chapter.name: run for run in runs}[chapter].glued(name)
@@ -52,12 +54,17 @@ def render(
     for run in runs:
         files[f"chapters/{run.chapter.name}.ipynb"] = chapter_page(run, repository, problems)
         for name, record in run.figures.items():
-            for kind in [*FORMATS, *["narrow.png"] * record["narrow"]]:
+            kinds = (*FORMATS, NARROW) if record["narrow"] else FORMATS
+            for kind in kinds:
                 made = ran_in / f"{record['stem']}.{kind}"
                 files[f"{figure_stem(run.chapter.name, name)}.{kind}"] = made.read_bytes()
     _write(source, files)
 
-    html = _jupyter_book(source, scratch, problems)
+
+def render(source: Path, runs: list[Execution], cores: int, problems: list[str]) -> Path:
+    """Build the site beside `source`, add its warnings to `problems`, and return its folder."""
+    html = source.with_name("html")
+    _jupyter_book(source, html, cores, problems)
     for run in runs:
         name, text = f"{run.chapter.name}.ipynb", reader_notebook(run, {}, [], html)
         script = f"saveNotebook({json.dumps(name)}, {json.dumps(text)});"  # _static/download.js
@@ -66,9 +73,9 @@ def render(
     return html
 
 
-def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
+def _jupyter_book(source: Path, html: Path, cores: int, problems: list[str]) -> None:
     """As `jupyter-book build --all -W -n --keep-going`, which has no option for several cores."""
-    html, toc = scratch / "html", str(source / "_toc.yml")
+    toc = str(source / "_toc.yml")
     settings = {"external_toc_path": toc, "nitpicky": True, "latex_individualpages": False}
     with contextlib.redirect_stderr(io.StringIO()) as said, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python's, about the tools themselves
@@ -82,17 +89,16 @@ def _jupyter_book(source: Path, scratch: Path, problems: list[str]) -> Path:
             warningiserror=True,
             keep_going=True,
             quiet=True,
-            jobs=min(cores(), _MAX_JOBS) if sys.platform == "linux" else 1,  # jobs are forks
+            jobs=min(cores, _MAX_JOBS) if sys.platform == "linux" else 1,  # jobs are forks
         )
     if isinstance(status, KeyboardInterrupt):
         raise status
-    log = re.sub(r"\x1b\[[\d;]*m", "", said.getvalue()).replace(f"{source}/", "book/")
+    log = _COLOURS.sub("", said.getvalue()).replace(f"{source}/", "book/")
     if not (html / "searchindex.js").exists():
         raise BuildError(*problems, f"Jupyter Book stopped:\n{log.strip()}")
     if status != 0:
         lines = re.findall(r".*\b(?:WARNING|ERROR|CRITICAL):.*", log)
         problems += lines or [f"Jupyter Book failed:\n{log.strip()}"]
-    return html
 
 
 def _write(folder: Path, files: dict[str, str | bytes]) -> None:

@@ -5,7 +5,7 @@ import re
 import statistics
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jupytext
 import yaml
@@ -18,6 +18,14 @@ PROFILES = ("quick", "standard", "paper")
 PACKAGE = Path(__file__).resolve().parent
 # In Report("NAME"), and in the label of a section, (NAME-…)=, or of an equation, $$ (NAME-…).
 _OWN_NAME = r"""(?m)(?:Report\(["']|^# \((?=\S+\)=$)|\$\$ \()(\w+)["'-]"""
+_FIGURE_CALL = re.compile(r"""(?m)^[^#\n]*\breport\.figure\(\s*["'](\w+)["']""")
+
+Parameters = dict[str, Any]  # by name; each is a Python literal
+
+
+class Contents(NamedTuple):
+    toc: dict[str, Any]  # `_toc.yml`, less the entries that have no source yet
+    missing: list[str]  # the sources that those lack
 
 
 def tags(cell: NotebookNode) -> list[str]:
@@ -36,7 +44,7 @@ def chapter_names() -> list[str]:
 
 
 def listed_chapters() -> list[str]:
-    files = [entry["file"] for part in contents()[0]["parts"] for entry in part["chapters"]]
+    files = [entry["file"] for part in contents().toc["parts"] for entry in part["chapters"]]
     return [file.removeprefix("chapters/") for file in files if file.startswith("chapters/")]
 
 
@@ -47,17 +55,22 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is not YAML: {error}") from None
 
 
-def contents() -> tuple[dict[str, Any], list[str]]:
-    """The table of contents, less the entries that have no source yet, and those entries."""
+def contents() -> Contents:
     toc, missing = read_yaml(root() / "_toc.yml"), []
     for part in toc["parts"]:
         for entry in list(part["chapters"]):
-            source = re.sub(r"book/chapters/(.+)md", r"notebooks/\1py", f"book/{entry['file']}.md")
+            source = _source_of(entry["file"])
             if not (root() / source).is_file():
                 part["chapters"].remove(entry)
                 missing.append(source)
     toc["parts"] = [part for part in toc["parts"] if part["chapters"]]
-    return toc, missing
+    return Contents(toc, missing)
+
+
+def _source_of(entry: str) -> str:
+    if entry.startswith("chapters/"):
+        return f"notebooks/{entry.removeprefix('chapters/')}.py"
+    return f"book/{entry}.md"
 
 
 class Chapter:
@@ -77,12 +90,13 @@ class Chapter:
             text = self.path.read_text(encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise InputError(f"chapter must be a .py file in UTF-8: {error}") from None
-        self.name = re.sub(
-            "^(?![a-z])", "chapter_", re.sub(r"\W", "_", self.path.stem, flags=re.A).lower()
-        )
+        self.name = _as_name(self.path.stem)
         # The commonest, and in a tie the last: the name in `Report` is what a reader changes first.
-        self.origin = statistics.mode(re.findall(_OWN_NAME, text)[::-1] or [self.name])
-        self._text = re.sub(rf'(?<=[(`<]){self.origin}(?=-)|(?<=Report\(["\'])\w+', self.name, text)
+        own_names = re.findall(_OWN_NAME, text) or [self.name]
+        self.origin = statistics.mode(reversed(own_names))
+        in_labels = rf"(?<=[(`<]){self.origin}(?=-)"  # where they are defined or pointed to
+        in_report = r"""(?<=Report\(["'])\w+"""
+        self._text = re.sub(f"{in_labels}|{in_report}", self.name, text)
 
     @cached_property
     def cells(self) -> list[NotebookNode]:
@@ -104,25 +118,26 @@ class Chapter:
         return heading[1]
 
     @cached_property
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Parameters:
         """The values in the `parameters` cell, which are the standard profile."""
         cells = [cell for cell in self.code if "parameters" in tags(cell)]
         if len(cells) != 1:
             raise InputError(f"{self.name} must have one cell tagged parameters, not {len(cells)}")
-        line: Any = None
-        values = {}
+        rule = f"the parameters cell of {self.name} must hold only name = literal"
         try:
-            for line in ast.parse(cells[0].source).body:
-                (target,) = line.targets
-                values[target.id] = ast.literal_eval(line.value)
-        except (SyntaxError, AttributeError, ValueError) as error:
-            raise InputError(
-                f"the parameters cell of {self.name} must hold only name = literal, "
-                f"not {ast.unparse(line).splitlines()[0] if line else error}"
-            ) from None
+            statements = ast.parse(cells[0].source).body
+        except SyntaxError as error:
+            raise InputError(f"{rule}, not {error}") from None
+        values = {}
+        for statement in statements:
+            try:
+                name, value = _assigned(statement)
+            except ValueError:
+                raise InputError(f"{rule}, not {ast.unparse(statement).splitlines()[0]}") from None
+            values[name] = value
         return values
 
-    def profile(self, profile: str) -> dict[str, Any]:
+    def profile(self, profile: str) -> Parameters:
         """What a profile changes in the `parameters` cell. A copy may use its origin's."""
         if check_choice("profile", profile, PROFILES) == "standard":
             return {}
@@ -135,17 +150,36 @@ class Chapter:
     @cached_property
     def figures(self) -> dict[str, int]:
         """The name in each call of `report.figure`, and the index of its code cell."""
-        call = re.compile(r"""(?m)^[^#\n]*\breport\.figure\(\s*["'](\w+)["']""")
-        return {name: i for i, cell in enumerate(self.code) for name in call.findall(cell.source)}
+        cells = enumerate(self.code)
+        return {name: i for i, cell in cells for name in _FIGURE_CALL.findall(cell.source)}
 
     def needs(self, figure: str) -> list[int]:
         """The code cells that draw a figure: the set-up, and its section as far as the figure."""
-        sections, section = [], 0
+        section = 0  # the set-up
+        sections = []  # that of each code cell
         for cell in self.cells:
             if cell.cell_type == "code":
                 sections.append(section)
-            else:
-                tokens = MarkdownIt().disable("inline").parse(cell.source)
-                section += any(token.tag == "h2" and token.level == 0 for token in tokens)
+            elif _starts_section(cell.source):
+                section += 1
         last = self.figures[figure]
         return [i for i in range(last + 1) if sections[i] in (0, sections[last])]
+
+
+def _as_name(stem: str) -> str:
+    """A file's name as one that `Report` takes."""
+    name = re.sub(r"\W", "_", stem, flags=re.ASCII).lower()
+    return name if re.match("[a-z]", name) else f"chapter_{name}"
+
+
+def _assigned(statement: ast.stmt) -> tuple[str, object]:
+    """The two sides of `name = literal`. Any other statement raises ValueError."""
+    match statement:
+        case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            return name, ast.literal_eval(value)
+    raise ValueError
+
+
+def _starts_section(markdown: str) -> bool:
+    tokens = MarkdownIt().disable("inline").parse(markdown)
+    return any(token.tag == "h2" and token.level == 0 for token in tokens)

@@ -13,7 +13,8 @@ def verdict(run: Execution) -> str:
 
 def sentence(run: Execution) -> str:
     """What the chapter last said that it found, if anything."""
-    return "".join(record["sentence"] for record in run.records("verdict")[-1:])
+    records = run.records("verdict")
+    return records[-1]["sentence"] if records else ""
 
 
 def badge(verdict: str, target: str = "") -> str:
@@ -25,33 +26,41 @@ def css_class(verdict: str) -> str:
     return "verdict-" + verdict.replace(" ", "-")
 
 
+def check_label(chapter: str, number: int) -> str:
+    return f"{chapter}-check-{number}"
+
+
 def checks_in(run: Execution, scope: str) -> list[tuple[Check, str]]:
     """The checks of one scope, each with a badge that links to it."""
     return [
-        (check, badge(check.verdict, f"{run.chapter.name}-check-{i}"))
+        (check, badge(check.verdict, check_label(run.chapter.name, i)))
         for i, check in enumerate(run.checks, 1)
         if check.scope == scope
     ]
 
 
 def duration(seconds: float) -> str:
+    minutes = seconds / 60
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if minutes < 90:
+        return f"{minutes:.1f} min"
+    return f"{minutes / 60:.1f} h"
 
 
 def describe(run: Execution) -> str:
     """A paragraph of Markdown for the top of the chapter."""
     if run.not_run:
         return f"This chapter was not run. {escape(run.not_run)}"
-    counts = Counter(check.verdict for check in run.checks)
-    text = f"Checks: {', '.join(f'{kind} ({n})' for kind, n in counts.most_common())}. " * bool(
-        counts
-    )
+    text = ""
+    if run.checks:
+        counts = Counter(check.verdict for check in run.checks).most_common()
+        text += f"Checks: {', '.join(f'{kind} ({count})' for kind, count in counts)}. "
     store = "" if run.cold or "store" not in run.chapter.defaults else ", reusing stored results"
     beside = " beside other chapters," if run.shared else ""
     text += f"Ran in {duration(run.seconds)}{beside} at the `{run.profile}` profile{store}."
-    if differing := sum(not check.agrees for check in run.checks):
+    differing = sum(not check.agrees for check in run.checks)
+    if differing:
         text += (
             f" **In {differing} of its checks this run differs from the text,** which is written "
             "for the `standard` profile with the chapter's own parameters."

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from hdattention import plotting
 from hdattention_book.parameters import prepare
 from hdattention_book.sources import Chapter, listed_chapters
 
@@ -29,10 +30,11 @@ def test_a_section_runs_alone(site, chapter, cells, names, tmp_path, monkeypatch
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps({"formats": ["csv"]}))
     namespace = {"__name__": "__main__"}
-    for i in cells:
-        exec(compile(chapter.code[i].source, f"code cell {i + 1}", "exec"), namespace)
-        if "parameters" in chapter.code[i].metadata.get("tags", []):
-            namespace |= run.injected
+    with plotting.style():  # as in the build's kernel
+        for i in cells:
+            exec(compile(chapter.code[i].source, f"code cell {i + 1}", "exec"), namespace)
+            if "parameters" in chapter.code[i].metadata.get("tags", []):
+                namespace |= run.injected
     for name in names:
         path = f"figures/{chapter.name}/{name}.csv"
         in_the_book = pd.read_csv(site.parent / "chapters" / path)

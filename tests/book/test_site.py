@@ -36,6 +36,12 @@ def test_every_link_and_anchor_leads_somewhere(site, page_name):
     assert broken == []
 
 
+def test_every_entry_of_the_api_links_to_its_source_within_the_site(site):
+    entries = parsed(site / "api.html").select("dl.py:not(.attribute, .property) > dt")
+    assert len(entries) > 50
+    assert [entry["id"] for entry in entries if not entry.select("a[href^='_modules/']")] == []
+
+
 def test_downloaded_notebooks_are_plain_and_name_no_local_path(site):
     notebooks = list(site.glob("_sources/chapters/*.ipynb"))
     assert len(notebooks) == len(list(site.glob("chapters/*.html"))) > 0

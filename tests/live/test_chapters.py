@@ -14,7 +14,7 @@ PROBLEM = hd.Problem(hd.PowerLaw(1, 12), alpha=1, weight_decay=0.3, noise=0.5)
 
 @pytest.fixture(scope="module")
 def results():
-    solutions = [hd.solve(PROBLEM.replace(alpha=alpha)) for alpha in ALPHAS]
+    solutions = [hd.solve(PROBLEM.replace(alpha=alpha), modes=0) for alpha in ALPHAS]
     yield solutions, hd.sweep(PROBLEM, alpha=ALPHAS, seeds=2, workers=1)
     plt.close("all")
 
@@ -48,7 +48,7 @@ def test_results_that_do_not_belong_together_are_refused(results):
     with pytest.raises(hd.InputError, match="same values of alpha"):
         live.histograms(solutions[:1], runs, alpha=1)
     with pytest.raises(hd.InputError, match="tied student"):
-        live.emergence([hd.solve(PROBLEM.replace(model="direct"))], runs, alpha=1)
+        live.emergence([hd.solve(PROBLEM.replace(model="direct"), modes=0)], runs, alpha=1)
 
 
 def test_embedded_text_cannot_end_its_script():

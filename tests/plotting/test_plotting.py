@@ -1,5 +1,3 @@
-import io
-import json
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
@@ -14,8 +12,6 @@ from matplotlib.figure import Figure
 import hdattention as hd
 from hdattention import InputError, plotting
 from hdattention.plotting.layout import isolate, stack
-from hdattention.report.files import reshape
-from hdattention.support.export import requested
 
 
 @pytest.fixture
@@ -201,29 +197,6 @@ def test_panels_take_a_size():
             plotting.panels(figsize=size)
 
 
-def pixels(figure):
-    figure.savefig(file := io.BytesIO(), format="png")
-    plt.close(figure)
-    return plt.imread(io.BytesIO(file.getvalue())).shape[1::-1]
-
-
-@pytest.mark.parametrize(("dpi", "size"), [(None, (400, 200)), (30, (60, 30))])
-def test_the_dpi_of_a_figure_is_that_of_its_file(dpi, size):
-    assert pixels(plotting.panels(figsize=(2, 1), dpi=dpi)[0]) == size
-
-
-@pytest.mark.parametrize(
-    ("line", "size", "expected"),
-    [("figure.figsize: 3.5, 2.5", None, (70, 50)), ("savefig.bbox: tight", [6, 4], (120, 80))],
-)
-def test_an_export_has_the_size_that_was_asked_for(tmp_path, monkeypatch, line, size, expected):
-    (style := tmp_path / "own.mplstyle").write_text(f"savefig.dpi: 20\n{line}")
-    monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps({"style": str(style), "size": size}))
-    figure, _ = plotting.panels()
-    reshape(figure, requested())
-    assert pixels(figure) == expected
-
-
 def test_the_short_names_of_properties_work(ax):
     table = pd.DataFrame({"x": [1, 2], "y": [1, 2], "caveats": ["", "jumps"]})
     short = {"c": "k", "ls": "-.", "lw": 4}
@@ -261,10 +234,10 @@ def test_a_lone_panel_keeps_its_own_colour_bar():
     plt.close(figure)
 
 
-@pytest.mark.parametrize("style", [None, "talk"])
-def test_the_shares_at_zero_do_not_touch(monkeypatch, style):
-    monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps({"style": style}))
-    figure, ax = plotting.panels()
+@pytest.mark.parametrize("styles", [[], ["talk"]])
+def test_the_shares_at_zero_do_not_touch(styles):
+    with plotting.style(*styles):
+        figure, ax = plotting.panels()
     plotting.spectrum(ax, [0, 2, 3], HALF_UNIFORM)
     upper, lower = (text.get_window_extent() for text in ax.texts)
     assert lower.y1 < upper.y0

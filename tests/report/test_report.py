@@ -31,13 +31,12 @@ def records(monkeypatch, tmp_path):
     [
         (1, {"at_most": 1}, "holds"),
         (1.1, {"at_most": 1}, "fails"),
-        (1.1, {"at_most": 1, "partly": 2}, "in part"),
-        (2.1, {"at_most": 1, "partly": 2}, "fails"),
-        (0.7, {"at_least": 1, "partly": 0.5}, "in part"),
+        (1.1, {"at_most": 1, "worst": 2}, "in part"),
+        (2.1, {"at_most": 1, "worst": 2}, "fails"),
+        (0.7, {"at_least": 1, "worst": 0.5}, "in part"),
         ([1, 3], {"at_least": 0, "at_most": 2}, "in part"),
         ([-1, 3], {"at_least": 0, "at_most": 2}, "fails"),
         ([0, np.nan], {"at_most": 1}, "not measured"),
-        ([0.09, 50, 50], {"at_most": 0.03, "partly": 0.1}, "in part"),
         ([0.09, 50, 50], {"at_most": 0.03, "worst": 0.1}, "fails"),
         ([0.01, 0.11], {"at_most": 0.03, "worst": 0.1}, "fails"),
         ([0.05, 0.09], {"at_most": 0.03, "worst": 0.1}, "in part"),
@@ -63,8 +62,8 @@ def test_verdicts(records, measured, tolerance, verdict):
 
 
 def test_a_verdict_that_rests_on_one_good_value_is_marked(records):
-    for values in ([0.09, 50, 50], [0.09, 0.01], [50, 50]):
-        Report("c").check("A claim.", values, what="gap", at_most=0.03, partly=0.1)
+    for values, worst in [([0.01, 50, 50], None), ([0.09, 0.01], 0.1), ([50, 50], None)]:
+        Report("c").check("A claim.", values, what="gap", at_most=0.03, worst=worst)
     assert [record["unbounded"] for record in records] == [True, False, False]
 
 
@@ -205,6 +204,7 @@ def test_the_library_names_what_it_draws_and_marks_only_true_caveats():
     assert list(data.query("kind == 'theory with a caveat'")["x"]) == [2]
 
 
+@plotting.style()
 def two_panels(name="f"):
     figure, (first, second) = plotting.panels(2, figsize=(4, 2), sharey=True)
     first.plot([1, 2], label="one")
@@ -233,7 +233,7 @@ def test_the_callers_settings_are_neither_used_nor_changed(records, tmp_path, ca
 
 def test_an_export_has_its_format_style_size_and_panel(records, tmp_path, monkeypatch):
     (tmp_path / "own.mplstyle").write_text("lines.linewidth: 7")
-    asked = {"formats": ["svg"], "style": str(tmp_path / "own.mplstyle"), "size": [5, 3]}
+    asked = {"formats": ["svg"], "styles": [str(tmp_path / "own.mplstyle")], "size": [5, 3]}
     monkeypatch.setenv("HDATTENTION_EXPORT", json.dumps(asked | {"panel": 2, "figures": ["f"]}))
     two_panels("other")
     figure, folder = two_panels(), tmp_path / "figures" / "c"
@@ -251,7 +251,7 @@ def test_an_export_has_its_format_style_size_and_panel(records, tmp_path, monkey
         ('{"panel": 3}', "from 1 to 2"),
         ('{"formats": ["gif"]}', "format must be"),
         ('{"size": [4]}', "width and a height"),
-        ('{"style": "no.mplstyle"}', "talk or a .mplstyle"),
+        ('{"styles": ["no.mplstyle"]}', "talk or a .mplstyle"),
         ("svg", "JSON object"),
     ],
 )
@@ -281,3 +281,6 @@ def test_a_store_serves_a_picture_only_for_the_very_same_figure(records, tmp_pat
     for path in (tmp_path / "store" / "pictures").iterdir():
         path.write_bytes(path.read_bytes()[:-30])
     assert [picture(), picture()] == [6, 6]
+    (tmp_path / "sharp.mplstyle").write_text("savefig.dpi: 400")  # which changes no artist
+    with plotting.style(tmp_path / "sharp.mplstyle"):
+        assert picture() == 7

@@ -1,10 +1,10 @@
 """The chapters' two live figures: a spectrum beside its point on the learning curve."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hdattention import plotting
@@ -16,11 +16,15 @@ from hdattention.theory.convolution.convolution import Convolution
 from hdattention.theory.solution import Solution
 from hdattention.theory.spectrum import learned_spectrum
 
-_BARS = 34
+_BARS = 34  # of a histogram
+_STEPS = 137  # of the blurred target's density
 _NUMBERED = 5  # modes
-_EXPECTED = "dominant_mode"
+_EXPECTED = "dominant_mode"  # the kind of caveat that a target with separate modes always has
+# An axis reaches this many times as far as what it shows.
+_BEYOND_VALUES, _ABOVE_BARS, _BEYOND_MODES = 1.08, 1.3, 1.15
 
 
+@plotting.style()
 def histograms(
     solutions: Iterable[Solution], runs: pd.DataFrame, *, alpha: float
 ) -> tuple[Figure, Data]:
@@ -38,7 +42,7 @@ def histograms(
         raise InputError("solutions and runs must have the same values of alpha")
     groups = [group for _, group in runs.groupby("alpha")]
     values = [np.sqrt(np.concatenate(list(group["eigenvalues"]))) for group in groups]
-    edges = np.linspace(0, 1.08 * max(map(max, values)), _BARS + 1)
+    edges = np.linspace(0, _BEYOND_VALUES * max(map(max, values)), _BARS + 1)
     bars = [np.histogram(part[part > 0], edges)[0] / len(part) for part in values]
     rows = [
         data.row(solution.row())
@@ -50,7 +54,7 @@ def histograms(
         "title": "(a) trained singular values",
         "root": True,
         "range": [0, edges[-1]],
-        "density": {"range": [0, 1.3 * np.max(bars) / edges[1]]},
+        "density": {"range": [0, _ABOVE_BARS * np.max(bars) / edges[1]]},
         "key": {"learned": "training", "theory": "theory"},
     }
     control = data.slider("alpha", "samples α", alphas, alpha)
@@ -60,10 +64,12 @@ def histograms(
     plotting.spectrum(axes[0], groups[at], learned_spectrum(solved[at]), edges, root=True)
     axes[0].set_title(rf"(a) $\alpha$ = {alphas[at]:g}, $d$ = {rows[at]['d']}")
     live = _beside_curve(axes[1], panel, control, rows, solved[0].problem.target, runs)
+    plotting.legend(figure)
     live["reading"] |= {"d": "trained at d ="}
     return figure, live
 
 
+@plotting.style()
 def emergence(
     solutions: Iterable[Solution], runs: pd.DataFrame, *, alpha: float
 ) -> tuple[Figure, Data]:
@@ -87,8 +93,10 @@ def emergence(
         rows.append(row | {"modes": places, "count": len(learned)})
     strengths = np.array(data.law(target)["values"])
     d = len(strengths)
-    top = 1.15 * max(x for row in rows for x in [strengths[0], row["epsilon"], *row["modes"]])
-    span, heights = (min(row["epsilon"] for row in rows) / 2, top), (0.1 / d, 3)
+    cuts = [row["epsilon"] for row in rows]
+    modes = [place for row in rows for place in row["modes"]]
+    span = (min(cuts) / 2, _BEYOND_MODES * max(strengths[0], *cuts, *modes))
+    heights = (0.1 / d, 3)  # from well below the density of one eigenvalue
     panel = {
         "kind": "law",
         "title": "(a) the top of the blurred target",
@@ -103,12 +111,12 @@ def emergence(
     row = rows[control["start"]]
 
     figure, (ax, right) = plotting.panels(2)
-    edges = np.geomspace(*span, 138)
+    edges = np.geomspace(*span, _STEPS + 1)
     blurred = Convolution(Eigenvalues(strengths), row["delta"])
     density = np.diff(blurred.cdf(edges)).clip(0) / np.diff(edges)
     tied = plotting.color("tied")
     ax.stairs(density, edges, fill=True, color=tied, alpha=0.45, label="blurred", gid="theory")
-    marks = np.full(len(row["modes"]), 1.4 * heights[0])
+    marks = np.full(len(row["modes"]), 1.4 * heights[0])  # just above the axis
     ax.plot(row["modes"], marks, "^", color=tied, label="learned mode", gid="theory")
     ax.set(
         title=f"(a) $n$ = {samples[control['start']]}",
@@ -120,19 +128,21 @@ def emergence(
     )
     plotting.threshold(ax, row["epsilon"], r"cut $\varepsilon$")
     live = _beside_curve(right, panel, control, rows, target, runs.assign(n=runs["alpha"] * d**2))
+    plotting.legend(figure)
     live["reading"] = {"count": "modes learned"} | live["reading"]
     return figure, live
 
 
 def _ascending(solutions: Iterable[Solution]) -> list[Solution]:
     solved = sorted(solutions, key=lambda solution: solution.problem.alpha)
-    if len({(s.problem.target, s.problem.student) for s in solved}) != 1 or not solved[0].epsilon:
+    kinds = {(solution.problem.target, solution.problem.student) for solution in solved}
+    if len(kinds) != 1 or not solved[0].epsilon:  # only a tied student has the cut ε
         raise InputError("solutions must be those of a tied student with one target")
     return solved
 
 
 def _beside_curve(
-    ax: Any,
+    ax: Axes,
     spectrum: Data,
     control: Data,
     rows: list[Data],
@@ -155,18 +165,15 @@ def _beside_curve(
         ms=14,
     )
     ax.set(title="(b) its place on the learning curve", xscale="log")
-    plotting.legend(ax.figure)
     trained = runs.groupby(x).agg(
         mean=("test_error", "mean"), sem=("test_error", "sem"), converged=("converged", "all")
     )
+    trained = trained.dropna(subset="mean").fillna({"sem": 0})  # one seed has no standard error
     curve = {
         "kind": "curve",
         "title": ax.get_title("left"),
         "along": x,
-        "trained": trained.dropna(subset="mean")
-        .fillna(0)
-        .reset_index(names="at")
-        .to_dict("records"),
+        "trained": trained.reset_index(names="at").to_dict("records"),
         "key": {"chosen": "theory, solved at each dot", "run": "training"},
     }
     return {

@@ -57,4 +57,6 @@ def row(solved: Mapping[Any, Any]) -> Data:
     """What the page needs of a solution's row, without what does not apply to it."""
     names = [name for name in _COLUMNS if pd.notna(solved.get(name))]
     numbers: Data = dict(zip(names, rounded(solved[name] for name in names), strict=True))
-    return numbers | ({"caveats": solved["caveats"]} if solved["caveats"] else {})
+    if solved["caveats"]:
+        numbers["caveats"] = solved["caveats"]
+    return numbers

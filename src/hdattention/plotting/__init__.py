@@ -7,10 +7,12 @@ from hdattention.support.errors import require
 
 require("matplotlib", "book")
 
-from hdattention.plotting.curves import legend, runs, theory, threshold  # noqa: E402
+from hdattention.plotting.curves import runs, theory, threshold  # noqa: E402
+from hdattention.plotting.figures import panels  # noqa: E402
+from hdattention.plotting.legends import legend  # noqa: E402
 from hdattention.plotting.maps import heatmap  # noqa: E402
 from hdattention.plotting.spectra import histogram, law, spectrum  # noqa: E402
-from hdattention.plotting.style import panels  # noqa: E402
+from hdattention.plotting.styles import style  # noqa: E402
 from hdattention.plotting.theme import color, ramp  # noqa: E402
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "ramp",
     "runs",
     "spectrum",
+    "style",
     "theory",
     "threshold",
 ]

@@ -1,96 +1,150 @@
 """A finished figure laid out again: in one column for a phone, or cut down to one panel."""
 
 import re
-from typing import Any
 
+from matplotlib.axes import Axes
+from matplotlib.container import Container
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.transforms import blended_transform_factory
 
-from hdattention.plotting.curves import LEGEND, legend
-from hdattention.plotting.style import usual_size
-from hdattention.plotting.theme import axis_name
+from hdattention.plotting import marks
+from hdattention.plotting.figures import usual_size
+from hdattention.plotting.legends import legend
+from hdattention.plotting.styles import styled
+from hdattention.plotting.theme import axis_names
 from hdattention.support.errors import InputError
 
-_WIDTH = 4.6
+# In inches.
+_PHONE_WIDTH = 4.6
+_PANEL_HEIGHT = 3.3  # with its title and labels
+_PLOT_HEIGHT = 2.4  # without them
+_STRIP_HEIGHT = 0.7  # of a colour bar, or of a legend of one or two lines
+_LEGEND_MARGIN = 0.1
 
 
-def main_axes(figure: Figure) -> list[Any]:
-    """The axes that are not colour bars."""
-    return [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
+def is_colour_bar(ax: Axes) -> bool:
+    return ax.get_label() == "<colorbar>"
 
 
+def main_axes(figure: Figure) -> list[Axes]:
+    return [ax for ax in figure.axes if not is_colour_bar(ax)]
+
+
+@styled
 def stack(figure: Figure) -> bool:
     """Move panels that stand two across into one column, if nothing spans them. Say if it did."""
-    axes = main_axes(figure)
-    cells = [ax.get_subplotspec() for ax in axes]
-    bars = len(figure.axes) - len(axes)
-    if (
-        len(axes) < 2
-        or figure.texts
-        or not figure.get_constrained_layout()
-        or any(made.get_gid() != LEGEND for made in figure.legends)
-        or any(cell is None or cell.get_gridspec() is not cells[0].get_gridspec() for cell in cells)
-        or cells[0].get_gridspec().ncols != 2
-    ):
+    if not _can_stack(figure):
         return False
+    panels = sorted(_panels(figure), key=lambda panel: _cell(panel[0]).num1)
+    colour_bars = sum(map(is_colour_bar, figure.axes))
+    figure.set_figwidth(_PHONE_WIDTH)
 
-    order = sorted({cell.num1 for cell in cells})  # twin axes share a cell
     # A legend follows the first panel of each pair, so that every panel is next to one.
-    rows: list[int | None] = []
-    for i, place in enumerate(order):
-        rows += [place, None] if figure.legends and i % 2 == 0 else [place]
-    figure.set_figwidth(_WIDTH)
-    title = figure.legends.pop().get_title().get_text() if figure.legends else ""
-    copies = [legend(figure, title=title, loc="center") for _ in range(rows.count(None))]
-    tall = max((made.get_window_extent().height / figure.dpi for made in copies), default=0)
-    grid = figure.add_gridspec(
-        len(rows), 1, height_ratios=[tall if r is None else 2.4 for r in rows]
+    rows: list[list[Axes] | Legend] = []
+    old_legend = figure.legends.pop() if figure.legends else None
+    for i, panel in enumerate(panels):
+        rows.append(panel)
+        if old_legend is not None and i % 2 == 0:
+            rows.append(legend(figure, title=old_legend.get_title().get_text(), loc="center"))
+    legends = [row for row in rows if isinstance(row, Legend)]
+    legend_height = legends[0].get_window_extent().height / figure.dpi if legends else 0
+
+    heights = [legend_height if isinstance(row, Legend) else _PLOT_HEIGHT for row in rows]
+    grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
+    for i, row in enumerate(rows):
+        if isinstance(row, Legend):
+            _place_legend(figure, row, grid[i])
+        else:
+            _place_panel(row, grid[i])
+    figure.set_figheight(
+        _PANEL_HEIGHT * len(panels)
+        + _STRIP_HEIGHT * colour_bars
+        + (legend_height + _LEGEND_MARGIN) * len(legends)
     )
-    for ax, cell in zip(axes, cells, strict=True):
-        ax.set_subplotspec(grid[rows.index(cell.num1)])
-        _label_fully(ax)
-    for made, row in zip(copies, (i for i, r in enumerate(rows) if r is None), strict=True):
-        room = figure.add_subplot(grid[row], frame_on=False, xticks=[], yticks=[])
-        across = blended_transform_factory(figure.transFigure, room.transAxes)
-        made.set_bbox_to_anchor((0, 0, 1, 1), across)
-    figure.set_figheight(3.3 * len(order) + 0.7 * bars + (tall + 0.1) * len(copies))
-    if bars:  # a bar's width follows its new height, which one layout does not settle
+    if colour_bars:  # a bar's width follows its new height, which one layout does not settle
         figure.draw_without_rendering()
     return True
 
 
+@styled
 def isolate(figure: Figure, panel: int) -> None:
     """Keep one panel, counted from 1, with its colour bar and the legend of what it shows."""
-    axes = main_axes(figure)
-    places = list(dict.fromkeys(ax.get_subplotspec() or ax for ax in axes))
-    if panel > len(places):
-        raise InputError(f"panel must be from 1 to {len(places)} for this figure, not {panel}")
-    kept = [ax for ax in axes if (ax.get_subplotspec() or ax) == places[panel - 1]]
+    axes, panels = main_axes(figure), _panels(figure)
+    if panel > len(panels):
+        raise InputError(f"panel must be from 1 to {len(panels)} for this figure, not {panel}")
+    kept = panels[panel - 1]
     listed = {label for ax in axes for label in ax.get_legend_handles_labels()[1]}
-    explained = bool(figure.legends) or any(ax.get_legend() for ax in axes)
+    had_legend = bool(figure.legends) or any(ax.get_legend() for ax in axes)
 
-    cell = figure.add_gridspec(1, 1)[0]
+    _place_panel(kept, figure.add_gridspec(1, 1)[0])
     for ax in kept:
-        _label_fully(ax)
-        ax.set_subplotspec(cell)
         ax.set_title(re.sub(r"^\([a-z]\) *", "", ax.get_title("left")), loc="left")
-        for artist in (*ax.lines, *ax.containers):
-            if (label := str(artist.get_label()).removeprefix("_")) in listed:
-                artist.set_label(label)
-    bars = [art.colorbar.ax for ax in kept for art in (*ax.images, *ax.collections) if art.colorbar]
+        series: list[Line2D | Container] = [*ax.lines, *ax.containers]
+        for each in series:  # another panel may have had its entry in the legend
+            label = str(each.get_label()).removeprefix("_")
+            if label in listed:
+                each.set_label(label)
+    coloured = [artist for ax in kept for artist in (*ax.images, *ax.collections)]
+    colour_bars = [artist.colorbar.ax for artist in coloured if artist.colorbar]
     for ax in figure.axes:
-        if ax not in kept + bars:
+        if ax not in kept + colour_bars:
             figure.delaxes(ax)
+
     figure.legends.clear()
+    needs_legend = had_legend and not any(ax.get_legend() for ax in kept)
     width, height = usual_size(1)
-    needs_legend = explained and not any(ax.get_legend() for ax in kept)
-    figure.set_size_inches(width, height + 0.7 * (len(bars) + needs_legend))
+    height += _STRIP_HEIGHT * len(colour_bars)
+    if needs_legend:
+        height += _STRIP_HEIGHT
+    figure.set_size_inches(width, height)
     if needs_legend and kept[0].get_legend_handles_labels()[1]:
         legend(figure)
 
 
-def _label_fully(ax: Any) -> None:
-    """Give an axes the names and ticks that it left to those it shares an axis with."""
-    if ax.xaxis.get_visible() and ax.yaxis.get_visible():
-        ax.set(xlabel=axis_name(ax, "x"), ylabel=axis_name(ax, "y"))
-        ax.tick_params(labelbottom=True, labelleft=True)
+def _can_stack(figure: Figure) -> bool:
+    """Whether the panels are cells of one grid two across, and all else can be made again."""
+    axes = main_axes(figure)
+    grid = axes[0].get_gridspec() if axes else None
+    return (
+        len(axes) > 1
+        and grid is not None
+        and grid.ncols == 2
+        and all(ax.get_gridspec() is grid for ax in axes)
+        and figure.get_constrained_layout()
+        and not figure.texts
+        and all(made.get_gid() == marks.LEGEND for made in figure.legends)
+    )
+
+
+def _panels(figure: Figure) -> list[list[Axes]]:
+    """The axes of each panel: one, or twins that share a cell."""
+    panels: dict[SubplotSpec | Axes, list[Axes]] = {}
+    for ax in main_axes(figure):
+        panels.setdefault(ax.get_subplotspec() or ax, []).append(ax)
+    return list(panels.values())
+
+
+def _cell(ax: Axes) -> SubplotSpec:
+    cell = ax.get_subplotspec()
+    assert cell is not None
+    return cell
+
+
+def _place_panel(panel: list[Axes], cell: SubplotSpec) -> None:
+    """Move a panel, and give it the names and ticks that it left to its neighbours."""
+    for ax in panel:
+        ax.set_subplotspec(cell)
+        if ax.xaxis.get_visible() and ax.yaxis.get_visible():
+            x_name, y_name = axis_names(ax)
+            ax.set(xlabel=x_name, ylabel=y_name)
+            ax.tick_params(labelbottom=True, labelleft=True)
+
+
+def _place_legend(figure: Figure, made: Legend, cell: SubplotSpec) -> None:
+    """Centre a legend across the figure, at the height of empty axes that keep its room."""
+    room = figure.add_subplot(cell, frame_on=False, xticks=[], yticks=[])
+    across = blended_transform_factory(figure.transFigure, room.transAxes)
+    made.set_bbox_to_anchor((0, 0, 1, 1), across)

@@ -9,9 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 
 from hdattention.plotting import theme
+from hdattention.plotting.marks import hidden
+from hdattention.plotting.styles import styled
 from hdattention.support.errors import InputError
 
+_MISSING = "#d0d0d0"
+_FAR_OUT = 3  # interquartile ranges beyond a quartile: Tukey's outer fence
 
+
+@styled
 def heatmap(
     ax: Axes,
     table: pd.DataFrame,
@@ -34,28 +40,34 @@ def heatmap(
     grid = table[value].astype(float).groupby([table[y], table[x]]).mean().unstack()
     x_edges, x_scale = _edges(x, grid.columns.to_numpy(float))
     y_edges, y_scale = _edges(y, grid.index.to_numpy(float))
-    colours = mpl.colormaps.get_cmap(style.pop("cmap", "viridis")).with_extremes(bad="#d0d0d0")
+    colours = mpl.colormaps.get_cmap(style.pop("cmap", None)).with_extremes(bad=_MISSING)
     label = label or theme.axis_label(value)
     mesh = ax.pcolormesh(
-        x_edges, y_edges, grid.to_numpy(), cmap=colours, label="_" + label, **style
+        x_edges, y_edges, grid.to_numpy(), cmap=colours, label=hidden(label), **style
     )
     ax.set(xscale=x_scale, yscale=y_scale, xlim=x_edges[[0, -1]], ylim=y_edges[[0, -1]])
     theme.label_axes(ax, x, y)
-    extend = _spare_far_cells(mesh, style) if robust else None
+    extend = None
+    if robust:
+        extend = _spare_far_cells(mesh, style.get("vmin"), style.get("vmax"))
     ax.figure.colorbar(mesh, ax=ax, label=label, location="top", pad=0.02, extend=extend)
     return mesh
 
 
-def _spare_far_cells(mesh: Any, style: dict[str, Any]) -> str:
-    """Narrow the colour limits that `style` leaves open. Say at which ends cells lie beyond."""
-    cells = mesh.get_array().compressed()
-    shades = mesh.norm(cells).filled(np.nan)
+def _spare_far_cells(mesh: QuadMesh, vmin: float | None, vmax: float | None) -> str:
+    """Narrow the colour limits that were not given. Say at which ends cells then lie beyond."""
+    cells: np.ndarray = np.ma.asarray(mesh.get_array(), float).compressed()
+    shades = np.ma.filled(mesh.norm(cells), np.nan)
     low, high = np.nanpercentile(shades, [25, 75])
-    near = cells[np.abs(shades - (low + high) / 2) <= 3.5 * (high - low)]
+    fence = _FAR_OUT * (high - low)
+    near = cells[(low - fence <= shades) & (shades <= high + fence)]
     if len(set(near)) > 1:
-        mesh.set_clim(style.get("vmin", near.min()), style.get("vmax", near.max()))
+        mesh.set_clim(near.min() if vmin is None else vmin, near.max() if vmax is None else vmax)
+
     below, above = cells.min() < mesh.norm.vmin, cells.max() > mesh.norm.vmax
-    return ("neither", "min", "max", "both")[below + 2 * above]
+    if below:
+        return "both" if above else "min"
+    return "max" if above else "neither"
 
 
 def _edges(name: str, centres: np.ndarray) -> tuple[np.ndarray, str]:

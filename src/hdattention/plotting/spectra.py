@@ -4,7 +4,8 @@ An atom has a mass but no density, so it is a stem whose height is its share of 
 height, with that share written in the corner. The rest has area 1 − atom, not 1.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,20 +15,38 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from hdattention.model.students import STUDENTS, Student
-from hdattention.plotting import theme
-from hdattention.plotting.curves import hidden
-from hdattention.support.arrays import real_array
+from hdattention.plotting import marks, theme
+from hdattention.plotting.groups import Properties
+from hdattention.plotting.marks import hidden
+from hdattention.plotting.styles import styled
+from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError, check_number, shown
 
-ATOM = "share at zero"
+_ROUND_OFF = 1e-6  # an atom that is smaller is not drawn
+# A law is drawn through about this many points, and each interval of its support through so many.
+_POINTS, _LEAST_POINTS = 240, 16
+_JUST_OUTSIDE = 1e-6  # of an interval's length
+_LINE_HEIGHT = 1.25  # of the shares in the corner, in font sizes
 
 
+class Law(Protocol):
+    """What is drawn of the result of `learned_spectrum`."""
+
+    @property
+    def atom(self) -> float: ...
+
+    @property
+    def support(self) -> Sequence[tuple[float, float]]: ...
+
+    def pdf(self, values: Array, /) -> Array | float: ...
+
+
+@styled
 def spectrum(
     ax: Axes,
-    runs: Any,
-    predicted: Any = None,
-    bins: Any = 40,
+    runs: object,
+    predicted: Law | None = None,
+    bins: ArrayLike = 40,
     *,
     root: bool = False,
     like: str | None = None,
@@ -59,35 +78,39 @@ def spectrum(
     everything = np.concatenate([[0], values, support.ravel()])
     edges = np.histogram_bin_edges(everything, bins)
     like = like or (model if model in theme.THINGS else "tied")
-    histogram(ax, values, edges, zero=0, like=like, **{"label": "training"} | style)
+    histogram(ax, values, edges, zero=0, like=like, **({"label": "training"} | style))
     if predicted is not None:
         x = _points_on(support, edges[0], edges[-1])
         density = 2 * x * predicted.pdf(x**2) if root else predicted.pdf(x)
         name = hidden(f"{style['label']}, predicted") if "label" in style else "theory"
         law(ax, x, density, predicted.atom, label=name)
-    name = "eigenvalue" if STUDENTS.get(model, Student).symmetric and not root else "singular value"
-    theme.label_axes(ax, name, "density")
+    singular = root or model == "untied"
+    theme.label_axes(ax, "singular value" if singular else "eigenvalue", "density")
     ax.set_ymargin(0.3)  # room for the shares at zero
 
 
-def _pooled(runs: Any) -> tuple[np.ndarray, str]:
+def _pooled(runs: object) -> tuple[np.ndarray, str]:
     """The eigenvalues of all the runs, and the first one's model."""
-    if isinstance(runs, pd.Series) and "eigenvalues" in runs:
+    if isinstance(runs, pd.Series) and "eigenvalues" in runs:  # one row of a table
         runs = runs.to_frame().T
+    listed: list[Any] = list(runs) if isinstance(runs, list | tuple) else [runs]
     if isinstance(runs, pd.DataFrame):
         theme.check_columns(runs, "eigenvalues")
-        each, models = list(runs["eigenvalues"]), list(runs.get("model", ["tied"]))
+        each = list(runs["eigenvalues"])
+        model = runs["model"].iloc[0] if "model" in runs else "tied"
+    elif listed and all(hasattr(run, "eigenvalues") for run in listed):
+        each = [run.eigenvalues for run in listed]
+        model = listed[0].problem.model
     else:
-        listed = runs if isinstance(runs, list | tuple) else [runs]
-        if not listed or not all(hasattr(run, "eigenvalues") for run in listed):
-            return _finite("runs, if no run, list of runs or table from sweep,", runs), "tied"
-        each, models = [run.eigenvalues for run in listed], [listed[0].problem.model]
-    if failed := sum(np.ndim(values) == 0 for values in each):
+        return _finite("runs, if no run, list of runs or table from sweep,", runs), "tied"
+
+    failed = sum(np.ndim(values) == 0 for values in each)
+    if failed:
         raise InputError(f"{failed} of the {len(each)} runs failed, and have no eigenvalues")
-    return np.concatenate([np.ravel(values) for values in each]), models[0]
+    return np.concatenate([np.ravel(values) for values in each]), model
 
 
-def _finite(name: str, values: Any) -> np.ndarray:
+def _finite(name: str, values: object) -> np.ndarray:
     sample = real_array(values)
     if sample is None or sample.size == 0 or not np.isfinite(sample).all():
         raise InputError(f"{name} must be at least one value, and only finite ones")
@@ -96,17 +119,19 @@ def _finite(name: str, values: Any) -> np.ndarray:
 
 def _points_on(support: np.ndarray, low: float, high: float) -> np.ndarray:
     """Points of [low, high] that crowd at the edges of `support`, where a density is steep."""
-    count = max(240 // max(len(support), 1), 16)
+    count = max(_POINTS // max(len(support), 1), _LEAST_POINTS)
     shares = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
-    inside = support[:, :1] + np.diff(support) * shares
-    outside = support + np.diff(support) * [-1e-6, 1e-6]  # a density can jump at an edge
+    starts, lengths = support[:, :1], np.diff(support)
+    inside = starts + lengths * shares
+    outside = support + lengths * [-_JUST_OUTSIDE, _JUST_OUTSIDE]  # a density can jump at an edge
     return np.unique(np.clip([low, *inside.ravel(), *outside.ravel(), high], low, high))
 
 
+@styled
 def histogram(
     ax: Axes,
     values: ArrayLike,
-    bins: Any = 40,
+    bins: ArrayLike = 40,
     *,
     zero: float | None = None,
     like: str = "tied",
@@ -121,17 +146,17 @@ def histogram(
         style: matplotlib's patch properties, such as `color` or `label`.
     """
     sample = _finite("values", values)
-    at_zero = np.abs(sample) <= (-1 if zero is None else zero)
+    at_zero = np.zeros(sample.size, bool) if zero is None else np.abs(sample) <= zero
     rest = sample[~at_zero]
     edges = np.histogram_bin_edges(rest, bins)
     if zero is not None and edges[0] < 0 < edges[-1] and (rest > 0).all():
         edges = np.union1d(edges, 0)  # a bar across zero would show negative values
     counts, _ = np.histogram(rest, edges)
-    look: dict[str, Any] = {
+    look: Properties = {
         "color": theme.color(like),
         "alpha": 0.45,
         "fill": True,
-        "gid": "histogram",
+        "gid": marks.HISTOGRAM,
         "label": "_measured",
     } | normalize_kwargs(style, Patch)
     ax.stairs(counts / (sample.size * np.diff(edges)), edges, **look)
@@ -140,6 +165,7 @@ def histogram(
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
+@styled
 def law(
     ax: Axes,
     x: ArrayLike,
@@ -150,22 +176,34 @@ def law(
     **style: Any,
 ) -> None:
     """Draw a predicted `density` at the points `x`, and an `atom` at zero if it has one."""
-    look = {"color": theme.color(like), "linewidth": 1.7, "gid": "theory", "label": "_predicted"}
-    look |= normalize_kwargs(style, Line2D)
-    points = real_array(x, "x"), real_array(density, "density")
-    if any(values is None for values in points):
+    look: Properties = {
+        "color": theme.color(like),
+        "linewidth": 1.7,
+        "gid": marks.THEORY,
+        "label": "_predicted",
+    } | normalize_kwargs(style, Line2D)
+    points, heights = real_array(x, "x"), real_array(density, "density")
+    if points is None or heights is None:
         raise InputError("x and density must be arrays of real numbers")
-    ax.plot(*points, **look)  # type: ignore[arg-type]
-    if check_number("atom", atom, -1e-6, 1 + 1e-6) > 1e-6:
+    ax.plot(points, heights, **look)
+    if check_number("atom", atom, -_ROUND_OFF, 1 + _ROUND_OFF) > _ROUND_OFF:
         _atom(ax, atom, look, lw=1.5, marker="o", markevery=[1], ms=4.5)
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
-def _atom(ax: Axes, mass: float, look: dict[str, Any], **stem: Any) -> None:
-    shade, label = look["color"], look["label"]
-    row = sum(line.get_gid() == ATOM for line in ax.lines)
-    blend = ax.get_xaxis_transform()
-    ax.plot([0, 0], [0, mass], transform=blend, color=shade, label=hidden(label), gid=ATOM, **stem)
-    text: Any = {"ha": "right", "va": "top", "color": shade, "fontsize": "small"}
-    below = (0, -1.25 * row)
-    ax.annotate(f"at zero: {mass:.1%}", (1, 1), below, "axes fraction", "offset fontsize", **text)
+def _atom(ax: Axes, mass: float, look: Properties, **stem: Any) -> None:
+    """A stem at zero, and its mass in the corner, under those of the atoms before it."""
+    earlier = sum(line.get_gid() == marks.ATOM for line in ax.lines)
+    stem |= {"color": look["color"], "label": hidden(look["label"]), "gid": marks.ATOM}
+    ax.plot([0, 0], [0, mass], transform=ax.get_xaxis_transform(), **stem)
+    ax.annotate(
+        f"at zero: {mass:.1%}",
+        xy=(1, 1),
+        xycoords="axes fraction",
+        xytext=(0, -_LINE_HEIGHT * earlier),
+        textcoords="offset fontsize",
+        ha="right",
+        va="top",
+        color=look["color"],
+        fontsize="small",
+    )

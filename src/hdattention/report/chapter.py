@@ -19,17 +19,18 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from hdattention.report.checks import SCOPES, judge
+from hdattention.report.checks import Measured, Tolerance, judge
 from hdattention.report.files import NARROW, draw, for_the_book, reshape
 from hdattention.report.plotted import UNNAMED, checksum, plotted
+from hdattention.report.statistics import as_names
 from hdattention.report.stored import call
 from hdattention.report.text import escape, frame_table
-from hdattention.support.errors import InputError, check_choice
+from hdattention.support.errors import InputError
 from hdattention.support.export import requested
 from hdattention.support.notices import warn
 from hdattention.support.tables import write_csv
 
-RECORD = "hdattention"
+RECORD = "hdattention"  # the key of an output's metadata under which a record is left
 PIXELS_PER_INCH = 92  # on the page
 
 
@@ -37,6 +38,7 @@ class NotRun(Exception):
     """Ends a chapter that cannot run here."""
 
     def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback."""
         return [f"Not run: {self}"]
 
 
@@ -56,7 +58,13 @@ class Report:
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
     def figure(
-        self, name: str, figure: Figure, *, caption: str, alt: str, live: Any = None
+        self,
+        name: str,
+        figure: Figure,
+        *,
+        caption: str,
+        alt: str,
+        live: Mapping[str, object] | None = None,
     ) -> None:
         """Show a figure, and save it as PDF and PNG with a CSV of what it plots.
 
@@ -76,34 +84,32 @@ class Report:
             if export.figures is not None and name not in export.figures:
                 return
             reshape(figure, export)
-        data, width = plotted(figure), round(figure.get_figwidth() * PIXELS_PER_INCH)
+        # Before drawing, which leaves the panels stacked for a phone.
+        data = plotted(figure)
+        width = round(figure.get_figwidth() * PIXELS_PER_INCH)
         files = draw(figure, export.formats) if export else for_the_book(figure, self._store)
+
         self._folder.mkdir(parents=True, exist_ok=True)
         write_csv(data, stem.with_suffix(".csv"))
         for ending, content in files.items():
             stem.with_suffix(f".{ending}").write_bytes(content)
-        if len(panels := data["panel"][data["series"].str.startswith(f"{UNNAMED} ")]):
-            warn(
-                f"figure {name} has a series with no name in panel {panels.iloc[0]}: give it a "
-                "label, with a leading underscore to keep it out of the legend"
-            )
+        _warn_of_unnamed(name, data)
 
-        # nbval ignores images, so the plain text carries a sum that changes with the data.
-        picture = {
-            "text/plain": f"<figure {name}: {len(data)} rows, checksum {checksum(data):.2f}>"
-        }
-        if "png" in files:
-            picture["image/png"] = base64.b64encode(files["png"]).decode()
-        metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}
-        display(picture, metadata=metadata, raw=True)
+        _show_picture(name, files.get("png"), data, width, alt)
+        number = self._numbers.setdefault(name, len(self._numbers) + 1)
         kinds = [kind for kind in ("pdf", "png", "svg") if kind in files] + ["csv"]
         links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in kinds)
-        record = {"name": name, "stem": stem.as_posix(), "caption": caption, "alt": alt}
-        record |= {"live": live} if live else {}
-        number = self._numbers.setdefault(name, len(self._numbers) + 1)
-        text = f"**Figure {number}.** {caption} {links}"
         _show(
-            text, "figure", width=width, narrow=NARROW in files, lead=name == self._lead, **record
+            f"**Figure {number}.** {caption} {links}",
+            "figure",
+            name=name,
+            stem=stem.as_posix(),
+            caption=caption,
+            alt=alt,
+            width=width,
+            narrow=NARROW in files,
+            lead=name == self._lead,
+            live=live,
         )
 
     def stored(self, function: Callable[..., Any]) -> Callable[..., pd.DataFrame]:
@@ -112,22 +118,23 @@ class Report:
         It runs again if its code, its arguments, a global that it uses or the library has changed.
         So it must change nothing outside itself, and make its own random generator.
         """
-        return functools.wraps(function)(lambda *args: call(function, args, self._store))
+
+        @functools.wraps(function)
+        def from_the_store(*args: object) -> pd.DataFrame:
+            return call(function, args, self._store)
+
+        return from_the_store
 
     def glue(self, **values: float | str) -> None:
         """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""
-        plain, words = {}, []
-        for name, value in values.items():
-            if isinstance(value, np.ndarray) and value.ndim == 0:
-                value = value.item()
-            if not isinstance(value, str | Real):
-                raise InputError(f"{name} must be a number or text, not a {type(value).__name__}")
-            kind: Any = (
-                str if isinstance(value, str) else int if isinstance(value, Integral) else float
-            )
-            plain[name] = [kind.__name__, str(kind(value))]  # JSON has no NaN
-            words.append(f"{name} = {kind(value):{'.6g' if kind is float else ''}}")
-        _show(f"For the text: {escape(', '.join(words))}", "glue", values=plain)
+        plain = {name: _plain_value(name, value) for name, value in values.items()}
+        words = [
+            f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
+            for name, value in plain.items()
+        ]
+        # Each as its type and its text, since JSON has no NaN.
+        typed = {name: [type(value).__name__, str(value)] for name, value in plain.items()}
+        _show(f"For the text: {escape(', '.join(words))}", "glue", values=typed)
 
     def table(
         self,
@@ -150,13 +157,12 @@ class Report:
     def check(
         self,
         claim: str,
-        measured: Any,
+        measured: Measured,
         *,
         what: str,
         at_least: float | None = None,
         at_most: float | None = None,
         worst: float | None = None,
-        partly: float | None = None,
         reduce: str | None = None,
         expect: str = "holds",
         fmt: str | None = None,
@@ -165,8 +171,8 @@ class Report:
         """Test a claim, and show the verdict.
 
         The claim holds if every value is within the tolerance. With `worst`, it holds in part if
-        every value is within that. Without, it holds in part if some are within the tolerance or
-        within `partly`. Otherwise it fails. A NaN anywhere makes it "not measured".
+        every value is within that. Without, it holds in part if some are within the tolerance.
+        Otherwise it fails. A NaN anywhere makes it "not measured".
 
         Args:
             claim: one sentence of Markdown that can stand alone in the book's table of claims.
@@ -175,7 +181,6 @@ class Report:
             at_least: the least value that passes.
             at_most: the greatest value that passes.
             worst: a looser bound, beyond the tolerance, that every value must meet.
-            partly: a looser bound that one value must meet, in place of `worst`.
             reduce: "median", "mean", "max" or "min", to judge that of the values. A list of arrays
                 or a grouped pandas column gives one for each. Unlike pandas, it skips no NaN.
             expect: the verdict that the prose gives: "holds", "in part" or "fails".
@@ -184,10 +189,12 @@ class Report:
                 where a claim stops holding, or "ours" for an extension of this book's.
         """
         claim, what = _checked_text("claim", claim), _checked_text("what", what)
-        check = judge(claim, measured, what, at_least, at_most, partly, worst, reduce, expect, fmt)
+        tolerance = Tolerance(at_least, at_most, worst, fmt)
+        check = judge(
+            claim, measured, tolerance, what=what, reduce=reduce, expect=expect, scope=scope
+        )
         text = f"> **Check: {check.verdict}.** {claim}\n>\n> {check.evidence}"
-        record = dataclasses.asdict(check) | {"scope": check_choice("scope", scope, SCOPES)}
-        _show(text, "check", **record)
+        _show(text, "check", **dataclasses.asdict(check))
 
     def agreement(
         self, claim: str, *gaps: pd.DataFrame, by: str | Sequence[str] = (), **options: Any
@@ -197,13 +204,15 @@ class Report:
         Nothing is pooled: each table, each of its cases and each value of the columns `by` is
         judged alone. `options`, with the tolerance, go to `check`.
         """
-        keys = ["case", *([by] if isinstance(by, str) else by)]
+        keys = ["case", *as_names(by)]
         sizes = []
         for table in gaps:
-            parts = table.assign(case=table.get("case", "")).groupby(keys, dropna=False)["gap"]
-            sizes += [part.abs() for _, part in parts] or [table["gap"]]
+            if table.empty:  # it has no group, and must still count as not measured
+                sizes.append(table["gap"])
+            cases = table.assign(case=table.get("case", ""))
+            sizes += [gap.abs() for _, gap in cases.groupby(keys, dropna=False)["gap"]]
         usual: dict[str, Any] = {"what": "median gap from theory", "reduce": "median", "fmt": ".1%"}
-        self.check(claim, sizes, **usual | options)
+        self.check(claim, sizes, **(usual | options))
 
     def verdict(self, sentence: str) -> None:
         """Say in one sentence of Markdown, with its number, what the chapter found.
@@ -220,9 +229,40 @@ class Report:
         raise NotRun(reason)
 
 
-def _show(markdown: str, kind: str, **record: Any) -> None:
+def _show(markdown: str, kind: str, **record: object) -> None:
     bundle = {"text/markdown": markdown, "text/plain": markdown}
     display(bundle, metadata={RECORD: {"kind": kind, **record}}, raw=True)
+
+
+def _show_picture(name: str, png: bytes | None, data: pd.DataFrame, width: int, alt: str) -> None:
+    # nbval ignores images, so the plain text carries a sum that changes with the data.
+    bundle = {"text/plain": f"<figure {name}: {len(data)} rows, checksum {checksum(data):.2f}>"}
+    if png is not None:
+        bundle["image/png"] = base64.b64encode(png).decode()
+    metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}
+    display(bundle, metadata=metadata, raw=True)
+
+
+def _warn_of_unnamed(name: str, data: pd.DataFrame) -> None:
+    unnamed = data[data["series"].str.startswith(f"{UNNAMED} ")]
+    if not unnamed.empty:
+        warn(
+            f"figure {name} has a series with no name in panel {unnamed['panel'].iloc[0]}: give it "
+            "a label, with a leading underscore to keep it out of the legend"
+        )
+
+
+def _plain_value(name: str, value: object) -> str | int | float:
+    """NumPy's scalars as Python's."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    raise InputError(f"{name} must be a number or text, not a {type(value).__name__}")
 
 
 def _checked_name(what: str, name: str) -> str:

@@ -1,14 +1,16 @@
 """From a measured value and a tolerance to a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pandas.api.typing import SeriesGroupBy
 
 from hdattention.report.text import number
 from hdattention.support.errors import InputError, check_choice
+
+Measured = ArrayLike | SeriesGroupBy | None
 
 VERDICTS = ("holds", "in part", "fails")
 NOT_MEASURED = "not measured"
@@ -18,7 +20,12 @@ SCOPES = {
     "limit": "Where it stops holding",
     "ours": "This book's own",
 }
-REDUCTIONS: dict[str, Any] = {"median": np.median, "mean": np.mean, "max": np.max, "min": np.min}
+REDUCTIONS: dict[str, Callable[[np.ndarray], float]] = {
+    "median": np.median,
+    "mean": np.mean,
+    "max": np.max,
+    "min": np.min,
+}
 
 
 @dataclass(frozen=True)
@@ -53,69 +60,89 @@ def overall(checks: Sequence[Check]) -> str:
     where a claim stops holding decides only in a chapter that has no other kind.
     """
     for scope in ("paper", "ours", "limit"):
-        if found := {check.verdict for check in checks if check.scope == scope}:
-            return found.pop() if len(found) == 1 else "in part"
+        verdicts = {check.verdict for check in checks if check.scope == scope}
+        if verdicts:
+            return verdicts.pop() if len(verdicts) == 1 else "in part"
     return "no checks"
+
+
+class Tolerance:
+    """The bounds of `Report.check`, which states the rule, and the format of their numbers."""
+
+    def __init__(
+        self, at_least: float | None, at_most: float | None, worst: float | None, fmt: str | None
+    ) -> None:
+        if at_least is None and at_most is None:
+            raise InputError("a check needs a tolerance: at_least, at_most or both")
+        self.low = -np.inf if at_least is None else at_least
+        self.high = np.inf if at_most is None else at_most
+        self.worst, self.fmt = worst, fmt
+        if worst is not None and self.low <= worst <= self.high:
+            raise InputError(
+                f"worst must lie outside the tolerance ({self._range()}), not {worst:g}"
+            )
+
+    def __str__(self) -> str:
+        if self.worst is None:
+            return self._range()
+        side = "above" if self.worst > self.high else "below"
+        return f"{self._range()}; in part if none is {side} {number(self.worst, self.fmt)}"
+
+    def verdict(self, values: np.ndarray) -> str:
+        passed = self._passed(values)
+        if passed.all():
+            return "holds"
+        if self.worst is None:
+            return "in part" if passed.any() else "fails"
+        near = (min(self.low, self.worst) <= values) & (values <= max(self.high, self.worst))
+        return "in part" if near.all() else "fails"
+
+    def describe(self, values: np.ndarray) -> str:
+        """The range of the values, and how many of them pass."""
+        least, greatest = number(values.min(), self.fmt), number(values.max(), self.fmt)
+        text = least if least == greatest else f"{least} to {greatest}"
+        if values.size > 1:
+            text += f", {self._passed(values).sum()} of {values.size} within tolerance"
+        return text
+
+    def _passed(self, values: np.ndarray) -> np.ndarray:
+        return (self.low <= values) & (values <= self.high)
+
+    def _range(self) -> str:
+        if self.low == -np.inf:
+            return f"at most {number(self.high, self.fmt)}"
+        if self.high == np.inf:
+            return f"at least {number(self.low, self.fmt)}"
+        return f"from {number(self.low, self.fmt)} to {number(self.high, self.fmt)}"
 
 
 def judge(
     claim: str,
-    measured: Any,
+    measured: Measured,
+    tolerance: Tolerance,
+    *,
     what: str,
-    at_least: float | None,
-    at_most: float | None,
-    partly: float | None,
-    worst: float | None,
     reduce: str | None,
     expect: str,
-    fmt: str | None,
+    scope: str,
 ) -> Check:
-    """The rule is stated in `Report.check`."""
+    """The check of `Report.check`, whose arguments these are."""
     check_choice("expect", expect, VERDICTS)
-    if at_least is None and at_most is None:
-        raise InputError("a check needs a tolerance: at_least, at_most or both")
-    low = -np.inf if at_least is None else at_least
-    high = np.inf if at_most is None else at_most
-    if at_least is not None and at_most is not None:
-        tolerance = f"from {number(low, fmt)} to {number(high, fmt)}"
+    check_choice("scope", scope, SCOPES)
+    groups = _groups(measured, reduce)
+    values = np.concatenate([[], *groups])
+    missing = np.isnan(values).sum()
+    if missing or not groups or any(len(group) == 0 for group in groups):
+        verdict, shown = NOT_MEASURED, f"{missing} of {values.size} values missing"
     else:
-        tolerance = (
-            f"at most {number(high, fmt)}" if at_least is None else f"at least {number(low, fmt)}"
-        )
-
-    if partly is not None and worst is not None:
-        raise InputError("a check takes worst or partly, not both")
-    loose, name = (partly, "partly") if worst is None else (worst, "worst")
-    if loose is not None:
-        if low <= loose <= high:
-            raise InputError(f"{name} must lie outside the tolerance ({tolerance}), not {loose:g}")
-        if worst is None:
-            words = "up to" if loose > high else "down to"
-        else:
-            words = "if none is above" if loose > high else "if none is below"
-        tolerance += f"; in part {words} {number(loose, fmt)}"
-
-    samples = _samples(measured, reduce)
-    values = np.concatenate([[], *samples])
-    if np.isnan(values).any() or not samples or not all(map(len, samples)):
-        shown = f"{np.isnan(values).sum()} of {values.size} values missing"
-        return Check(claim, what, shown, tolerance, NOT_MEASURED, expect)
-    if reduce is not None:
-        values = np.array([REDUCTIONS[reduce](sample) for sample in samples])
-
-    passed = near = (low <= values) & (values <= high)
-    if loose is not None:
-        near = (min(low, loose) <= values) & (values <= max(high, loose))
-    ends = dict.fromkeys([number(values.min(), fmt), number(values.max(), fmt)])
-    shown = " to ".join(ends)
-    if values.size > 1:
-        shown += f", {passed.sum()} of {values.size} within tolerance"
-    in_part = bool(near.any() if worst is None else near.all())
-    verdict = "holds" if passed.all() else "in part" if in_part else "fails"
-    return Check(claim, what, shown, tolerance, verdict, expect, in_part and not near.all())
+        if reduce is not None:
+            values = np.array([REDUCTIONS[reduce](group) for group in groups])
+        verdict, shown = tolerance.verdict(values), tolerance.describe(values)
+    unbounded = verdict == "in part" and tolerance.worst is None
+    return Check(claim, what, shown, str(tolerance), verdict, expect, unbounded, scope)
 
 
-def _samples(measured: Any, reduce: str | None) -> list[np.ndarray]:
+def _groups(measured: Measured, reduce: str | None) -> list[np.ndarray]:
     """The groups of values that are each reduced to one number."""
     parts = [measured]
     if reduce is not None:

@@ -3,55 +3,61 @@
 import io
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from hdattention.plotting.layout import isolate, stack
-from hdattention.plotting.style import size_of, styled
+from hdattention.plotting.styles import current_settings, style, style_of
 from hdattention.report import pictures
 from hdattention.support.export import Export
 
 NARROW = "narrow.png"
+_DPI = 200  # that of the book's PNG, which can then reuse the text that the layout has measured
 # No dates, so that the same figure gives the same file.
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "png": {},
-    "pdf": {"metadata": {"CreationDate": None}},
-    "svg": {"metadata": {"Date": None}},
-}
+_METADATA = {"png": None, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-@styled
 def reshape(figure: Figure, export: Export) -> None:
-    """Cut the figure down to the panel, and give it the size, that an export asks for."""
+    """Cut the figure down to the panel, and give it the size, that an export or its style asks."""
     if export.panel is not None:
-        isolate(figure, export.panel)
-    if size := size_of(export):
+        with style():
+            isolate(figure, export.panel)
+    size = current_settings().get("figure.figsize")
+    if size is not None:
         figure.set_size_inches(size)
 
 
-@styled
 def draw(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
     """The figure in each format. It is laid out once, where savefig would do so for each file."""
-    figure.set_dpi(200)  # the PNG's, which can then reuse the measured text
-    if (layout := figure.get_layout_engine()) is not None:
-        layout.execute(figure)
-    figure.set_layout_engine(None)
     files = {kind: io.BytesIO() for kind in formats if kind != "csv"}
-    for kind, file in files.items():
-        figure.savefig(file, format=kind, **_OPTIONS[kind])
-    figure.set_layout_engine(layout)
+    layout = figure.get_layout_engine()
+    with style(), style_of(figure):  # the book's, unless the figure has its own
+        figure.set_dpi(_DPI)
+        if layout is not None:
+            layout.execute(figure)
+        figure.set_layout_engine(None)
+        for kind, file in files.items():
+            figure.savefig(file, format=kind, metadata=_METADATA[kind])
+        figure.set_layout_engine(layout)
     return {kind: file.getvalue() for kind, file in files.items()}
 
 
 def for_the_book(figure: Figure, store: str | Path | None) -> dict[str, bytes]:
     """PDF and PNG, and a PNG for a phone if the panels can be stacked."""
     place = None if store is None else pictures.place(store, figure)
-    if place is not None and (kept := pictures.load(place)):
-        return kept
-    drawn = draw(figure, ["png", "pdf"])
-    if styled(stack)(figure):
-        drawn[NARROW] = draw(figure, ["png"])["png"]
-    if place is not None:
-        pictures.keep(place, drawn)
-    return drawn
+    if place is None:
+        return _draw_for_the_book(figure)
+    files = pictures.load(place)
+    if files is None:
+        files = _draw_for_the_book(figure)
+        pictures.keep(place, files)
+    return files
+
+
+def _draw_for_the_book(figure: Figure) -> dict[str, bytes]:
+    files = draw(figure, ["png", "pdf"])
+    with style():
+        stacked = stack(figure)
+    if stacked:
+        files[NARROW] = draw(figure, ["png"])["png"]
+    return files

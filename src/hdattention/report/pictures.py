@@ -1,7 +1,7 @@
 """Pictures kept in a store, so that a figure that has not changed is not drawn again.
 
 Drawing takes about a second a panel, which is most of a build with a full store. A figure's key is
-the hash of its pickle, which holds every artist, so any change to it gives another key.
+the hash of its pickle, which holds every artist and the style, so any change gives another key.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import TransformNode
 
 from hdattention.jobs.code import code_hash
+from hdattention.plotting.styles import current_settings
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
 
@@ -26,7 +27,7 @@ def place(store: str | Path, figure: Figure) -> Path | None:
     """The file that keeps this figure's pictures, or None if it cannot be told from others."""
     state = io.BytesIO()
     try:
-        _Pickler(state).dump(figure)
+        _Pickler(state).dump((figure, current_settings()))
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
     code = f"{mpl.__version__} {code_hash('pictures')}"
@@ -55,7 +56,9 @@ def keep(path: Path, pictures: dict[str, bytes]) -> None:
 
 
 class _Pickler(pickle.Pickler):
-    def reducer_override(self, thing: Any) -> Any:
+    """Gives the same bytes for the same figure in any process. They are never loaded."""
+
+    def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, FunctionType) and thing.__module__ == "__main__":
             raise pickle.PicklingError("only its name would count, and it may have been edited")
         if isinstance(thing, TransformNode):  # its one dict has the addresses of its dependants

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.collections import (
     Collection,
     FillBetweenPolyCollection,
@@ -13,21 +14,28 @@ from matplotlib.collections import (
     PathCollection,
     QuadMesh,
 )
-from matplotlib.container import BarContainer, ErrorbarContainer
+from matplotlib.container import BarContainer, Container, ErrorbarContainer, StemContainer
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, StepPatch
+from matplotlib.transforms import Transform
+from numpy.typing import ArrayLike
 
-from hdattention.plotting.curves import CAVEAT
-from hdattention.plotting.layout import main_axes
-from hdattention.plotting.theme import axis_name
+from hdattention.plotting import marks
+from hdattention.plotting.layout import is_colour_bar, main_axes
+from hdattention.plotting.theme import axis_names
 
 WORDS = ["panel", "title", "series", "kind", "x_name", "y_name"]
 NUMBERS = ["x", "y", "x_low", "x_high", "y_low", "y_high", "value"]
 UNNAMED = "unnamed"
-Part = tuple[str, dict[str, Any]]
+_RESOLUTION = 1e-6  # numbers much smaller than this count for nothing in a checksum
+# What matplotlib calls an artist that has no label, or else the underscore that hides a label.
+_NOT_A_NAME = re.compile(r"^_((child|container)\d+$|nolegend_$)?")
+
+Columns = dict[str, ArrayLike]  # by their names in NUMBERS
+Part = tuple[str, Columns]  # with its kind
 
 
 def plotted(figure: Figure) -> pd.DataFrame:
@@ -36,29 +44,25 @@ def plotted(figure: Figure) -> pd.DataFrame:
     `x_low` to `y_high` are the ends of an error bar or the edges of a bin, band or cell. `value` is
     what a colour stands for. Columns that the figure does not use are left out.
     """
-    names, parts = [], []
     main = main_axes(figure)
-    for panel, ax in enumerate([*main, *(inset for host in main for inset in host.child_axes)], 1):
-        if ax.get_label() == "<colorbar>":
-            continue
-        title, axes = ax.get_title("left") or ax.get_title(), [axis_name(ax, a) for a in "xy"]
-        grouped = {part for container in ax.containers for part in container.get_children()}
-        shapes = ax.patches if ax.axison else []  # without axes, patches are a diagram's boxes
-        single = [a for a in (*ax.lines, *ax.collections, *ax.images, *shapes) if a not in grouped]
-        for index, artist in enumerate([*single, *ax.containers], 1):
-            label = re.sub(r"^_((child|container)\d+$|nolegend_$)?", "", artist.get_label() or "")
+    inside = [child for host in main for child in host.child_axes]
+    insets = [ax for ax in inside if isinstance(ax, Axes) and not is_colour_bar(ax)]
+    names, parts = [], []
+    for panel, ax in enumerate([*main, *insets], 1):
+        title = ax.get_title("left") or ax.get_title()
+        for index, artist in enumerate(_series(ax), 1):
+            series = _NOT_A_NAME.sub("", str(artist.get_label() or "")) or f"{UNNAMED} {index}"
             for kind, columns in _read(ax, artist):
-                part = pd.DataFrame({name: _floats(columns[name]) for name in columns})
-                parts.append(part[part["y"].notna()] if "y" in part else part.dropna(how="all"))
-                names += [[panel, title, label or f"{UNNAMED} {index}", kind, *axes]] * len(
-                    parts[-1]
-                )
+                rows = _rows(columns)
+                parts.append(rows)
+                words = [panel, title, series, kind, *axis_names(ax)]
+                names += [words] * len(rows)
 
     numbers = pd.concat([pd.DataFrame(), *parts], ignore_index=True).filter(NUMBERS)
     table = pd.DataFrame(names, columns=WORDS).join(numbers)
     # A dashed line reaches out to the solid line's ends, which have no caveat.
-    lines = table[table["kind"].isin(["theory", CAVEAT])]
-    borrowed = lines.drop(columns="kind").duplicated() & (lines["kind"] == CAVEAT)
+    lines = table[table["kind"].isin([marks.THEORY, marks.CAVEAT])]
+    borrowed = lines.drop(columns="kind").duplicated() & (lines["kind"] == marks.CAVEAT)
     return table.drop(lines.index[borrowed]).reset_index(drop=True)
 
 
@@ -69,18 +73,32 @@ def checksum(table: pd.DataFrame) -> float:
     sizes, and with a weight that grows along the table.
     """
     numbers = table.filter(NUMBERS).to_numpy(float).ravel()
-    terms = np.linspace(1, 2, len(numbers)) * np.arcsinh(1e6 * numbers)
+    terms = np.linspace(1, 2, len(numbers)) * np.arcsinh(numbers / _RESOLUTION)
     return float(terms[np.isfinite(terms)].sum())
 
 
-def _read(ax: Any, artist: Any) -> Iterator[Part]:
+def _series(ax: Axes) -> list[Artist | Container]:
+    """What shows data. A container, such as points with their error bars, counts as one."""
+    grouped = {part for container in ax.containers for part in container.get_children()}
+    shapes = ax.patches if ax.axison else []  # without axes, patches are a diagram's boxes
+    artists = [*ax.lines, *ax.collections, *ax.images, *shapes]
+    return [*(artist for artist in artists if artist not in grouped), *ax.containers]
+
+
+def _rows(columns: Columns) -> pd.DataFrame:
+    """The columns as a table, without the gaps of a line."""
+    rows = pd.DataFrame({name: _floats(values) for name, values in columns.items()})
+    return rows.dropna(subset="y") if "y" in rows else rows.dropna(how="all")
+
+
+def _read(ax: Axes, artist: Artist | Container) -> Iterator[Part]:
     if isinstance(artist, ErrorbarContainer):
         yield _error_bars(artist)
     elif isinstance(artist, BarContainer):
         edges = np.array([bar.get_bbox().extents for bar in artist]).reshape(-1, 4).T
         yield "bars", dict(zip(["x_low", "y_low", "x_high", "y_high"], edges, strict=True))
-    elif isinstance(artist, tuple):  # a stem plot
-        yield from _read(ax, artist[0])
+    elif isinstance(artist, StemContainer):
+        yield _line(ax, artist.markerline)
     elif isinstance(artist, Line2D):
         yield _line(ax, artist)
     elif isinstance(artist, StepPatch):
@@ -94,8 +112,11 @@ def _read(ax: Any, artist: Any) -> Iterator[Part]:
             yield "contour", {"x": x, "y": y, "value": np.full(len(x), level)}
     elif isinstance(artist, PathCollection):
         x, y = np.ma.asarray(artist.get_offsets()).T
+        points: Columns = {"x": x, "y": y}
         shades = artist.get_array()
-        yield "points", {"x": x, "y": y} | ({} if shades is None else {"value": shades})
+        if shades is not None:
+            points["value"] = shades
+        yield "points", points
     elif isinstance(artist, FillBetweenPolyCollection):
         yield from (_band(ax, artist, path.vertices) for path in artist.get_paths())
     elif isinstance(artist, Collection):
@@ -107,30 +128,33 @@ def _read(ax: Any, artist: Any) -> Iterator[Part]:
         yield "outline", _in_data(ax, artist.get_data_transform(), corners)
 
 
-def _line(ax: Any, line: Line2D) -> Part:
+def _line(ax: Axes, line: Line2D) -> Part:
     kind = line.get_gid() or ("points" if line.get_linestyle() == "None" else "line")
     points = np.asarray(line.get_xydata())
-    if kind == "share at zero":
-        return kind, {"x": points[1:, 0], "value": points[1:, 1]}
+    if kind == marks.ATOM:
+        x, mass = points[-1]  # the top of its stem
+        return kind, {"x": x, "value": mass}
     columns = _in_data(ax, line.get_transform(), points)
     if len(columns) == 1:  # a line right across the axes has one coordinate
-        columns = {name: values[:1] for name, values in columns.items()}
+        columns = {name: np.asarray(values)[:1] for name, values in columns.items()}
     return kind, columns
 
 
-def _band(ax: Any, band: Any, outline: Any) -> Part:
+def _band(ax: Axes, band: FillBetweenPolyCollection, outline: ArrayLike) -> Part:
     """The outline starts, runs along one edge, turns, runs back along the other, and closes."""
-    count = (len(outline) - 3) // 2
-    edges = (outline[1 : count + 1], outline[-2 : -count - 2 : -1])
-    first, second = (_in_data(ax, band.get_transform(), edge) for edge in edges)
-    across = "y" if band.t_direction == "x" else "x"
-    if across in first:
-        ends = np.sort([first.pop(across), second[across]], axis=0)
-        first[f"{across}_low"], first[f"{across}_high"] = ends
-    return "band", first
+    along_both = np.asarray(outline)[1:-1]
+    turn = len(along_both) // 2
+    out, back = along_both[:turn], along_both[turn + 1 :]
+    columns = _in_data(ax, band.get_transform(), out)
+    other_edge = _in_data(ax, band.get_transform(), back[::-1])
+    across = "y" if band.t_direction == "x" else "x"  # type: ignore[attr-defined]
+    if across in columns:
+        low, high = np.sort(np.array([columns.pop(across), other_edge[across]]), axis=0)
+        columns |= {f"{across}_low": low, f"{across}_high": high}
+    return "band", columns
 
 
-def _in_data(ax: Any, transform: Any, points: Any) -> dict[str, Any]:
+def _in_data(ax: Axes, transform: Transform, points: ArrayLike) -> Columns:
     """The coordinates of `points` that are data, not fractions of the axes."""
     # matplotlib 3.11 corrected the spelling.
     is_data = getattr(transform, "contains_branch_separately", None)
@@ -141,29 +165,36 @@ def _in_data(ax: Any, transform: Any, points: Any) -> dict[str, Any]:
 
 def _error_bars(container: ErrorbarContainer) -> Part:
     line, _, bars = container.lines
-    columns = {} if line is None else dict(zip("xy", np.transpose(line.get_xydata()), strict=True))
-    names = ["x"] * container.has_xerr + ["y"] * container.has_yerr
+    kind, count = "points", None
+    columns: Columns = {}
+    if line is not None:
+        x, y = np.transpose(line.get_xydata())
+        kind, count, columns = line.get_gid() or kind, len(x), {"x": x, "y": y}
+    has_bars = {"x": container.has_xerr, "y": container.has_yerr}
+    names = [name for name in has_bars if has_bars[name]]
     for name, collection in zip(names, bars, strict=True):
         ends = np.array([path.vertices for path in collection.get_paths()]).reshape(-1, 2, 2)
-        if line is None or len(ends) == len(columns["x"]):
+        if count in (None, len(ends)):  # with errorevery=, some points have no bar
             columns[f"{name}_low"], columns[f"{name}_high"] = ends[:, :, "xy".index(name)].T
-    return (line is not None and line.get_gid()) or "points", columns
+    return kind, columns
 
 
-def _cells(artist: Any) -> dict[str, Any]:
-    values: Any = artist.get_array()
+def _cells(artist: QuadMesh | AxesImage) -> Columns:
+    values: np.ndarray = np.ma.asarray(artist.get_array(), float)
     if isinstance(artist, QuadMesh):
         x, y = np.moveaxis(np.asarray(artist.get_coordinates()), -1, 0)
     else:
         left, right, bottom, top = artist.get_extent()
         first, last = (top, bottom) if artist.origin == "upper" else (bottom, top)
-        rows, columns = values.shape[:2]
-        x, y = np.meshgrid(
-            np.linspace(left, right, columns + 1), np.linspace(first, last, rows + 1)
-        )
-    edges = {"x_low": x[:-1, :-1], "x_high": x[1:, 1:], "y_low": y[:-1, :-1], "y_high": y[1:, 1:]}
-    return edges | ({"value": values} if values.size == x[1:, 1:].size else {})
+        rows, across = values.shape[:2]
+        x, y = np.meshgrid(np.linspace(left, right, across + 1), np.linspace(first, last, rows + 1))
+    # x and y are at the corners. A cell lies between one and the next along the diagonal.
+    low, high = np.s_[:-1, :-1], np.s_[1:, 1:]
+    columns: Columns = {"x_low": x[low], "x_high": x[high], "y_low": y[low], "y_high": y[high]}
+    if values.size == x[low].size:  # and not three colours to a cell
+        columns["value"] = values
+    return columns
 
 
-def _floats(values: Any) -> np.ndarray:
+def _floats(values: ArrayLike) -> np.ndarray:
     return np.ma.filled(np.ma.asarray(values, float), np.nan).ravel()

@@ -1,13 +1,21 @@
 """Means over seeds, and their gaps from the theory."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from hdattention.plotting.theme import check_columns
 from hdattention.support.errors import InputError
+
+# The distribution functions are compared at so many points, which are even in the square root of
+# the eigenvalue. The first is just above zero, so that the atom counts whole.
+_POINTS, _FIRST_ROOT = 500, 1e-3
+
+
+class Distribution(Protocol):
+    def cdf(self, values: np.ndarray, /) -> np.ndarray: ...
 
 
 def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error") -> pd.DataFrame:
@@ -16,7 +24,7 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str], y: str = "test_error"
     `runs` counts those that gave a value, and `failed` those that did not. `converged` is true if
     none failed or stopped short.
     """
-    keys = [by] if isinstance(by, str) else list(by)
+    keys = as_names(by)
     check_columns(runs, y, *keys)
     values = runs[y].astype(float)
     good = values.notna()
@@ -47,9 +55,9 @@ def compare(
     `caveats` and `caveat_kinds`. `by` names further columns that split the runs but not the theory,
     such as `d`. Nothing is interpolated: the theory must have been solved at every point trained.
     """
-    keys = [on] if isinstance(on, str) else list(on)
+    keys = as_names(on)
     check_columns(theory, y, *keys)
-    table = summarize(runs, [*([by] if isinstance(by, str) else by), *keys], y)
+    table = summarize(runs, as_names(by) + keys, y)
     position = {key: i for i, key in enumerate(_keys(theory[keys]))}
     if len(position) < len(theory):
         raise InputError(f"several rows of the theory share their {', '.join(keys)}: add to on=")
@@ -66,7 +74,7 @@ def compare(
     return table
 
 
-def cdf_gap(runs: pd.DataFrame, law: Any) -> float:
+def cdf_gap(runs: pd.DataFrame, law: Distribution) -> float:
     """The largest gap between the distribution functions of the runs' eigenvalues and of `law`.
 
     `law` is what `learned_spectrum` returns. The gap is NaN if a run failed.
@@ -74,8 +82,13 @@ def cdf_gap(runs: pd.DataFrame, law: Any) -> float:
     values = np.sort(np.hstack(list(runs["eigenvalues"])).astype(float))
     if np.isnan(values).any():
         return np.nan
-    y = np.linspace(1e-3, values[-1] ** 0.5, 500) ** 2  # the atom counts whole
-    return np.abs(np.searchsorted(values, y, side="right") / len(values) - law.cdf(y)).max()
+    y = np.linspace(_FIRST_ROOT, values[-1] ** 0.5, _POINTS) ** 2
+    measured = np.searchsorted(values, y, side="right") / len(values)
+    return np.abs(measured - law.cdf(y)).max()
+
+
+def as_names(columns: str | Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)
 
 
 def _keys(table: pd.DataFrame) -> list[tuple[str, ...]]:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,14 @@ def escape(text: str) -> str:
     return re.sub(r"([\\`*_{}\[\]<>|$&~#!:@])", r"\\\1", " ".join(text.split()))
 
 
-def number(value: Any, spec: str | None = None) -> str:
+def number(value: float, spec: str | None = None) -> str:
     """`value` in the format `spec`; by default an integer in full, else three digits."""
     if spec is None:
         whole = isinstance(value, Integral) or 1e3 <= abs(value) < 1e6
         spec = ",.0f" if whole else ".3g"
     text = re.sub(r"^[-+](?=[0.]*%?$)", "", format(value, spec))  # what rounds to 0 has no sign
-    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text).replace("-", "−")
+    text = re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)  # 1e-05 is 1e-5, and 1e+07 is 1e7
+    return text.replace("-", "−")
 
 
 def markdown_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -41,13 +42,13 @@ def frame_table(frame: pd.DataFrame, formats: str | Mapping[str, str] | None, ma
         frame = frame.reset_index()
     specs = [formats.get(c) if isinstance(formats, Mapping) else formats for c in frame.columns]
 
-    def cell(value: Any, spec: str | None) -> str:
+    def cell(value: object, spec: str | None) -> str:
         if isinstance(value, bool | np.bool_):
             return "yes" if value else "no"
         if value is None or value is pd.NA or (isinstance(value, Real) and math.isnan(value)):
             return "–"
         if isinstance(value, Real):
-            return number(value, spec)
+            return number(cast(float, value), spec)
         return _unbarred(str(value)) if markup else escape(str(value))
 
     rows = [map(cell, row, specs) for row in frame.itertuples(index=False)]
@@ -55,4 +56,5 @@ def frame_table(frame: pd.DataFrame, formats: str | Mapping[str, str] | None, ma
 
 
 def _unbarred(markdown: str) -> str:
+    """Markdown on one line, with no bar that would end its cell."""
     return " ".join(markdown.split()).replace("|", r"\|")

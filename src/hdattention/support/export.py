@@ -2,13 +2,16 @@
 
 import json
 import os
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cache
+from typing import Any
 
 from hdattention.support.errors import InputError, check_choice, check_integer, check_number
 
 VARIABLE = "HDATTENTION_EXPORT"
 FORMATS = ("pdf", "png", "csv", "svg")
+MAX_INCHES = 50  # so that a size in pixels, such as 1920x1080, is refused
+MAX_PANEL = 99
 
 
 @dataclass(frozen=True)
@@ -17,14 +20,14 @@ class Export:
 
     Attributes:
         formats: the files to write. The CSV is always written.
-        style: "talk", or the path of a .mplstyle file that is laid over the book's style.
+        styles: each "talk" or the path of a .mplstyle file, laid in order over the book's style.
         size: width and height in inches.
         panel: the one panel to keep, counted from 1.
         figures: the names of the figures that are wanted. The others are not drawn.
     """
 
     formats: tuple[str, ...] = ("pdf", "png")
-    style: str | None = None
+    styles: tuple[str, ...] = ()
     size: tuple[float, float] | None = None
     panel: int | None = None
     figures: tuple[str, ...] | None = None
@@ -36,9 +39,13 @@ class Export:
             if not isinstance(self.size, tuple) or len(self.size) != 2:
                 raise InputError("size must be a width and a height in inches, as in 6x4")
             for inches in self.size:
-                check_number("size, in inches,", inches, 1, 50)
+                check_number("size, in inches,", inches, 1, MAX_INCHES)
         if self.panel is not None:
-            check_integer("panel", self.panel, 1, 99)
+            check_integer("panel", self.panel, 1, MAX_PANEL)
+
+    def environment(self) -> dict[str, str]:
+        """The variable from which a chapter's kernel reads this request."""
+        return {VARIABLE: json.dumps(asdict(self))}
 
 
 def requested() -> Export | None:
@@ -53,8 +60,9 @@ def _parse(text: str) -> Export:
         pairs = json.loads(text).items()
     except (ValueError, AttributeError):
         raise InputError(f"{VARIABLE} must be a JSON object, not {text!r:.60}") from None
-    for key, _ in pairs:
+    given: dict[str, Any] = {}
+    for key, value in pairs:
         check_choice(f"a key of {VARIABLE}", key, [field.name for field in fields(Export)])
-    given = {key: value for key, value in pairs if value is not None}
-    given |= {key: tuple(value) for key, value in given.items() if isinstance(value, list)}
+        if value is not None:
+            given[key] = tuple(value) if isinstance(value, list) else value
     return Export(**given)

@@ -12,6 +12,7 @@ LINE = """
 #
 # It ends at {glue}`end:.1f`, as {numref}`line-plot` shows. Its name is {glue}`name`.
 # See {ref}`line-slope` and {cite:t}`kobayashi_weight_decay`.
+# It is not {py:func}`~hdattention.decompose`.
 
 # %% tags=["parameters"]
 slope = 2.0
@@ -105,6 +106,10 @@ The end is {glue}`line/end:.2f`, the result {glue}`offline/result`; see {ref}`of
 ```
 
 ```{include} generated/claims.md
+```
+
+```{eval-rst}
+.. autofunction:: hdattention.decompose
 ```
 
 ```{bibliography}

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import nbformat
 import pytest
 
-from hdattention_book import folders, markup, overlap
+from hdattention_book import folders, library, markup, overlap, saved
 from hdattention_book.compute import Compute
 from hdattention_book.execution import Execution
 from hdattention_book.parameters import prepare
@@ -62,18 +62,45 @@ def test_a_saved_run_serves_only_the_same_code_and_parameters(book, tmp_path):
     def run(profile="standard", **parameters):
         return Execution(Chapter("line"), profile, parameters, tmp_path)
 
-    dataclasses.replace(run(), seconds=7, library="older").save(tmp_path)
-    earlier, same = run().earlier(tmp_path)
+    saved.save(dataclasses.replace(run(), seconds=7, library="older"), tmp_path)
+    earlier, same = saved.earlier(run(), tmp_path)
     assert same and earlier.seconds == 7 and earlier.stale
-    assert run("quick").earlier(tmp_path) == (None, False)
-    assert not run(slope=3).earlier(tmp_path)[1]
+    assert saved.earlier(run("quick"), tmp_path) == (None, False)
+    assert not saved.earlier(run(slope=3), tmp_path)[1]
     chapter = book / "notebooks" / "line.py"
     chapter.write_text(chapter.read_text().replace("at_least=1", "at_least=2"))
-    assert not run().earlier(tmp_path)[1]
-    run().save(tmp_path)
-    run().outdate(tmp_path)
-    earlier, same = run().earlier(tmp_path)
+    assert not saved.earlier(run(), tmp_path)[1]
+    saved.save(run(), tmp_path)
+    saved.outdate(run(), tmp_path)
+    earlier, same = saved.earlier(run(), tmp_path)
     assert earlier and not same
+
+
+@pytest.mark.parametrize(
+    ("file", "counts"),
+    [
+        ("library/theory/solver.py", True),
+        ("library/plotting/book.mplstyle", True),
+        ("build/kernel.py", True),
+        ("library/__pycache__/solver.pyc", False),
+        ("build/_book/book/index.md", False),
+    ],
+)
+def test_a_run_is_stale_once_the_code_that_made_it_changes(
+    book, tmp_path, monkeypatch, file, counts
+):
+    monkeypatch.setattr(library, "PACKAGES", [tmp_path / "library", tmp_path / "build"])
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("before")
+    run = Execution(Chapter("line"), "standard", {}, tmp_path, library=library.library_hash())
+    assert not run.stale
+    (tmp_path / file).write_text("edited")
+    assert run.stale == counts
+
+
+def test_a_notebook_names_a_linked_function_in_full():
+    roles = "{py:func}`a.b.f`, {py:func}`~a.b.f`, {func}`the blur <a.b.f>`, {math}`a <b>`"
+    assert markup.plain(roles, {}, str) == "`a.b.f`, `a.b.f`, the blur (`a.b.f`), $a <b>$"
 
 
 def test_binder_opens_a_notebook_that_its_image_holds(book):
@@ -96,7 +123,15 @@ def test_chapters_overlap_within_cores_and_memory(monkeypatch, profile, gigabyte
     assert overlap.at_once(profile, 4) == chapters
 
 
-def test_two_chapters_run_at_once_and_know_it(book, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("chapters", "slots", "cores", "workers"),
+    [(4, 2, 2, [1, 1, 2, 2]), (3, 1, 8, [8, 8, 8]), (3, 3, 16, [12, 12, 12]), (0, 1, 2, [])],
+)
+def test_chapters_divide_the_cores_but_for_the_last(chapters, slots, cores, workers):
+    assert overlap.workers_of_each(chapters, slots, cores) == workers
+
+
+def test_two_chapters_run_at_once(book, tmp_path, monkeypatch):
     runs = [Execution(Chapter(name), "standard", {}, tmp_path) for name in chapter_names()]
     pair, ended = threading.Barrier(2, timeout=60), []
 

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import shutil
@@ -9,9 +8,9 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from hdattention.cli import main
-from hdattention.jobs.code import code_hash
-from hdattention_book import fragments, overlap, site
+from hdattention_book import fragments, overlap, saved, site
 from hdattention_book.execution import Execution
+from hdattention_book.library import library_hash
 from hdattention_book.sources import Chapter
 
 
@@ -68,9 +67,21 @@ def check_the_chapter():
             assert (int(tag["width"]), int(tag["height"])) == picture.size
 
 
+def check_the_way_to_the_source():
+    """From a chapter's prose to the entry of a function that loads lazily, and on to its code."""
+    link = page("chapters/line.html").article.find("a", title="hdattention.decompose")
+    assert (link.text, link["href"]) == ("decompose()", "../index.html#hdattention.decompose")
+    source = (
+        page("index.html").find(id="hdattention.decompose").find("a", href=re.compile("^_modules"))
+    )
+    file, anchor = source["href"].split("#")
+    assert "def decompose(" in page(file).find(id=anchor).text
+
+
 def check_the_download():
     prose = "".join("".join(c["source"]) for c in download() if c["cell_type"] == "markdown")
     assert "as Figure 1 shows" in prose and "Kobayashi et al., arXiv:2410.23819" in prose
+    assert "It is not `hdattention.decompose`." in prose
     assert 'not on PyPI: `pip install "PATH[book]"`' in prose
     assert 'src="data:image/png;base64,' in prose and "move()" not in prose
     outputs = [output for cell in download() for output in cell.get("outputs", [])]
@@ -109,6 +120,7 @@ def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatc
     assert "There is no <network>." in offline and "Never shown" not in offline
     check_the_first_page()
     check_the_chapter()
+    check_the_way_to_the_source()
     check_the_download()
     check_the_copy()
 
@@ -127,23 +139,27 @@ def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("options", "caption", "said"),
+    ("options", "edit", "said"),
     [
-        ("--pages-only", "A line.", "line: kept from the last build"),
-        ("--pages-only", "Edited.", "line: running"),
-        ("--pages-only --profile quick", "A line.", "not run, since no quick run is kept"),
-        ("--only offline", "Edited.", "line: shown as not run, since its code has changed"),
-        ("--reuse", "A line.", "line: kept from the last build"),
-        ("--reuse", "Edited.", "line: running"),
+        ("--pages-only", None, "line: kept from the last build"),
+        ("--pages-only", "caption", "line: running"),
+        ("--pages-only --profile quick", None, "not run, since no quick run is kept"),
+        ("--only offline", "caption", "line: shown as not run, since its code has changed"),
+        ("--reuse", None, "line: kept from the last build"),
+        ("--reuse", "caption", "line: running"),
+        ("--reuse", "library", "line: running"),
     ],
 )
-def test_what_a_second_build_runs(book, capsys, monkeypatch, tmp_path, options, caption, said):
+def test_what_a_second_build_runs(book, capsys, monkeypatch, tmp_path, options, edit, said):
     monkeypatch.setattr(overlap.Kernel, "execute", lambda *_, **__: None)
+    monkeypatch.setattr(site, "write_sources", lambda *_: None)
     monkeypatch.setattr(site, "render", lambda *_: book / "book")
     main(["book"])
     first = Execution(Chapter("line"), "standard", {}, tmp_path)
-    dataclasses.replace(first, library=code_hash("chapters")).save(Path("_build/chapters"))
-    replace(book / "notebooks" / "line.py", '"A line."', f'"{caption}"')
+    first.library = "older" if edit == "library" else library_hash()
+    saved.save(first, Path("_build/chapters"))
+    if edit == "caption":
+        replace(book / "notebooks" / "line.py", '"A line."', '"Edited."')
     capsys.readouterr()
     assert main(["book", *options.split()]) == 0
     assert said in capsys.readouterr().err

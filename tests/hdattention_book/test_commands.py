@@ -9,36 +9,58 @@ import pytest
 from PIL import Image
 
 from hdattention.cli import main
-from hdattention_book.kernel import Kernel
+from hdattention_book.parameters import from_text, prepare
 from hdattention_book.sources import Chapter
 
 
-def test_a_readers_run_finishes_and_shows_a_changed_verdict(book, capsys, monkeypatch):
-    other = Path("jupyter/kernels/python3")
-    other.mkdir(parents=True)
+def lay_traps(monkeypatch):
+    """A reader's own kernel and settings, none of which may reach a chapter run in `mine`."""
     spec = {"argv": ["false", "{connection_file}"], "display_name": "other", "language": "python"}
-    (other / "kernel.json").write_text(json.dumps(spec))
-    monkeypatch.setenv("JUPYTER_PATH", str(Path("jupyter").resolve()))
-    Path("runs/line-1").mkdir(parents=True)
+    settings = "font.family: No Such Font\naxes.grid: True\nno.such.key: 1"
+    files = {
+        "jupyter/kernels/python3/kernel.json": json.dumps(spec),
+        "ipython/profile_default/startup/exit.py": "import os; os._exit(1)",
+        "matplotlibrc": settings,
+        "mine/matplotlibrc": settings,
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    places = {"JUPYTER_PATH": "jupyter", "IPYTHONDIR": "ipython", "MATPLOTLIBRC": "matplotlibrc"}
+    for variable, name in places.items():
+        monkeypatch.setenv(variable, str(Path(name).resolve()))
+    monkeypatch.setenv("MPLBACKEND", "agg")
 
-    arguments = ["-p", "slope", "0.5", "-p", "points", "1,3", "--scheduler", "unused"]
-    arguments += ["--workers", "3"]
-    assert main(["chapter", "line", *arguments]) == 0
+
+def test_a_readers_run_has_their_parameters_and_not_their_settings(book, capsys, monkeypatch):
+    chapter = book / "notebooks" / "line.py"
+    check = """
+import matplotlib.pyplot as plt
+assert plt.rcParams["font.family"] == ["sans-serif"] and not plt.rcParams["axes.grid"]
+plt.plot([1, 2]);
+"""
+    chapter.write_text(chapter.read_text() + check)
+    lay_traps(monkeypatch)
+
+    options = "-p slope 0.5 -p points 1,3 --scheduler unused --workers 3 --out mine"
+    assert main(["chapter", "line", *options.split()]) == 0
     out, err = capsys.readouterr()
-    assert Path(out.strip()) == Path("runs/line-2/line.ipynb")
+    assert Path(out.strip()) == Path("mine/line.ipynb")
     assert 'the text says "holds" but the run says "fails"' in err
-    notebook = Path(out.strip()).read_text(encoding="utf-8")
+    notebook = Path("mine/line.ipynb").read_text(encoding="utf-8")
     assert "It ends at 1.5, as Figure 1 shows" in notebook
     assert "differs from the text" in notebook and "scheduler unused 3" in notebook
-    assert Path("runs/line-2/figures/line/plot.pdf").exists()
+    assert Path("mine/figures/line/plot.pdf").exists()
+    assert "image/png" in json.loads(notebook)["cells"][-1]["outputs"][-1]["data"]
 
 
 def test_a_copied_chapter_runs_from_anywhere_with_its_origins_profile(book, capsys):
     text = (book / "notebooks/line.py").read_text().replace("points = [1, 2]", "points = [1, 700]")
     Path("2 My-line.py").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    Path("runs/chapter_2_my_line-1").mkdir(parents=True)
     assert main(["chapter", "2 My-line.py", "--profile", "quick"]) == 0
     path = Path(capsys.readouterr().out.strip())
-    assert path == Path("runs/chapter_2_my_line-1/chapter_2_my_line.ipynb")
+    assert path == Path("runs/chapter_2_my_line-2/chapter_2_my_line.ipynb")
     notebook = path.read_text(encoding="utf-8")
     assert "It ends at 0.7, as Figure 1 shows" in notebook and "See “Its slope”" in notebook
     assert "**Verdict: fails.** Its slope is |0.001|." in notebook
@@ -91,46 +113,26 @@ def test_a_kernel_that_cannot_start_says_why(book, capsys, monkeypatch):
     assert "did not start: ImportError: a broken installation" in capsys.readouterr().err
 
 
-def test_a_figure_runs_only_its_own_section(book, capsys):
+def test_a_figure_runs_only_its_section_and_takes_its_formats_styles_and_size(book, capsys):
     assert main(["figures", "--list"]) == 0
     assert capsys.readouterr().out.split() == ["line/plot", "offline/absent"]
-    assert main(["figures", "plot", "--out", "mine", "--profile", "quick"]) == 0
-    assert {path.suffix for path in Path("mine").iterdir()} == {".pdf", ".png", ".csv"}
-    assert list(pd.read_csv("mine/line-plot.csv")["y"]) == [0.001, 0.002, 7]
-
-
-def test_a_figure_in_another_format_style_and_size(book, capsys):
     Path("my.mplstyle").write_text("figure.facecolor: ff0000\nsavefig.dpi: 50")
-    options = "--format svg,png --format csv --style my.mplstyle --size 6x4 --panel 2"
+    options = "--format svg,PNG --format csv --style talk --style my.mplstyle --size 6x4 --panel 2"
     assert main(["figures", "line/plot", *options.split()]) == 0
     files = [Path(f"figures/line-plot-2.{kind}") for kind in ("svg", "png", "csv")]
     assert list(map(Path, capsys.readouterr().out.split())) == files
-    assert 'width="432pt" height="288pt"' in files[0].read_text()
+    svg = files[0].read_text()
+    assert 'width="432pt" height="288pt"' in svg
+    assert "stroke-width: 3.2" in svg  # the talk's, on a line that the chapter drew by itself
     with Image.open(files[1]) as picture:
         assert picture.getpixel((0, 0))[:3] == (255, 0, 0)
     assert list(pd.read_csv(files[2])["y"]) == [7]
 
 
-def test_the_readers_settings_do_not_reach_a_chapter(book, capsys, monkeypatch):
-    chapter = book / "notebooks" / "line.py"
-    check = """
-import matplotlib.pyplot as plt
-assert plt.rcParams["font.family"] == ["sans-serif"] and not plt.rcParams["axes.grid"]
-plt.plot([1, 2]);
-"""
-    chapter.write_text(chapter.read_text() + check)
-    for path in ("mine/matplotlibrc", "matplotlibrc"):
-        Path(path).parent.mkdir(exist_ok=True)
-        Path(path).write_text("font.family: No Such Font\naxes.grid: True\nno.such.key: 1")
-    startup = Path("ipython/profile_default/startup/grid.py")
-    startup.parent.mkdir(parents=True)
-    startup.write_text("import os; os._exit(1)")
-    monkeypatch.setenv("MATPLOTLIBRC", str(Path("matplotlibrc").resolve()))
-    monkeypatch.setenv("IPYTHONDIR", str(Path("ipython").resolve()))
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    assert main(["chapter", "line", "--out", "mine"]) == 0, capsys.readouterr().err
-    shown = json.loads(Path("mine/line.ipynb").read_bytes())["cells"][-1]["outputs"][-1]
-    assert "image/png" in shown["data"]
+def test_a_figure_has_three_files_unless_asked(book):
+    assert main(["figures", "plot", "--out", "mine", "--profile", "quick"]) == 0
+    assert {path.suffix for path in Path("mine").iterdir()} == {".pdf", ".png", ".csv"}
+    assert list(pd.read_csv("mine/line-plot.csv")["y"]) == [0.001, 0.002, 7]
 
 
 @pytest.mark.parametrize(
@@ -153,12 +155,12 @@ plt.plot([1, 2]);
         ("C:\\models,1", "text", "C:\\models,1"),
     ],
 )
-def test_parameters_have_the_syntax_of_the_other_commands(book, monkeypatch, text, default, value):
-    chapter, injected = book / "notebooks" / "exits.py", {}
-    chapter.write_text(chapter.read_text().replace("size = 1", f"size = {default!r}"))
-    monkeypatch.setattr(Kernel, "execute", lambda self, **_: injected.update(self.run.injected))
-    assert main(["chapter", "exits", "-p", "size", text]) == 0
-    assert repr(injected["size"]) == repr(value)
+def test_parameters_have_the_syntax_of_the_other_commands(book, text, default, value):
+    path = book / "notebooks" / "exits.py"
+    path.write_text(path.read_text().replace("size = 1", f"size = {default!r}"))
+    chapter = Chapter("exits")
+    run = prepare(chapter, "standard", from_text(chapter, {"size": text}), Path("results"))
+    assert repr(run.injected["size"]) == repr(value)
 
 
 @pytest.mark.parametrize(
