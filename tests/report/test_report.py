@@ -280,7 +280,9 @@ def test_a_store_serves_a_picture_only_for_the_very_same_figure(records, tmp_pat
     assert [picture(ticks=lambda x, _: "a") for _ in range(2)] == [4, 5]
     for path in (tmp_path / "store" / "pictures").iterdir():
         path.write_bytes(path.read_bytes()[:-30])
-    assert [picture(), picture()] == [6, 6]
+    with pytest.warns(RuntimeWarning, match="will be computed again"):
+        assert picture() == 6
+    assert picture() == 6
     (tmp_path / "sharp.mplstyle").write_text("savefig.dpi: 400")  # which changes no artist
     with plotting.style(tmp_path / "sharp.mplstyle"):
         assert picture() == 7

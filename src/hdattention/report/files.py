@@ -27,7 +27,7 @@ def reshape(figure: Figure, export: Export) -> None:
         figure.set_size_inches(size)
 
 
-def draw(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
+def draw(figure: Figure, formats: Iterable[str]) -> pictures.Files:
     """The figure in each format. It is laid out once, where savefig would do so for each file."""
     files = {kind: io.BytesIO() for kind in formats if kind != "csv"}
     layout = figure.get_layout_engine()
@@ -42,19 +42,12 @@ def draw(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
     return {kind: file.getvalue() for kind, file in files.items()}
 
 
-def for_the_book(figure: Figure, store: str | Path | None) -> dict[str, bytes]:
+def for_the_book(figure: Figure, store: str | Path | None) -> pictures.Files:
     """PDF and PNG, and a PNG for a phone if the panels can be stacked."""
-    place = None if store is None else pictures.place(store, figure)
-    if place is None:
-        return _draw_for_the_book(figure)
-    files = pictures.load(place)
-    if files is None:
-        files = _draw_for_the_book(figure)
-        pictures.keep(place, files)
-    return files
+    return pictures.kept(_draw_for_the_book, figure, store)
 
 
-def _draw_for_the_book(figure: Figure) -> dict[str, bytes]:
+def _draw_for_the_book(figure: Figure) -> pictures.Files:
     files = draw(figure, ["png", "pdf"])
     with style():
         stacked = stack(figure)

@@ -4,55 +4,52 @@ Drawing takes about a second a panel, which is most of a build with a full store
 the hash of its pickle, which holds every artist and the style, so any change gives another key.
 """
 
-import contextlib
 import hashlib
 import io
 import pickle
-import zipfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.transforms import TransformNode
 
 from hdattention.jobs.code import code_hash
+from hdattention.jobs.remember import remember
+from hdattention.jobs.task import Code, Row, Task
 from hdattention.plotting.styles import current_settings
-from hdattention.support.atomic import write_atomically
-from hdattention.support.errors import InputError
+
+KIND = "pictures"
+Files = dict[str, bytes]  # by their endings
 
 
-def place(store: str | Path, figure: Figure) -> Path | None:
-    """The file that keeps this figure's pictures, or None if it cannot be told from others."""
+def kept(draw: Callable[[Figure], Files], figure: Figure, store: str | Path | None) -> Files:
+    """`draw(figure)`, from the store if the very same figure has been drawn before."""
+    name = None if store is None else _name(figure)
+    if name is None:
+        return draw(figure)
+
+    def compute() -> list[Row]:
+        return [{ending: np.frombuffer(data, np.uint8) for ending, data in draw(figure).items()}]
+
+    request = {"points": [{"figure": name, "matplotlib": mpl.__version__}]}
+    (outcome,) = remember([Task(KIND, request, compute, Code(partial(code_hash, KIND)))], store)
+    (row,) = outcome.rows
+    return {ending: data.tobytes() for ending, data in row.items()}
+
+
+def _name(figure: Figure) -> str | None:
+    """The hash of a figure, or None if it cannot be told from others."""
     state = io.BytesIO()
     try:
         _Pickler(state).dump((figure, current_settings()))
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
-    code = f"{mpl.__version__} {code_hash('pictures')}"
-    key = hashlib.sha256(code.encode() + state.getvalue()).hexdigest()[:32]
-    return Path(store).expanduser() / "pictures" / f"{key}.pictures"
-
-
-def load(path: Path) -> dict[str, bytes] | None:
-    """The pictures by their files' endings. None if they are missing or damaged."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return {name: archive.read(name) for name in archive.namelist()} or None
-    except Exception:  # damaged bytes make zipfile raise errors of almost any class
-        return None
-
-
-def keep(path: Path, pictures: dict[str, bytes]) -> None:
-    """Store the pictures. If that cannot be done, they are simply drawn again next time."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in pictures.items():
-            archive.writestr(name, content)
-    with contextlib.suppress(OSError, InputError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, buffer.getvalue())
+    return hashlib.sha256(state.getvalue()).hexdigest()
 
 
 class _Pickler(pickle.Pickler):
