@@ -7,13 +7,16 @@ TEST := _build/test
 # The tests run side by side, so each keeps to one thread, and none may download.
 CONTAINED := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 HF_HUB_OFFLINE=1
 
-.PHONY: book test lint unit chapters site-test bench lock
+.PHONY: book test test-all lint unit chapters test-book site-test bench lock
 
 book: $(VENV)
 	"$(BIN)/hdattention" book --profile $(PROFILE)
 
 test: $(VENV)
 	$(MAKE) -j2 chapters lint unit
+
+test-all: $(VENV)
+	$(MAKE) -j2 test-book lint unit
 
 lint: $(VENV)
 	"$(BIN)/ruff" check
@@ -24,11 +27,14 @@ lint: $(VENV)
 unit: $(VENV)
 	$(CONTAINED) "$(BIN)/pytest" -q -n 2 -m "not site"
 
-# nbval reruns the notebooks that readers download, and computes every number again. It does not
-# compare pictures, so those alone are in its store. Workers would only import the library again.
 chapters: $(VENV)
 	rm -rf $(TEST)
 	$(CONTAINED) "$(BIN)/hdattention" book --profile quick --out $(TEST) --store $(TEST)/store
+
+# nbval reruns the notebooks that readers download, and computes every number again. It does not
+# compare pictures, so those alone are in its store. Workers would only import the library again.
+# The tests marked `site` then run each section alone, build from a wheel, and open every page.
+test-book: chapters
 	cp -R $(TEST)/_build/html/_sources/chapters $(TEST)/downloads
 	mkdir $(TEST)/downloads/results && cp -R $(TEST)/store/pictures $(TEST)/downloads/results
 	cd $(TEST)/downloads && $(CONTAINED) HDATTENTION_WORKERS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile \

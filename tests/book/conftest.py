@@ -43,7 +43,7 @@ class _Quiet(http.server.SimpleHTTPRequestHandler):
 def site():
     folder = os.environ.get("HDATTENTION_SITE")
     if not folder:
-        _unavailable("set HDATTENTION_SITE to a built site, or run make chapters")
+        _unavailable("set HDATTENTION_SITE to a built site, or run make test-book")
     assert Path(folder, "index.html").is_file(), f"{folder} holds no site"
     return Path(folder).resolve()
 
