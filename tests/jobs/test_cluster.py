@@ -10,8 +10,10 @@ import warnings
 import pytest
 
 import hdattention as hd
+from hdattention.api.rows import code_for
 from hdattention.jobs import cluster
 from hdattention.jobs.runner import run_tasks
+from hdattention.jobs.task import Task
 
 distributed = pytest.importorskip("distributed")
 
@@ -56,6 +58,22 @@ def test_a_cluster_gives_the_same_table_and_the_client_keeps_the_store(dask, tmp
     assert there.test_error.tolist() == here.test_error.tolist()
     assert len(list(tmp_path.glob("store/runs/*.zip"))) == 2
     assert not (folder / "store").exists()
+
+
+def test_a_scripts_own_loss_has_the_same_hash_on_a_worker(dask):
+    script = """
+import torch
+class Scaled(torch.nn.Module):
+    def forward(self, a, b):
+        return (weights * (a - b).softmax(-1)).square().sum((-2, -1))
+weights = torch.linspace(1, 2, 2)
+"""
+    names = {"__name__": "__main__"}
+    exec(script, names)
+    problem = hd.Problem(hd.MarchenkoPastur(0.5), 0.5, 0.05, loss=hd.Loss(names["Scaled"]()))
+    task = Task("pids", {}, lambda: [{"pid": os.getpid()}], code_for("training", [problem]))
+    (outcome,) = run_tasks([task], scheduler=dask[0])
+    assert outcome.rows[0]["pid"] in {process.pid for process in dask[1]}
 
 
 def test_workers_with_other_code_are_refused(dask, square, tmp_path):

@@ -18,7 +18,7 @@ def test_a_mode_is_learned_just_after_its_onset_and_not_before(decay, scaled):
         for factor, count in [(0.98, mode), (1.02, mode + 1)]:
             alpha = factor * n / 60**2
             near = PROBLEM.replace(alpha=alpha, weight_decay=decay * (alpha**0.5 if scaled else 1))
-            assert hd.learned_spectrum(hd.solve(near)).modes["learned"].sum() == count
+            assert hd.learned_spectrum(hd.solve(near, modes=0)).modes["learned"].sum() == count
 
 
 def test_equal_modes_emerge_together_and_an_absent_one_never():
@@ -40,7 +40,7 @@ def test_the_solver_has_the_exponent_of_its_regime(name, d, alpha, decay):
     found = scaling.regime(alpha * d**2, d, decay, 1.25)
     assert found.name == name and found.margin >= 1
     problem = PROBLEM.replace(target=hd.PowerLaw(1.25, d), weight_decay=decay)
-    low, high = (hd.solve(problem.replace(alpha=alpha * k)).weight_error for k in (1, 2))
+    low, high = (hd.solve(problem.replace(alpha=alpha * k), modes=0).weight_error for k in (1, 2))
     assert np.log2(high / low) == pytest.approx(found.exponent, abs=0.05)
 
 

@@ -4,8 +4,10 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
+from typing import Protocol
 
 from tqdm import tqdm
 
@@ -14,11 +16,24 @@ from hdattention.jobs.cores import in_a_pool
 LOG_SECONDS = 30.0
 QUIET_SECONDS = 0.5  # work that is over by then leaves no trace
 _REDRAW_SECONDS = 1.0
-_TIMES = "{elapsed} gone, {remaining} left{postfix}"
+_BAR = "{desc}: {percentage:.0f}% |{bar:20}| {elapsed} gone, {remaining} left{postfix}"
+_LINE = "{desc}: {percentage:.0f}%, {elapsed} gone, {remaining} left{postfix}"
+
+
+class Advance(Protocol):
+    def __call__(self, amount: float = 1, note: str | None = None) -> None:
+        """Count `amount` of the work as done, and show `note` at the end of the line."""
+
+
+class _Watcher(Enum):
+    NOBODY = auto()
+    TERMINAL = auto()
+    NOTEBOOK = auto()
+    LOG = auto()
 
 
 class _Meter(tqdm):
-    monitor_interval = 0
+    monitor_interval = 0  # `progress` has a clock of its own
 
 
 # tqdm's own lock is a semaphore, which a killed process leaves behind.
@@ -26,42 +41,35 @@ _Meter.set_lock(threading.RLock())
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Callable[..., None]]:
-    """Give `advance(amount=1, note=None)`, which any thread may call as work is done.
+def progress(label: str, total: float) -> Iterator[Advance]:
+    """Give an `Advance`, which any thread may call as work is done.
 
     The amounts add up to `total`, and the time left assumes that each unit takes as long as any
-    other. The latest `note` is shown at the end of the line. An executed notebook gets nothing.
+    other. An executed notebook gets nothing.
     """
     watcher = _watcher()
-    if watcher is None:
+    if watcher is _Watcher.NOBODY:
         yield lambda amount=1, note=None: None
         return
-    log = watcher == "log"
-    meter = _Meter(
-        desc=label,
-        total=total,
-        file=sys.stdout if watcher == "notebook" else sys.stderr,
-        bar_format="{desc}: {percentage:.0f}%" + (", " if log else " |{bar:20}| ") + _TIMES,
-        delay=math.inf if log else QUIET_SECONDS,
-        dynamic_ncols=watcher == "terminal",
-        leave=False,
-        miniters=0,
-        smoothing=0,
-    )
+    meter = _meter(label, total, watcher)
     over = threading.Event()
 
     def advance(amount: float = 1, note: str | None = None) -> None:
         with meter.get_lock():
             if note is not None:
                 meter.set_postfix_str(note, refresh=False)
-            meter.n = min(meter.n + amount, total)
+            meter.n = min(meter.n + amount, total)  # the sum may round above it
             meter.update(0)
 
-    def keep_time() -> None:
-        while not over.wait(LOG_SECONDS if log else _REDRAW_SECONDS):
-            say(str(meter)) if log else advance(0)
+    def redraw() -> None:
+        while not over.wait(_REDRAW_SECONDS):
+            advance(0)
 
-    clock = threading.Thread(target=keep_time, daemon=True)
+    def write_lines() -> None:
+        while not over.wait(LOG_SECONDS):
+            say(str(meter))
+
+    clock = threading.Thread(target=write_lines if watcher is _Watcher.LOG else redraw, daemon=True)
     clock.start()
     try:
         yield advance
@@ -73,15 +81,33 @@ def progress(label: str, total: float) -> Iterator[Callable[..., None]]:
 
 def say(line: str) -> None:
     """Print a line on standard error, above the bar if there is one."""
-    with _Meter.external_write_mode(sys.stderr) if sys.stderr.isatty() else _Meter.get_lock():
+    turn = _Meter.external_write_mode(sys.stderr) if sys.stderr.isatty() else _Meter.get_lock()
+    with turn:
         print(line, file=sys.stderr, flush=True)
 
 
-def _watcher() -> str | None:
+def _meter(label: str, total: float, watcher: _Watcher) -> _Meter:
+    is_log = watcher is _Watcher.LOG
+    return _Meter(
+        desc=label,
+        total=total,
+        file=sys.stdout if watcher is _Watcher.NOTEBOOK else sys.stderr,
+        bar_format=_LINE if is_log else _BAR,
+        delay=math.inf if is_log else QUIET_SECONDS,  # in a log it never draws itself
+        dynamic_ncols=watcher is _Watcher.TERMINAL,
+        leave=False,
+        miniters=0,
+        smoothing=0,
+    )
+
+
+def _watcher() -> _Watcher:
     if os.environ.get("HDATTENTION_PROGRESS") == "0" or sys.stderr is None or in_a_pool():
-        return None
+        return _Watcher.NOBODY
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if request := getattr(shell, "parent_header", None):
+    request = getattr(shell, "parent_header", None)
+    if request:
         # JupyterLab offers the kernel a keyboard; papermill, nbconvert and nbval do not.
-        return "notebook" if request["content"].get("allow_stdin") else None
-    return "terminal" if sys.stderr.isatty() else "log"
+        is_live = request["content"].get("allow_stdin")
+        return _Watcher.NOTEBOOK if is_live else _Watcher.NOBODY
+    return _Watcher.TERMINAL if sys.stderr.isatty() else _Watcher.LOG

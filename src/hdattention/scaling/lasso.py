@@ -7,6 +7,9 @@ from hdattention.model.targets import Eigenvalues, PowerLaw
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_number
 
+# In deviations of the noise. The best is at most about √(2 log d), which stays far below this.
+_HIGHEST_THRESHOLD = 10
+
 
 def lasso_error(target: PowerLaw | Eigenvalues, samples: float) -> float:
     """E‖θ̂ − θ‖² for the LASSO with an orthogonal design, at its best threshold.
@@ -19,18 +22,20 @@ def lasso_error(target: PowerLaw | Eigenvalues, samples: float) -> float:
     samples = check_number("samples", samples, 0, above=True)
     strengths, shares = target.atoms
     means = strengths * np.sqrt(samples / target.d)
-    best = scipy.optimize.minimize_scalar(lambda t: shares @ _risk(means, t), bounds=(0, 10))
+    best = scipy.optimize.minimize_scalar(
+        lambda t: shares @ _risk(means, t), bounds=(0, _HIGHEST_THRESHOLD)
+    )
     return float(best.fun) * target.d / samples
 
 
 def _risk(mean: Array, t: float) -> Array:
     """E(soft_t(mean + z) − mean)² for standard Gaussian z."""
-    above, below = scipy.special.ndtr(mean - t), scipy.special.ndtr(-mean - t)
-    edges = (t + mean) * np.exp(-((t - mean) ** 2) / 2) + (t - mean) * np.exp(
-        -((t + mean) ** 2) / 2
-    )
-    return (
-        (1 + t**2) * (above + below)
-        + mean**2 * (scipy.special.ndtr(t - mean) - below)
-        - edges / np.sqrt(2 * np.pi)
-    )
+    above = scipy.special.ndtr(mean - t)  # the chance that mean + z > t
+    below = scipy.special.ndtr(-mean - t)  # that mean + z < −t
+    zeroed = scipy.special.ndtr(t - mean) - below
+    edges = (t + mean) * _density(t - mean) + (t - mean) * _density(t + mean)
+    return (1 + t**2) * (above + below) + mean**2 * zeroed - edges
+
+
+def _density(z: Array) -> Array:
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

@@ -9,6 +9,9 @@ import pandas as pd
 from hdattention.scaling.slopes import fit_slope
 from hdattention.support.errors import InputError, check_number
 
+_OVERFITTING = 2 / 5  # E_w grows as this power of α while the noise is fitted
+_A_DECADE = 1 - 1e-6  # a point of a grid that lies a decade inside counts, despite round-off
+
 
 @dataclass(frozen=True)
 class Regime:
@@ -42,28 +45,31 @@ def regime(
     decay = check_number("weight_decay", weight_decay, 0)
     gamma = check_number("gamma", gamma, 0.5, above=True)
     log_decay = math.log10(decay) if decay else -math.inf
-    rate, stretch = 1 - 1 / (2 * gamma), 2 if scaled_decay else 1
+    rate = 1 - 1 / (2 * gamma)  # E_w falls as (d/n)^rate while modes emerge
+    # At fixed λ/√α a decade of n raises λ by half a decade, so its boundaries are twice as far.
+    stretch = 2 if scaled_decay else 1
 
-    # Each number is positive on one side of a boundary, in decades of n.
-    enough = log_n - log_d
-    first_mode = stretch * (log_n - 1.5 * log_d - log_decay)
-    last_mode = first_mode - stretch * gamma * log_d
-    cleared = 2 * (log_decay + math.log10(2)) - (log_n - 2 * log_d)
+    # Each number is the distance to a boundary in decades of n, and is positive where it says.
+    enough = log_n - log_d  # n > d
+    plenty = log_n - 2 * log_d  # α > 1
+    first_mode = stretch * (log_n - 1.5 * log_d - log_decay)  # λ < n/d^(3/2) keeps the first mode
+    last_mode = first_mode - stretch * gamma * log_d  # and λ < n/d^(3/2 + γ) the last
+    cleared = 2 * (log_decay + math.log10(2)) - plenty  # λ > √α/2 removes the noise bulk
     if scaled_decay:
         cleared = math.copysign(math.inf, cleared)
-    plenty = log_n - 2 * log_d
-    noisy = log_n - log_d * (rate + 0.8) / (rate + 0.4)  # where α^(2/5) passes (d/n)^rate
+    # α^(2/5) > (d/n)^rate
+    noisy = log_n - log_d * (rate + 2 * _OVERFITTING) / (rate + _OVERFITTING)
 
-    laws = {
-        "nothing learned": (0.0, 0.0, [max(-enough, -first_mode)]),
-        "emerging": (-rate, -rate, [enough, -noisy, -cleared]),
-        "overfitting": (0.4, 0.4, [noisy, -plenty, -cleared]),
-        "classical": (-1.0, -1.0, [plenty, -cleared]),
-        "thresholded": (-2 * rate, -rate, [enough, first_mode, -last_mode, cleared]),
-        "shrunk": (-2.0, -1.0, [enough, last_mode, cleared]),
-    }
-    found = (Regime(name, *law[:2], min(law[2])) for name, law in laws.items())
-    return max(found, key=lambda candidate: candidate.margin)
+    # Each has a name, its two exponents, and a margin that is positive inside it.
+    regimes = [
+        Regime("nothing learned", 0.0, 0.0, max(-enough, -first_mode)),
+        Regime("emerging", -rate, -rate, min(enough, -noisy, -cleared)),
+        Regime("overfitting", _OVERFITTING, _OVERFITTING, min(noisy, -plenty, -cleared)),
+        Regime("classical", -1.0, -1.0, min(plenty, -cleared)),
+        Regime("thresholded", -2 * rate, -rate, min(enough, first_mode, -last_mode, cleared)),
+        Regime("shrunk", -2.0, -1.0, min(enough, last_mode, cleared)),
+    ]
+    return max(regimes, key=lambda candidate: candidate.margin)
 
 
 def fit_regime(
@@ -71,13 +77,14 @@ def fit_regime(
 ) -> pd.DataFrame:
     """Fit a power of n to `y`, on the rows that lie at least a decade inside the regime `name`.
 
-    `curve` is a table of `learning_curve` for one `PowerLaw`. Returns those rows, with `n`, the
-    `predicted` exponent of E_w, the `fitted` one of `y`, its `drift`, and the `decades` spanned.
+    `curve` is a table of `learning_curve` for one `PowerLaw`; the regimes are those of the paper's
+    theory, `modes=0`. Returns those rows, with `n`, the `predicted` exponent of E_w, the `fitted`
+    one of `y`, its `drift`, and the `decades` spanned.
     """
     curve = curve.assign(n=curve["alpha"] * curve["d"].astype(float) ** 2)
     points = curve[["n", "d", "weight_decay", "gamma"]].to_numpy()
     places = [regime(*point, scaled_decay=scaled_decay) for point in points]
-    inside = [place.name == name and place.margin > 1 - 1e-6 for place in places]
+    inside = [place.name == name and place.margin > _A_DECADE for place in places]
     if sum(inside) < 3:
         raise InputError(f"the curve needs 3 points that lie a decade inside the regime {name!r}")
     window, law = curve[inside], places[inside.index(True)]

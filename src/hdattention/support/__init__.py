@@ -1,1 +1,1 @@
-"""Errors, files and compilation: what every layer needs, and none of it mathematics."""
+"""What every layer needs, and none of it mathematics: checks, files, hashes and compilation."""

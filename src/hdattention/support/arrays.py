@@ -12,7 +12,13 @@ from hdattention.support.errors import InputError
 
 Array = NDArray[Any]
 
+# The machine epsilons of the types that are shorter than float64.
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23}
+_FLOAT64_EPSILON = 2.0**-52
+# Round-off may leave a symmetric matrix this many epsilons from its transpose, relative to its
+# largest entry. At least about as many of float32 are allowed, since it may once have been that.
+_ROUNDINGS = 8
+_LEAST_ASYMMETRY = 1e-6
 
 
 def real_array(values: Any, name: str = "the array", *, compact: bool = False) -> Array | None:
@@ -27,40 +33,53 @@ def real_array(values: Any, name: str = "the array", *, compact: bool = False) -
     try:
         array = np.asarray(_unwrapped(values, name))
         if array.dtype == object:  # as from pandas' nullable columns
-            kinds = set(map(type, array.flat))
-            if any(kind.__name__ == "NAType" for kind in kinds):
-                raise InputError(f"{name} has missing entries; drop them or fill them in first")
-            if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
-                array = array.astype(float)
+            array = _from_objects(array, name)
     except InputError:
         raise
     except (ValueError, TypeError, RuntimeError, OverflowError):
         return None
     if array.dtype == bool or not np.can_cast(array.dtype, float, "same_kind"):
         return None
-    single = compact and array.dtype.name in _EPSILONS
-    return array.astype(np.float32 if single else float, copy=not compact)
+    if compact and array.dtype.name in _EPSILONS:
+        return array.astype(np.float32, copy=False)
+    return array.astype(float, copy=not compact)
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    """`array` as floats if every entry is a real number, and otherwise as it is."""
+    kinds = set(map(type, array.flat))
+    if any(kind.__name__ == "NAType" for kind in kinds):
+        raise InputError(f"{name} has missing entries; drop them or fill them in first")
+    if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
+        return array.astype(float)
+    return array
 
 
 def _unwrapped(values: Any, name: str) -> Any:
-    if isinstance(values, list | tuple) and not set(map(type, values)) <= {float, int}:
+    """`values` in a form that `np.asarray` reads without loss."""
+    if isinstance(values, list | tuple):
+        if set(map(type, values)) <= {float, int}:  # a long list of numbers needs no second look
+            return values
         return [_unwrapped(part, name) for part in values]
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; drop them or fill them in first")
-    if callable(getattr(values, "detach", None)):
+    if callable(getattr(values, "detach", None)):  # a torch tensor
         tensor = values.detach().cpu().to_dense()
-        short = tensor.is_floating_point() and tensor.element_size() < 4
-        return (tensor.float() if short else tensor).numpy(force=True)
-    return values.toarray() if hasattr(values, "toarray") else values
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.float()  # NumPy has no bfloat16
+        return tensor.numpy(force=True)
+    if hasattr(values, "toarray"):  # a sparse array
+        return values.toarray()
+    return values
 
 
-def shaped_array(name: str, values: Any, wanted: str, fits: Callable[..., Any]) -> Array:
+def shaped_array(name: str, values: Any, wanted: str, fits: Callable[..., object]) -> Array:
     """`values` as by `real_array`, if they are finite and `fits(*shape)`, as `wanted` says."""
     array = real_array(values, name)
     try:
         if array is not None and fits(*array.shape):
             return check_finite(name, array)
-    except TypeError:  # it has another number of axes
+    except TypeError:  # `fits` takes another number of axes
         pass
     found = "" if array is None else f", not of shape {array.shape}"
     raise InputError(f"{name} must be {wanted}{found}")
@@ -70,24 +89,27 @@ def precision(values: Any) -> float:
     """The machine epsilon of the type that `values` are held in, before `real_array` widens it."""
     while isinstance(values, list | tuple) and values:
         values = values[0]
+    # An array or a tensor has one type, and a table one for each column.
     kinds = [values.dtype] if hasattr(values, "dtype") else getattr(values, "dtypes", [])
     names = [str(getattr(kind, "name", kind)).removeprefix("torch.").lower() for kind in kinds]
-    return max((_EPSILONS.get(name, 0) for name in names), default=0) or 2.0**-52
+    return max((_EPSILONS[name] for name in names if name in _EPSILONS), default=_FLOAT64_EPSILON)
 
 
 def check_finite(name: str, array: Array, largest: float = 1e30) -> Array:
     """Return `array` if all of its entries are below `largest` in size."""
-    if not -largest < float(array.min(initial=0)) <= float(array.max(initial=0)) < largest:
-        bad = np.argwhere(~(np.abs(array, dtype=float) < largest))[0]
-        value = array[tuple(bad)]
-        wanted = f"below {largest:g} in size" if np.isfinite(value) else "finite"
-        raise InputError(f"{name} must be {wanted}, but entry {bad.tolist()} is {value:g}")
-    return array
+    lowest, highest = float(array.min(initial=0)), float(array.max(initial=0))
+    if -largest < lowest and highest < largest:  # which NaN fails
+        return array
+    place = np.argwhere(~(np.abs(array, dtype=float) < largest))[0]
+    value = array[tuple(place)]
+    wanted = f"below {largest:g} in size" if np.isfinite(value) else "finite"
+    raise InputError(f"{name} must be {wanted}, but entry {place.tolist()} is {value:g}")
 
 
 def is_symmetric(matrix: Array, epsilon: float = 0.0) -> bool:
     """Whether `matrix` is, up to the round-off of float32 or of a coarser `epsilon`."""
-    return bool(np.abs(matrix - matrix.T).max() <= max(1e-6, 8 * epsilon) * np.abs(matrix).max())
+    allowed = max(_LEAST_ASYMMETRY, _ROUNDINGS * epsilon) * np.abs(matrix).max()
+    return bool(np.abs(matrix - matrix.T).max() <= allowed)
 
 
 def check_symmetric(name: str, matrix: Array, epsilon: float = 0.0, advice: str = "") -> Array:

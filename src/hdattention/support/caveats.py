@@ -27,4 +27,5 @@ def columns(caveats: tuple[Caveat, ...] | list[Caveat]) -> dict[str, str]:
 
 
 def when(condition: bool, kind: str, text: str) -> list[Caveat]:
+    """A list of this one caveat if `condition` holds, and otherwise an empty one."""
     return [Caveat(text, kind)] if condition else []

@@ -10,6 +10,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+# How much of a value a message shows.
+_MOST_DIGITS = 40
+_MOST_CHARACTERS = 60
+
 
 class InputError(ValueError):
     """A value or file that cannot be used. The message is one line: what, and what is allowed."""
@@ -24,7 +28,8 @@ def check_number(
 ) -> float:
     """Return `value` as a finite float in [low, high], or in (low, high] if `above`."""
     number = _as_float(value)
-    if math.isfinite(number) and low <= number <= high and not (above and number == low):
+    high_enough = number > low if above else number >= low
+    if math.isfinite(number) and high_enough and number <= high:
         return number + 0.0  # -0.0 would get a store key of its own
     allowed = f"above {low:g}" if above else f"of at least {low:g}"
     if high < math.inf:
@@ -34,7 +39,8 @@ def check_number(
 
 def check_integer(name: str, value: object, low: int, high: int) -> int:
     """Return `value` as an int in [low, high]. A float such as 1e5 counts if it is whole."""
-    if math.isfinite(number := _as_float(value)):
+    number = _as_float(value)
+    if math.isfinite(number):
         whole = int(value) if isinstance(value, Integral) else int(number)
         if whole == value and low <= whole <= high:
             return whole
@@ -50,7 +56,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 def check_flag(name: str, value: object) -> bool:
     """Return `value` as a bool, if it is Python's or NumPy's."""
-    if type(value).__name__ in ("bool", "bool_"):
+    if type(value).__name__ in ("bool", "bool_"):  # by name, so that this file needs no NumPy
         return bool(value)
     raise InputError(f"{name} must be true or false, not {shown(value)}")
 
@@ -96,18 +102,21 @@ def require(module: str, extra: str) -> ModuleType:
 
 def _as_float(value: object) -> float:
     """NaN for what is no real number, or is too large for a float."""
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return math.nan
     try:
-        return float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+        return float(value)
     except OverflowError:
         return math.nan
 
 
 def shown(value: object) -> str:
     """`value` for a message: short, and on one line."""
-    if isinstance(value, int | Fraction) and abs(int(value)) > 10**40:
-        return f"about {'-' * (value < 0)}1e+{math.log10(abs(int(value))):.0f}"
+    if isinstance(value, int | Fraction) and abs(int(value)) > 10**_MOST_DIGITS:
+        sign = "-" if value < 0 else ""
+        return f"about {sign}1e+{math.log10(abs(int(value))):.0f}"
     try:
         text = str(value) if isinstance(value, Real) else repr(value)
     except ValueError:  # it holds a whole number too long to print
         return f"this {type(value).__name__}"
-    return " ".join(text.split())[:60]
+    return " ".join(text.split())[:_MOST_CHARACTERS]

@@ -9,12 +9,13 @@ from hdattention.support.bytecode import instructions
 _PACKAGES = {"hdattention", "numpy", "pandas", "pyarrow", "scipy", "torch"}
 # The standard modules whose results follow from their arguments, or are not meant to be repeated.
 # The others, such as `os` and `pathlib`, read from the machine.
-_STANDARD = {
-    *("abc", "builtins", "contextlib", "copy", "copyreg", "dataclasses", "enum", "types", "typing"),
-    *("array", "bisect", "collections", "functools", "heapq", "itertools", "operator"),
-    *("cmath", "decimal", "fractions", "math", "numbers", "random", "statistics"),
-    *("datetime", "json", "logging", "re", "reprlib", "string", "textwrap", "time", "warnings"),
-}
+_FOR_CLASSES = {"abc", "copy", "copyreg", "dataclasses", "enum", "reprlib", "types", "typing"}
+_FOR_FUNCTIONS = {"__future__", "builtins", "contextlib", "functools", "itertools", "operator"}
+_FOR_DATA = {"array", "bisect", "collections", "heapq", "json", "re", "string", "textwrap"}
+_FOR_NUMBERS = {"cmath", "decimal", "fractions", "math", "numbers", "random", "statistics"}
+_FOR_LOGS = {"datetime", "logging", "time", "warnings"}
+_STANDARD = _FOR_CLASSES | _FOR_FUNCTIONS | _FOR_DATA | _FOR_NUMBERS | _FOR_LOGS
+
 # What the known libraries offer that reads a file, or reaches code and names by a text.
 _BLIND_BUILTINS = {"__import__", "eval", "exec", "globals", "input", "open"}
 _READERS = {"from_file", "fromfile", "genfromtxt", "load", "loadmat", "loadtxt", "memmap", "read"}
@@ -38,9 +39,9 @@ def is_known(module: str | None) -> bool:
     file = getattr(sys.modules.get(package), "__file__", None)
     if file is not None and not file.startswith((sys.base_prefix, sys.base_exec_prefix)):
         return False  # a module of the user's that has the name of a standard one
-    if package.lstrip("_") not in _STANDARD:  # `operator` is written in `_operator`
-        raise Doubt
-    return True
+    if package in _STANDARD or package.removeprefix("_") in _STANDARD:  # as `_operator`, in C
+        return True
+    raise Doubt
 
 
 def name_of(thing: object, qualified_name: str) -> str | None:

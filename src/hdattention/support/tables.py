@@ -26,7 +26,7 @@ def write_csv(frame: "pd.DataFrame", path: str | Path) -> None:
     write_rows([frame.columns, *frame.itertuples(index=False, name=None)], path)
 
 
-def write_rows(rows: Iterable[Iterable[Any]], path: str | Path) -> None:
+def write_rows(rows: Iterable[Iterable[object]], path: str | Path) -> None:
     """Write a CSV file atomically, with every digit.
 
     An array becomes a JSON list in its cell. Text that a spreadsheet would run as a formula gets a
@@ -50,12 +50,14 @@ def plain(value: Any) -> Any:
     return value
 
 
-def _is_missing(value: Any) -> bool:
-    pandas_missing = getattr(sys.modules.get("pandas"), "NA", None)
-    return value is pandas_missing or (isinstance(value, float | np.floating) and math.isnan(value))
+def _is_missing(value: object) -> bool:
+    """Whether it is NaN, or pandas' NA, which can occur only once pandas is loaded."""
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return "pandas" in sys.modules and value is sys.modules["pandas"].NA
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, np.ndarray | list | tuple):
         return json.dumps(plain(value))
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
