@@ -35,7 +35,7 @@ def test_an_edit_makes_stale_only_what_it_could_change(tmp_path, edited, stale):
     before = hash_sources(tmp_path)
     file.write_text("x = 2\n")
     after = hash_sources(tmp_path)
-    assert {kind for kind in KINDS if after[kind] != before[kind]} - {"chapters"} == stale
+    assert {kind for kind in KINDS if after[kind] != before[kind]} == stale
 
 
 def test_every_file_and_folder_that_a_kind_names_exists():

@@ -61,3 +61,18 @@ def test_a_table_that_uses_its_store_is_found_after_the_store_has_moved(tmp_path
     run(tmp_path / "old")
     run(shutil.move(tmp_path / "old", tmp_path / "new"))
     assert capsys.readouterr().out.count("computed") == 1
+
+
+def test_a_table_may_use_another_whatever_their_report(tmp_path, capsys):
+    def run(name, scale):
+        report = Report(name, store=tmp_path)
+        inner = report.stored(lambda: {"y": [scale]})
+
+        @report.stored
+        def outer():
+            print("computed")
+            return inner() + 1
+
+        return outer()["y"][0], bool(capsys.readouterr().out)
+
+    assert [run("one", 1), run("two", 1), run("two", 5)] == [(2, True), (2, False), (6, True)]

@@ -30,6 +30,8 @@ FUNCTIONS = {
     "default": "c = NUMBER; f = lambda x, c=c: c",
     "keyword default": "c = NUMBER; f = lambda x, *, c=c: c",
     "attribute of a function": "f = lambda x: f.c; f.c = NUMBER",
+    "shadowed builtin": "eval = lambda x: NUMBER; f = lambda x: eval(len(x))",
+    "inner class": "def f(x):\n    class C: c = NUMBER\n    return C.c",
     "recursion": "f = lambda x: g(x); g = lambda x: f(x - 1) if x else NUMBER",
     "partial": "f = functools.partial(torch.mul, other=NUMBER)",
     "cache": "g = functools.cache(lambda: NUMBER); f = lambda x: g()",
@@ -167,7 +169,7 @@ f = C(); f.c = NUMBER
 @pytest.mark.parametrize(
     "source",
     [
-        "f = lambda x: open('scale').read()",
+        "f = lambda x: list(open('scale'))",
         "f = lambda x: np.loadtxt('scale')",
         "from torch import load as get; f = lambda x: get('scale')",
         "f = lambda x: hd.Eigenvalues.from_file('scale')",

@@ -35,7 +35,6 @@ KINDS = {
     "training": _Sources(without=(*_ABOVE_THE_API, *_THEORY, "api/message_passing.py")),
     "amp": _Sources(without=_ABOVE_THE_API),
     "tables": _Sources(without=_CHANGE_NO_NUMBER),
-    "chapters": _Sources(without=("cli/",)),
     "pretrained": _Sources(
         within=("pretrained/", "model/", "support/"),
         without=("model/files/", "pretrained/figures.py", "pretrained/hub.py"),

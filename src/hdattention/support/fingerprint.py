@@ -6,6 +6,7 @@ object its class and its state. The walk ends at the known libraries, whose part
 Where it meets something that it cannot see into, there is no hash.
 """
 
+import builtins
 import copyreg
 import hashlib
 import sys
@@ -155,15 +156,24 @@ def _function_parts(function: FunctionType) -> Iterable[object]:
     name = libraries.name_of(function, function.__qualname__)
     if name is not None:
         return "library", name
+    # Not `__module__`: a wrapper, such as that of `torch.vmap`, takes that of what it wraps.
     code, home = function.__code__, function.__globals__.get("__name__")
     settings = (function.__defaults__, function.__kwdefaults__, vars(function))
-    # Not `__module__`: a wrapper, such as that of `torch.vmap`, takes that of what it wraps.
+    if str(home).startswith("hdattention.report.") and "__wrapped__" in vars(function):
+        return "stored", vars(function)["__wrapped__"]  # its report changes nothing in its table
     if libraries.is_known(home):
         enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
         return "made by a library", home, code.co_qualname, settings, enclosed
     libraries.check_reads(code)
-    used = references(function)
+    used = references(function) | _builtins_used(function)
     return "function", function.__name__, code, settings, used, *_imported(function)
+
+
+def _builtins_used(function: FunctionType) -> dict[str, object]:
+    steps = instructions(function.__code__)
+    names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    unshadowed = [name for name in names if name not in function.__globals__]
+    return {name: getattr(builtins, name, None) for name in unshadowed}
 
 
 def _imported(function: FunctionType) -> Iterator[object]:

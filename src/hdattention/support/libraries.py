@@ -62,10 +62,8 @@ def name_of(thing: object, qualified_name: str) -> str | None:
 
 
 def check_reads(code: CodeType) -> None:
-    """Raise `Doubt` if `code` names a way to read what it does not refer to, such as a file."""
+    """Raise `Doubt` if `code` calls a method that reads a file, to judge by its name."""
     for step in instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in _BLIND_BUILTINS:
-            raise Doubt
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and _is_reader(step.argval):
             raise Doubt
 
