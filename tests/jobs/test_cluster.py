@@ -18,6 +18,7 @@ from hdattention.jobs.task import Task
 distributed = pytest.importorskip("distributed")
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+QUIET = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
 @pytest.fixture(scope="module")
@@ -120,12 +121,20 @@ def test_a_task_that_kills_its_worker_fails_alone(square, tmp_path):
 
     tasks = [square(1, die_once_the_other_runs), square(2, wait_the_first_time)]
     shape = {"n_workers": 1, "threads_per_worker": 2, "local_directory": str(tmp_path)}
-    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with distributed.LocalCluster(**shape, **quiet) as restarting:
+    with distributed.LocalCluster(**shape, **QUIET) as restarting:
         restarting.scheduler.allowed_failures = 0
         killer, healthy = run_tasks(tasks, scheduler=restarting.scheduler_address)
     assert "died" in killer.error
     assert healthy.rows[0]["square"] == 4
+
+
+def test_a_cluster_without_workers_is_an_error_and_not_a_hang(square, monkeypatch):
+    monkeypatch.setattr(cluster, "NO_WORKER_SECONDS", 0.1)
+    with (
+        distributed.LocalCluster(n_workers=0, **QUIET) as empty,
+        pytest.raises(ConnectionError, match="has had no worker"),
+    ):
+        run_tasks([square(2)], scheduler=empty.scheduler_address)
 
 
 def test_a_worker_killed_midway_loses_nothing(dask, square, tmp_path, monkeypatch):
