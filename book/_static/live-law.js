@@ -1,7 +1,12 @@
-// The law of S0 + δZ, as theory/spectra/convolution.py has it. A browser test holds the two together.
+// The law of S0 + δZ, as theory/convolution/ has it. A browser test holds the two together.
 // A target is {kappa0} for Marchenko–Pastur, or {values}. A complex number is [re, im].
 const LiveLaw = (() => {
   const SHARP = 1e-6; // a δ that leaves the target's own law
+  // The way down to the real axis: each height is this share of the last, until one is that share of δ.
+  const [DESCENT, LOWEST_HEIGHT] = [1 / 4, 1e-9];
+  // Newton's method at each height: the most steps, and the miss that is near enough, as a share of the height.
+  const [NEWTON_STEPS, NEAR_ENOUGH] = [8, 0.01];
+  const ROUND_OFF = 1e-15;
 
   const plus = ([a, b], [c, d], k = 1) => [a + k * c, b + k * d];
   const times = ([a, b], [c, d]) => [a * c - b * d, a * d + b * c];
@@ -50,11 +55,11 @@ const LiveLaw = (() => {
     if (x === -Infinity) return 0;
     const variance = delta * delta;
     let w = [x, 2 * delta];
-    for (let height = 2 * delta; height > 1e-9 * delta; height /= 4) {
-      for (let step = 0; step < 8; step++) {
+    for (let height = 2 * delta; height > LOWEST_HEIGHT * delta; height *= DESCENT) {
+      for (let step = 0; step < NEWTON_STEPS; step++) {
         const [G, slope] = law.stieltjes(w);
         const miss = plus([w[0] - x, w[1] - height], G, variance);
-        if (Math.hypot(...miss) < 0.01 * height + 1e-15 * Math.abs(x)) break;
+        if (Math.hypot(...miss) < NEAR_ENOUGH * height + ROUND_OFF * Math.abs(x)) break;
         const moved = plus(w, over(miss, plus([1, 0], slope, variance)), -1);
         w = [moved[0], Math.max(Math.abs(moved[1]), height)];
       }
@@ -68,7 +73,8 @@ const LiveLaw = (() => {
   function shares(target, { delta, epsilon, eta = 1, cut = epsilon }, edges) {
     const law = target.values ? discrete(target.values) : marchenkoPastur(target.kappa0);
     const blur = Math.max(delta, SHARP);
-    const lowest = Math.max(cut ?? -Infinity, delta || cut == null ? -Infinity : 3 * SHARP);
+    let lowest = cut ?? -Infinity;
+    if (!delta && cut != null) lowest = Math.max(cut, 3 * SHARP); // past the zeros, which SHARP has spread
     const atom = cdf(law, blur, lowest);
     const places = edges.map((y) => y / eta + (epsilon ?? 0));
     const F = places.map((x) => (x > lowest ? cdf(law, blur, x) : atom));

@@ -2,6 +2,8 @@
 const LivePanels = (() => {
   const [LEFT, RIGHT, TOP, BOTTOM] = [52, 326, 14, 196];
   const BINS = 137; // two units of the drawing each
+  const LEAST_SHOWN = 5e-4; // the least share that is not written as 0.0%
+  const MOST_TICKS = 7;
 
   const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -21,13 +23,15 @@ const LivePanels = (() => {
     const values = [];
     if (log) {
       const decades = Math.log10(high / low);
-      const within = decades > 2 ? [1] : decades > 0.9 ? round : [1, 1.5, 2, 3, 4, 5, 7];
-      for (let power = -12; power <= 12; power += decades > 7 ? 2 : 1) {
+      let within = [1, 1.5, 2, 3, 4, 5, 7]; // each decade: the more of them, the fewer ticks in each
+      if (decades > 0.9) within = round;
+      if (decades > 2) within = [1];
+      for (let power = -12; power <= 12; power += decades > MOST_TICKS ? 2 : 1) {
         values.push(...within.map((factor) => factor * 10 ** power));
       }
     } else {
-      const unit = 10 ** Math.floor(Math.log10((high - low) / 7));
-      const step = unit * [...round, 10].find((factor) => (high - low) / (unit * factor) <= 7);
+      const unit = 10 ** Math.floor(Math.log10((high - low) / MOST_TICKS));
+      const step = unit * [...round, 10].find((factor) => (high - low) / (unit * factor) <= MOST_TICKS);
       for (let i = Math.ceil(low / step); i <= high / step + 1; i++) values.push(i * step);
     }
     return values.map((v) => Number(v.toPrecision(3))).filter((v) => low <= v && v <= high);
@@ -91,9 +95,11 @@ const LivePanels = (() => {
     }
     const stem = (look, share) => path(svg, look, `M${x(0)},${BOTTOM}v${(TOP - BOTTOM) * share}`);
 
-    const own = !row?.bars && LiveLaw.shares(target, { delta: 0, epsilon: 0 }, edges);
-    if (own) steps("target", own.bins);
-    if (panel.blurred && !panel.log) stem("target zeros", own.atom);
+    if (!row?.bars) {
+      const own = LiveLaw.shares(target, { delta: 0, epsilon: 0 }, edges);
+      steps("target", own.bins);
+      if (panel.blurred && !panel.log) stem("target zeros", own.atom);
+    }
     if (!row) return note("no solution");
     const found = LiveLaw.shares(target, panel.blurred ? { delta: row.delta } : row, edges);
     if (row.bars) steps("learned trained", row.bars);
@@ -115,7 +121,7 @@ const LivePanels = (() => {
       if (row.bars) note(`trained: ${percent(row.zeros)}`);
     }
     const beyond = found.above + (panel.log ? 0 : found.below);
-    if (beyond >= 5e-4) note(`off the axis: ${percent(beyond)}`, "off-axis");
+    if (beyond >= LEAST_SHOWN) note(`off the axis: ${percent(beyond)}`, "off-axis");
   }
 
   // Test error against one control, on an axis that holds every value. A dot is a solution.
@@ -153,7 +159,9 @@ const LivePanels = (() => {
       for (const at of varied(state, name)) if (at[name] !== state[name]) join(`other ${name}`, at);
     }
     const rows = join("chosen", state);
-    rows.forEach((row, i) => row && dot("solved", values[i], row.test_error, 2.2));
+    rows.forEach((row, i) => {
+      if (row) dot("solved", values[i], row.test_error, 2.2);
+    });
     const here = state[panel.along];
     if (rows[here]) dot("here", values[here], rows[here].test_error, 7);
     for (const { at, mean, sem, converged } of trained) {

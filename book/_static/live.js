@@ -26,11 +26,17 @@ document.addEventListener("DOMContentLoaded", () => {
     slider.addEventListener("pointerdown", ({ pointerType, clientX, clientY }) => {
       touch = pointerType === "touch" ? { x: clientX, y: clientY, held: slider.value } : undefined;
     });
-    slider.addEventListener("input", () => touch && ([touch.wanted, slider.value] = [slider.value, touch.held]));
+    slider.addEventListener("input", () => {
+      if (!touch) return;
+      touch.wanted = slider.value;
+      slider.value = touch.held;
+    });
     slider.addEventListener("pointermove", ({ clientX, clientY }) => {
       if (touch && Math.abs(clientX - touch.x) > Math.max(ALONG, Math.abs(clientY - touch.y))) release();
     });
-    slider.addEventListener("pointerup", () => touch && release()); // a scroll ends in pointercancel
+    slider.addEventListener("pointerup", () => {
+      if (touch) release(); // a scroll ends in pointercancel instead
+    });
     for (const kind of ["touchend", "touchcancel"]) slider.addEventListener(kind, () => (touch = undefined));
   }
 
@@ -102,7 +108,10 @@ document.addEventListener("DOMContentLoaded", () => {
       root.className = `live student-${state.student ?? 0}`;
       root.classList.toggle("with-runs", panels.some(({ trained }) => trained));
       panels.forEach((panel, i) => LivePanels[panel.kind](svgs[i], panel, view));
-      if (!row) return (status.textContent = "The equations were not solved at this point.");
+      if (!row) {
+        status.textContent = "The equations were not solved at this point.";
+        return;
+      }
       const numbers = Object.entries(reading)
         .filter(([column]) => row[column] != null)
         .map(([column, label]) => `${label} ${Number(row[column].toPrecision(4))}`);

@@ -4,6 +4,12 @@ document.addEventListener("DOMContentLoaded", () => {
   if (typeof Search === "undefined") return;
   const MATH = /\\\(.*?\\\)/gs;
   const EXCERPT = 240; // characters, as far as whole sentences allow
+  // Scores, which only put the results in order.
+  const EXACT = { term: 1000, section: 500 }; // the query is a term of the glossary
+  const PARTLY = { term: 300, section: 100 }; // or a part of one
+  const [NAME_IN_CODE, IN_TITLE, IN_PROSE] = [200, 30, 3];
+  const MOST_MENTIONS = 9; // so that prose never outscores a title
+  const API_SHARE = 0.01;
 
   const make = (parent, tag, properties = {}) =>
     parent.appendChild(Object.assign(document.createElement(tag), properties));
@@ -32,13 +38,16 @@ document.addEventListener("DOMContentLoaded", () => {
       const all = names.join("") + prose + stems(code.join(" "));
       if (!words.every((word) => all.includes(` ${word}`))) continue;
       const named = names.some((name) => name.includes(phrase));
-      const score = 1 + 30 * named + 3 * Math.min(count(prose, phrase), 9) + words.every((word) => prose.includes(word));
+      let score = 1 + IN_PROSE * Math.min(count(prose, phrase), MOST_MENTIONS);
+      if (named) score += IN_TITLE;
+      if (words.every((word) => prose.includes(word))) score += 1;
       if (url.startsWith("api.html")) {
-        add(url, titles.some((title) => title.endsWith(`.${query.replace(/^hd\./, "")}`)) ? 200 : score / 100);
+        const asInCode = titles.some((title) => title.endsWith(`.${query.replace(/^hd\./, "")}`));
+        add(url, asInCode ? NAME_IN_CODE : API_SHARE * score);
       } else if (url.includes("#term-") && named) {
-        const exact = names.includes(phrase);
-        add(url, exact ? 1000 : 300);
-        if (see) add(see, exact ? 500 : 100);
+        const { term, section } = names.includes(phrase) ? EXACT : PARTLY;
+        add(url, term);
+        if (see) add(see, section);
       } else add(url, score);
     }
     const scoreOf = ({ url, labels }) => [url, ...labels].reduce((sum, each) => sum + (scores.get(each) ?? 0), 0);

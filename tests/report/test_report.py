@@ -261,6 +261,15 @@ def test_an_impossible_export_is_refused(records, monkeypatch, asked, message):
         two_panels()
 
 
+def test_equal_figures_share_a_picture_wherever_their_text_came_from(records, tmp_path):
+    for title in ("line", "".join(["li", "ne"])):  # the label's own string, and then another
+        figure, ax = plotting.panels(figsize=(2, 1))
+        ax.plot([1, 2], label="line")
+        ax.set_title(title)
+        Report("c", store="store").figure("f", figure, caption="A caption.", alt="Words.")
+    assert len(list((tmp_path / "store" / "pictures").iterdir())) == 1
+
+
 def test_a_store_serves_a_picture_only_for_the_very_same_figure(records, tmp_path, monkeypatch):
     drawn = []
 

@@ -7,6 +7,7 @@ the hash of its pickle, which holds every artist and the style, so any change gi
 import hashlib
 import io
 import pickle
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -54,6 +55,10 @@ def _name(figure: Figure) -> str | None:
 
 class _Pickler(pickle.Pickler):
     """Gives the same bytes for the same figure in any process. They are never loaded."""
+
+    def persistent_id(self, thing: object) -> str | None:
+        """A pickle tells equal strings apart by their addresses, unless they are interned."""
+        return sys.intern(thing) if type(thing) is str else None
 
     def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, FunctionType) and thing.__module__ == "__main__":
