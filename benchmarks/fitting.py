@@ -16,6 +16,7 @@ from hdattention.fitting.fitter import Fitter
 from hdattention.fitting.given import check_labels
 from hdattention.model.head import Head
 from hdattention.support.threads import one_thread
+from hdattention.training.fastest import loss_on
 from hdattention.training.options import Options
 
 D, FOLDS = 32, 50
@@ -63,17 +64,17 @@ def cases():
 def fitter(x, labels, centre=False, **fields):
     """The trainer behind `hd.fit`."""
     head = Head(weight_decay=1, **fields)
-    return Fitter(head, check_labels(head, x, labels, 0)[0], centre, Options(), 0)
+    return Fitter(head, check_labels(head, x, labels, 0).samples, centre, Options(), 0)
 
 
 def path_errors(train, test, decays, options):
     """The error on `test` of fits to `train`, each started from the last."""
     trainer, errors = fitter(*train, **options), []
-    samples = check_labels(trainer.head, *test, 0)[0]
+    samples = check_labels(trainer.head, *test, 0).samples
     for decay in decays:
         objective, end = trainer.fit(decay)
-        logits = trainer.scoring.scores(objective.weights(*end.point[:2]), samples.x)
-        errors.append(samples.loss(trainer.head.sample_loss).value(logits).mean())
+        logits = trainer.logits(objective, end.point, samples.x)
+        errors.append(loss_on(samples, trainer.head.sample_loss).value(logits).mean())
     return np.array(errors)
 
 

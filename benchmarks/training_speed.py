@@ -15,7 +15,8 @@ import hdattention as hd
 from hdattention.optimise.lbfgs import lbfgs
 from hdattention.support.threads import one_thread
 from hdattention.training.options import Options
-from hdattention.training.simulation import initial_weights, seeded_objective, train
+from hdattention.training.simulation import seeded_objective, train
+from hdattention.training.starts import initial_weights
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 GAP = 1e-4
@@ -38,7 +39,7 @@ else:
 print(json.dumps(result | {"peak_bytes": peak}))
 """
 _ONE_RUN = """
-from hdattention.training.limits import check_trainable
+from hdattention.training.checks import check_trainable
 d, alpha = arguments
 problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha, weight_decay=0.01, noise=0.5)
 start = time.process_time()

@@ -175,7 +175,7 @@ WINDOWS = np.lib.stride_tricks.sliding_window_view(X[:, 0], T, axis=0).mT
     ],
 )
 def test_caveats(arguments, options, kind):
-    with pytest.warns(RuntimeWarning):
+    with pytest.warns(hd.CaveatWarning):
         fit = hd.fit(*arguments, **HEAD, **options)
     assert kind in fit.row()["caveat_kinds"].split()
     assert fit.converged == (kind != "unconverged")

@@ -115,7 +115,7 @@ def test_a_doubt_follows_from_what_the_rows_are(cause):
         (lambda: hd.Tokens(positions=np.zeros((2, 2))), "1 on its diagonal, not 0"),
         (lambda: hd.Tokens(positions=np.triu(K)), "symmetric"),
         (lambda: hd.Tokens(positions=[[1, 2], [2, 1]]), "positive definite"),
-        (lambda: hd.Tokens("correlated", positions=0.5), "another law"),
+        (lambda: hd.Tokens("uniform"), "inputs must be one of"),
         (lambda: PROBLEM.replace(inputs=hd.Tokens(positions=np.eye(2))), "tokens must be 2"),
         (lambda: PROBLEM.replace(inputs=hd.Tokens.from_array(U.reshape(6, 4, 2))), "must be 4"),
         (lambda: hd.Tokens.from_array(np.stack([U, U], 1)), "between positions.*repeat"),

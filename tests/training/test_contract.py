@@ -10,8 +10,8 @@ import hdattention as hd
 from hdattention.model.losses import LOSSES
 from hdattention.model.students import STUDENTS
 from hdattention.training import objective as objectives
-from hdattention.training.losses import batch_loss, labels_of
-from hdattention.training.ridgeless import Convex, Softened
+from hdattention.training.fastest import batch_loss, labels_of
+from hdattention.training.ridgeless import ConvexLoss, SoftenedLoss
 from hdattention.training.simulation import seeded_objective
 
 D = 7
@@ -185,7 +185,8 @@ def test_a_loss_in_all_its_forms(loss, causal, tokens):
         total, gradient = fast(scale * logits[None] / 2)
         np.testing.assert_allclose(labels_of(part, scale * target[None] / 2), labels, atol=1e-12)
         np.testing.assert_allclose(fast.value(scale * logits[None] / 2), value, atol=1e-10)
-        np.testing.assert_allclose(fast.parts.sum(axis=0), value, atol=1e-10)
+        terms = part.terms(scale * logits / 2, labels)[0]
+        np.testing.assert_allclose(fast.terms(scale * logits[None] / 2)[0], terms, atol=1e-10)
         assert total == pytest.approx(value.sum())
         np.testing.assert_allclose(gradient[0], slope, atol=1e-12)
 
@@ -268,14 +269,14 @@ def test_float32_passes_near_an_anchor_beat_float32():
 )
 def test_auxiliary_losses_have_their_gradients(changes):
     problem, objective, V = setting(weight_decay=1e-4, **changes)
-    softened = [Softened(objective, block) for block in objective.blocks]
+    softened = [SoftenedLoss(block, problem.sample_loss, cap=0.01) for block in objective.blocks]
     objective.with_losses(softened)(V)
     for loss in softened:
         loss.update()
     step = 1e-6 * np.random.default_rng(2).standard_normal(V.shape)
     for losses in (
         softened,
-        [Convex(block, problem.causal) for block in objective.blocks],
+        [ConvexLoss(block, problem.causal) for block in objective.blocks],
     ):
         f = objective.with_losses(losses)
         rise = f(V + step, exact=True).value - f(V - step, exact=True).value

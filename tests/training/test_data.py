@@ -1,15 +1,14 @@
-import copy
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.model.tokens import CORRELATION, SPREADS
+from hdattention.model.tokens import SPREADS
 from hdattention.training import shared
-from hdattention.training.data import add_noise, stream
-from hdattention.training.scores import CompiledProducts, Products, Scoring
+from hdattention.training.data import add_noise
+from hdattention.training.devices import DOUBLE
+from hdattention.training.scores import MatrixProducts, Scoring
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.01, noise=0.5, tokens=3)
 
@@ -67,7 +66,7 @@ def test_each_head_of_the_target_has_its_own_noise():
         ("gaussian", 0, 0.0027),
         ("rademacher", 0, 0),
         ("student", 0, 0.0117),
-        ("correlated", CORRELATION, 0.0027),
+        (hd.Tokens(positions=0.3 + 0.7 * np.eye(3)), 0.3, 0.0027),
     ],
 )
 def test_token_laws(inputs, correlation, beyond_three):
@@ -90,34 +89,8 @@ def test_scores_follow_the_definition_and_have_their_adjoint(n, T, d):
     x = rng.standard_normal((n, T, d), np.float32)
     S, G = rng.standard_normal((d, d)), rng.standard_normal((T, T, n))
     H = (np.einsum("nai,ij,nbj->abn", x, S, x) - np.trace(S) * np.eye(T)[..., None]) / d**0.5
-    products = Scoring(np.eye(T)).products(factors=False, exact=True)
+    products = MatrixProducts(Scoring(np.eye(T)), DOUBLE)
     products.start(S[None])
     np.testing.assert_allclose(products.forward(x)[0], H, atol=1e-4)
     products.backward(G[None])
     assert np.vdot(products.total(), S) == pytest.approx(np.vdot(G, H))
-
-
-@given(st.integers(1, 40), st.integers(1, 5), st.integers(2, 70), st.integers(1, 3), st.booleans())
-def test_the_compiled_products_are_the_general_ones(n, T, d, heads, shift):
-    rng = np.random.default_rng(n)
-    x, S = rng.standard_normal((n, T, d), np.float32), rng.standard_normal((heads, d, d))
-    g, C = rng.standard_normal((heads, T, T, n)), np.diag(rng.random(d)) if n % 2 else None
-    results = []
-    scoring = Scoring(rng.random((T, T)) if n % 3 else np.eye(T), C, shift and T > 1)
-    for products in (Products(scoring, "cpu", True), CompiledProducts(scoring)):
-        products.start(S, 1.3)
-        H = products.forward(x)
-        products.backward(g)
-        results.append((H, products.total()))
-    for general, fast in zip(*results, strict=True):
-        np.testing.assert_allclose(fast, general, atol=1e-5 * np.abs(general).max() + 1e-6)
-
-
-def test_the_compiled_gaussians_are_numpys_bit_for_bit():
-    ours = stream(5, "train")
-    numpys = np.random.Generator(copy.deepcopy(ours.bit_generator))
-    for size in (1, (3, 7), 2_000_001):  # the last has 500 draws in the tail
-        found, expected = (rng.standard_normal(size, np.float32) for rng in (ours, numpys))
-        np.testing.assert_array_equal(found, expected)
-        assert ours.random(dtype=np.float32) == numpys.random(dtype=np.float32)
-        assert ours.standard_normal() == numpys.standard_normal()

@@ -9,7 +9,7 @@ D = 6
 RNG = np.random.default_rng(0)
 C = np.cov(RNG.standard_normal((D, 20)))
 ROWS = hd.Tokens.from_array(RNG.exponential(0.7, (30, D)))
-LAWS = ["gaussian", "rademacher", "student", "correlated", "sphere"]
+LAWS = ["gaussian", "rademacher", "student", "sphere"]
 
 
 def student(problem):
@@ -25,7 +25,7 @@ def student(problem):
         {"task": "seq2seq", "tokens": 3, "beta": 2},
         {"inputs": "rademacher", "noise": 0},
         {"inputs": "student"},
-        {"inputs": hd.Tokens("correlated", C)},
+        {"inputs": hd.Tokens("gaussian", C)},
         {"inputs": hd.Tokens("sphere", C), "loss": "cross_entropy", "causal": True},
         {"inputs": ROWS},
         {"loss": "linear", "tokens": 1},

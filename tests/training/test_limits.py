@@ -6,7 +6,7 @@ import pytest
 
 import hdattention as hd
 from hdattention.training import limits
-from hdattention.training.limits import check_trainable
+from hdattention.training.checks import check_trainable
 from hdattention.training.options import Options
 from hdattention.training.simulation import train
 
@@ -42,7 +42,6 @@ def test_refusals(changes, d, message):
         {"start": "target", "optimizer": "amp"},
         {"tol": 0},
         {"tol": float("nan")},
-        {"inputs": "uniform"},
         {"record": -1},
         {"init_seed": 1.5},
         {"init_scale": 0},
@@ -79,7 +78,9 @@ def test_memory_stays_within_twice_the_tokens_and_within_the_estimate():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * (4 * run.n * 2 * d)
-    assert peak < check_trainable(problem, d, options) - limits._INTERPRETER - limits.SHARED_BYTES
+    assert (
+        peak < check_trainable(problem, d, options) - limits.INTERPRETER_BYTES - limits.SHARED_BYTES
+    )
 
 
 def test_the_memory_of_sgd_grows_with_neither_steps_nor_batches():

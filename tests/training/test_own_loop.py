@@ -26,7 +26,7 @@ def test_torchs_adam_on_the_layer_takes_the_steps_of_simulate(changes):
         optimizer.zero_grad()
         layer.objective(data.x, data.labels).backward()
         optimizer.step()
-    run = hd.simulate(problem, D, 3, optimizer="adam", max_steps=15)
+    run = hd.simulate(problem, D, 3, optimizer="adam", max_steps=15, start="random")
     assert layer.objective(data.x, data.labels).item() / D**2 == pytest.approx(run.train_loss, 1e-4)
     assert hd.evaluate(problem, layer.query_key(), 3) == pytest.approx(run.test_error, rel=1e-4)
 
@@ -96,14 +96,12 @@ def test_a_sweep_gives_the_loss_on_the_validation_split(tmp_path):
     assert table["validation_error"][0] == pytest.approx(expected, rel=1e-5)
 
 
-def test_inputs_are_the_problems_unless_an_option_names_others():
-    problem = PROBLEM.replace(inputs="sphere")
-    own, other = hd.simulate(problem, D), hd.simulate(problem, D, inputs="gaussian")
-    assert (own.options.inputs, other.options.inputs) == ("sphere", "gaussian")
-    assert other.row() == hd.simulate(PROBLEM, D).row() != own.row()
-    table = hd.sweep(problem, D, inputs=[None, "gaussian", hd.Tokens(covariance=[2] * D)])
+def test_a_sweep_takes_laws_of_tokens_as_it_takes_any_field():
+    own, other = (hd.simulate(PROBLEM.replace(inputs=law), D) for law in ("sphere", "gaussian"))
+    table = hd.sweep(PROBLEM, D, inputs=["sphere", "gaussian", hd.Tokens(covariance=[2] * D)])
     assert list(table["inputs"].str.split(",").str[0]) == ["sphere", "gaussian", "gaussian"]
     assert list(table["test_error"][:2]) == pytest.approx([own.test_error, other.test_error])
+    assert own.test_error != pytest.approx(other.test_error)
 
 
 @cut_short

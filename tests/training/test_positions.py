@@ -71,17 +71,16 @@ def test_without_a_slack_the_zero_phase_ends_at_zero_and_a_small_start_does_not(
 
 
 @pytest.mark.parametrize(
-    ("changes", "options", "message"),
+    ("changes", "message"),
     [
-        ({"width": 3 / D}, {}, "the student has 3 to turn"),
-        ({"target": hd.Product(3 / D)}, {}, "the target has 3 to turn"),
-        ({"width": 1}, {"start": "target"}, "the target's width"),
+        ({"width": 3 / D}, "the student has 3 to turn"),
+        ({"target": hd.Product(3 / D)}, "the target has 3 to turn"),
     ],
 )
-def test_refusals(changes, options, message):
+def test_refusals(changes, message):
     for call in (hd.simulate, hd.sweep):
         with pytest.raises(hd.InputError, match=message):
-            call(ROTARY.replace(**changes), D, **options)
+            call(ROTARY.replace(**changes), D)
 
 
 @pytest.mark.parametrize(("family", "fraction"), [("Llama", 1), ("GPTNeoX", 0.5)])

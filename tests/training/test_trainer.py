@@ -6,7 +6,8 @@ import pytest
 import hdattention as hd
 from hdattention.training import ridgeless, simulation
 from hdattention.training.options import Options
-from hdattention.training.trainer import Stopper, follow
+from hdattention.training.stopping import Stopper
+from hdattention.training.trainer import follow
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
 MODELS = ["tied", "direct", "untied"]

@@ -28,13 +28,15 @@ from hdattention.theory.channel import proximal
 from hdattention.theory.channel.patterns import patterns
 from hdattention.theory.channel.readout import make_readout
 from hdattention.theory.evolution import first_sigma
-from hdattention.training.objective import Samples
+from hdattention.training.devices import DOUBLE
 from hdattention.training.observer import Observer
 from hdattention.training.options import Options
 from hdattention.training.run import Run
-from hdattention.training.scores import Scoring
+from hdattention.training.samples import Samples
+from hdattention.training.scores import MatrixProducts, Scoring
 from hdattention.training.simulation import seeded_objective
-from hdattention.training.trainer import Stopper, follow
+from hdattention.training.stopping import Stopper
+from hdattention.training.trainer import follow
 
 _MAX_TOKENS = 12  # each sample has a Hessian with about T⁴/4 entries
 _FREE = (
@@ -72,19 +74,12 @@ def run_amp(problem: Problem, d: int, seed: int, options: Options) -> Run:
             sigmas.append(sigma)
             yield objective.student.factorize(S[None])
 
-    stopper = Stopper(objective, options.tol, _PATIENCE / options.rate)
-    observer = Observer(problem, objective, seed, options)
-    run = observer.finish(
-        *follow(
-            weights(),
-            objective,
-            options,
-            observer.record,
-            stopper,
-            every_bare=_CHECK_EVERY,
-            exhausted="diverged",
-        )
+    stopper = Stopper(
+        objective, options.tol, every_unevaluated=_CHECK_EVERY, patience=_PATIENCE / options.rate
     )
+    observer = Observer(problem, objective, seed, options)
+    ending = follow(weights(), objective, options, observer.record, stopper, exhausted="diverged")
+    run = observer.finish(ending, started="zero")
     if run.history is None:
         return run
     return replace(run, history=replace(run.history, sigma=np.array(sigmas)[run.history.step]))
@@ -140,7 +135,7 @@ class _Samples:
         T, beta = problem.tokens, problem.beta
         B = patterns(problem.sample_loss, T, symmetric=True)[0]
         self._x, self._basis = data.x.astype(float), B / 2
-        self._products = Scoring(np.eye(T)).products(factors=False, exact=True)
+        self._products = MatrixProducts(Scoring(np.eye(T)), DOUBLE)
         self._readout = make_readout(problem.sample_loss, beta, B)
         self._labels = np.array(self._readout.packed(data.labels), float, order="C")
         # Scores that fit the labels: their logarithms, with each row shifted to restore symmetry.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +13,15 @@ from hdattention.model.problem import Problem, check_problem
 from hdattention.model.students import make_student
 from hdattention.support.arrays import Array
 from hdattention.support.errors import check_choice, check_flag, check_integer, require
-from hdattention.training import data, evaluation, limits
+from hdattention.training import checks, data, evaluation, limits
 from hdattention.training.options import MAX_SEED, Options
-from hdattention.training.simulation import initial_weights
+from hdattention.training.starts import initial_weights
 
 if TYPE_CHECKING:
     from hdattention.training.layer import Attention
 
 SPLITS = ("train", "validation", "test")
+_BYTES_PER_WEIGHT = 32  # the float64 draws, and their copies on the way into torch
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Any) -> tuple[Array, Array]:
+    def __getitem__(self, rows: int | slice | Array) -> tuple[Array, Array]:
         return self.x[rows], self.labels[rows]
 
 
@@ -64,11 +66,12 @@ def dataset(
             sample.
         n: how many samples; α d² by default. More samples extend fewer.
     """
-    d = limits.check_dimension(problem, d)
-    seed, split = check_integer("seed", seed, 0, MAX_SEED), check_choice("split", split, SPLITS)
-    n = limits.check_samples(
-        "n", limits.training_count(problem, d) if n is None else n, problem, d, 2
-    )
+    d = checks.check_dimension(problem, d)
+    seed = check_integer("seed", seed, 0, MAX_SEED)
+    split = check_choice("split", split, SPLITS)
+    if n is None:
+        n = checks.training_count(problem, d)
+    n = checks.check_samples("n", n, problem, d, copies=2)  # the caller gets a copy
     samples = data.draw_samples(problem, d, seed, split, n)
     labels = samples.labels.transpose(2, 0, 1).astype(np.float32, order="C")
     heads = slice(None) if problem.several_heads else 0
@@ -87,17 +90,18 @@ def layer(
 ) -> Attention:
     """The problem's student as a `torch.nn.Module`, in torch's default dtype.
 
-    Its weights are Gaussian, with standard deviation `init_scale`: the start of `simulate` with
-    the same seed and scale. torch's own random state is neither used nor changed.
+    Its weights are Gaussian, with standard deviation `init_scale`: the random start of
+    `simulate` with the same seed and scale. torch's own random state is neither used nor changed.
 
     With `centre=False` nothing is subtracted from the scores, as in a real model's head. `dataset`
     and `evaluate` stay centred, so measure such a layer with its own `loss`.
     """
-    d = limits.check_dimension(problem, d)
-    limits.check_student(problem.head, d)
-    seed, options = check_integer("seed", seed, 0, MAX_SEED), Options(init_scale=init_scale)
+    d = checks.check_dimension(problem, d)
+    checks.check_student(problem.head, d)
+    seed = check_integer("seed", seed, 0, MAX_SEED)
+    options = Options(init_scale=init_scale)
     student = make_student(problem.head, d)
-    limits.check_fits(32 * int(np.prod(student.shape)), f"a layer with d = {d}")
+    limits.check_fits(_BYTES_PER_WEIGHT * math.prod(student.shape), f"a layer with d = {d}")
     require("torch", "torch")
     from hdattention.training.layer import Attention
 
@@ -112,8 +116,9 @@ def evaluate(problem: Problem, S: ArrayLike, seed: int = 0) -> float:
     of a run with that seed, the result is its `test_error`. Under rotary positions give the factors
     in place of S: a run's `factors`, or `tuple(layer.parameters())`.
     """
-    weights = evaluation.check_weights(check_problem(problem), S, problem.d)
-    heads, d = weights.shape[-3], limits.check_dimension(problem, weights.shape[-2])
+    weights = checks.check_weights(check_problem(problem), S, problem.d)
+    *_, heads, rows, _ = weights.shape
+    d = checks.check_dimension(problem, rows)
     seed = check_integer("seed", seed, 0, MAX_SEED)
     limits.check_fits(limits.held_out_bytes(problem, d, heads), f"a test set with d = {d}")
-    return evaluation.held_out(problem, d, seed).error(weights, problem.beta)[0]
+    return evaluation.held_out(problem, d, seed).error(weights, problem.beta).mean

@@ -16,15 +16,13 @@ from hdattention.support.errors import InputError, check_choice
 if TYPE_CHECKING:
     from hdattention.model.pool import Pool
 
-DEGREES_OF_FREEDOM = 5
-CORRELATION = 0.3
+DEGREES_OF_FREEDOM = 5  # of Student's law: the fewest whole ones that give it a fourth moment
 # k = Var‖u‖²/d − 2, which for independent entries is their excess kurtosis.
 SPREADS = {
     "gaussian": 0.0,
     "sphere": -2.0,
     "rademacher": -2.0,
     "student": 6 / (DEGREES_OF_FREEDOM - 4),
-    "correlated": 0.0,
 }
 
 
@@ -32,10 +30,8 @@ class Tokens(Labelled):
     """A law of tokens, for `Problem.inputs`. Scores are centred by Tr(S C).
 
     Args:
-        law: that of the white token u: "gaussian"; "sphere" (length √d, as after RMS norm);
-            independent "rademacher" or "student" entries (5 degrees of freedom); or "correlated"
-            (Gaussian, with correlation 0.3 between any two tokens of a sample; it has no theory,
-            which `positions` have).
+        law: that of the white token u: "gaussian"; "sphere" (length √d, as after RMS norm); or
+            independent "rademacher" or "student" entries (5 degrees of freedom).
         covariance: C, as d variances or a positive definite d × d matrix. It fixes d.
         positions: K, the correlation between the tokens of a sample: a T × T matrix, or ρ for
             ρ^|a−b|. With K = L Lᵀ the tokens are L times independent ones, and scores are centred
@@ -64,11 +60,11 @@ class Tokens(Labelled):
         if covariance is not None:
             self.covariance = checked_covariance("covariance", covariance)
             self.label += f", covariance {digest(self.covariance)}"
-        if positions is not None and law == "correlated":
-            raise InputError("positions need another law than 'correlated', which has its own")
-        if positions is not None and (K := checked_positions(positions)).any():
-            self.positions = K
-            self.label += f", positions {digest(K) if K.ndim else K}"
+        if positions is not None:
+            K = checked_positions(positions)
+            if K.any():  # ρ = 0 is no correlation at all
+                self.positions = K
+                self.label += f", positions {digest(K) if K.ndim == 2 else K}"
 
     @staticmethod
     def from_array(rows: ArrayLike) -> Tokens:
@@ -97,12 +93,15 @@ class Tokens(Labelled):
 
     def correlation(self, tokens: int) -> Array:
         """K, (T, T). It is the identity unless `positions` or sequences are given."""
-        K, places = self.positions, np.arange(tokens)
+        K = self.positions
         if K is None:
             return np.eye(tokens)
-        if K.ndim and len(K) != tokens:
+        if K.ndim == 0:
+            places = np.arange(tokens)
+            return K ** np.abs(places[:, None] - places)
+        if len(K) != tokens:
             raise InputError(f"tokens must be {len(K)}, the inputs' own positions, not {tokens}")
-        return K if K.ndim else K ** np.abs(places[:, None] - places)
+        return K
 
     def whitened(self, S: Array) -> Array:
         """C^½ S C^½, the matrix that acts on u. Overlaps and spectra refer to it."""
@@ -120,10 +119,8 @@ class Tokens(Labelled):
             rng.standard_normal(dtype=np.float32, out=x)
         if self.law == "sphere":
             x *= math.sqrt(d) / np.linalg.norm(x, axis=2, keepdims=True)
-        if self.law == "correlated" or self.positions is not None:
-            equal = (1 - CORRELATION) * np.eye(T) + CORRELATION
-            K = equal if self.positions is None else self.correlation(T)
-            x[:] = np.linalg.cholesky(K).astype(np.float32) @ x
+        if self.positions is not None:
+            x[:] = np.linalg.cholesky(self.correlation(T)).astype(np.float32) @ x
         if self.root is not None:
             x[:] = (x.reshape(-1, d) @ self.root.astype(np.float32)).reshape(x.shape)
 

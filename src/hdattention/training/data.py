@@ -1,19 +1,20 @@
 """The target and the samples that a seed stands for."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.model.targets import FactoredTarget
 from hdattention.support.arrays import Array
-from hdattention.support.compiled import compiled
-from hdattention.training.losses import labels_of
-from hdattention.training.normals import Stream
-from hdattention.training.objective import Samples, gram_of
-from hdattention.training.scores import Scoring, blocks
+from hdattention.training.fastest import labels_of, products_for
+from hdattention.training.samples import Samples, blocks, gram_for
+from hdattention.training.scores import Scoring
 from hdattention.training.shared import shared
 
+# A change to either of these would change the data of every seed.
 _PURPOSES = ("target", "train", "validation", "test", "start")
 _BLOCK_TOKENS = 512
 
@@ -26,13 +27,24 @@ def sample_count(problem: Problem, d: int) -> int:
 def stream(seed: int, purpose: str, part: int = 0) -> np.random.Generator:
     """Independent random numbers for each purpose, so that no draw shifts another."""
     key = (_PURPOSES.index(purpose), part)
-    return Stream(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
-def source(problem: Problem) -> Problem:
+def data_key(problem: Problem) -> Problem:
     """`problem` with the fields that leave the data alone set to constants."""
     return problem.replace(
         alpha=1, weight_decay=1, beta=1, width=1, model="untied", heads=1, regulariser=None
+    )
+
+
+def scoring_for(problem: Problem) -> Scoring:
+    """How this problem's target and student form their scores."""
+    law = problem.token_law
+    return Scoring(
+        K=law.correlation(problem.tokens).copy(),  # kernels would compile again for a frozen one
+        C=law.covariance,
+        shift=problem.sample_loss.ignores_row_shifts,
+        rotary=problem.rotary,
     )
 
 
@@ -47,13 +59,20 @@ def draw_targets(problem: Problem, d: int, seed: int) -> Array:
     return shared(("targets", target, heads, d, seed), make)
 
 
+def target_factors(problem: Problem, d: int, seed: int) -> Array:
+    """The queries and keys whose product is `draw_targets`: (2, target_heads, d, p0)."""
+    target = cast(FactoredTarget, problem.target)
+    streams = (stream(seed, "target", head) for head in range(problem.target_heads))
+    return np.stack([target.factors(d, rng) for rng in streams], axis=1)
+
+
 def target_weights(problem: Problem, d: int, seed: int) -> Array:
     """What the target applies to tokens: `draw_targets`, or if it turns, their U0 and V0."""
     if not problem.rotary:
         return draw_targets(problem, d, seed)
-    target: Any = problem.target
-    heads = [target.factors(d, stream(seed, "target", k)) for k in range(problem.target_heads)]
-    return np.stack(heads, axis=1) * heads[0][0].size ** 0.25
+    factors = target_factors(problem, d, seed)
+    p0 = factors.shape[-1]
+    return factors * (p0 * d) ** 0.25
 
 
 def draw_samples(problem: Problem, d: int, seed: int, purpose: str, n: int) -> Samples:
@@ -62,63 +81,58 @@ def draw_samples(problem: Problem, d: int, seed: int, purpose: str, n: int) -> S
     def make() -> Samples:
         # Only whole blocks are drawn, so that a sample is rounded alike whatever n is.
         T, size = problem.tokens, _BLOCK_TOKENS // problem.tokens
-        count = -(-n // size) * size
+        count = math.ceil(n / size) * size
         x, labels = np.empty((count, T, d), np.float32), np.empty((T, T, count))
-        sequence = Sequence(problem, d, seed, purpose)
+        source = SampleSource(problem, d, seed, purpose)
         for rows in blocks(count, size):
-            labels[..., rows] = sequence.draw(x[rows])
-        return sequence.samples(x, labels)
+            labels[..., rows] = source.draw(x[rows])
+        return Samples(x, labels, gram_for(problem.task, x))
 
-    return shared((purpose, source(problem), d, seed), make, lambda kept: kept.n >= n)[:n]
+    key = (purpose, data_key(problem), d, seed)
+    return shared(key, make, enough=lambda kept: kept.n >= n)[:n]
 
 
-class Sequence:
+class SampleSource:
     """The endless sequence of samples that a seed and a purpose stand for."""
 
     def __init__(self, problem: Problem, d: int, seed: int, purpose: str) -> None:
         self.problem, self.d = problem, d
-        self._law, self._tokens = problem.token_law, stream(seed, purpose)
+        self._law = problem.token_law
+        self._tokens = stream(seed, purpose)
         self._noises = [stream(seed, purpose, 1 + head) for head in range(problem.target_heads)]
-        self._products = Scoring.of(problem).products(bool(problem.rotary))
+        self._products = products_for(scoring_for(problem), factors=problem.rotary is not None)
         self._products.start(target_weights(problem, d, seed))
 
     def take(self, n: int) -> Iterator[Samples]:
         """The next n samples, a block at a time."""
         for rows in self._products.blocks(n, self.d):
             x = np.empty((rows.stop - rows.start, self.problem.tokens, self.d), np.float32)
-            yield self.samples(x, self.draw(x))
+            labels = self.draw(x)
+            yield Samples(x, labels, gram_for(self.problem.task, x))
 
     def draw(self, x: Array) -> Array:
         """Fill x with the next tokens, and return their labels."""
         self._law.fill(self._tokens, x)
         return noisy_labels(self.problem, self._products.forward(x), self._noises)
 
-    def samples(self, x: Array, labels: Array) -> Samples:
-        return Samples(x, labels, gram_of(x) if self.problem.task == "seq2seq" else None)
-
 
 def noisy_labels(problem: Problem, H: Array, noises: list[np.random.Generator]) -> Array:
     """What the loss shows of β0 (H + ξ), for the scores of the target's heads. H is overwritten."""
-    for head, rng in zip(H, noises, strict=True):
-        add_noise(head, rng, problem.noise)
+    for scores, rng in zip(H, noises, strict=True):
+        add_noise(scores, rng, problem.noise)
     return labels_of(problem.sample_loss, problem.target_beta * H)
 
 
 def add_noise(H: Array, rng: np.random.Generator, noise: float) -> None:
     """Add ξ to H, (T, T, n): it is symmetric, with variance Δ on the diagonal and Δ/2 off it."""
-    if noise > 0:
-        T, _, n = H.shape
-        _add_symmetric(H, rng.standard_normal((n, T * (T + 1) // 2), np.float32), noise)
-
-
-@compiled
-def _add_symmetric(H: Array, draws: Array, noise: float) -> None:
+    if noise == 0:
+        return
     T, _, n = H.shape
-    entry = 0
+    draws = rng.standard_normal((n, T * (T + 1) // 2), np.float32).T.astype(float, order="C")
     for a in range(T):
-        for b in range(a, T):
-            scale = noise**0.5 / 2 if a == b else (noise / 2) ** 0.5  # the diagonal gets it twice
-            for i in range(n):
-                H[a, b, i] += scale * draws[i, entry]
-                H[b, a, i] += scale * draws[i, entry]
-            entry += 1
+        # Row a takes the next T − a draws, from its diagonal on.
+        row, draws = draws[: T - a], draws[T - a :]
+        H[a, a] += noise**0.5 * row[0]
+        beyond = (noise / 2) ** 0.5 * row[1:]
+        H[a, a + 1 :] += beyond
+        H[a + 1 :, a] += beyond

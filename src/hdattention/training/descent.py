@@ -9,14 +9,15 @@ from hdattention.optimise.iterate import Iterate
 from hdattention.support.arrays import Array
 from hdattention.training.objective import Objective
 
-_FIRST, _SECOND, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants
+_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants
 
 
 def gradient_descent(objective: Objective, V: Array, learning_rate: float) -> Iterator[Iterate]:
     """W ← W − learning_rate · ∇objective/α."""
     rate = learning_rate * objective.student.unit**2 * objective.d**2 / objective.n
     while True:
-        yield (point := objective(V))
+        point = objective(V)
+        yield point
         V = V - rate * point.gradient
 
 
@@ -30,9 +31,10 @@ def adam(objective: Objective, V: Array, learning_rate: float) -> Iterator[Itera
     unit = objective.student.unit
     mean, square = np.zeros((2, *V.shape))
     for step in count(1):
-        yield (point := objective(V))
-        gradient = unit * point.gradient
-        mean += (1 - _FIRST) * (gradient - mean)
-        square += (1 - _SECOND) * (gradient * gradient - square)
-        size = np.sqrt(square * (1 / (1 - _SECOND**step))) + _EPSILON
-        V = V - (unit * learning_rate / (1 - _FIRST**step)) * mean / size
+        point = objective(V)
+        yield point
+        gradient = unit * point.gradient  # in W
+        mean += (1 - _BETA1) * (gradient - mean)
+        square += (1 - _BETA2) * (gradient * gradient - square)
+        size = np.sqrt(square * (1 / (1 - _BETA2**step))) + _EPSILON
+        V = V - (unit * learning_rate / (1 - _BETA1**step)) * mean / size

@@ -7,171 +7,175 @@ with themselves, whose first two moments are known exactly at every d: they are 
 Tokens that have an order cannot be regrouped, and those are sampled plainly.
 """
 
-import numpy as np
-from numpy.typing import ArrayLike
+import math
+from itertools import combinations_with_replacement
+from typing import NamedTuple
 
-from hdattention.model.head import MAX_HEADS
+import numpy as np
+
+from hdattention.model.losses import Loss
 from hdattention.model.problem import Problem
-from hdattention.model.tokens import CORRELATION, Tokens
-from hdattention.support.arrays import Array, real_array
-from hdattention.support.errors import InputError
+from hdattention.model.tokens import Tokens
+from hdattention.support.arrays import Array
 from hdattention.training import data
-from hdattention.training.losses import batch_loss
-from hdattention.training.objective import gram_of
-from hdattention.training.scores import Scoring, blocks
+from hdattention.training.fastest import batch_loss, loss_on, scores_of
+from hdattention.training.samples import blocks, gram_for
+from hdattention.training.scores import Scoring
 from hdattention.training.shared import shared
 
+# These trade time for the standard error. A change would change the test set of every seed.
 GROUPS = 1024
-GROUP_SIZE = 16
+_GROUP_SIZE = 16
 _SCORES_PER_GROUP = 480
-_CHUNK = 32
-_ROUND_OFF = 1e-5
 _ORDERED_TOKENS = 2**16
+_GROUPS_AT_ONCE = 32  # these two keep the work in cache
+_SCORES_AT_ONCE = 12  # of each group
+
+_ROUND_OFF = 1e-5  # of a score that was computed in float32
+_COLLINEAR = 1e-6  # controls that agree to this share count as one
+_NEGLIGIBLE = 1e-20  # of the largest entry of S; smaller ones make slow, subnormal products
 
 
-class HeldOut:
-    """The test samples of one seed."""
+class Estimate(NamedTuple):
+    """The mean loss of a sample, and the standard error of that."""
+
+    mean: float
+    sem: float
+
+
+class PlainTestSet:
+    """The first n samples that a seed and a purpose stand for."""
+
+    def __init__(self, problem: Problem, d: int, seed: int, purpose: str, n: int) -> None:
+        self._problem = problem
+        self._samples = data.draw_samples(problem, d, seed, purpose, n)
+
+    def error(self, weights: Array, beta: float) -> Estimate:
+        logits = scores_of(data.scoring_for(self._problem), weights, self._samples.x, beta)
+        losses = loss_on(self._samples, self._problem.sample_loss).value(logits)
+        return Estimate(float(losses.mean()), float(losses.std() / math.sqrt(len(losses))))
+
+
+class GroupedTestSet:
+    """Groups of tokens, with the same choices of T members from each, and their labels."""
 
     def __init__(self, problem: Problem, d: int, seed: int) -> None:
-        T, size = problem.tokens, max(GROUP_SIZE, problem.tokens)
-        self.law, self.targets = problem.token_law, data.draw_targets(problem, d, seed)
-        self.x = np.empty((groups(self.law), size, d), np.float32)
+        T, self._size = problem.tokens, group_size(problem)
+        self._law, self._targets = problem.token_law, data.draw_targets(problem, d, seed)
+        self._x = np.empty((GROUPS, self._size, d), np.float32)
         rng = data.stream(seed, "test")
-        for rows in blocks(len(self.x), _CHUNK):
-            self.law.fill(rng, self.x[rows])
+        for rows in blocks(GROUPS, _GROUPS_AT_ONCE):
+            self._law.fill(rng, self._x[rows])
 
-        rng = data.stream(seed, "test", 1)
-        rounds = -(-_SCORES_PER_GROUP // (T * T * (size // T)))
-        orders = [rng.permutation(size)[: size - size % T] for _ in range(rounds)]
-        members = np.concatenate(orders).reshape(-1, T).T
-        # Where the T × T scores of each choice of members lie among a group's, in small parts.
-        places = members[:, None] * size + members
+        # The stream that chooses the members goes on to give the first head its noise.
+        noises = [data.stream(seed, "test", 1 + head) for head in range(problem.target_heads)]
+        members = _choose_members(T, self._size, noises[0])
         self._choices = members.shape[1]
-        self._parts = [places[..., part] for part in blocks(self._choices, max(1, 12 // T**2))]
+        # Where the T × T scores of each choice lie among the size² of a group, a few at a time.
+        places = members[:, None] * self._size + members
+        at_once = max(1, _SCORES_AT_ONCE // T**2)
+        self._parts = [places[..., part] for part in blocks(self._choices, at_once)]
 
-        H = self._group_scores(self.targets)
-        self._target_diagonal = H[:, :: size + 1].mean(axis=0)
-        gram = gram_of(self.x).reshape(H.shape[1:]) if problem.task == "seq2seq" else None
-        noises = [rng, *(data.stream(seed, "test", 1 + head) for head in range(1, len(H)))]
-        loss, self._losses = problem.sample_loss, []
+        H, gram = self._group_scores(self._targets), gram_for(problem.task, self._x)
+        self._target_self_scores = self._self_scores(H)
+        self._losses = []
         for part in self._parts:
-            labels = data.noisy_labels(problem, _samples(H, part), noises)
-            self._losses.append(
-                batch_loss(loss, labels, None if gram is None else _samples(gram, part))
-            )
-        self.nbytes = self.x.nbytes + (12 if gram is None else 16) * places.size * len(self.x)
+            labels = data.noisy_labels(problem, _picked(H, part), noises)
+            part_gram = None if gram is None else _picked(gram.reshape(-1, GROUPS), part)
+            self._losses.append(batch_loss(problem.sample_loss, labels, part_gram))
+        # A float64 label for each score, and as much again for `gram` or the labels' entropy.
+        self.nbytes = self._x.nbytes + 16 * places.size * GROUPS
 
-    def error(self, S: Array, beta: float) -> tuple[float, float]:
-        """The mean loss of a sample under S, (heads, d, d), and the standard error of that."""
+    def error(self, S: Array, beta: float) -> Estimate:
+        """Under S, (heads, d, d)."""
         logits = self._group_scores(beta * S)
-        means = np.zeros(len(self.x))
+        means = np.zeros(GROUPS)
         for part, loss in zip(self._parts, self._losses, strict=True):
-            means += loss.value(_samples(logits, part)).reshape(-1, len(means)).sum(axis=0)
+            means += loss.value(_picked(logits, part)).reshape(-1, GROUPS).sum(axis=0)
         means /= self._choices
+
         controls = self._controls(beta * S.mean(axis=0), logits)
         centred = controls - controls.mean(axis=0)
-        slopes = np.linalg.lstsq(centred, means - means.mean(), rcond=1e-6)[0]
+        slopes = np.linalg.lstsq(centred, means - means.mean(), rcond=_COLLINEAR)[0]
         adjusted = means - controls @ slopes
-        floor = 0.0 if means.min() >= 0 else -np.inf  # a reader's own loss may be negative
-        return max(float(adjusted.mean()), floor), float(adjusted.std() / np.sqrt(len(means)))
+        floor = 0.0 if means.min() >= 0 else -math.inf  # a reader's own loss may be negative
+        sem = float(adjusted.std() / math.sqrt(GROUPS))
+        return Estimate(max(float(adjusted.mean()), floor), sem)
 
     def _group_scores(self, S: Array) -> Array:
         """The scores of all pairs of tokens within each group: (heads, size², groups)."""
-        count, size, _ = self.x.shape
-        S = np.where(np.abs(S) < 1e-20 * np.abs(S).max(), 0, S)  # subnormal products are very slow
-        scoring = Scoring(np.eye(size), self.law.covariance)
-        return scoring.scores(S, self.x).reshape(len(S), -1, count)
+        S = np.where(np.abs(S) < _NEGLIGIBLE * np.abs(S).max(), 0, S)
+        scoring = Scoring(np.eye(self._size), self._law.covariance)
+        return scores_of(scoring, S, self._x).reshape(len(S), -1, GROUPS)
+
+    def _self_scores(self, H: Array) -> Array:
+        """Each token's score with itself, averaged over the heads: (size, groups)."""
+        diagonal = np.arange(self._size) * (self._size + 1)
+        return H[:, diagonal].mean(axis=0)
 
     def _controls(self, S: Array, H: Array) -> Array:
         """Statistics of each group whose expectation is exactly zero: (groups, controls).
 
         S is the mean of the heads, and H their scores.
         """
-        law, (_, size, d) = self.law, self.x.shape
+        law, d = self._law, len(S)
+        target, student = (law.whitened(M + M.T) / 2 for M in (self._targets.mean(axis=0), S))
         # The target and the miss, in place of S itself, stay well apart when S is nearly right.
-        A, B = (law.whitened(M + M.T) / 2 for M in (self.targets.mean(axis=0), S))
-        rounding = _ROUND_OFF * (np.linalg.norm(A) + np.linalg.norm(B)) / np.sqrt(d)
-        trace, B = np.trace(B), B - A
-        a = self._target_diagonal
-        own = H[:, :: size + 1].mean(axis=0)
-        b = own - a
+        forms = [
+            (self._target_self_scores, target),
+            (self._self_scores(H) - self._target_self_scores, student - target),
+        ]
         # Scores that are constant, as those of 𝟙 on the sphere, hold nothing but round-off.
-        varied = [(u, M) for u, M in ((a, A), (b, B)) if u.std() > rounding]
-        controls = [u.mean(axis=0) for u, _ in varied]
+        rounding = _ROUND_OFF * (np.linalg.norm(target) + np.linalg.norm(student)) / math.sqrt(d)
+        forms = [(scores, matrix) for scores, matrix in forms if scores.std() > rounding]
+        controls = [scores.mean(axis=0) for scores, _ in forms]
         if law.rows is None:  # the fourth moments of given rows are not known
-            pairs = [(*first, *second) for i, first in enumerate(varied) for second in varied[i:]]
-            controls += [(u * v).mean(axis=0) - _moment(law, M, N) for u, M, v, N in pairs]
-        if law.law == "correlated":
-            between = (H.sum(axis=1).mean(axis=0) - own.sum(axis=0)) / (size * (size - 1))
-            controls.append(between - CORRELATION * trace / np.sqrt(d))
-        return np.reshape(controls, (len(controls), len(self.x))).T
+            for (a, A), (b, B) in combinations_with_replacement(forms, 2):
+                controls.append((a * b).mean(axis=0) - _covariance(law, A, B))
+        return np.reshape(controls, (len(controls), GROUPS)).T
 
 
-def _samples(pairs: Array, places: Array) -> Array:
+def held_out(problem: Problem, d: int, seed: int) -> GroupedTestSet | PlainTestSet:
+    """The test samples; runs that differ only in their student share them."""
+    if has_order(problem):
+        return PlainTestSet(problem, d, seed, "test", ordered_samples(problem))
+    if isinstance(problem.loss, Loss):  # it may have changed since, by a global that it reads
+        return GroupedTestSet(problem, d, seed)
+    key = ("held out", data.data_key(problem), d, seed)
+    return shared(key, lambda: GroupedTestSet(problem, d, seed))
+
+
+def has_order(problem: Problem) -> bool:
+    """Whether a token's place in its sample matters to its law or to its scores."""
+    return problem.rotary is not None or problem.token_law.positions is not None
+
+
+def ordered_samples(problem: Problem) -> int:
+    """The size of the test set if the tokens have an order."""
+    return _ORDERED_TOKENS // problem.tokens
+
+
+def group_size(problem: Problem) -> int:
+    return max(_GROUP_SIZE, problem.tokens)
+
+
+def _choose_members(T: int, size: int, rng: np.random.Generator) -> Array:
+    """(T, choices): in each round the group is shuffled, and dealt out into samples."""
+    samples = size // T
+    rounds = math.ceil(_SCORES_PER_GROUP / (samples * T * T))
+    dealt = [rng.permutation(size)[: samples * T] for _ in range(rounds)]
+    return np.concatenate(dealt).reshape(-1, T).T
+
+
+def _picked(pairs: Array, places: Array) -> Array:
     """Pick samples out of every group's pairs: (..., size², groups) to (..., T, T, samples)."""
     picked = pairs.take(places, axis=-2)
     return picked.reshape(*picked.shape[:-2], -1)
 
 
-def _moment(law: Tokens, A: Array, B: Array) -> float:
+def _covariance(law: Tokens, A: Array, B: Array) -> float:
     """Cov(uᵀA u, uᵀB u)/d for a white token u and symmetric A and B."""
     d = len(A)
     if law.law == "sphere":
         return float(2 * np.vdot(A, B) - 2 * np.trace(A) * np.trace(B) / d) / (d + 2)
     return float(2 * np.vdot(A, B) + law.spread * np.diagonal(A) @ np.diagonal(B)) / d
-
-
-class Plain:
-    """The first n samples that a seed and a purpose stand for."""
-
-    def __init__(self, problem: Problem, d: int, seed: int, purpose: str, n: int) -> None:
-        self._samples = data.draw_samples(problem, d, seed, purpose, n)
-        self._problem = problem
-
-    def error(self, weights: Array, beta: float) -> tuple[float, float]:
-        """The mean loss of a sample, and the standard error of that."""
-        logits = Scoring.of(self._problem).scores(weights, self._samples.x, beta)
-        losses = self._samples.loss(self._problem.sample_loss).value(logits)
-        return float(losses.mean()), float(losses.std() / len(losses) ** 0.5)
-
-
-def groups(law: Tokens) -> int:
-    """Correlated tokens share a part within a group, so they need more groups."""
-    return GROUPS * (4 if law.law == "correlated" else 1)
-
-
-def ordered_samples(problem: Problem) -> int:
-    """The size of the test set if the tokens have an order, and otherwise 0."""
-    ordered = problem.rotary or problem.token_law.positions is not None
-    return _ORDERED_TOKENS // problem.tokens if ordered else 0
-
-
-def held_out(problem: Problem, d: int, seed: int) -> HeldOut | Plain:
-    """The test samples; runs that differ only in their student share them."""
-    if n := ordered_samples(problem):
-        return Plain(problem, d, seed, "test", n)
-    return shared(("held out", data.source(problem), d, seed), lambda: HeldOut(problem, d, seed))
-
-
-def check_weights(problem: Problem, S: ArrayLike, d: int | None) -> Array:
-    """The caller's S as (heads, d, d), or if it turns, its factors as (1 or 2, heads, d, p)."""
-    weights, rotary = real_array(S, "S"), problem.rotary
-    if weights is not None and weights.ndim == (3 if rotary else 2):
-        weights = None if rotary and problem.several_heads else weights[..., None, :, :]
-    if not (
-        weights is not None
-        and weights.ndim == (4 if rotary else 3)
-        and weights.size
-        and weights.shape[-3] <= MAX_HEADS
-        and weights.shape[-2] == (d or weights.shape[-2])
-        and (len(weights) <= 2 if rotary else weights.shape[1] == weights.shape[2])
-        and np.all(np.abs(weights) < (1e10 if rotary else 1e20))
-    ):
-        raise InputError(
-            "under rotary positions S does not fix the scores: give its finite factors (W,) or "
-            f"(U, V), each {'heads × ' * problem.several_heads}{d or 'd'} × p, such as run.factors"
-            if rotary
-            else f"S must be a {f'{d} × {d}' if d else 'square'} matrix of finite real numbers, "
-            f"or a stack of up to {MAX_HEADS} for several heads"
-        )
-    return np.ascontiguousarray(weights)

@@ -1,53 +1,29 @@
 """The training objective and its gradient, in one pass over arrays. It knows no target."""
 
 import copy
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hdattention.model.losses import SampleLoss
 from hdattention.model.students import Student
+from hdattention.model.tensors import ArrayOrTensor
 from hdattention.optimise.certificates import certificate_for
 from hdattention.optimise.iterate import Iterate, norm, penalised
 from hdattention.optimise.preconditioners import preconditioner_for
 from hdattention.support.arrays import Array
-from hdattention.training.losses import BatchLoss, Slope, batch_loss
-from hdattention.training.scores import Products, Scoring
+from hdattention.training.devices import DOUBLE, SINGLE, Device
+from hdattention.training.fastest import loss_on, products_for
+from hdattention.training.losses import Slope
+from hdattention.training.samples import Samples
+from hdattention.training.scores import Products, Scoring, are_factors
 
+# float32 has seven digits, so a step this many times shorter than what is multiplied keeps two.
 _ANCHOR_RATIO = 1e5
+# Going through the factors takes fewer operations for a narrow student, but has no compiled form.
+# So it is chosen only from this d on, and if d is that many times the columns of all factors.
 _LARGE_D = 256
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Labelled samples.
-
-    Attributes:
-        x: the tokens, (n, T, d) float32.
-        labels: what the loss compares with, (T, T, n): attention for a softmax, and else logits.
-        gram: x xᵀ/d, (T, T, n), for the seq2seq task; otherwise None.
-    """
-
-    x: Array
-    labels: Array
-    gram: Array | None
-
-    @property
-    def n(self) -> int:
-        return len(self.x)
-
-    @property
-    def nbytes(self) -> int:
-        return self.x.nbytes + 2 * self.labels.nbytes
-
-    def __getitem__(self, rows: slice) -> "Samples":
-        gram = None if self.gram is None else self.gram[..., rows]
-        return Samples(self.x[rows], self.labels[..., rows], gram)
-
-    def loss(self, kind: SampleLoss) -> BatchLoss:
-        return batch_loss(kind, self.labels, self.gram)
+_NARROW = 3
 
 
 class Objective:
@@ -63,14 +39,15 @@ class Objective:
     n: float
     seen: int
 
-    def __init__(self, student: Student, scoring: Scoring, device: str) -> None:
+    def __init__(self, student: Student, scoring: Scoring, device: Device) -> None:
         self.student, self.head, self.d = student, student.head, student.d
+        self.scoring = scoring
         self.certificate = certificate_for(student)
         self.preconditioner = preconditioner_for(student, scoring.C)
-        narrow = self.d >= max(_LARGE_D, 3 * len(student.names) * student.p)
-        self.factors = student.factored and (narrow or bool(scoring.rotary))
-        self.scoring, self.passes = scoring, 0
-        self._products = scoring.products(self.factors, device)
+        self.passes = 0
+        narrow = self.d >= max(_LARGE_D, _NARROW * len(student.names) * student.p)
+        self.factors = student.factored and (narrow or scoring.rotary is not None)
+        self._products = products_for(scoring, self.factors, device)
 
     def __call__(self, V: Array) -> Iterate:
         raise NotImplementedError
@@ -84,8 +61,9 @@ class Objective:
         return point
 
     def _pass(
-        self, products: Products, weights: Array, blocks: Iterable[tuple[Any, Slope]]
+        self, products: Products, weights: Array, blocks: Iterable[tuple[ArrayOrTensor, Slope]]
     ) -> tuple[float, Array]:
+        """The data loss and its gradient in `weights`, from each block's tokens and loss."""
         products.start(weights, self.head.beta)
         value = 0.0
         for x, loss in blocks:
@@ -94,11 +72,20 @@ class Objective:
             products.backward(g)
         return value, products.total()
 
-    def _iterate(self, V: Array, S: Array, value: float, total: Array) -> Iterate:
+    def _iterate(self, V: Array, S: Array, value: float, gradient: Array) -> Iterate:
+        """The objective, from what a pass gave."""
         student = self.student
         if self.factors:
-            return penalised(student, V, S, value, student.from_parts(list(total)))
-        return penalised(student, V, S, value, student.pullback(V, total), total)
+            return penalised(student, V, S, value, student.from_parts(list(gradient)))
+        return penalised(student, V, S, value, student.pullback(V, gradient), G=gradient)
+
+
+class _Anchor(NamedTuple):
+    """Where the last float64 pass was made, its gradient, and the losses as seen from there."""
+
+    S: Array
+    gradient: Array
+    losses: Sequence[Slope]
 
 
 class FullBatch(Objective):
@@ -111,72 +98,86 @@ class FullBatch(Objective):
     """
 
     def __init__(
-        self, student: Student, samples: Samples, scoring: Scoring, device: str = "cpu"
+        self, student: Student, samples: Samples, scoring: Scoring, device: Device = SINGLE
     ) -> None:
         super().__init__(student, scoring, device)
         self.samples = samples
         self.n = self.seen = samples.n
         self.blocks = [samples[rows] for rows in self._products.blocks(samples.n, self.d)]
         loss = self.head.sample_loss
-        self.losses: list[Any] = [block.loss(loss) for block in self.blocks]
-        self._held = [self._products.hold(block.x) for block in self.blocks]
-        self._owner: FullBatch | None = None
-        self._anchor: tuple[Array, Array, list[_Anchored]] | None = None  # S, G and the losses
-        self._last: Array | None = None
+        self._losses: Sequence[Slope] = [loss_on(block, loss) for block in self.blocks]
+        self._held = [device.hold(block.x) for block in self.blocks]
+        self._original: FullBatch | None = None  # which counts the passes of its copies
+        self._anchor: _Anchor | None = None
+        self._last_S: Array | None = None
 
     def with_losses(self, losses: Iterable[Slope]) -> "FullBatch":
         """The objective with another loss on each block. Its passes count as this one's."""
         other = copy.copy(self)
-        other.losses, other._owner, other._anchor, other._last = list(losses), self, None, None
+        other._losses, other._original = list(losses), self
+        other._anchor = other._last_S = None
         return other
 
     def __call__(self, V: Array, *, exact: bool = False) -> Iterate:
         """Evaluate at V; `exact` asks for a float64 pass."""
+        (self._original or self).passes += 1
         S, anchor = self.student.matrix(V), self._anchor
-        change = S - anchor[0] if anchor else S
-        if self._last is not None and not exact:
-            exact = norm(change) > _ANCHOR_RATIO * norm(S - self._last) > 0
-        self._last = S
-        (self._owner or self).passes += 1
-        if exact or (anchor and self.factors):
-            losses = [_Anchored(loss) for loss in self.losses]
-            value, total = self._on_cpu(self.weights(V, S), losses, exact=True)
-            self._anchor = S, total, losses
+        if exact or self._float32_is_too_coarse(S):
+            losses = [_FromFirstCall(loss) for loss in self._losses]
+            value, gradient = self._numpy_pass(self.weights(V, S), losses, DOUBLE)
+            self._anchor = _Anchor(S, gradient, losses)
+        elif anchor:
+            blocks = zip(self._held, anchor.losses, strict=True)
+            value, change = self._pass(self._products, S - anchor.S, blocks)
+            gradient = anchor.gradient + change
         else:
-            blocks = zip(self._held, anchor[2] if anchor else self.losses, strict=True)
-            value, total = self._pass(self._products, self.weights(V, change), blocks)
-            if anchor:
-                total += anchor[1]
-        return self._iterate(V, S, value, total)
+            blocks = zip(self._held, self._losses, strict=True)
+            value, gradient = self._pass(self._products, self.weights(V, S), blocks)
+        self._last_S = S
+        return self._iterate(V, S, value, gradient)
 
     def completed(self, point: Iterate) -> Iterate:
         if point.G is not None or not self.student.plain:
             return point
-        return point._replace(G=self._on_cpu(point.S, self.losses, bool(self._anchor))[1])
+        _, G = self._numpy_pass(point.S, self._losses, DOUBLE if self._anchor else SINGLE)
+        return point._replace(G=G)
 
-    def _on_cpu(self, weights: Array, losses: list[Any], exact: bool) -> tuple[float, Array]:
-        products = self.scoring.products(weights.ndim == 4, exact=exact)
-        return self._pass(products, weights, zip((b.x for b in self.blocks), losses, strict=True))
+    def _float32_is_too_coarse(self, S: Array) -> bool:
+        """Whether the step to S would be lost in the rounding of the products."""
+        if self._anchor and self.factors:
+            return True
+        if self._last_S is None:
+            return False
+        multiplied = S - self._anchor.S if self._anchor else S
+        return 0 < _ANCHOR_RATIO * norm(S - self._last_S) < norm(multiplied)
+
+    def _numpy_pass(
+        self, weights: Array, losses: Sequence[Slope], precision: Device
+    ) -> tuple[float, Array]:
+        products = products_for(self.scoring, are_factors(weights), precision)
+        tokens = [block.x for block in self.blocks]
+        return self._pass(products, weights, zip(tokens, losses, strict=True))
 
 
-class _Anchored:
-    """A loss whose later calls take the change of the logits since its first, and give g's."""
+class _FromFirstCall:
+    """A loss that, after its first call, takes the change in the logits and gives that in g."""
 
     def __init__(self, loss: Slope) -> None:
         self._loss = loss
         self._first: tuple[Array, Array] | None = None
 
     def __call__(self, logits: Array) -> tuple[float, Array]:
-        if self._first:
-            value, g = self._loss(logits + self._first[0])
-            return value, g - self._first[1]
-        value, g = self._loss(logits)
-        self._first = logits, g
-        return value, g
+        if self._first is None:
+            value, g = self._loss(logits)
+            self._first = logits, g
+            return value, g
+        first_logits, first_g = self._first
+        value, g = self._loss(first_logits + logits)
+        return value, g - first_g
 
 
 class Online(Objective):
-    """An unbiased estimate of the objective on α d² samples, from a fresh batch at each call.
+    """An unbiased estimate of the objective on n samples, from a fresh batch at each call.
 
     Args:
         take: gives that many further samples, a block at a time.
@@ -187,7 +188,7 @@ class Online(Objective):
         student: Student,
         take: Callable[[int], Iterable[Samples]],
         scoring: Scoring,
-        device: str,
+        device: Device,
         batch_size: int,
         n: float,
     ) -> None:
@@ -196,15 +197,11 @@ class Online(Objective):
         self._take, self._batch_size = take, batch_size
 
     def __call__(self, V: Array) -> Iterate:
-        S, products, loss = self.student.matrix(V), self._products, self.head.sample_loss
-        blocks = ((products.hold(b.x), b.loss(loss)) for b in self._take(self._batch_size))
-        value, total = self._pass(products, self.weights(V, S), blocks)
+        S, loss, device = self.student.matrix(V), self.head.sample_loss, self._products.device
+        batch = self._take(self._batch_size)
+        blocks = ((device.hold(block.x), loss_on(block, loss)) for block in batch)
+        value, gradient = self._pass(self._products, self.weights(V, S), blocks)
         self.passes += 1
         self.seen += self._batch_size
         weight = self.n / self._batch_size
-        return self._iterate(V, S, weight * value, weight * total)
-
-
-def gram_of(x: Array) -> Array:
-    """x xᵀ/d, (T, T, n)."""
-    return np.einsum("nai,nbi->abn", x, x, dtype=float) / x.shape[2]
+        return self._iterate(V, S, weight * value, weight * gradient)

@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
 from hdattention.training import evaluation
-from hdattention.training.limits import check_samples
+from hdattention.training.checks import check_samples, check_weights
 from hdattention.training.options import Options
+
+_ARRAYS = ("m", "q", "eigenvalues", "overlaps", "frequency_overlaps", "query_key", "target")
+_HISTORY = "history_"  # in a table, the history's names start with this
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,9 @@ class Run:
             narrow and at rest.
         status: why training stopped. "converged"; "narrow" (converged, but a wider student would do
             better); "finished" ("sgd" took all its steps); "max_steps"; "stalled"; or "diverged".
+        started: "random" or "target": the start that this run came from. If `simulate` tried both,
+            it is the one that ended at the lower `train_loss`, and every other attribute is that
+            start's alone. For "amp" it is "zero".
         steps: the optimiser's steps.
         passes: evaluations of the loss and its gradient on the training set, or on a batch.
         eigenvalues: of S, largest first; its singular values for the untied model.
@@ -95,13 +101,14 @@ class Run:
     test_error: float
     test_error_sem: float
     train_loss: float
-    m: Any
-    q: Any
+    m: float | Array
+    q: float | Array
     mse: float
     rank: float
     certificate: tuple[float, float]
     converged: bool
     status: str
+    started: str
     steps: int
     passes: int
     eigenvalues: Array = field(repr=False)
@@ -119,9 +126,9 @@ class Run:
 
         Under rotary positions give its factors, in the form of `factors`.
         """
-        weights = evaluation.check_weights(self.problem, S, self.d)
+        weights = check_weights(self.problem, S, self.d)
         samples = evaluation.held_out(self.problem, self.d, self.seed)
-        return samples.error(weights, self.problem.beta)[0]
+        return samples.error(weights, self.problem.beta).mean
 
     def validation_error(self, samples: int) -> float:
         """The mean loss on that many further samples, apart from the training and test sets.
@@ -129,35 +136,34 @@ class Run:
         Runs with the same target and seed share these samples, so it can choose among them.
         """
         n = check_samples("samples", samples, self.problem, self.d)
-        own: Any = self.factors if self.problem.rotary else self.query_key
-        further = evaluation.Plain(self.problem, self.d, self.seed, "validation", n)
-        return further.error(
-            evaluation.check_weights(self.problem, own, self.d), self.problem.beta
-        )[0]
+        own = np.array(self.factors) if self.problem.rotary else self.query_key
+        weights = check_weights(self.problem, own, self.d)
+        further = evaluation.PlainTestSet(self.problem, self.d, self.seed, "validation", n)
+        return further.error(weights, self.problem.beta).mean
 
     def row(self) -> dict[str, Any]:
         """The scalars. The certificate's two numbers are `violation` and `residual`."""
         overlaps = ("own_overlap", "cross_overlap") if self.problem.several_heads else ("m", "q")
-        names = ("d", "n", "seed", "test_error", "test_error_sem", "train_loss", *overlaps)
-        row = {name: getattr(self, name) for name in (*names, "mse", "rank")}
+        results = ("test_error", "test_error_sem", "train_loss", *overlaps, "mse", "rank")
+        row = {name: getattr(self, name) for name in ("d", "n", "seed", *results)}
         row["violation"], row["residual"] = self.certificate
-        return row | {k: getattr(self, k) for k in ("converged", "status", "steps", "passes")}
+        course = ("converged", "status", "started", "steps", "passes")
+        return row | {name: getattr(self, name) for name in course}
 
     def arrays(self) -> dict[str, Array]:
         """The arrays. `factors` are stacked, and the history's names start with `history_`."""
-        names = ("m", "q", "eigenvalues", "overlaps", "frequency_overlaps", "query_key", "target")
-        arrays = {k: value for k in names if np.ndim(value := getattr(self, k))}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         if self.factors:
             arrays["factors"] = np.stack(self.factors)
         if self.history is not None:
-            arrays |= {f"history_{k}": v for k, v in vars(self.history).items() if v is not None}
-        return arrays
+            arrays |= {_HISTORY + name: values for name, values in vars(self.history).items()}
+        return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
 def restore(problem: Problem, options: Options, row: dict[str, Any]) -> Run:
     """The run whose `row()` and `arrays()` are in `row`."""
-    fields = {f.name: row[f.name] for f in dataclasses.fields(Run) if f.name in row}
-    history = {k.removeprefix("history_"): v for k, v in row.items() if k.startswith("history_")}
+    fields = {each.name: row[each.name] for each in dataclasses.fields(Run) if each.name in row}
+    history = {name.removeprefix(_HISTORY): row[name] for name in row if name.startswith(_HISTORY)}
     fields |= {
         "certificate": (row["violation"], row["residual"]),
         "factors": tuple(row.get("factors", ())),

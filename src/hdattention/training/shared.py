@@ -1,19 +1,23 @@
 """Targets, samples and test sets, kept for the next run that needs the same ones."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from threading import RLock
-from typing import Any, TypeVar
-
-from cachetools import LRUCache
+from typing import Protocol, TypeVar, cast
 
 from hdattention.support.threads import one_thread
 
 SHARED_BYTES = 200 * 10**6
 
-Thing = TypeVar("Thing")
 
-_kept: LRUCache[Hashable, Any] = LRUCache(SHARED_BYTES, getsizeof=lambda thing: thing.nbytes)
+class Weighed(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+Thing = TypeVar("Thing", bound=Weighed)
+
+_kept: OrderedDict[Hashable, Weighed] = OrderedDict()  # the one that was used last comes last
 _lock = RLock()
 
 
@@ -25,13 +29,16 @@ def shared(
     It is made on one thread, so that its rounding does not depend on who asked first.
     """
     with _lock:
-        if key in _kept and enough(_kept[key]):
-            return _kept[key]
+        if key in _kept and enough(cast(Thing, _kept[key])):
+            _kept.move_to_end(key)
+            return cast(Thing, _kept[key])
         _kept.pop(key, None)
         with one_thread():
             thing = make()
-        with suppress(ValueError):  # too large to keep
+        if thing.nbytes <= SHARED_BYTES:
             _kept[key] = thing
+            while sum(each.nbytes for each in _kept.values()) > SHARED_BYTES:
+                _kept.popitem(last=False)
         return thing
 
 

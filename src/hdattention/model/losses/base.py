@@ -1,15 +1,17 @@
 """What a loss provides. NumPy arrays are (T, T, n), samples last; torch tensors are (n, T, T)."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from hdattention.model.tensors import Tensor
 from hdattention.support.arrays import Array
 
 # Smaller weights change nothing, and the subnormal numbers that they lead to are very slow.
 LEAST_LOGIT = -40.0
-_NUDGE = 1e-6
+_TINY = 1e-30  # stands for a weight of 0 in a logarithm, in float32 too
+_NUDGE = 1e-6  # of a difference quotient, which then keeps about six digits
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ class SampleLoss:
 
     def visible(self, tokens: int) -> Array:
         """Which keys each query sees, (T, T, 1)."""
-        return np.tri(tokens, k=0 if self.causal else tokens, dtype=bool)[..., None]
+        everything = np.ones((tokens, tokens), bool)
+        return (np.tril(everything) if self.causal else everything)[..., None]
 
     def revealed(self, tokens: int, symmetric: bool = True) -> int:
         """How many independent scores a label fixes, if S is `symmetric` or if it is not."""
@@ -53,6 +56,11 @@ class SampleLoss:
         """ℓ, and its gradient in the logits."""
         raise NotImplementedError
 
+    def terms(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        """As `slope`, with ℓ split into terms: (T, n) if each row has its own, and else (1, n)."""
+        value, gradient = self.slope(logits, labels)
+        return value[None], gradient
+
     def curvature(self, logits: Array, labels: Array, directions: Array) -> Array:
         """The Hessian times each of `directions`: (k, T, T, 1 or n) to (k, T, T, n).
 
@@ -62,19 +70,20 @@ class SampleLoss:
         moved = [self.slope(logits + _NUDGE * step, labels)[1] for step in directions]
         return (moved - here) / _NUDGE
 
-    def tensor_output(self, logits: Any) -> Any:
+    def tensor_output(self, logits: Tensor) -> Tensor:
         """What a torch layer outputs: the kind of thing that the labels are."""
         return logits
 
-    def tensor_value(self, logits: Any, labels: Any) -> Any:
+    def tensor_value(self, logits: Tensor, labels: Tensor) -> Tensor:
         """ℓ in torch, (n,)."""
         raise NotImplementedError
 
-    def tensor_mask(self, logits: Any, fill: float) -> Any:
+    def tensor_mask(self, logits: Tensor, fill: float) -> Tensor:
         """The logits, with `fill` for the keys that a query does not see."""
         if not self.causal:
             return logits
-        return logits.masked_fill(logits.new_ones(logits.shape[-2:]).triu(1).bool(), fill)
+        hidden = logits.new_ones(logits.shape[-2:]).triu(1).bool()
+        return logits.masked_fill(hidden, fill)
 
 
 @dataclass(frozen=True)
@@ -85,9 +94,8 @@ class AttentionLoss(SampleLoss):
 
     def revealed(self, tokens: int, symmetric: bool = True) -> int:
         """Each row loses a constant. With no mask, symmetry makes the T constants one."""
-        return super().revealed(tokens, symmetric) - (
-            1 if symmetric and not self.causal else tokens
-        )
+        constants = 1 if symmetric and not self.causal else tokens
+        return super().revealed(tokens, symmetric) - constants
 
     def labels(self, target_logits: Array) -> Array:
         return self.attention(target_logits)
@@ -95,7 +103,8 @@ class AttentionLoss(SampleLoss):
     def attention(self, logits: Array) -> Array:
         """The softmax of each row, over the keys that it sees."""
         A = self.shifted(logits)
-        np.exp(np.maximum(A, LEAST_LOGIT, out=A), out=A)
+        np.maximum(A, LEAST_LOGIT, out=A)
+        np.exp(A, out=A)
         if self.causal:
             A *= self.visible(len(A))
         A /= A.sum(axis=1, keepdims=True)
@@ -106,10 +115,28 @@ class AttentionLoss(SampleLoss):
         if not self.causal:
             return logits - logits.max(axis=1, keepdims=True)
         visible = self.visible(len(logits))
-        return (logits - np.where(visible, logits, -np.inf).max(axis=1, keepdims=True)) * visible
+        top = np.where(visible, logits, -np.inf).max(axis=1, keepdims=True)
+        return (logits - top) * visible
 
-    def tensor_output(self, logits: Any) -> Any:
+    def tensor_output(self, logits: Tensor) -> Tensor:
         return self.tensor_mask(logits, -np.inf).softmax(-1)
+
+
+@dataclass(frozen=True)
+class RowLoss(AttentionLoss):
+    """An attention loss that is a sum over the queries. It supplies `terms` in place of `slope`."""
+
+    def slope(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        terms, gradient = self.terms(logits, labels)
+        return terms.sum(axis=0), gradient
+
+    def terms(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+
+def safe_log(A: Array) -> Array:
+    """log A, but finite where a weight is 0, so that 0 log 0 = 0."""
+    return np.log(np.maximum(A, _TINY))
 
 
 def through_softmax(A: Array, v: Array) -> Array:

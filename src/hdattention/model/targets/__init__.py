@@ -12,5 +12,15 @@ from hdattention.model.targets.power_law import PowerLaw
 
 Spectrum = MarchenkoPastur | PowerLaw | Eigenvalues | Matrix
 Target = Spectrum | Product
+FactoredTarget = MarchenkoPastur | Product | Matrix  # those that can be `factored`
 
-__all__ = ["Eigenvalues", "MarchenkoPastur", "Matrix", "PowerLaw", "Product", "Spectrum", "Target"]
+__all__ = [
+    "Eigenvalues",
+    "FactoredTarget",
+    "MarchenkoPastur",
+    "Matrix",
+    "PowerLaw",
+    "Product",
+    "Spectrum",
+    "Target",
+]

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hdattention.model.files.values import MAX_EIGENVALUES
+from hdattention.model.spectra import MAX_EIGENVALUES
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array, frozen
 from hdattention.support.errors import check_integer, check_name, check_number, settle
