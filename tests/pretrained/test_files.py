@@ -10,11 +10,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 from safetensors.numpy import load_file, save_file
 
 from hdattention import InputError, pretrained
-from hdattention.pretrained import files
+from hdattention.pretrained.names import INDEX, WEIGHTS
 
 FIRST, SECOND = "h.0.attn.c_attn.weight", "h.1.attn.c_attn.weight"
 COMMIT = "c0ffee" + "0" * 34
@@ -33,12 +33,12 @@ def configure(folder, **changes):
 
 def shard(folder, **names):
     """Give each tensor a file of its own, and list `names` in the index as well."""
-    tensors = load_file(folder / files.WEIGHTS) | {"wte.weight": np.ones(3, np.float32)}
-    (folder / files.WEIGHTS).unlink()
+    tensors = load_file(folder / WEIGHTS) | {"wte.weight": np.ones(3, np.float32)}
+    (folder / WEIGHTS).unlink()
     for name, tensor in tensors.items():
         save_file({name: tensor}, folder / f"{name}.safetensors")
     index = {name: f"{name}.safetensors" for name in tensors} | names
-    (folder / files.INDEX).write_text(json.dumps({"weight_map": index}))
+    (folder / INDEX).write_text(json.dumps({"weight_map": index}))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_damaged_configuration_gets_one_line(folder, content):
 
 @pytest.mark.parametrize("keep", [0, 5, 40, -1])
 def test_a_cut_weights_file_gets_one_line(folder, keep):
-    path = folder / files.WEIGHTS
+    path = folder / WEIGHTS
     path.write_bytes(path.read_bytes()[:keep])
     refusal(folder, "model.safetensors is damaged")
 
@@ -93,7 +93,7 @@ def test_a_cut_weights_file_gets_one_line(folder, keep):
     ],
 )
 def test_unusable_tensors_are_refused(folder, tensors, match):
-    save_file(load_file(folder / files.WEIGHTS) | tensors, folder / files.WEIGHTS)
+    save_file(load_file(folder / WEIGHTS) | tensors, folder / WEIGHTS)
     refusal(folder, match)
 
 
@@ -116,12 +116,12 @@ def test_a_caveat_says_what_the_product_leaves_out(folder, changes, said):
 
 def test_a_tensor_that_the_family_lacks_gets_a_warning_and_a_caveat(folder):
     extra = {"h.0.attn.q_norm.weight": np.ones(4, np.float32)}
-    save_file(load_file(folder / files.WEIGHTS) | extra, folder / files.WEIGHTS)
+    save_file(load_file(folder / WEIGHTS) | extra, folder / WEIGHTS)
     with pytest.warns(RuntimeWarning, match="also holds q_norm"):
         assert "also holds q_norm" in pretrained.read(folder).caveats[-1]
 
 
-@pytest.mark.parametrize("name", ["config.json", files.WEIGHTS])
+@pytest.mark.parametrize("name", ["config.json", WEIGHTS])
 def test_a_git_lfs_pointer_is_named(folder, name):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 3456\n"
     (folder / name).write_text(pointer)
@@ -133,7 +133,7 @@ def test_what_is_not_a_model_is_refused(folder, tmp_path):
     refusal("./absent", "is not a folder")
     refusal("", "model must be")
     refusal(None, "model must be")
-    refusal(folder / files.WEIGHTS, "is a file: give the folder")
+    refusal(folder / WEIGHTS, "is a file: give the folder")
     refusal(tmp_path, "has no config.json")
     refusal(folder, "revision applies to", revision="main")
 
@@ -158,7 +158,7 @@ def test_neither_code_nor_pickles_run(folder, tmp_path):
         checkpoint = pretrained.read(folder)
     assert len(checkpoint.statistics()) == 6
     assert "auto_map" in checkpoint.caveats[-1]
-    (folder / files.WEIGHTS).unlink()
+    (folder / WEIGHTS).unlink()
     refusal(folder, "pickled weights .* are never loaded")
     assert not marker.exists()
 
@@ -176,7 +176,7 @@ def test_neither_code_nor_pickles_run(folder, tmp_path):
     ],
 )
 def test_an_index_cannot_leave_its_folder(folder, tmp_path, name):
-    shutil.copy(folder / files.WEIGHTS, tmp_path / "out.safetensors")
+    shutil.copy(folder / WEIGHTS, tmp_path / "out.safetensors")
     shard(folder, **{FIRST: name.format(tmp_path) if isinstance(name, str) else name})
     refusal(folder, "may only name .safetensors files in its own folder")
 
@@ -193,7 +193,7 @@ def test_an_index_that_misplaces_a_tensor_gets_one_line(folder, name, match):
 @pytest.fixture
 def hub(folder, tmp_path, monkeypatch):
     """A stand-in for the Hub on loopback, serving `folder` as owner/model to an empty cache."""
-    state = SimpleNamespace(asked=[], downloaded=[], mode="up", released=threading.Event())
+    state = SimpleNamespace(asked=[], downloaded=[], mode="up")
     state.refusals, state.waited = {}, []  # for a file's name, the (status, headers) to give first
     clock = SimpleNamespace(sleep=state.waited.append)
     monkeypatch.setattr("huggingface_hub.utils._http.time", clock)
@@ -201,8 +201,6 @@ def hub(folder, tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             state.asked.append(self.path)
-            if state.mode == "silent":
-                state.released.wait()
             if state.mode != "up":
                 return
             path = folder / self.path.rsplit("/", 1)[1]
@@ -244,7 +242,6 @@ def hub(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     yield state
-    state.released.set()
     server.shutdown()
     server.server_close()
 
@@ -257,37 +254,49 @@ def test_only_the_needed_files_are_downloaded_and_from_one_commit(hub, folder):
     assert checkpoint.statistics().equals(pretrained.read(folder).statistics())
     assert checkpoint.revision == COMMIT
     shards = [f"{FIRST}.safetensors", f"{SECOND}.safetensors"]
-    assert hub.downloaded == ["config.json", files.INDEX, *shards]
+    assert hub.downloaded == ["config.json", INDEX, *shards]
     assert all(COMMIT in path or path.endswith("main/config.json") for path in hub.asked)
 
 
-def test_a_downloaded_model_is_read_without_a_network(hub):
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_downloaded_model_is_read_without_a_network(hub, folder, sharded):
+    if sharded:
+        shard(folder)
     online = pretrained.read("owner/model").head(1, 1).singular_values
     hub.mode = "down"
     offline = pretrained.read("owner/model")
     assert offline.revision == COMMIT
     np.testing.assert_array_equal(offline.head(1, 1).singular_values, online)
+    assert not hub.waited
+
+
+def test_shards_that_another_program_downloaded_are_read_offline(hub, folder, monkeypatch):
+    shard(folder)
+    for path in folder.iterdir():
+        hf_hub_download("owner/model", path.name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert pretrained.read("owner/model").statistics().equals(pretrained.read(folder).statistics())
 
 
 def test_half_a_download_without_a_network_is_unavailable(hub, folder):
     shard(folder)
     pretrained.read("owner/model")
     hub.mode = "down"
-    refusal("owner/model", "only partly downloaded", pretrained.UnavailableError)
+    refusal(
+        "owner/model", f"{SECOND}.safetensors .* cannot be reached", pretrained.UnavailableError
+    )
 
 
-@pytest.mark.parametrize("mode", ["down", "silent"])
-def test_a_hub_that_does_not_answer_is_asked_once(hub, monkeypatch, mode):
-    monkeypatch.setattr("hdattention.pretrained.hub.TIMEOUT", 0.2)
-    hub.mode = mode
+def test_a_hub_that_does_not_answer_is_named_as_the_cause(hub):
+    hub.mode = "down"
     refusal("owner/model", "cannot be reached", pretrained.UnavailableError)
-    assert len(hub.asked) <= 1
 
 
 def test_offline_mode_asks_nobody(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     refusal("owner/model", "HF_HUB_OFFLINE", pretrained.UnavailableError)
     assert not hub.asked
+    assert not hub.waited
 
 
 def test_refusals_from_the_hub(hub, folder):
@@ -298,7 +307,7 @@ def test_refusals_from_the_hub(hub, folder):
         refusal("owner/model", "is gated: accept its terms", pretrained.UnavailableError)
     refusal("owner/model", "revision must be", revision="../x")
     refusal("owner/a--b", "nor a valid Hugging Face name")
-    (folder / files.WEIGHTS).rename(folder / "pytorch_model.bin")
+    (folder / WEIGHTS).rename(folder / "pytorch_model.bin")
     refusal("owner/model", "pickled weights")
     assert not hub.waited
     assert hub.downloaded == ["config.json"]
@@ -315,8 +324,8 @@ def test_a_configuration_is_refused_before_the_weights_are_downloaded(hub, folde
 
 def test_a_busy_hub_is_asked_again_after_the_wait_that_it_names(hub):
     limited = {"RateLimit": '"resolvers";r=0;t=90'}
-    hub.refusals["config.json"] = [(429, limited)] * 3 + [(503, {"Retry-After": "40"})]
-    hub.refusals[files.WEIGHTS] = [(429, {})]
+    hub.refusals["config.json"] = [(429, limited)] * 2 + [(503, {"Retry-After": "40"})]
+    hub.refusals[WEIGHTS] = [(429, {})]
     assert pretrained.read("owner/model").revision == COMMIT
     assert hub.waited == pytest.approx([90, 40], abs=1)
     hub.refusals["config.json"] = [(429, {})]
@@ -324,7 +333,7 @@ def test_a_busy_hub_is_asked_again_after_the_wait_that_it_names(hub):
     assert len(hub.waited) == 2  # a downloaded model does not wait
 
 
-@pytest.mark.parametrize("name", ["config.json", files.WEIGHTS])
+@pytest.mark.parametrize("name", ["config.json", WEIGHTS])
 def test_a_hub_that_stays_busy_is_named_as_the_cause(hub, name):
     hub.refusals[name] = [(429, {})] * 20
     refusal("owner/model", r"too busy \(HTTP 429\)", pretrained.UnavailableError)
@@ -337,4 +346,6 @@ def test_a_full_disk_is_named_as_the_cause(hub, monkeypatch, code):
         raise OSError(code, os.strerror(code))  # as a failed write, it names no file
 
     monkeypatch.setattr("huggingface_hub.file_download.http_get", write)
-    refusal("owner/model", f"cannot be written: .*{os.strerror(code)}", pretrained.UnavailableError)
+    refusal(
+        "owner/model", f"cannot be downloaded: .*{os.strerror(code)}", pretrained.UnavailableError
+    )

@@ -157,7 +157,7 @@ def test_a_long_text_is_read_in_pieces_and_can_be_projected_and_kept(tmp_path, t
     np.testing.assert_array_equal(same, labels)
     largest = np.linalg.svdvals(x.reshape(-1, 24))[:3]
     np.testing.assert_allclose(np.linalg.norm(small, axis=(0, 1)), largest, rtol=1e-5)
-    monkeypatch.setattr("hdattention.pretrained.checkpoint.LanguageModel", None)
+    monkeypatch.setattr("hdattention.pretrained.checkpoint.language_model", None)
     np.testing.assert_array_equal(checkpoint.samples(1, 0, text, d=3, store=store)[0], small)
 
 

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
 from hdattention import InputError, pretrained
-from hdattention.pretrained.truncation import Modes
+from hdattention.pretrained.edits import EditableHead
 
 TEXTS = [passage[: 40 + 5 * i] for i, passage in enumerate(pretrained.PASSAGES[:5])]
 
@@ -48,7 +49,7 @@ def test_each_edit_gives_the_matrix_it_names():
     query, key = rng.standard_normal((2, 64, 16))
     query[:, :2] *= 8
     head = pretrained.Head(query, key)
-    modes, m = Modes(head, 2, head), query @ key.T
+    modes, m = EditableHead(head, 2, head), query @ key.T
     u, s, vt = np.linalg.svd(m)
     top = (u[:, :2] * s[:2]) @ vt[:2]
 
@@ -73,7 +74,7 @@ def test_a_rank_deficient_factor_is_edited_exactly(which):
     query, key = factors = rng.standard_normal((2, 64, 16))
     factors[which, :, 5:] = factors[which, :, :5] @ rng.standard_normal((5, 11))
     head = pretrained.Head(query, key)
-    new, _ = Modes(head, 0, head).edited(16, rng)
+    new, _ = EditableHead(head, 0, head).edited(16, rng)
     np.testing.assert_allclose(new @ key.T, query @ key.T, atol=1e-9)
 
 
@@ -93,7 +94,7 @@ def test_a_redrawn_bulk_does_not_depend_on_the_signs_of_the_svd(tiny, monkeypatc
     head, svd = pretrained.read(tiny).head(0, 0), np.linalg.svd
 
     def redrawn():
-        return Modes(head, 2, head).edited("bulk redrawn", np.random.default_rng(0))[0]
+        return EditableHead(head, 2, head).edited("bulk redrawn", np.random.default_rng(0))[0]
 
     def flipped(matrix):
         u, s, vt = svd(matrix)
@@ -146,6 +147,14 @@ def test_a_model_that_would_be_run_wrongly_is_refused(tiny, tmp_path, changes, m
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     with pytest.raises(InputError, match=match):
         pretrained.truncate(pretrained.read(path.parent), TEXTS)
+
+
+@pytest.mark.parametrize("group", [None, "huggingface_hub.http_get"])
+def test_running_a_model_leaves_the_hubs_progress_bars_as_they_were(tiny, group):
+    with disable_progress_bars(group):
+        pretrained.read(tiny).samples(0, 0, "Some text to read")
+        assert are_progress_bars_disabled(group)
+    assert not are_progress_bars_disabled(group)
 
 
 def test_untrained_overwrites_nothing(folder):

@@ -1,4 +1,10 @@
-"""Query-key spectra of real checkpoints. The chapter on real transformers teaches them."""
+"""Query-key spectra of real checkpoints. The chapter on real transformers teaches them.
+
+`read` finds a model's `files`, in a folder or on the `hub`, and `layouts` finds the queries and
+keys in them by the names in `families`. A `Checkpoint` hands out each `Head`, and measures it
+against a null (`statistics`). Only `in_metric`, `samples` and `truncate` run the model on text
+(`language_model`), and only they import torch.
+"""
 
 from hdattention.pretrained.checkpoint import Checkpoint, from_arrays, read
 from hdattention.pretrained.figures import plot_spectra, plot_statistic

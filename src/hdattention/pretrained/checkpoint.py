@@ -1,24 +1,50 @@
 """A model's attention heads, read one layer at a time."""
 
-import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from hdattention.pretrained.arrays import Arrays
 from hdattention.pretrained.files import Files
 from hdattention.pretrained.head import Head
-from hdattention.pretrained.language_model import MAX_PIECE, LanguageModel
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.metric import Metric
-from hdattention.pretrained.passages import check_passages
+from hdattention.pretrained.passages import MAX_PIECE, check_passages
+from hdattention.pretrained.running import language_model
 from hdattention.pretrained.statistics import Null, gaussian_null, measure, scale
 from hdattention.pretrained.stored import digest, stored
 from hdattention.support.errors import InputError, check_integer
+
+
+class Weights(Protocol):
+    """Where a checkpoint's factors come from: a `Layout` of files, or `Arrays`."""
+
+    name: str
+    revision: str | None
+    family_name: str
+    caveats: tuple[str, ...]  # the first says what any product of two factors leaves out
+    layers: int
+    heads: int
+    key_heads: int
+    d: int
+    p: int
+
+    def factors(self, layer: int) -> tuple[np.ndarray, np.ndarray]:
+        """A layer's W_Q, shape (heads, d, p), and W_K, shape (key_heads, d, p)."""
+
+    def identity(self) -> str:
+        """Text that changes whenever the weights do."""
+
+
+class _Layer(NamedTuple):
+    number: int
+    query: np.ndarray
+    key: np.ndarray
 
 
 class Checkpoint:
@@ -26,24 +52,30 @@ class Checkpoint:
 
     It has `layers` layers of `heads` heads, each with d×p factors (`d`, `p`). `name` is what was
     asked for, `revision` the Hub's commit (or None), `layout` the family, such as "gpt2", and
-    `caveats` says in sentences what W_Q W_Kᵀ leaves out of this model's scores.
+    `caveats` says in sentences what W_Q W_Kᵀ leaves out of this model's scores. After
+    `in_metric` it has a `metric`, and `plain` is the checkpoint without it.
     """
 
-    def __init__(self, files: Files | Arrays) -> None:
-        source = self._source = Layout(files) if isinstance(files, Files) else files
-        self._files, self.name, self.revision = files, files.name, files.revision
-        self.layout = source.family.name if isinstance(source, Layout) else "arrays"
-        self.layers, self.heads, self.d, self.p = source.layers, source.heads, source.d, source.p
-        self._group = self.heads // source.key_heads
-        self._metric: Metric | None = None
-        self._plain = self
-        self._loaded: tuple[int, np.ndarray, np.ndarray] | None = (0, *source.factors(0))
-        self.caveats: tuple[str, ...] = source.caveats
-        if self._group > 1:
-            self.caveats += (
-                f"Each key is shared by {self._group} heads, which are therefore not independent "
-                "and need not balance it one by one.",
+    def __init__(self, weights: Weights, metric: Metric | None = None) -> None:
+        self._weights, self.metric = weights, metric
+        self.name, self.revision, self.layout = weights.name, weights.revision, weights.family_name
+        self.layers, self.heads = weights.layers, weights.heads
+        self.d, self.p = weights.d, weights.p
+        self._heads_a_key = weights.heads // weights.key_heads
+        self._last_layer: _Layer | None = None
+        self.plain: Checkpoint = self if metric is None else Checkpoint(weights)
+
+        caveats = list(weights.caveats)
+        if metric is None:
+            self._layer(0)  # so that weights that do not fit are refused at once
+        else:
+            caveats[0] = "The metric leaves out biases and the tokens' mean."
+        if self._heads_a_key > 1:
+            caveats.append(
+                f"Each key is shared by {self._heads_a_key} heads, which are therefore not "
+                "independent and need not balance it one by one."
             )
+        self.caveats = tuple(caveats)
 
     def __repr__(self) -> str:
         return (
@@ -54,14 +86,9 @@ class Checkpoint:
     def head(self, layer: int, head: int) -> Head:
         """One head in float64. Layers and heads count from 0."""
         layer, head = self._place(layer, head)
-        loaded = self._loaded
-        if loaded is None or loaded[0] != layer:
-            query, key = self._source.factors(layer)
-            if self._metric is not None:
-                query, key = self._metric.apply(layer, query), self._metric.apply(layer, key)
-            loaded = self._loaded = (layer, query, key)
-        _, query, key = loaded
-        return Head(query[head].astype(np.float64), key[head // self._group].astype(np.float64))
+        factors = self._layer(layer)
+        query, key = factors.query[head], factors.key[head // self._heads_a_key]
+        return Head(query.astype(np.float64), key.astype(np.float64))
 
     def statistics(self, *, store: str | Path | None = None) -> pd.DataFrame:
         """A row a head: `layer`, `head`, and each statistic as `name` beside `name_null`.
@@ -94,11 +121,8 @@ class Checkpoint:
         extra and the model's tokenizer.json. The null sees the same tokens. Factors are given in
         the basis of C's eigenvectors.
         """
-        seen = copy.copy(self._plain)
-        seen._metric = Metric(self._model("in_metric"), check_passages(passages))
-        seen._loaded = None
-        seen.caveats = ("The metric leaves out biases and the tokens' mean.", *seen.caveats[1:])
-        return seen
+        metric = Metric(self.text_model("in_metric"), check_passages(passages))
+        return Checkpoint(self._weights, metric)
 
     def samples(
         self,
@@ -122,56 +146,76 @@ class Checkpoint:
                 labels stay the same. Split one call's samples to get a test set in the same basis.
             store: keeps the result.
         """
-        layout, texts = (
-            self._model("samples"),
-            check_passages([text] if isinstance(text, str) else text),
-        )
-        place = *self._place(layer, head), check_integer("tokens", tokens, 2, MAX_PIECE)
-        size = check_integer("d", self.d if d is None else d, 1, self.d)
+        layout = self.text_model("samples")
+        texts = check_passages([text] if isinstance(text, str) else text)
+        layer, head = self._place(layer, head)
+        T = check_integer("tokens", tokens, 2, MAX_PIECE)
+        size = self.d if d is None else check_integer("d", d, 1, self.d)
 
         def compute() -> pd.DataFrame:
-            x, labels = LanguageModel(layout).windows(texts, *place)
+            x, labels = language_model(layout).windows(texts, layer, head, T)
             if d is not None:
-                rows = x.reshape(-1, self.d).astype(float)
-                x = x @ np.linalg.eigh(rows.T @ rows).eigenvectors[:, : -size - 1 : -1]
+                x = x @ _leading_directions(x, size)
+            # A record is a table, so each token and its row of the label go into one column.
             return pd.DataFrame({"value": np.dstack([x, labels]).astype(np.float32).ravel()})
 
-        table = self._plain._stored(f"samples {place} {d} {digest(*texts)}", store, compute)
-        both = table["value"].to_numpy().reshape(-1, place[2], size + place[2])
-        return both[..., :size].copy(), both[..., size:].copy()
+        measurement = f"samples {(layer, head, T)} {d} {digest(*texts)}"
+        table = self.plain._stored(measurement, store, compute)
+        x, labels = np.dsplit(table["value"].to_numpy().reshape(-1, T, size + T), [size])
+        return x.copy(), labels.copy()
 
     def embeddings(self) -> np.ndarray:
         """The model's table of token embeddings, shape (tokens, d)."""
-        return self._model("embeddings").embeddings()
+        return self.text_model("embeddings").embeddings()
+
+    def null(self, layer: int) -> Null:
+        """The Gaussian heads that those of this layer are compared with."""
+        return gaussian_null(self.d, self.p) if self.metric is None else self.metric.null(layer)
+
+    def text_model(self, use: str) -> Layout:
+        """The layout of the whole model, or an error that says that `use` needs one."""
+        if not isinstance(self._weights, Layout) or self._weights.family.embeddings is None:
+            raise InputError(f"{use} needs a whole model that reads text, not {self.name}")
+        return self._weights
+
+    def request(self, measurement: str, store: str | Path | None) -> dict[str, object]:
+        """What names a measurement of these weights. Without a store, no file is hashed."""
+        return {
+            "checkpoint": None if store is None else self._weights.identity(),
+            "measurement": measurement,
+            "metric": None if self.metric is None else digest(*self.metric.passages),
+        }
 
     def _place(self, layer: int, head: int) -> tuple[int, int]:
         layer = check_integer("layer", layer, 0, self.layers - 1)
         return layer, check_integer("head", head, 0, self.heads - 1)
 
-    def _model(self, use: str) -> Layout:
-        if not isinstance(self._source, Layout) or self._source.family.embeddings is None:
-            raise InputError(f"{use} needs a whole model that reads text, not {self.name}")
-        return self._source
-
-    def _null(self, layer: int) -> Null:
-        return gaussian_null(self.d, self.p) if self._metric is None else self._metric.null(layer)
+    def _layer(self, number: int) -> _Layer:
+        """Only the last layer that was asked for stays in memory."""
+        layer = self._last_layer
+        if layer is None or layer.number != number:
+            query, key = self._weights.factors(number)
+            if self.metric is not None:
+                query, key = self.metric.apply(number, query), self.metric.apply(number, key)
+            layer = self._last_layer = _Layer(number, query, key)
+        return layer
 
     def _all_heads(self) -> Iterator[tuple[dict[str, int], Head, Null]]:
         for layer, head in np.ndindex(self.layers, self.heads):
-            yield {"layer": layer, "head": head}, self.head(layer, head), self._null(layer)
-
-    def _request(self, measurement: str, store: str | Path | None) -> dict[str, Any]:
-        """What names a measurement of these weights. Without a store, no file is hashed."""
-        return {
-            "checkpoint": None if store is None else self._files.identity(),
-            "measurement": measurement,
-            "metric": self._metric and digest(*self._metric.passages),
-        }
+            yield {"layer": layer, "head": head}, self.head(layer, head), self.null(layer)
 
     def _stored(
         self, measurement: str, store: str | Path | None, compute: Callable[[], pd.DataFrame]
     ) -> pd.DataFrame:
-        return stored(store, [self._request(measurement, store)], lambda _: [compute()])[0]
+        (table,) = stored(store, [self.request(measurement, store)], lambda _: [compute()])
+        return table
+
+
+def _leading_directions(x: np.ndarray, count: int) -> np.ndarray:
+    """The eigenvectors of the tokens' second moment with the largest eigenvalues, as columns."""
+    rows = x.reshape(-1, x.shape[-1]).astype(float)
+    ascending = np.linalg.eigh(rows.T @ rows).eigenvectors
+    return np.fliplr(ascending)[:, :count]
 
 
 def _spectrum(place: dict[str, int], head: Head, null: Null) -> pd.DataFrame:
@@ -194,10 +238,10 @@ def read(model: str | os.PathLike[str], *, revision: str | None = None) -> Check
     unpickled and none of the checkpoint's code runs. Without a network, a model downloaded
     earlier is used; any other raises `UnavailableError`, an `InputError`.
     """
-    return Checkpoint(Files(model, revision))
+    return Checkpoint(Layout(Files(model, revision)))
 
 
-def from_arrays(query: Any, key: Any) -> Checkpoint:
+def from_arrays(query: ArrayLike, key: ArrayLike) -> Checkpoint:
     """The heads of weights in memory, as a copy: arrays, torch tensors, or lists of them.
 
     Each has the shape (d, p), (heads, d, p) or (layers, heads, d, p), so that a head's scores are

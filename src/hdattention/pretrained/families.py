@@ -23,7 +23,8 @@ def _side_by_side(read: Read, heads: int, key_heads: int, d: int, p: int) -> Pai
 def _interleaved(read: Read, heads: int, key_heads: int, d: int, p: int) -> Pair:
     """One output-by-input matrix: each head's query, key and value in turn."""
     fused = read(0, (3 * d, d)).reshape(heads, 3, p, d)
-    return fused[:, 0], fused[:, 1]
+    query, key, _ = fused.swapaxes(0, 1)
+    return query, key
 
 
 @dataclass(frozen=True)
@@ -63,26 +64,32 @@ DISTILBERT = Family(
     "transformer.layer.{}.attention.",
     ("q_lin", "k_lin"),
     ("v_lin", "out_lin"),
-    spelling={"hidden_size": "dim", "num_attention_heads": "n_heads"}
-    | {"num_hidden_layers": "n_layers"},
+    spelling={
+        "hidden_size": "dim",
+        "num_attention_heads": "n_heads",
+        "num_hidden_layers": "n_layers",
+    },
 )
 GPT2 = Family(
     "gpt2",
     "h.{}.attn.",
     ("c_attn",),
     ("c_proj", "bias", "masked_bias"),
-    "wte.weight",
-    _side_by_side,
-    spelling={"hidden_size": "n_embd", "num_attention_heads": "n_head"}
-    | {"num_hidden_layers": "n_layer"},
+    embeddings="wte.weight",
+    unpack=_side_by_side,
+    spelling={
+        "hidden_size": "n_embd",
+        "num_attention_heads": "n_head",
+        "num_hidden_layers": "n_layer",
+    },
 )
 GPT_NEOX = Family(
     "gpt_neox",
     "layers.{}.attention.",
     ("query_key_value",),
     ("dense", "rotary_emb", "bias", "masked_bias"),
-    "embed_in.weight",
-    _interleaved,
+    embeddings="embed_in.weight",
+    unpack=_interleaved,
     positions="rotary",
 )
 LLAMA = Family(
@@ -90,11 +97,13 @@ LLAMA = Family(
     "layers.{}.self_attn.",
     ("q_proj", "k_proj"),
     ("v_proj", "o_proj", "rotary_emb"),
-    "embed_tokens.weight",
+    embeddings="embed_tokens.weight",
     free_sizes=True,
     positions="rotary",
 )
-VIT = Family("vit", "encoder.layer.{}.attention.attention.", ("query", "key"), ("value",), None)
+VIT = Family(
+    "vit", "encoder.layer.{}.attention.attention.", ("query", "key"), ("value",), embeddings=None
+)
 
 # Matched by model type and not by tensor name: other families reuse these names with another
 # meaning, such as interleaved heads or a norm between the projection and the score.

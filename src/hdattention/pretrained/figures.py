@@ -24,6 +24,8 @@ LABELS = {
 }
 NULL = "Gaussian null"  # pandas would read a bare "null" in a figure's CSV as missing
 COUNTS = ("outliers", "outliers_by_median", "rank")
+_LAYER_WIDTH = 0.6  # the share of the space between layers over which their heads are spread
+_WIDE_RANGE = 1e3  # beyond it, an axis labels only the powers of ten
 
 
 def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
@@ -31,10 +33,13 @@ def plot_spectra(ax: "Axes", spectra: pd.DataFrame) -> None:
     from hdattention.plotting import theme
 
     theme.check_columns(spectra, "layer", "head", "index", "singular_value", "unit")
-    scaled = spectra.assign(**spectra.filter(regex="null|singular").div(spectra["unit"], axis=0))
+    values = spectra.filter(regex="null|singular")
+    scaled = spectra.assign(**values.div(spectra["unit"], axis=0))
     heads = scaled.groupby(["layer", "head"])
+    opacity = max(0.2, len(heads) ** -0.3)  # more lines are fainter, but each stays visible
+    look: dict[str, Any] = {"color": theme.BLUE, "linewidth": 0.8, "alpha": opacity}
     for (layer, head), rows in heads:
-        look = {"color": theme.BLUE, "linewidth": 0.8, "alpha": max(0.2, len(heads) ** -0.3)}
+        # A label that starts with _ stays out of the legend, and still names the figure's data.
         ax.plot(rows["index"], rows["singular_value"], label=f"_layer {layer} head {head}", **look)
     band = scaled.groupby("index")[["null_low", "null_high"]].median()
     look = {"color": theme.INK, "linewidth": 0.8, "alpha": 0.8, "zorder": 3}
@@ -54,12 +59,14 @@ def plot_statistic(ax: "Axes", statistics: pd.DataFrame, name: str) -> None:
     null = f"{check_choice('name', name, LABELS)}_null"
     theme.check_columns(statistics, "layer", "head", name, null)
     count = statistics["head"].max() + 1
-    point: Any = {"marker": "o", "color": theme.BLUE, "ms": 3.5, "ls": "", "mew": 0, "alpha": 0.8}
-    dash: Any = {"marker": "_", "color": theme.INK, "ms": 5, "zorder": 3, "ls": ""}
-    head: Any
-    for head, rows in statistics.groupby("head"):
+    marks: dict[str, Any] = {"linestyle": ""}
+    point = marks | {"marker": "o", "color": theme.BLUE, "ms": 3.5, "mew": 0, "alpha": 0.8}
+    dash = marks | {"marker": "_", "color": theme.INK, "ms": 5, "zorder": 3}
+    for head in statistics["head"].unique():
+        rows = statistics[statistics["head"] == head]
         # Heads are set apart by the transform, so that the figure's data hold the true layer.
-        aside = Affine2D().translate(0.6 * ((head + 0.5) / count - 0.5), 0) + ax.transData
+        offset = _LAYER_WIDTH * ((head + 0.5) / count - 0.5)
+        aside = Affine2D().translate(offset, 0) + ax.transData
         ax.plot(rows["layer"], rows[name], transform=aside, label=f"_head {head}", **point)
         ax.plot(rows["layer"], rows[null], transform=aside, label=f"_null of head {head}", **dash)
     ax.plot([], [], label="head", **point)
@@ -77,8 +84,9 @@ def overview(title: str, spectra: pd.DataFrame, statistics: pd.DataFrame) -> "Fi
     from hdattention import plotting
 
     figure, axes = plotting.panels(1 + len(LABELS), height=2.3)
-    plot_spectra(axes[0], spectra)
-    for ax, name in zip(axes[1:], LABELS, strict=True):
+    first, *others = axes
+    plot_spectra(first, spectra)
+    for ax, name in zip(others, LABELS, strict=True):
         plot_statistic(ax, statistics, name)
     figure.suptitle(title, parse_math=False)
     plotting.legend(figure)
@@ -91,7 +99,7 @@ def _log_y(ax: "Axes", values: pd.Series) -> None:
 
     positive = values[values > 0]
     if not positive.empty:
-        wide = positive.max() > 1e3 * positive.min()
+        wide = positive.max() > _WIDE_RANGE * positive.min()
         ax.set_yscale("log")
         ax.yaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5), numticks=12))
         ax.yaxis.set_major_formatter("{x:g}")

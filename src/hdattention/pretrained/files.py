@@ -8,20 +8,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hdattention.pretrained.hub import CONFIG, Repository, UnavailableError, one_line
+from hdattention.pretrained.hub import Repository
+from hdattention.pretrained.names import CONFIG, INDEX, TOKENIZER, WEIGHTS, one_line
 from hdattention.support.errors import InputError, require
 
-WEIGHTS = "model.safetensors"
-INDEX = "model.safetensors.index.json"
-TOKENIZER = "tokenizer.json"
+if TYPE_CHECKING:
+    import torch
+
 FLOATS = ("F64", "F32", "F16", "BF16")
-MAX_JSON_BYTES = 50_000_000
+MAX_JSON_BYTES = 50_000_000  # far above any index, and small enough to parse at once
+_FLOAT_BYTES = 4
 LFS_POINTER = b"version https://git-lfs"
 SHARD_NAME = re.compile(r"\w[\w .+-]{0,200}\.safetensors")
+# owner/model or model, each of at most the 96 characters that the Hub allows
 HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 
 
@@ -62,7 +65,7 @@ class Files:
         """The local path of a file that must exist."""
         path = self.find(filename)
         if path is None:
-            raise self._missing(f"has no {filename}")
+            raise InputError(f"{self} has no {filename}")
         with suppress(OSError), path.open("rb") as file:  # its reader reports an unreadable one
             if file.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise InputError(
@@ -77,7 +80,8 @@ class Files:
             return f"{self.name}@{self.revision}"
         digest = hashlib.sha256()
         for filename in (CONFIG, TOKENIZER, INDEX, *sorted(set(self.shards.values()))):
-            if path := self.find(filename):
+            path = self.find(filename)
+            if path is not None:
                 with path.open("rb") as file:
                     digest.update(filename.encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
@@ -98,13 +102,16 @@ class Files:
     @cached_property
     def shards(self) -> dict[str, str]:
         """The file that holds each tensor, by the tensor's name."""
-        if self.find(WEIGHTS):
+        # Without a network nobody could say that a downloaded model in shards has no whole file.
+        hub = self._hub
+        is_in_shards = hub is not None and hub.has_cached(INDEX) and not hub.has_cached(WEIGHTS)
+        if not is_in_shards and self.find(WEIGHTS):
             with self._open(WEIGHTS) as file:
                 return dict.fromkeys(file.keys(), WEIGHTS)
         if not self.find(INDEX):
-            raise self._missing(
-                f"has no {WEIGHTS} or {INDEX}; pickled weights (pytorch_model.bin) can run code "
-                "and are never loaded, so convert them to safetensors"
+            raise InputError(
+                f"{self} has no {WEIGHTS} or {INDEX}; pickled weights (pytorch_model.bin) can run "
+                "code and are never loaded, so convert them to safetensors"
             )
         shards = self.json(INDEX).get("weight_map")
         if not isinstance(shards, dict):
@@ -121,32 +128,31 @@ class Files:
         """One finite tensor of the expected shape, in float32 or wider. No other is read."""
         if name not in self.shards:
             raise InputError(f"{self} lacks the tensor {one_line(name)}, which {CONFIG} implies")
+        label = f"{self}: {one_line(name)}"
         with self._open(self.shards[name]) as file:
             header = file.get_slice(name)
             dtype, found = header.get_dtype(), tuple(header.get_shape())
-            fits = dtype in FLOATS and found == shape
-            values = file.get_tensor(name) if fits else None
-        label = f"{self}: {one_line(name)}"
-        if dtype not in FLOATS:
-            raise InputError(
-                f"{label} must be one of {', '.join(FLOATS)}, not {dtype}; "
-                "quantised weights are not read"
-            )
-        if values is None:
-            raise InputError(f"{label} has shape {found}, but {CONFIG} implies {shape}")
+            if dtype not in FLOATS:
+                raise InputError(
+                    f"{label} must be one of {', '.join(FLOATS)}, not {dtype}; "
+                    "quantised weights are not read"
+                )
+            if found != shape:
+                raise InputError(f"{label} has shape {found}, but {CONFIG} implies {shape}")
+            values = file.get_tensor(name)
         values = values.astype(np.float64 if dtype == "F64" else np.float32, copy=False)
         if not np.isfinite(values).all():
             raise InputError(f"{label} holds NaN or infinite values")
         return values
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, "torch.Tensor"]:
         """Every tensor for torch, mapped from its file. Changing one leaves the file as it is."""
-        state: dict[str, Any] = {}
+        state: dict[str, torch.Tensor] = {}
         for filename in sorted(set(self.shards.values())):
             with self._open(filename, "pt") as file:
                 state |= {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         # An older file's numbers can start at any byte, and BLAS would copy them at every use.
-        return {name: t.clone() if t.data_ptr() % 4 else t for name, t in state.items()}
+        return {name: t.clone() if t.data_ptr() % _FLOAT_BYTES else t for name, t in state.items()}
 
     @contextmanager
     def _open(self, filename: str, framework: str = "numpy") -> Iterator[Any]:
@@ -161,8 +167,3 @@ class Files:
             raise InputError(
                 f"{self}: {filename} is damaged or unreadable: {one_line(error)}"
             ) from error
-
-    def _missing(self, what: str) -> InputError:
-        if self._hub is not None and self._hub.offline:
-            return UnavailableError(f"{self} is only partly downloaded, and {self._hub.offline}")
-        return InputError(f"{self} {what}")

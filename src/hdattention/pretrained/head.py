@@ -10,7 +10,9 @@ from scipy.linalg.lapack import dtrcon
 from hdattention.model.targets import Eigenvalues
 from hdattention.support.errors import InputError
 
-ROUND_OFF = 1e-12  # a share of the largest singular value
+ROUND_OFF = 1e-12  # a share of the largest singular value: some thousand units of float64
+# The least 1/condition of a factor for Cholesky, which then loses six of the sixteen digits.
+_WELL_CONDITIONED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +41,15 @@ class Head:
         if not s[0] > 0:
             raise InputError("a head whose product is zero cannot be scaled to a target")
         s = np.where(s > ROUND_OFF * s[0], s / s[0], 0)
-        return Eigenvalues(np.pad(s * np.sqrt(d / (s @ s)), (0, d - len(s))))
+        s *= np.sqrt(d / (s @ s))  # Q0 = Σs²/d
+        return Eigenvalues(np.pad(s, (0, d - len(s))))
 
 
 def _triangle(w: np.ndarray) -> np.ndarray:
     """R with RᵀR = wᵀw. Cholesky is far quicker than QR, but squares the condition number."""
     with suppress(np.linalg.LinAlgError):
         r = np.linalg.cholesky(w.T @ w, upper=True)
-        if dtrcon(r)[0] > 1e-3:
+        inverse_condition, _ = dtrcon(r)
+        if inverse_condition > _WELL_CONDITIONED:
             return r
     return np.asarray(np.linalg.qr(w, mode="r"))

@@ -6,11 +6,17 @@ import numpy as np
 
 from hdattention.pretrained.families import FAMILIES
 from hdattention.pretrained.files import Files
-from hdattention.pretrained.hub import CONFIG, one_line
+from hdattention.pretrained.names import CONFIG, one_line
+from hdattention.support.caveats import CaveatWarning
 from hdattention.support.errors import InputError, check_choice, check_integer
 from hdattention.support.notices import warn
 
-MAX_LAYERS, MAX_HEADS, MAX_D, MAX_P = 1024, 1024, 65536, 1024
+# Well above the sizes of the families' models, so that only a damaged configuration meets them.
+MAX_LAYERS = 1024
+MAX_HEADS = 1024
+MAX_D = 65536
+MAX_P = 1024
+MAX_VOCABULARY = 10**7
 QUANTISED = ("quantization_config", "quantization", "compression_config")
 PLAIN = "The product leaves out biases and the gain of the norm before the layer."
 
@@ -24,18 +30,20 @@ class Layout:
 
     def __init__(self, files: Files) -> None:
         self.files, self.config = files, files.json(CONFIG)
+        self.name, self.revision = files.name, files.revision
         self._where = f"{files}: in {CONFIG},"
         kind = check_choice(f"{self._where} model_type", self.config.get("model_type"), FAMILIES)
         self.family = FAMILIES[kind]
+        self.family_name = self.family.name
         _refuse_compressed(files, self.config)
         self._read_sizes()
         self.prefix = self._find_prefix()
         named = self.config.get("position_embedding_type")
         self.positions = one_line(named or self.family.positions)
         self.doubts = self._doubts()
-        self.caveats = (PLAIN, *self._left_out(), *self.doubts)
+        self.caveats: tuple[str, ...] = (PLAIN, *self._left_out(), *self.doubts)
         for doubt in self.doubts:
-            warn(f"{files}: {doubt}")
+            warn(f"{files}: {doubt}", CaveatWarning)
 
     def factors(self, layer: int) -> tuple[np.ndarray, np.ndarray]:
         """A layer's W_Q, shape (heads, d, p), and W_K, shape (key_heads, d, p)."""
@@ -47,26 +55,29 @@ class Layout:
         query, key = self.family.unpack(read, self.heads, self.key_heads, self.d, self.p)
         return query.reshape(-1, self.p, self.d).mT, key.reshape(-1, self.p, self.d).mT
 
+    def identity(self) -> str:
+        return self.files.identity()
+
     def embeddings(self) -> np.ndarray:
         """The table of token embeddings, a row a token."""
-        shape = (self._size("vocab_size", 10**7), self.d)
+        shape = (self._size("vocab_size", MAX_VOCABULARY), self.d)
         return self.files.tensor(f"{self.prefix}{self.family.embeddings}", shape)
 
     def _size(self, key: str, high: int, default: int | None = None) -> int:
         if key not in self.config:
             key = self.family.spelling.get(key, key)
         value = default if self.config.get(key) is None else self.config[key]
-        if isinstance(value, int) and value.bit_length() > 64:
-            value = "a huge number"
         return check_integer(f"{self._where} {key}", value, 1, high)
 
     def _read_sizes(self) -> None:
         self.layers = self._size("num_hidden_layers", MAX_LAYERS)
-        self.heads = self.key_heads = heads = self._size("num_attention_heads", MAX_HEADS)
+        heads = self._size("num_attention_heads", MAX_HEADS)
+        self.heads = self.key_heads = heads
         self.d = self._size("hidden_size", MAX_D)
         self.p = self.d // heads
         if self.family.free_sizes:
-            self.key_heads = keys = self._size("num_key_value_heads", heads, default=heads)
+            keys = self._size("num_key_value_heads", heads, default=heads)
+            self.key_heads = keys
             self.p = self._size("head_dim", MAX_P, default=self.p)
             if heads % keys:
                 raise InputError(f"{self._where} {heads} heads cannot share {keys} keys evenly")
@@ -118,7 +129,8 @@ class Layout:
         block = self.prefix + self.family.block.format(0)
         names = [name.removeprefix(block) for name in self.files.shards if name.startswith(block)]
         known = {*self.family.projections, *self.family.others}
-        if unknown := sorted({name.split(".")[0] for name in names} - known):
+        unknown = sorted({name.split(".")[0] for name in names} - known)
+        if unknown:
             doubts.append(
                 f"Its attention also holds {one_line(', '.join(unknown))}, which a plain "
                 f"{self.family.name} lacks and the product leaves out."
@@ -128,14 +140,17 @@ class Layout:
 
 def _refuse_compressed(files: Files, config: dict[str, Any]) -> None:
     for key in QUANTISED:
-        if settings := config.get(key):
+        settings = config.get(key)
+        if settings:
             method = settings.get("quant_method") if isinstance(settings, dict) else None
             raise InputError(
                 f"{files} is quantised ({one_line(method or key)}), so the numbers in its files "
                 "need not be its weights: use the model from before quantisation"
             )
     pruned = config.get("pruned_heads")
-    if any(pruned.values()) if isinstance(pruned, dict) else pruned:
+    if isinstance(pruned, dict):  # it may list layers that have lost no head
+        pruned = any(pruned.values())
+    if pruned:
         raise InputError(
             f"{files} has pruned heads (pruned_heads in {CONFIG}), so its layers differ in size: "
             "give each layer's weights to pretrained.from_arrays"

@@ -1,15 +1,24 @@
 """The covariance C of the tokens that enter each layer, as the metric in which heads are seen."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from hdattention.pretrained.files import TOKENIZER
-from hdattention.pretrained.language_model import LanguageModel
 from hdattention.pretrained.layouts import Layout
+from hdattention.pretrained.names import TOKENIZER
+from hdattention.pretrained.running import language_model
 from hdattention.pretrained.statistics import Null, metric_null
 from hdattention.support.errors import InputError
 from hdattention.support.threads import one_thread
+
+
+class _Moments(NamedTuple):
+    """Of the tokens that enter a layer: their mean, and the eigenvalues and eigenvectors of C."""
+
+    mean: np.ndarray
+    variances: np.ndarray
+    directions: np.ndarray
 
 
 class Metric:
@@ -27,18 +36,17 @@ class Metric:
 
     def mean(self, layer: int) -> np.ndarray:
         """The mean token, which C does not see."""
-        return self._moments[layer][0]
+        return self._moments[layer].mean
 
     def null(self, layer: int) -> Null:
         """Gaussian factors that see the same tokens."""
         if layer not in self._nulls:
-            self._nulls[layer] = metric_null(self._moments[layer][1], self._layout.p)
+            self._nulls[layer] = metric_null(self._moments[layer].variances, self._layout.p)
         return self._nulls[layer]
 
     @cached_property
-    def _moments(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each layer: the mean, and the eigenvalues and eigenvectors of C."""
-        model = LanguageModel(self._layout)
+    def _moments(self) -> list[_Moments]:
+        model = language_model(self._layout)
         tokens = [model.encode(text) for text in self.passages]
         count, needed = sum(map(len, tokens)), 2 * self._layout.p
         if count < needed:
@@ -50,5 +58,6 @@ class Metric:
         with one_thread():
             for rows in model.inputs(tokens):
                 variances, directions = np.linalg.eigh(np.cov(rows.T))
-                moments.append((rows.mean(0, float), np.maximum(variances, 0), directions))
+                mean = rows.mean(axis=0, dtype=float)
+                moments.append(_Moments(mean, np.maximum(variances, 0), directions))
         return moments

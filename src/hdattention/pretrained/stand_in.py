@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from hdattention.pretrained.checkpoint import Checkpoint, read
-from hdattention.pretrained.files import TOKENIZER, WEIGHTS
-from hdattention.pretrained.hub import CONFIG, one_line
+from hdattention.pretrained.names import CONFIG, TOKENIZER, WEIGHTS, one_line
 from hdattention.support.errors import InputError, check_integer, require
+
+_LAYERS, _HEADS, _D = 3, 4, 64
+_WORDS = 256  # a token for each byte
+_CONTEXT = 2048  # bytes, which is room for any of the passages
+_SPREAD = 0.15  # near 1/√d, so that attention is neither flat nor saturated
 
 
 def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
@@ -22,11 +26,10 @@ def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"folder must be new or empty, not {one_line(path)}")
     tokenizers = require("tokenizers", "book")
-    sizes = {"n_layer": 3, "n_embd": 64, "vocab_size": 256, "n_positions": 2048}
     weights = {}
-    for name, shape in _shapes(*sizes.values()).items():
+    for name, shape in _shapes(_LAYERS, _D, _WORDS, _CONTEXT).items():
         is_gain = "ln_" in name and name.endswith("weight")
-        weights[name] = rng.normal(1 if is_gain else 0, 0.15, shape).astype(np.float32)
+        weights[name] = rng.normal(1 if is_gain else 0, _SPREAD, shape).astype(np.float32)
     to_bytes = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     vocabulary = {byte: i for i, byte in enumerate(sorted(to_bytes.alphabet()))}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
@@ -34,7 +37,15 @@ def untrained(folder: str | os.PathLike[str], seed: int = 0) -> Checkpoint:
     path.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(path / TOKENIZER))
     require("safetensors.numpy", "pretrained").save_file(weights, path / WEIGHTS)
-    (path / CONFIG).write_text(json.dumps({"model_type": "gpt2"} | sizes | {"n_head": 4}))
+    config = {
+        "model_type": "gpt2",
+        "n_layer": _LAYERS,
+        "n_embd": _D,
+        "vocab_size": _WORDS,
+        "n_positions": _CONTEXT,
+        "n_head": _HEADS,
+    }
+    (path / CONFIG).write_text(json.dumps(config))
     return read(path)
 
 
@@ -51,5 +62,6 @@ def _shapes(layers: int, d: int, words: int, context: int) -> dict[str, tuple[in
     parts = {f"h.{i}.{name}": shape for i in range(layers) for name, shape in block.items()}
     shapes: dict[str, tuple[int, ...]] = {"wte.weight": (words, d), "wpe.weight": (context, d)}
     for name, shape in (parts | {"ln_f": (d,)}).items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+        outputs = shape[-1]
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": (outputs,)}
     return shapes

@@ -9,9 +9,11 @@ from scipy.special import entr
 
 from hdattention.pretrained.head import ROUND_OFF, Head
 
-DRAWS, METRIC_DRAWS = 500, 100
+# Heads in a null. The 99% point then rests on five of them; in a metric each costs a product in d.
+DRAWS = 500
+METRIC_DRAWS = 100
 LEVEL = 0.99  # the share of null heads that have no outlier
-RANK_CUT = 0.01
+RANK_CUT = 0.01  # of the largest singular value: `rank` counts those above it
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +26,22 @@ class Null:
 
     def edge(self, head: Head) -> float:
         """The value that the variance-matched null's s_1 exceeds in one draw of a hundred."""
-        return self.band[2, 0] * scale(head)
+        _, _, high = self.band
+        return high[0] * scale(head)
 
 
 def measure(head: Head, null: Null) -> dict[str, float]:
     """Every statistic as `name` and `name_null`. A ratio of zeros is NaN."""
     values = _statistics(head, null.edge(head), null.tail_edge)
     # Balance alone depends on the two variances, through the mean of one over the other.
-    sizes = _rms(head.query), _rms(head.key)
-    evenness = _ratio(2 * sizes[0] * sizes[1], sizes[0] ** 2 + sizes[1] ** 2)
+    query, key = _rms(head.query), _rms(head.key)
+    evenness = _ratio(2 * query * key, query**2 + key**2)
     means = null.means | {"balance": null.means["balance"] * evenness}
-    return {
-        k: v for name in values for k, v in [(name, values[name]), (f"{name}_null", means[name])]
-    }
+    row = {}
+    for name, value in values.items():
+        row[name] = value
+        row[f"{name}_null"] = means[name]
+    return row
 
 
 def scale(head: Head) -> float:
@@ -73,7 +78,7 @@ def _null(heads: Iterable[Head]) -> Null:
     by_median = s / np.median(s, axis=1, keepdims=True)
     tail_edge = float(np.quantile(by_median[:, 0], LEVEL))
     means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
-    means["outliers"] = np.sum(s > band[2, 0]) / len(s)
+    means["outliers"] = np.sum(s > np.quantile(s[:, 0], LEVEL)) / len(s)
     means["outliers_by_median"] = np.sum(by_median > tail_edge) / len(s)
     return Null(band, tail_edge, means)
 
@@ -92,14 +97,18 @@ def _draw(d: int, p: int, rng: np.random.Generator) -> Head:
 
 def _unit_head(both: np.ndarray, d: int) -> Head:
     """The two halves of [W_Q W_K], each scaled as a factor of d rows with mean square 1."""
-    return Head(*(w * np.sqrt(d * w.shape[1]) / np.linalg.norm(w) for w in np.hsplit(both, 2)))
+    query, key = np.hsplit(both, 2)
+    unit_norm = np.sqrt(d * query.shape[1])
+    return Head(query * unit_norm / np.linalg.norm(query), key * unit_norm / np.linalg.norm(key))
 
 
 def _statistics(head: Head, edge: float, tail_edge: float) -> dict[str, float]:
     s = head.singular_values
-    nuclear, square, median = s.sum(), s @ s, float(np.median(s))
+    nuclear = s.sum()
+    square = s @ s  # ‖M‖², in Frobenius' norm
+    median = float(np.median(s))
     floor = s[0] * ROUND_OFF
-    upper = s[: len(s) // 2 + 1]
+    upper = s[: len(s) // 2 + 1]  # the gap is the largest s_i/s_{i+1} for i ≤ p/2
     inner = head.key.T @ head.query  # p×p, with the same nonzero eigenvalues as M
     return {
         "outliers": int(np.sum(s > edge)),
@@ -109,6 +118,7 @@ def _statistics(head: Head, edge: float, tail_edge: float) -> dict[str, float]:
         "rank": int(np.sum(s > RANK_CUT * s[0])),
         "stable_rank": _ratio(square, s[0] ** 2),
         "entropy_rank": float(np.exp(entr(s / nuclear).sum())) if nuclear else np.nan,
+        # ‖M + Mᵀ‖² = 2‖M‖² + 2 Tr M²
         "symmetric_share": (1 + _ratio(np.sum(inner * inner.T), square)) / 2,
         "tying": _ratio(np.trace(inner), nuclear),
         "balance": _ratio(2 * nuclear, np.sum(head.query**2) + np.sum(head.key**2)),

@@ -1,28 +1,22 @@
 """What a GPT-2 model's loss does when parts of every head's spectrum are taken away."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hdattention.pretrained.checkpoint import Checkpoint
-from hdattention.pretrained.head import Head
-from hdattention.pretrained.language_model import LanguageModel
+from hdattention.pretrained.edits import EDITS, RANDOM_EDITS, Edit, EditableHead
 from hdattention.pretrained.passages import check_passages, listed
+from hdattention.pretrained.running import language_model
 from hdattention.pretrained.stored import digest, stored
 from hdattention.support.errors import InputError, check_choice, check_integer
 
-EDITS = (
-    "as trained",
-    "outliers only",
-    "outliers rescaled",
-    "bulk redrawn",
-    "bulk only",
-    "random removed",
-    "all removed",
-)
+if TYPE_CHECKING:
+    from hdattention.pretrained.language_model import LanguageModel
 
 
 def truncate(
@@ -52,93 +46,77 @@ def truncate(
     A `store` keeps the loss of each edit on each passage.
     """
     chosen = [_checked(edit, checkpoint.p) for edit in listed("edits", edits)]
-    seed, texts = check_integer("seed", seed, 0, 2**32), check_passages(passages)
-    layout = checkpoint._model("truncate")
-    if layout.family.name != "gpt2":
-        raise InputError(f"to be edited, the model_type of {checkpoint.name} must be gpt2")
-    metric = checkpoint._metric
-    if metric is not None and "bulk redrawn" in chosen:
+    seed = check_integer("seed", seed, 0, 2**32)
+    texts = check_passages(passages)
+    experiment = _Experiment(checkpoint, texts, seed)
+    if checkpoint.metric is not None and "bulk redrawn" in chosen:
         raise InputError("in a metric, edits must be listed and cannot include 'bulk redrawn'")
-    model = cache(lambda: LanguageModel(layout, predicts=True))
-    modes = cache(partial(_modes, checkpoint))
 
-    def compute(edit: str | int, missing: list[int]) -> Iterator[pd.DataFrame]:
-        tokens = [model().encode(texts[i]) for i in missing]
-        kept = [min(checkpoint.d, checkpoint.p)]
-        if edit != "as trained":  # which comes first, before any query is replaced
-            rng, kept = np.random.default_rng(seed), []
-            for layer in range(layout.layers):
-                heads = (modes(layer, head).edited(edit, rng) for head in range(layout.heads))
-                queries, counts = zip(*heads, strict=True)
-                model().set_queries(
-                    layer, np.hstack(queries), metric.mean(layer) if metric else None
-                )
-                kept += counts
-        for ids, loss in zip(tokens, model().losses(tokens), strict=True):
-            yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": np.mean(kept)})
-
-    tables, common = {}, checkpoint._request("loss", store)
+    common = checkpoint.request("loss", store)
+    tables: dict[Edit, pd.DataFrame] = {}
+    # The trained model comes first, before any query is replaced.
     for edit in dict.fromkeys(["as trained", *chosen]):
         request = common | {"edit": edit}
         if edit == "as trained":
-            request["metric"] = None
-        elif edit in ("bulk redrawn", "random removed"):
+            request["metric"] = None  # its losses are the same in any
+        elif edit in RANDOM_EDITS:
             request["edit_seed"] = seed
         requests = [request | {"text": digest(text)} for text in texts]
-        table = pd.concat(stored(store, requests, partial(compute, edit)), ignore_index=True)
-        name = edit if isinstance(edit, str) else f"top {edit}"
-        tables[edit] = table.assign(edit=name, passage=table.index)
-        tables[edit]["increase"] = table["loss"] - tables["as trained"]["loss"]
+        rows = stored(store, requests, partial(experiment.losses, edit))
+        table = tables[edit] = pd.concat(rows, ignore_index=True)
+        table["edit"] = edit if isinstance(edit, str) else f"top {edit}"
+        table["passage"] = table.index
+        table["increase"] = table["loss"] - tables["as trained"]["loss"]
     columns = ["edit", "passage", "tokens", "loss", "increase", "kept"]
     return pd.concat([tables[edit] for edit in chosen], ignore_index=True)[columns]
 
 
-def _modes(checkpoint: Checkpoint, layer: int, index: int) -> "Modes":
-    head = checkpoint.head(layer, index)
-    outliers = sum(head.singular_values > checkpoint._null(layer).edge(head))
-    return Modes(head, outliers, checkpoint._plain.head(layer, index))
+class _Experiment:
+    """The model and its heads' decompositions, made only if a loss is missing from the store."""
+
+    def __init__(self, checkpoint: Checkpoint, texts: list[str], seed: int) -> None:
+        self._checkpoint, self._texts, self._seed = checkpoint, texts, seed
+        self._layout = checkpoint.text_model("truncate")
+        if self._layout.family.name != "gpt2":
+            raise InputError(f"to be edited, the model_type of {checkpoint.name} must be gpt2")
+
+    def losses(self, edit: Edit, passages: list[int]) -> Iterator[pd.DataFrame]:
+        """A row for each of these passages."""
+        tokens = [self._model.encode(self._texts[i]) for i in passages]
+        kept = self._apply(edit)
+        for ids, loss in zip(tokens, self._model.losses(tokens), strict=True):
+            yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": kept})
+
+    def _apply(self, edit: Edit) -> float:
+        """Edit every head, and return the mean number of singular values that they keep."""
+        if edit == "as trained":
+            return float(min(self._layout.d, self._layout.p))
+        rng, metric = np.random.default_rng(self._seed), self._checkpoint.metric
+        kept: list[int] = []
+        for layer, heads in enumerate(self._heads):
+            queries, counts = zip(*(head.edited(edit, rng) for head in heads), strict=True)
+            mean = None if metric is None else metric.mean(layer)
+            self._model.set_queries(layer, np.hstack(queries), mean)
+            kept += counts
+        return float(np.mean(kept))
+
+    @cached_property
+    def _model(self) -> "LanguageModel":
+        return language_model(self._layout, predicts=True)
+
+    @cached_property
+    def _heads(self) -> list[list[EditableHead]]:
+        layers, heads = range(self._layout.layers), range(self._layout.heads)
+        return [[self._editable(layer, head) for head in heads] for layer in layers]
+
+    def _editable(self, layer: int, index: int) -> EditableHead:
+        checkpoint = self._checkpoint
+        head = checkpoint.head(layer, index)
+        outliers = int(np.sum(head.singular_values > checkpoint.null(layer).edge(head)))
+        return EditableHead(head, outliers, checkpoint.plain.head(layer, index))
 
 
-class Modes:
-    """A head's M = U diag(s) Vᵀ, and the W_Q that gives an edited M with the same W_K.
-
-    Changing W_Q alone leaves the term b_Qᵀ W_Kᵀ y of the scores as it was. With V = W_K C, the
-    queries U diag(s) Cᵀ give M for any choice of U and s. If `head` is in a metric, U is taken
-    back to the coordinates of `weights`: U = W_Q B there as well, with the same B.
-    """
-
-    def __init__(self, head: Head, outliers: int, weights: Head) -> None:
-        r_query, r_key = (np.asarray(np.linalg.qr(w, mode="r")) for w in (head.query, head.key))
-        u, self.s, vt = np.linalg.svd(r_query @ r_key.T)
-        # The SVD's signs differ between processors, and a redrawn bulk would differ with them.
-        signs = np.sign(vt[range(len(vt)), np.abs(vt).argmax(axis=1)])
-        u, vt = u * signs, vt * signs[:, None]
-        self.u = weights.query @ (np.linalg.pinv(r_query) @ u)
-        self.ct, self.outliers = vt @ np.linalg.pinv(r_key).T, outliers
-
-    def edited(self, edit: str | int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-        """The new W_Q, d×p, and the number of singular values that the edit keeps."""
-        u, s, k = self.u.copy(), self.s.copy(), self.outliers
-        if isinstance(edit, int):
-            s[edit:] = 0
-        elif edit == "all removed":
-            s[:] = 0
-        elif edit == "bulk only":
-            s[:k] = 0
-        elif edit == "random removed":
-            s[k + rng.permutation(len(s) - k)[:k]] = 0
-        elif edit == "bulk redrawn":
-            u[:, k:] = rng.standard_normal(u[:, k:].shape)
-            basis, upper = np.linalg.qr(u)
-            u = basis * np.sign(np.diag(upper))
-        elif edit in ("outliers only", "outliers rescaled"):
-            s[k:] = 0
-            if k and edit == "outliers rescaled":
-                s *= np.linalg.norm(self.s) / np.linalg.norm(s)
-        return (u * s) @ self.ct, int(np.count_nonzero(s))
-
-
-def _checked(edit: object, p: int) -> str | int:
+def _checked(edit: object, p: int) -> Edit:
     if isinstance(edit, str):
         return check_choice("an edit", edit, EDITS)
     return check_integer("the number of singular values to keep", edit, 0, p)
