@@ -44,8 +44,9 @@ class Solve(Command, StoreOptions, TheoryOptions, ProblemOptions):
         setting = singles(_theory_axes(self), hint)
         options = singles(given(self, ["accuracy", "store"]) | _modes_axis(self), hint)
         searched = [name for name in ("width", "weight_decay") if setting.get(name) == "best"]
-        stand_ins = dict.fromkeys(searched, 1.0)  # a search ignores the problem's own value
-        problem = hd.Problem(**setting | stand_ins)
+        for name in searched:
+            setting[name] = 1.0  # a search ignores the problem's own value
+        problem = hd.Problem(**setting)
         if searched == ["width", "weight_decay"]:
             solution = hd.best_width(problem, weight_decay="best", **options)
         elif searched == ["width"]:

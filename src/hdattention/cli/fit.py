@@ -98,12 +98,15 @@ def _read(path: Path) -> list[np.ndarray]:
 def _draw(fit: "hd.Fit") -> "Figure":
     from hdattention import plotting
 
-    figure, (left, right) = plotting.panels(2)
-    left.set(xscale="log", ylabel="error", title="(a) the path")
-    plotting.theory(left, fit.path, "weight_decay", "left_out_error", marker="o", label="left out")
-    plotting.runs(left, fit.path, "weight_decay", "train_error", like="direct", label="train")
-    plotting.threshold(left, fit.weight_decay)
-    plotting.legend(left)
-    right.plot(np.arange(len(fit.singular_values)) + 1, fit.singular_values, ".")
-    right.set(xlabel="index", ylabel="singular value", title="(b) the spectrum")
+    with plotting.style():
+        figure, (left, right) = plotting.panels(2)
+        left.set(xscale="log", ylabel="error", title="(a) the path")
+        plotting.theory(
+            left, fit.path, "weight_decay", "left_out_error", marker="o", label="left out"
+        )
+        plotting.runs(left, fit.path, "weight_decay", "train_error", like="direct", label="train")
+        plotting.threshold(left, fit.weight_decay)
+        plotting.legend(left)
+        right.plot(np.arange(len(fit.singular_values)) + 1, fit.singular_values, ".")
+        right.set(xlabel="index", ylabel="singular value", title="(b) the spectrum")
     return figure

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hdattention as hd
@@ -186,6 +186,7 @@ def test_text_as_people_save_it_reads_as_the_clean_list(read, text):
         ("mode,eigenvalue,note\n1\t\n2,\n3,", "line 2.*missing"),
         ("mode,1,2,3\ncount,70,20,10", "line 2.*counts"),
         ('eigenvalue,note\n2.5,"large\n1.5,"small\n1,', "line 2.*quote"),
+        ('2.5,a\n1.5","b', "line 2.*quote"),
         (pickle.dumps(VALUES), "pickle"),
         (b"PK\x03\x04", "archive"),
         (b"\x01\x00\xff\x00", "neither"),
@@ -233,6 +234,20 @@ def test_a_long_row_or_column_is_read(read, shape):
     values = np.random.default_rng(0).random(shape)
     text = pd.DataFrame(values).to_csv()
     assert read(text).tolist() == values.ravel().tolist()
+
+
+PIECES = [*"01,;\t \n\n\"'[]#=a-\x0c", "2.5", "PC1", "PC2", "eigenvalue", "total", "1.0e+03 *"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=20))
+def test_any_text_is_read_or_refused_in_one_line(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.txt"
+    path.write_text("".join(pieces))
+    try:
+        assert np.isfinite(read_eigenvalues(path)).all()
+    except hd.InputError as refusal:
+        assert str(refusal).isprintable()
 
 
 def test_variances_are_read_and_refused_under_their_own_name(tmp_path):

@@ -17,6 +17,7 @@ _TYPOGRAPHY = str.maketrans(
         "\x1a": None,  # ends a file under DOS
     }
 )
+_CONTENT = re.compile(r"[^\s,;]")
 _COMMENT_LINE = re.compile(r"\s*(%|//|```)")
 # A spreadsheet's #N/A or #DIV/0! is a missing value, and a # in quotes is text.
 _BEFORE_COMMENT = re.compile(r'((?:"[^"]*"|[^#])*+)#(?!N/A|NV\b|NAME\?|[A-Z/0]+!)')
@@ -52,7 +53,7 @@ def clean(text: str) -> str:
 def filled_lines(text: str) -> list[Text]:
     """The lines that hold more than separators."""
     lines = enumerate(text.split("\n"), start=1)
-    return [Text(number, line) for number, line in lines if line.strip(" \t,;")]
+    return [Text(number, line) for number, line in lines if _CONTENT.search(line)]
 
 
 def inside_brackets(text: str) -> str | None:

@@ -77,7 +77,10 @@ def names_counts(name: str) -> bool:
 def choose_column(table: pd.DataFrame, names: list[str], noun: str) -> list[Text]:
     """The cells of the one column that is named for the values, or is the only one that can be."""
     lines = table.index.tolist()
-    every = [_Column(names[j] if j < len(names) else None, lines, table[j].tolist()) for j in table]
+    every = [
+        _Column(names[j] if j < len(names) else None, lines, table[j].tolist())
+        for j in range(len(table.columns))
+    ]
     filled = [column for column in every if any(column.texts)]
     empty = [column.name for column in every if column.name and column not in filled]
     empty += filter(None, names[len(every) :])

@@ -72,9 +72,10 @@ def real_part(array: Array) -> Array:
 
 def _only_array(path: Path) -> Array | None:
     """None for a zip file of another kind, such as a spreadsheet."""
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        if not all(name.endswith(".npy") for name in archive.zip.namelist()):
+    with zipfile.ZipFile(path) as zipped:
+        if not all(name.endswith(".npy") for name in zipped.namelist()):
             return None
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if len(archive.files) != 1:
             raise InputError(f"it must hold one array, not {shown(archive.files)}")
         return np.asarray(archive[archive.files[0]])

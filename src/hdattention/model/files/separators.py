@@ -52,6 +52,15 @@ def single_spaced(text: str, separator: str) -> str:
     return " ".join(text.split()) if separator == SPACES else text
 
 
+def leaves_quote_open(text: str, separator: str) -> bool:
+    """Whether a cell starts with a quote that never ends. Within quotes, "" is a quote."""
+    if '"' not in text:
+        return False
+    opening = rf'(^|{separator}) *"'
+    without_quoted_cells = re.sub(rf'{opening}(?:[^"]|"")*+"', r"\1cell", text)
+    return bool(re.search(opening, without_quoted_cells))
+
+
 def unquoted(cell: str) -> str:
     return cell.strip().strip("\"'").strip()
 

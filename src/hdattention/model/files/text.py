@@ -19,6 +19,7 @@ from hdattention.model.files.separators import (
     SEPARATORS,
     SPACES,
     find_separator,
+    leaves_quote_open,
     refuse_split_numbers,
     single_spaced,
     split,
@@ -92,10 +93,10 @@ def _table_cells(header: Text, lines: list[Text], separator: str, noun: str) -> 
 
 def _read_table(lines: list[Text], separator: str, noun: str) -> pd.DataFrame:
     """The cells as text, indexed by their lines. Short rows end in empty cells."""
-    for line in lines:
-        if line.text.count('"') % 2:  # pandas would read on into the next line
-            raise line.refusal("opens a quote that does not end on this line")
     texts = [single_spaced(line.text, separator) for line in lines]
+    for line, text in zip(lines, texts, strict=True):
+        if leaves_quote_open(text, separator):  # pandas would read on into the next line
+            raise line.refusal("opens a quote that does not end on this line")
     widths = [text.count(separator) + 1 for text in texts]  # at most, as some may be in quotes
     if max(widths) > _MAX_COLUMNS:
         raise columns.several_numbers(lines[widths.index(max(widths))].line, noun)
@@ -110,7 +111,7 @@ def _read_table(lines: list[Text], separator: str, noun: str) -> pd.DataFrame:
     )
     table.index = pd.Index([line.line for line in lines])
     table = table.map(unquoted)
-    last_filled = max((j for j in table if table[j].any()), default=0)
+    last_filled = max((j for j in range(max(widths)) if table[j].any()), default=0)
     return table.loc[:, :last_filled]
 
 
