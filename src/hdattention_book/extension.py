@@ -1,5 +1,7 @@
-"""A Sphinx extension: pictures with a size and a version for phones, and an index of sections."""
+"""A Sphinx extension: pictures for phones, an index of sections, and inherited methods' source."""
 
+import importlib
+import inspect
 import json
 import shutil
 from dataclasses import asdict, dataclass, field
@@ -8,6 +10,7 @@ from pathlib import Path
 from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
+from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.images import get_image_size
 from sphinx.util.typing import ExtensionMetadata
 from sphinx.writers.html5 import HTML5Translator
@@ -47,7 +50,21 @@ def setup(app: Sphinx) -> ExtensionMetadata:
 
     app.connect("doctree-resolved", index_page)
     app.connect("build-finished", write_index)
+    app.setup_extension("sphinx.ext.viewcode")
+    app.connect("viewcode-find-source", _source)
     return {"parallel_read_safe": True}
+
+
+def _source(app: Sphinx, module: str) -> tuple[str, dict[str, tuple[str, int, int]]]:
+    """A module's code, and the lines of each name. A method has the names of its heirs too."""
+    analyzer = ModuleAnalyzer.for_module(module)
+    analyzer.find_tags()
+    lines = dict(analyzer.tags)
+    for heir, kind in inspect.getmembers(importlib.import_module(module), inspect.isclass):
+        for name, method in inspect.getmembers(kind, inspect.isfunction):
+            if method.__module__ == module and method.__qualname__ in analyzer.tags:
+                lines[f"{heir}.{name}"] = analyzer.tags[method.__qualname__]
+    return analyzer.code, lines
 
 
 def _sections(tree: nodes.document, page: str) -> list[Section]:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from hdattention.jobs.cores import THREADS
@@ -70,10 +71,10 @@ def running(
     with progress("chapters", steps) as advance, ThreadPoolExecutor(slots) as pool:
         try:
             finished = as_completed([pool.submit(execute, kernel) for kernel in kernels])
-            while_body_waits = min(len(runs) - slots + 1, len(runs))
-            for _ in range(while_body_waits):
-                next(finished).result()
-            yield replace(compute, workers=math.ceil(compute.cores / slots))
+            for future in islice(finished, len(runs) - slots + 1):  # until a slot stays free
+                future.result()
+            share = replace(compute, workers=math.ceil(compute.cores / slots))
+            yield share if slots > 1 else compute
             for future in finished:
                 future.result()
         finally:  # after Ctrl-C too, which kernels do not get

@@ -1,6 +1,7 @@
 """The built site's files, without a browser."""
 
 import functools
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -40,6 +41,13 @@ def test_every_entry_of_the_api_links_to_its_source_within_the_site(site):
     entries = parsed(site / "api.html").select("dl.py:not(.attribute, .property) > dt")
     assert len(entries) > 50
     assert [entry["id"] for entry in entries if not entry.select("a[href^='_modules/']")] == []
+
+
+def test_the_source_links_back_to_the_api(site):
+    pages = (path.read_text(encoding="utf-8") for path in site.glob("_modules/**/*.html"))
+    names = {name for page in pages for name in re.findall(r'api\.html#([\w.]+)">\[docs', page)}
+    assert "hdattention.solve" in names
+    assert names - {entry["id"] for entry in parsed(site / "api.html").select("dt[id]")} == set()
 
 
 def test_downloaded_notebooks_are_plain_and_name_no_local_path(site):

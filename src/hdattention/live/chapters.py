@@ -164,7 +164,7 @@ def _beside_curve(
         fillstyle="none",
         ms=14,
     )
-    ax.set(title="(b) its place on the learning curve", xscale="log")
+    ax.set(title="(b) on the learning curve", xscale="log")
     trained = runs.groupby(x).agg(
         mean=("test_error", "mean"), sem=("test_error", "sem"), converged=("converged", "all")
     )
