@@ -13,7 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 import hdattention as hd
-from hdattention.api import curves, runs
+from hdattention.api import curves, runs, sweeps
+from hdattention.jobs import remember
 from hdattention.jobs.task import Outcome, execute
 from hdattention_book.sources import Chapter, listed_chapters
 
@@ -64,8 +65,8 @@ def plan(name):
         contextlib.chdir(folder),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
-        mock.patch.object(runs, "run_tasks", note),
-        mock.patch.object(runs, "remember", lambda tasks, _: note(tasks)),
+        mock.patch.object(sweeps, "run_tasks", note),
+        mock.patch.object(remember, "remember", lambda tasks, _: note(tasks)),
         mock.patch.object(runs, "check_trainable", check),
         mock.patch.object(curves, "run_tasks", solve_some),
     ):

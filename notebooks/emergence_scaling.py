@@ -37,6 +37,7 @@ if max(modes, modes_apart) > d:
     raise hd.InputError(f"modes and modes_apart must be at most d, which is {d}")
 
 report = Report("emergence_scaling", lead="sequential_recovery", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 target, index, keys = hd.PowerLaw(gamma, d), np.arange(1, d + 1), ["mode", "alpha"]
 line = np.union1d(np.geomspace(min(alphas) / 3, max(alphas), 12 * per_decade), alphas)
 draw = functools.partial(plotting.theory, ignore="dominant_mode")  # it would dash every line
@@ -86,6 +87,9 @@ def outlier_gaps(scale, predicted):
 # This chapter uses the theory **outside its strict limit**, as the paper does in a conjecture. A few eigenvalues grow
 # with $d$, so the scores are not Gaussian, and $\alpha$ ranges over many decades. Beyond the $d$ that training can
 # reach, we have the solver's word alone. The caveat about the scores would dash every line here, so the figures leave it out.
+#
+# To test the paper we solve its own equations, with `modes=0`. By default `solve` corrects them for the strongest modes,
+# as {ref}`emergence_scaling-strong` explains.
 # :::
 #
 # (emergence_scaling-onsets)=
@@ -151,7 +155,7 @@ report.glue(weak_gap=np.mean(gaps[0].array), strong_gap=np.mean(gaps[1].array), 
 
 # %% tags=["hide-input"]
 stops = cleared(target, np.geomspace(line[0], line[-1], 6 * per_decade))
-stops = [hd.solve(stop, store=store) for stop in stops]
+stops = [hd.solve(stop, modes=0, store=store) for stop in stops]
 fig, moving = live.emergence(stops, trained(decay_scale), alpha=0.06)
 report.figure(
     "rising_modes",
@@ -173,7 +177,7 @@ kept = trained_modes(decay_scale, d).query("alpha in @shown")
 kept = kept[kept.groupby(["n", "mode"])["eigenvalue"].transform("min") > 0]
 plotting.runs(ax, kept, "mode", "eigenvalue", by="n", levels=np.multiply(shown, d) * d)
 for problem in cleared(target, shown):
-    outliers = hd.learned_spectrum(hd.solve(problem, store=store)).modes.query("learned")
+    outliers = hd.learned_spectrum(hd.solve(problem, modes=0, store=store)).modes.query("learned")
     if len(outliers):
         draw(ax, outliers.assign(n=problem.alpha * d * d), "mode", "eigenvalue", by="n")
 ax.plot(index[: d // 4], target.values[: d // 4], color=plotting.color("target"), label="target")
@@ -269,7 +273,9 @@ mapped = hd.Problem(hd.PowerLaw(gamma, D), 1, 1, noise)
 grid = {"weight_decay": np.geomspace(1e-3, 1e5, map_size), "store": store}
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".* points failed")  # a cell with no solution is drawn grey
-    plane = hd.learning_curve(mapped, **grid, alpha=np.geomspace(1e-4, 1e10, 2 * map_size - 5))
+    plane = hd.learning_curve(
+        mapped, modes=0, **grid, alpha=np.geomspace(1e-4, 1e10, 2 * map_size - 5)
+    )
 plane["n"] = plane["alpha"] * D**2
 logs = np.log(plane.pivot(index="weight_decay", columns="n", values="weight_error"))
 plane["slope"] = np.gradient(logs, np.log(logs.columns), axis=1).ravel()
@@ -297,7 +303,7 @@ fig, axes = plotting.panels(6, height=2.3, sharex=True, sharey=True)
 i, values = np.arange(D) + 1, mapped.target.values
 y = np.geomspace(2 * values[0], values[-1] / 10, 300)
 for ax, (letter, (n, decay)) in zip(axes, places.items(), strict=True):
-    solution = hd.solve(mapped.replace(alpha=n / D**2, weight_decay=decay), store=store)
+    solution = hd.solve(mapped.replace(alpha=n / D**2, weight_decay=decay), modes=0, store=store)
     heights = np.interp(i - 0.5, D * (1 - hd.learned_spectrum(solution).cdf(y)), y, right=np.nan)
     ax.loglog(i, values, color=plotting.color("target"), label="target")
     ax.plot(i, heights, ".", color=plotting.color("tied"), label="learned", gid="theory")
@@ -385,7 +391,7 @@ report.verdict(
 along, rows = np.geomspace(100 / large_d, 0.01, 5), []
 for g in gammas:
     ridgeless = cleared(hd.PowerLaw(g, large_d), along, 0)
-    terms = pd.DataFrame(hd.decompose(hd.solve(p, store=store)).row() for p in ridgeless)
+    terms = pd.DataFrame(hd.decompose(hd.solve(p, modes=0, store=store)).row() for p in ridgeless)
     B = scaling.fit_slope(along, terms["underfitting"] + terms["approximation"]).exponent
     rows.append(
         [B + 1 - 1 / (2 * g), scaling.fit_slope(along, terms["overfitting"]).exponent - 0.4]
@@ -466,7 +472,8 @@ report.glue(small_gap=np.median(gaps[0]["gap"]), mse_gap=np.median(gaps[-2]["gap
 # $$ (emergence_scaling-apparent)
 #
 # A product of two Gaussians is sometimes very large. Those samples say most about $s_1$, and there the softmax is
-# saturated and pulls least, so the mode seems weaker than it is. `solve(problem, modes=K)` solves these equations.
+# saturated and pulls least, so the mode seems weaker than it is. `solve` uses these equations by default, and
+# takes enough modes to leave the rest nearly Gaussian; `modes=K` sets their number.
 
 # %% tags=["hide-input"]
 points = np.union1d(np.sqrt(np.multiply(alphas[1:], alphas[:-1])), alphas)
@@ -528,7 +535,7 @@ report.check(claim, np.abs(shifts), **exponents)
 # ## Where it stops holding
 #
 # - **The correction** gives every sample the same response $\Sigma$. Near an exact fit it then overcorrects, with a caveat
-#   ({ref}`an example <factorization_bias-apart>`), and it does not reach $\lambda \to 0$.
+#   ({ref}`an example <factorization_bias-apart>`).
 # - **The exponents are the solver's.** At $d$ = {glue}`d` there is no room for decades inside a regime.
 # - **They are exponents of $E_w$.** The excess test error follows it only where $\eta \to \eta^*$, so not in B and C.
 # - **Near $\gamma = 1/2$** the end of the spectrum at $i = d$ matters, and the slopes bend.

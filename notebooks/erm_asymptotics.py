@@ -21,6 +21,8 @@ line_points = 20  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -30,6 +32,7 @@ from hdattention.report import Report, compare
 from hdattention.study import Study
 
 report = Report("erm_asymptotics", lead="learning_curves", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=0.01, noise=noise)
 sizes = {"d": d, "seeds": seeds, "store": store}
 close = {"at_most": 0.03, "worst": 0.1, "scope": "paper"}

@@ -24,6 +24,7 @@ store = "results"
 
 # %% tags=["hide-input"]
 import itertools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ from hdattention.report import Report, compare, summarize
 from hdattention.study import Study
 
 report = Report("factorization_bias", lead="tied_against_direct", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), example_alpha, weight_decay=0.01, noise=noise)
 models = ["tied", "direct"]
 

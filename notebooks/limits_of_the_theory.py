@@ -37,6 +37,7 @@ from hdattention.report import Report, compare
 from hdattention.study import Study
 
 report = Report("limits_of_the_theory", lead="broken_assumptions", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), 0.5, weight_decay, noise)
 
 

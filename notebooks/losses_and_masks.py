@@ -30,6 +30,8 @@ line_points = 18  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
+import warnings
+
 import numpy as np
 
 import hdattention as hd
@@ -38,6 +40,7 @@ from hdattention.report import Report, cdf_gap, compare, summarize
 from hdattention.study import Study
 
 report = Report("losses_and_masks", lead="cross_entropy", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), max(alphas), max(weight_decays), noise)
 losses = ["square", "cross_entropy"]
 close = {"what": "median gap in test error", "at_most": 0.04, "worst": 0.1}
@@ -440,7 +443,7 @@ published = [  # alpha, weight decay, mse
 ]
 cases = [network.replace(alpha=a, weight_decay=decay) for a, decay, _ in published]
 cases += [network.replace(target=hd.PowerLaw(1.25, d=400), alpha=1, noise=0.1)]
-quoted = hd.learning_curve(cases, store=store)[["alpha", "weight_decay", "mse"]]
+quoted = hd.learning_curve(cases, modes=0, store=store)[["alpha", "weight_decay", "mse"]]
 quoted["published"] = [*(mse for *_, mse in published), 0.0144176]
 
 # %% tags=["hide-input"]

@@ -17,6 +17,8 @@ dimensions = [12, 25, 50, 100, 200, 400]
 store = "results"
 
 # %% tags=["hide-input"]
+import warnings
+
 import numpy as np
 from scipy.special import softmax
 
@@ -26,6 +28,7 @@ from hdattention.report import Report, summarize
 from hdattention.study import Study
 
 report = Report("model", lead="first_curve", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 target = hd.MarchenkoPastur(kappa0)
 problem = hd.Problem(target, alpha=0.5, weight_decay=weight_decay, noise=noise)
 keep = ("query_key", "target")  # so that two sections share their runs

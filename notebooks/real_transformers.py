@@ -43,6 +43,7 @@ from hdattention.study import Study
 os.environ.update(HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_VERBOSITY="error")
 warnings.filterwarnings("ignore", "IProgress not found")
 report = Report("real_transformers", lead="spectra", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 
 texts = pretrained.PASSAGES[:passages]
 try:

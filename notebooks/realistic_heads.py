@@ -44,6 +44,7 @@ from hdattention.report import Report, cdf_gap, compare
 from hdattention.study import Study
 
 report = Report("realistic_heads", lead="all_at_once", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), max(alphas), weight_decay, noise)
 close = {"at_most": 0.04, "worst": 0.1}
 
@@ -615,9 +616,8 @@ report.agreement(
 report.glue(rho=correlations[-1], worth=worth["theory"].iloc[-1])
 
 # %% [markdown]
-# So even at $\rho$ = {glue}`rho`, four tokens are worth {glue}`worth:.1f`. This needs `positions=`, whose scores are
-# centred in full. `inputs="correlated"` centres the diagonal alone, so its other scores grow with $d$, and `solve`
-# refuses it.
+# So even at $\rho$ = {glue}`rho`, four tokens are worth {glue}`worth:.1f`. This needs every score to be centred, as
+# `positions=` does. Were only the diagonal centred, the other scores would grow with $d$.
 #
 # ## Where it stops holding
 #

@@ -23,6 +23,8 @@ dimensions = [30, 60, 90]
 store = "results"
 
 # %% tags=["hide-input"]
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
@@ -33,6 +35,7 @@ from hdattention import plotting
 from hdattention.report import Report, cdf_gap, compare
 
 report = Report("several_heads", lead="specialisation", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 target = hd.MarchenkoPastur(kappa0)
 problem = hd.Problem(target, 1.0, weight_decay, noise, heads=2, target_heads=2)
 close = {"what": "median gap in test error", "at_most": 0.06, "worst": 0.2}

@@ -25,6 +25,7 @@ line_points = 30  # on a theory line
 store = "results"
 
 # %% tags=["hide-input"]
+import warnings
 from string import ascii_lowercase
 
 import numpy as np
@@ -47,6 +48,7 @@ if len(strengths) + 3 > modes_d:
     )
 
 report = Report("spectrum_generalization", lead="histograms", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=4, weight_decay=weight_decay, noise=noise)
 spiked = hd.Eigenvalues(np.pad(strengths, (0, modes_d - len(strengths))))
 few = hd.Problem(spiked, alpha=modes_alpha, weight_decay=modes_weight_decay, noise=noise)
@@ -227,10 +229,11 @@ report.check(
 # $$ (spectrum_generalization-outlier)
 #
 # We call a mode *learned* if $s > \delta$ and $y > 0$. A weaker one is hidden, in the bulk or under the
-# cut.
+# cut. These are the paper's formulas, so from here on we ask for `modes=0`. By default `solve` would correct them for the
+# strongest modes, whose scores are not Gaussian ({ref}`emergence_scaling-strong`).
 
 # %%
-solution = hd.solve(few, store=store)
+solution = hd.solve(few, modes=0, store=store)
 modes = hd.learned_spectrum(solution).modes[: len(strengths)]
 
 # %% tags=["hide-input"]
@@ -323,7 +326,7 @@ report.check(
 def predicted_terms(x, points):
     """The four terms of the error, along the field `x`."""
     for value in np.union1d(np.geomspace(min(points), max(points), line_points), points):
-        s = hd.solve(few.replace(**{x: value}))
+        s = hd.solve(few.replace(**{x: value}), modes=0)
         row = {x: value, "n": s.problem.alpha * modes_d**2, "excess": s.excess_error}
         yield row | {"eta": s.eta, "delta": s.delta, "epsilon": s.epsilon} | hd.decompose(s).row()
 
@@ -397,7 +400,7 @@ report.check(
     at_most=0.2,
     fmt=".0%",
 )
-best = hd.best_weight_decay(few, store=store)
+best = hd.best_weight_decay(few, modes=0, store=store)
 edge = np.interp(2, table.eval("epsilon / delta"), table["excess"]) / best.excess_error - 1
 report.glue(
     best_cut=best.epsilon / best.delta, edge_cost=edge, worst_split=np.max(np.hstack(misses))
@@ -433,7 +436,7 @@ def truncations():
 
 
 truncated = truncations()
-outliers = hd.learned_spectrum(hd.solve(few, store=store)).modes["learned"].sum()
+outliers = hd.learned_spectrum(hd.solve(few, modes=0, store=store)).modes["learned"].sum()
 
 fig, ax = plotting.panels()
 ax.set(xlabel="eigen-directions kept, $k$", xlim=(-0.2, 1.2 * modes_d))

@@ -40,6 +40,7 @@ from hdattention.report import Report
 from hdattention.scaling import fit_slope
 
 report = Report("training_time", lead="staircase", store=store)
+warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 
 
 def staircase(d):
@@ -553,7 +554,7 @@ report.glue(scarce=from_small["ratio"].iloc[0] - 1, plentiful=from_small["ratio"
 # %% tags=["hide-cell"]
 plenty = problem.replace(alpha=1e6, weight_decay=1e5)
 end = hd.gradient_flow(plenty, [1e4], store=store).iloc[0]
-solution = hd.solve(plenty, store=store)
+solution = hd.solve(plenty, modes=0, store=store)
 print(f"test error: flow {end.test_error:.4f}, solve {solution.test_error:.4f}")
 
 # %% [markdown]

@@ -1,5 +1,6 @@
 # The public names. `__init__.py` imports each at its first use.
 from .api.curves import learning_curve as learning_curve
+from .api.evolution import state_evolution as state_evolution
 from .api.flow import gradient_flow as gradient_flow
 from .api.own_loop import Dataset as Dataset
 from .api.own_loop import dataset as dataset
@@ -7,15 +8,15 @@ from .api.own_loop import evaluate as evaluate
 from .api.own_loop import layer as layer
 from .api.rows import read_store as read_store
 from .api.runs import simulate as simulate
-from .api.runs import sweep as sweep
-from .api.solutions import best_weight_decay as best_weight_decay
-from .api.solutions import best_width as best_width
-from .api.solutions import samples_needed as samples_needed
+from .api.searches import best_weight_decay as best_weight_decay
+from .api.searches import best_width as best_width
+from .api.searches import samples_needed as samples_needed
 from .api.solutions import solve as solve
+from .api.sweeps import sweep as sweep
 from .api.terms import MeasuredTerms as MeasuredTerms
 from .api.terms import measure_terms as measure_terms
-from .fitting.fit import Fit as Fit
 from .fitting.fit import fit as fit
+from .fitting.result import Fit as Fit
 from .model.losses import Loss as Loss
 from .model.penalties import Penalty as Penalty
 from .model.positions import Rotary as Rotary
@@ -33,7 +34,6 @@ from .theory.bayes import BayesOptimal as BayesOptimal
 from .theory.bayes import bayes_optimal as bayes_optimal
 from .theory.decomposition import Decomposition as Decomposition
 from .theory.decomposition import decompose as decompose
-from .theory.evolution import state_evolution as state_evolution
 from .theory.solution import Solution as Solution
 from .theory.spectrum import LearnedSpectrum as LearnedSpectrum
 from .theory.spectrum import learned_spectrum as learned_spectrum

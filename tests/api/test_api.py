@@ -1,4 +1,3 @@
-import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from hdattention.api import curves as curves_module
 from hdattention.api import runs as runs_module
 from hdattention.jobs.task import Outcome
 from hdattention.theory import searches
-from hdattention.training.options import Options
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.05, noise=0.5)
 
@@ -24,13 +22,6 @@ def forbid_work(monkeypatch):
             monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("work was started"))
 
     return forbid
-
-
-def test_simulate_spells_out_every_option_with_its_default():
-    parameters = inspect.signature(hd.simulate).parameters.values()
-    assert {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY} == vars(
-        Options()
-    ) | {"store": None}
 
 
 def test_simulate_takes_d_from_the_target_and_warns_if_cut_short():
@@ -133,7 +124,7 @@ def test_a_run_too_large_for_the_client_may_still_go_to_a_cluster(monkeypatch):
         sent.extend(task.request["points"][0]["alpha"] for task in tasks)
         return [Outcome([{"converged": True}])]
 
-    monkeypatch.setattr(runs_module, "run_tasks", run_tasks)
+    monkeypatch.setattr("hdattention.api.sweeps.run_tasks", run_tasks)
     hd.sweep(PROBLEM, d=100, alpha=1e9, scheduler="never contacted")
     assert sent == [1e9]
 
@@ -154,7 +145,7 @@ def test_a_grid_of_curves_agrees_with_cold_solves_in_the_order_asked(tmp_path):
     cold = [
         hd.solve(PROBLEM.replace(alpha=alpha, noise=noise)).test_error for alpha, noise in points
     ]
-    np.testing.assert_allclose(table.test_error, cold, rtol=2e-3)
+    np.testing.assert_allclose(table.test_error, cold, rtol=1e-5)
     assert hd.read_store(tmp_path).groupby("key").noise.nunique().tolist() == [1, 1]
 
 

@@ -23,10 +23,25 @@ def test_a_separate_implementation(reference):
         target = (
             hd.PowerLaw(row.parameter, row.d) if power_law else hd.MarchenkoPastur(row.parameter)
         )
-        solution = hd.solve(hd.Problem(target, **row[fields]))
+        solution = hd.solve(hd.Problem(target, **row[fields]), modes=0)
         for name, expected in row["m":"replicon"].dropna().items():
             tolerance = 0.1 if name == "replicon" else 0.003
             assert getattr(solution, name) == pytest.approx(expected, rel=tolerance), (index, name)
+
+
+def test_a_separate_implementation_on_the_peak(reference):
+    for row in reference("peak_values.csv").itertuples():
+        problem = hd.Problem(hd.MarchenkoPastur(row.kappa0), row.alpha, row.weight_decay, row.noise)
+        solution = hd.solve(problem.replace(beta=row.beta, target_beta=row.beta))
+        assert [solution.test_error, solution.m] == pytest.approx(
+            [row.test_error, row.m], rel=0.015
+        )
+        assert solution.q == pytest.approx(row.q, rel=0.03)
+
+
+def test_one_point_of_the_peak():
+    solution = hd.solve(BASE.replace(alpha=0.22, weight_decay=1e-5))
+    assert [solution.test_error, solution.m] == pytest.approx([0.42433, 2.1186], rel=0.015)
 
 
 def test_published_state_evolution(reference):
@@ -89,9 +104,9 @@ def test_vanishing_weight_decay():
     assert 2 * edge == digits("0.306964")  # published with arXiv:2509.24914
     assert hd.solve(ridgeless.replace(alpha=edge)).test_error == digits("0.501")
     for alpha, q, error in [
-        (0.156, "5.1", "0.499"),
-        (0.165, "5.4", "0.493"),
-        (0.19, "6.1", "0.479"),
+        (0.16, "5.2", "0.494"),
+        (0.19, "5.7", "0.464"),
+        (0.22, "5.8", "0.429"),
     ]:
         above = hd.solve(ridgeless.replace(alpha=alpha))
         assert (above.q, above.test_error) == (digits(q), digits(error))
@@ -147,8 +162,8 @@ def test_the_bayes_floor():
 
 def test_the_decomposition():
     problem = BASE.replace(target=hd.PowerLaw(1, 400), alpha=0.25)
-    solution = hd.solve(problem)
-    parts = hd.decompose(hd.solve(problem.replace(weight_decay=0.1), accuracy=1e-6))
+    solution = hd.solve(problem, modes=0)
+    parts = hd.decompose(hd.solve(problem.replace(weight_decay=0.1), accuracy=1e-6, modes=0))
     assert parts.best_scale == digits("0.87430")
     assert parts.floor == digits("0.084851")
     assert parts.sensitivity == digits("0.3248")
@@ -163,7 +178,7 @@ def test_the_decomposition():
         return total / parts.sensitivity / solution.weight_error - 1
 
     assert overshoot(solution) == digits("0.32")
-    cleared = hd.solve(problem.replace(weight_decay=0.35))
+    cleared = hd.solve(problem.replace(weight_decay=0.35), modes=0)
     assert cleared.epsilon > 2 * cleared.delta  # the noise bulk is cut off entirely
     assert abs(overshoot(cleared)) < 0.01
     assert abs(hd.decompose(cleared).remainder) < 0.12 * cleared.excess_error

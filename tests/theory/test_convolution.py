@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.theory.convolution import kernels
+from hdattention.theory import equations
+from hdattention.theory.convolution import subordination
 from hdattention.theory.convolution.convolution import Convolution
 from hdattention.theory.convolution.integrals import diagonal, moments, squared_slope
 
@@ -15,6 +16,10 @@ TARGETS = [
     hd.PowerLaw(0.75, D),
     hd.Eigenvalues([3] * 100 + [1] * 100 + [0] * 300),
 ]
+
+
+def overlap(law, epsilon, stats):
+    return equations.m(1, law.delta, epsilon, stats.I, stats.J, stats.K)
 
 
 def noisy_copy(target, delta):
@@ -36,7 +41,9 @@ def test_against_a_sampled_matrix(target, delta):
         R = (vectors * kept) @ vectors.T
         stats = moments(law, epsilon)
         expected = [np.mean(kept), np.mean(kept**2), np.sum(R * S0) / D, np.sum((R - S0) ** 2) / D]
-        assert [stats.I, stats.J, stats.overlap, stats.error] == pytest.approx(expected, rel=0.05)
+        assert [stats.I, stats.J, overlap(law, epsilon, stats), stats.error] == pytest.approx(
+            expected, rel=0.05
+        )
         i, j = np.triu_indices(D, 1)
         slopes = (kept[i] - kept[j]) / (x[i] - x[j])
         assert pytest.approx(slopes.mean(), rel=0.05) == stats.K
@@ -79,7 +86,7 @@ def test_binning_a_long_list_keeps_the_transform():
     assert len(target.atoms[0]) < 500
     w = target.values[[10, 1000, 50_000]] * (1 + 0.3j)
     exact = np.mean(1 / (w[:, None] - target.values), axis=1)
-    assert [kernels.stieltjes(target.law, point)[0] for point in w] == pytest.approx(
+    assert [subordination.stieltjes(target.law, point)[0] for point in w] == pytest.approx(
         exact, rel=1e-4
     )
     assert target.second_moment == pytest.approx(1)
@@ -93,7 +100,7 @@ def test_a_narrow_cut_against_a_sampled_matrix(target):
     R, stats = (vectors * kept) @ vectors.T, moments(law, epsilon, width)
     assert (stats.rank, stats.cut) == pytest.approx((width, x[kept > 0].min()), rel=0.03)
     expected = [np.mean(kept), np.mean(kept**2), np.sum(R * S0) / D]
-    assert [stats.I, stats.J, stats.overlap] == pytest.approx(expected, rel=0.05)
+    assert [stats.I, stats.J, overlap(law, epsilon, stats)] == pytest.approx(expected, rel=0.05)
     values, axes = np.linalg.eigh(S0)
     along = np.einsum("ij,ij->j", axes, R @ axes)[-50:]
     ours = diagonal(law, epsilon, stats.cut, np.minimum(values, target.support[-1, 1])[-50:])
@@ -104,7 +111,7 @@ def test_a_narrow_cut_against_a_sampled_matrix(target):
 def test_the_compiled_transform_is_the_plain_sum(target, real, imaginary):
     w, (positions, weights) = complex(real, imaginary), target.atoms
     expected = weights @ (1 / (w - positions)), -weights @ (w - positions) ** -2
-    assert kernels.stieltjes(target.law, w) == pytest.approx(expected, rel=1e-10)
+    assert subordination.stieltjes(target.law, w) == pytest.approx(expected, rel=1e-10)
 
 
 @given(st.sampled_from(TARGETS), st.floats(0.05, 5), st.floats(0.01, 0.95), st.floats(0.05, 1))

@@ -26,7 +26,9 @@ LEVELS = hd.Eigenvalues(np.repeat([2.0, 0.6, 0], [12, 18, 30]))
 def test_it_ends_where_solve_does_with_endless_data(changes):
     problem = PROBLEM.replace(**changes)
     end = hd.gradient_flow(problem, [1e5], d=10_000).iloc[0]
-    solution = hd.solve(problem.replace(alpha=1e8, weight_decay=1e8 * problem.weight_decay))
+    solution = hd.solve(
+        problem.replace(alpha=1e8, weight_decay=1e8 * problem.weight_decay), modes=0
+    )
     for name in ("test_error", "m", "q"):
         assert end[name] == pytest.approx(getattr(solution, name), rel=3e-3), name
 

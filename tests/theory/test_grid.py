@@ -6,6 +6,7 @@ import pytest
 import solver_speed
 
 import hdattention as hd
+from hdattention.theory.caveats import JUMP_LIMIT
 
 
 def sample(name, count):
@@ -15,14 +16,16 @@ def sample(name, count):
 
 def check(row):
     assert all(np.isfinite(value) for value in row.values() if isinstance(value, float))
-    among_jumps = row["jump_share"] > 0.01
-    assert among_jumps == ("jumps" in row["caveat_kinds"])
-    assert row["residual"] <= (1e-4 if among_jumps or row["model"] == "untied" else 1e-6)
+    assert (row["jump_share"] > JUMP_LIMIT) == ("jumps" in row["caveat_kinds"])
+    if row["model"] == "untied":
+        assert row["residual"] <= 1e-4
+    else:  # among jumps, what one node can move
+        assert row["residual"] <= (1e-3 if row["jump_share"] > 0 else 1e-6)
 
 
 @pytest.mark.parametrize(("name", "count"), {"2": 80, "3": 6, "5": 1}.items())
 def test_the_papers_problems_converge(name, count):
-    """Five of the 2,448 raise, so a sample of this size should have none."""
+    """Very few of the 2,448 raise, so a sample of this size should have none."""
     rows = [convergence.attempt(problem) for problem in sample(name, count)]
     assert [row["error"] for row in rows] == [None] * count
     for row in rows:
@@ -37,10 +40,11 @@ def test_an_extension_converges(name):
         check(row)
 
 
-def test_a_branch_that_ends_before_any_jump_raises():
-    """Not every failure lies in the jump region."""
+def test_a_stall_beside_a_branch_that_has_ended_is_no_solution():
+    """The equations nearly have a root with q = 13 here. The only real one is far away."""
     problem = hd.Problem(hd.MarchenkoPastur(0.2), 1.0, 10**-4.5, 2, beta=0.5, target_beta=2)
-    assert convergence.attempt(problem)["error"] and not convergence.is_among_jumps(problem)
+    row = convergence.attempt(problem)
+    assert row["error"] or (row["q"] > 1000 and "jumps" in row["caveat_kinds"])
 
 
 def test_the_monte_carlo_baseline_agrees_with_the_solver():

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.theory import scope
+from hdattention.theory import limits, scope
 
 MP = hd.MarchenkoPastur
 BASE = hd.Problem(MP(0.5), alpha=0.4, weight_decay=0.01, noise=0.5)
@@ -109,12 +109,12 @@ def test_a_narrow_student_warns_on_its_peak_even_without_jumps(width, alpha, war
 
 def test_thresholds_know_the_width():
     clean = BASE.replace(noise=0, weight_decay=0)
-    limits = {width: hd.thresholds(clean.replace(width=width)) for width in (0.1, 0.5, 0.55, 1)}
-    assert limits[0.1].perfect_recovery is None
-    assert limits[0.1].interpolation == pytest.approx(0.1 * 1.9 / 4)  # its parameters over 2 d²
-    assert limits[0.5].perfect_recovery == pytest.approx(limits[0.5].bayes_recovery)
-    edge = limits[0.55].perfect_recovery
-    assert limits[0.5].perfect_recovery < edge < limits[1].perfect_recovery
+    edges = {width: hd.thresholds(clean.replace(width=width)) for width in (0.1, 0.5, 0.55, 1)}
+    assert edges[0.1].perfect_recovery is None
+    assert edges[0.1].interpolation == pytest.approx(0.1 * 1.9 / 4)  # its parameters over 2 d²
+    assert edges[0.5].perfect_recovery == pytest.approx(edges[0.5].bayes_recovery)
+    edge = edges[0.55].perfect_recovery
+    assert edges[0.5].perfect_recovery < edge < edges[1].perfect_recovery
     below, above = (
         hd.solve(clean.replace(width=0.55, alpha=factor * edge, weight_decay=1e-8))
         for factor in (0.97, 1.03)
@@ -252,12 +252,12 @@ def test_heavy_tails_have_a_caveat_and_other_lengths_do_not():
 
 def test_a_dominant_mode_is_a_caveat_until_it_is_kept_apart():
     problem = hd.Problem(hd.Eigenvalues([80**0.5] + [0] * 79), 0.1, 0.01, noise=0.1)
-    plain, apart = hd.solve(problem), hd.solve(problem, modes=1)
+    plain, apart = hd.solve(problem, modes=0), hd.solve(problem)
     assert kinds(pickle.loads(pickle.dumps(plain))) == ["dominant_mode"]
-    assert "kurtosis of 6" in plain.caveats[0] and "modes=K" in plain.caveats[0]
+    assert "kurtosis of 6" in plain.caveats[0] and "auto" in plain.caveats[0]
     assert "dominant_mode" not in kinds(apart) and apart.test_error > plain.test_error
     assert set(hd.state_evolution(problem, 2).caveat_kinds) == {"dominant_mode"}
-    assert not hd.solve(problem.replace(target=hd.Eigenvalues([1] * 7 + [0] * 73))).caveats
+    assert not hd.solve(problem.replace(target=hd.Eigenvalues([1] * 7 + [0] * 73)), modes=0).caveats
 
 
 def test_weak_modes_change_nothing_when_kept_apart():
@@ -279,7 +279,6 @@ FEATURES = {
     "seq2seq": {"task": "seq2seq"},
     "length": {"inputs": "sphere"},
     "covariance": {"inputs": hd.Tokens(covariance=VARIANCES)},
-    "correlated": {"inputs": "correlated"},
     "heads": {"heads": 2, "target_heads": 2},
     "ridgeless": {"weight_decay": 0},
     "positions": {"inputs": hd.Tokens(positions=0.5)},
@@ -288,20 +287,17 @@ FEATURES = {
 
 
 @pytest.mark.parametrize("model", ["tied", "direct", "untied"])
-def test_only_the_old_correlation_and_no_weight_decay_are_ever_refused(model):
+def test_only_no_weight_decay_is_ever_refused(model):
     for first, second in itertools.combinations_with_replacement(FEATURES.values(), 2):
         try:
             problem = BASE.replace(model=model, **first | second)
         except hd.InputError:
             continue
-        if problem.inputs == "correlated":
-            with pytest.raises(hd.InputError, match=r"has no theory.*Tokens\(positions="):
-                hd.solve(problem)
-        elif problem.weight_decay == 0 and not scope.exact_prior(problem):
+        if problem.weight_decay == 0 and not scope.exact_prior(problem):
             with pytest.raises(hd.InputError, match="no theory; it has one without weight_decay=0"):
                 hd.solve(problem)
         else:
-            assert scope.check_solvable(problem) == 0
+            assert limits.check_solvable(problem) == 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdattention as hd
-from hdattention.theory.sampled import draw
+from hdattention.theory.sampled import size
 from hdattention.theory.sampled.geometry import Geometry, overlaps, parts
 from hdattention.theory.sampled.iteration import Mixer
 from hdattention.theory.sampled.solver import JUDGED, draws, solve_sampled
@@ -20,7 +20,7 @@ RAMP = hd.Matrix(np.diag(np.linspace(0, 2, 48)[np.arange(48) * 7 % 48]))
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(draw, "SIDE", 40)
+    monkeypatch.setattr(size, "SIDE", 40)
 
 
 def judged(solution):
@@ -64,7 +64,9 @@ def test_the_covariance_of_scores_is_that_of_sampled_tokens():
     expected = geometry.covariance(overlaps(S, S))
     assert np.cov(h.T) == pytest.approx(expected, abs=0.04 * expected.max())
     other = rng.standard_normal(expected.shape)
-    assert np.vdot(expected, other) == pytest.approx(np.vdot(overlaps(S, S), geometry.hats(other)))
+    assert np.vdot(expected, other) == pytest.approx(
+        np.vdot(overlaps(S, S), geometry.blocks(other))
+    )
 
 
 def test_a_tighter_accuracy_is_met_or_refused(small):
@@ -76,8 +78,8 @@ def test_a_tighter_accuracy_is_met_or_refused(small):
 
 
 def test_a_rank_below_one_column_has_a_caveat(monkeypatch):
-    monkeypatch.setattr(draw, "SIDE", 20)
-    monkeypatch.setattr(draw, "REACH", 20)
+    monkeypatch.setattr(size, "SIDE", 20)
+    monkeypatch.setattr(size, "REACH", 20)
     low, whole = (hd.solve(UNTIED.replace(target=hd.Product(k))) for k in (0.002, 0.025))
     assert "whole columns" in " ".join(low.caveats)
     assert "whole columns" not in " ".join(whole.caveats)
@@ -85,16 +87,16 @@ def test_a_rank_below_one_column_has_a_caveat(monkeypatch):
 
 def test_rare_strong_modes_get_a_side_that_holds_them_or_a_caveat(monkeypatch):
     spiked = BASE.replace(target=hd.Eigenvalues([12.0] * 10 + [0.3] * 1990), model="untied")
-    assert draw.sized_student(spiked, 100).student.d == 200
-    monkeypatch.setattr(draw, "SIDE", 20)
-    monkeypatch.setattr(draw, "REACH", 20)
+    assert size.sized_student(spiked, 100).student.d == 200
+    monkeypatch.setattr(size, "SIDE", 20)
+    monkeypatch.setattr(size, "REACH", 20)
     assert "strong modes" in " ".join(hd.solve(spiked).caveats)
 
 
 @given(st.floats(0.04, 1), st.floats(0.04, 1), st.sampled_from([0.25, 0.5, 1]))
 def test_the_side_leaves_whole_pairs_to_turn(kappa0, width, fraction):
     rotary = hd.Rotary(100, fraction)
-    student = draw.sized_student(
+    student = size.sized_student(
         BASE.replace(target=MP(kappa0), width=width, rotary=rotary), 100
     ).student
     for p in (student.p, round(kappa0 * student.d)):
@@ -121,8 +123,8 @@ def test_the_columns_that_the_prior_drops_change_nothing(small, monkeypatch):
     problem = UNTIED.replace(inputs=hd.Tokens("sphere", VARIANCES), weight_decay=0.1)
     equations = next(draws(problem))
     few = Mixer().settle(equations, 1e-4)
-    assert equations.prior.V.shape[2] < equations.prior.student.p
-    monkeypatch.setattr("hdattention.theory.sampled.prior._SPARE", 1000)
+    assert equations.prior.trained.point.V.shape[2] < equations.prior.student.p
+    monkeypatch.setattr("hdattention.theory.sampled.weights.SPARE", 1000)
     assert few.q == pytest.approx(Mixer().settle(next(draws(problem)), 1e-4).q, abs=1e-3)
 
 

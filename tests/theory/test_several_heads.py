@@ -8,8 +8,8 @@ import hdattention as hd
 from hdattention.model.losses import LOSSES, Pooled
 from hdattention.theory import caveats
 from hdattention.theory.channel.patterns import patterns
-from hdattention.theory.channel.readout import layer_readout
-from hdattention.theory.sampled import draw
+from hdattention.theory.channel.readout import layer_readout, mixed
+from hdattention.theory.sampled import size
 from hdattention.theory.sampled.solver import draws
 
 ONE = hd.Problem(hd.MarchenkoPastur(0.25), alpha=1, weight_decay=0.005, noise=0.1)
@@ -20,7 +20,7 @@ TWO = ONE.replace(heads=2, target_heads=2)
 def _small_and_rough():
     """Small matrices: the reference row tests the full size."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(draw, "SIDE", 40)
+        patch.setattr(size, "SIDE", 40)
         yield
 
 
@@ -47,11 +47,11 @@ def test_pooled_logits_have_the_mean_attention_and_leave_one_head_alone(loss):
 def test_the_readout_has_the_derivatives_of_its_value(loss, tokens, causal, count):
     rng, problem = np.random.default_rng(0), TWO.replace(loss=loss, causal=causal, tokens=tokens)
     readout = layer_readout(problem, 1.3, patterns(problem.sample_loss, tokens, True)[0], count)
-    readout = readout.mixed(np.eye(readout.size) + 0.2 * rng.standard_normal([readout.size] * 2))
+    readout = mixed(readout, np.eye(readout.size) + 0.2 * rng.standard_normal([readout.size] * 2))
     h, exact, step = rng.standard_normal((3, readout.size, 5))
     labels = readout.labels(exact)
-    value, gradient, hessian = readout.derivatives(h, labels, 5)
-    up, down = (readout.derivatives(h + e * step, labels, 5) for e in (1e-5, -1e-5))
+    value, gradient, hessian = readout.derivatives(h, labels)
+    up, down = (readout.derivatives(h + e * step, labels) for e in (1e-5, -1e-5))
     assert value == pytest.approx(readout.value(h, labels))
     assert (up[0] - down[0]) / 2e-5 == pytest.approx((gradient * step).sum(axis=0), abs=1e-7)
     assert (up[1] - down[1]) / 2e-5 == pytest.approx((hessian * step).sum(axis=1), abs=1e-7)
@@ -59,7 +59,7 @@ def test_the_readout_has_the_derivatives_of_its_value(loss, tokens, causal, coun
 
 def test_the_prior_meets_the_conditions_for_a_minimum():
     equations = next(draws(TWO))
-    state = equations.step(*equations.scores(equations.start()), 1e-7)
+    state = equations.step(*equations.scores(equations.first_guess()), 1e-7)
     (q_hat, m_hat, sigma_hat), S, sample = (
         (M[0] for M in state.hats),
         state.S[0],
@@ -71,8 +71,9 @@ def test_the_prior_meets_the_conditions_for_a_minimum():
     assert np.abs(slack @ S).max() < 1e-5
 
 
-def test_equal_heads_on_one_target_are_one_head_with_all_their_weight_decay():
-    several, one = hd.solve(ONE.replace(heads=3)), hd.solve(ONE.replace(weight_decay=0.015))
+def test_heads_that_share_a_clean_target_are_one_head_with_all_their_weight_decay():
+    clean = ONE.replace(noise=0, weight_decay=0.01)
+    several, one = hd.solve(clean.replace(heads=3)), hd.solve(clean.replace(weight_decay=0.03))
     assert several.m == pytest.approx(np.full((3, 1), one.m), rel=0.01)
     assert several.q == pytest.approx(np.full((3, 3), one.q), rel=0.01)
     for name in ("test_error", "train_loss", "sigma"):
@@ -82,11 +83,28 @@ def test_equal_heads_on_one_target_are_one_head_with_all_their_weight_decay():
     assert "own_overlap" not in one.row()
 
 
+@pytest.mark.parametrize("heads", [2, 3])
+def test_heads_that_share_a_noisy_target_split_as_in_training(heads):
+    problem = ONE.replace(heads=heads, noise=0.5, weight_decay=0.03 / heads)
+    solution, runs = hd.solve(problem), hd.sweep(problem, d=40, seeds=2, workers=1)
+    equal = hd.solve(problem.replace(heads=1, weight_decay=0.03))
+    q = np.mean(list(runs["q"]), axis=0)
+    cosine = q[0, 1] / np.sqrt(q[0, 0] * q[1, 1])
+    assert solution.q[0, 1] / solution.q[0, 0] == pytest.approx(cosine, abs=0.15) and cosine < 0.8
+    assert solution.train_loss < equal.train_loss
+    assert solution.test_error == pytest.approx(runs["test_error"].mean(), rel=0.1)
+
+
+def test_spare_heads_that_fit_the_noise_are_refused():
+    with pytest.raises(hd.ConvergenceError, match="more heads than target_heads"):
+        hd.solve(ONE.replace(heads=2, noise=0.5, weight_decay=1e-3))
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_training_agrees(count, store):
     problem = TWO.replace(heads=count)
     solution = hd.solve(problem, store=store)
-    runs = hd.sweep(problem, d=48, seeds=3, start="target", workers=1)
+    runs = hd.sweep(problem, d=48, seeds=3, workers=1)
     assert solution.m.shape == (count, 2)
     assert solution.residual <= 1e-4
     assert 0 < solution.sampling_error < 0.15
@@ -147,8 +165,8 @@ def test_unspecialised_heads_lose_their_stability_with_more_samples():
 
 
 def test_flat_curvature_is_a_caveat():
-    assert not caveats.heads(0.05, False)
-    assert [caveat.kind for caveat in caveats.heads(0.01, False)] == ["curvature"]
+    assert not caveats.flat_heads(0.05)
+    assert [caveat.kind for caveat in caveats.flat_heads(0.01)] == ["curvature"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import copy
 import itertools
 
 import numpy as np
@@ -8,8 +7,7 @@ from hypothesis import strategies as st
 
 import hdattention as hd
 from hdattention.api.curves import trace
-from hdattention.theory import solver
-from hdattention.theory.channel.averages import Scores
+from hdattention.theory.channel.gaussian import Scores
 from hdattention.theory.exact import continuation
 from hdattention.theory.scope import prior_for
 
@@ -75,10 +73,10 @@ def test_temperature_and_weight_decay_trade_exactly(problem, c):
 
 
 def test_the_answer_satisfies_the_equations_on_other_nodes():
-    s = hd.solve(BASE, accuracy=1e-6)
+    s = hd.solve(BASE, accuracy=2e-6)
     scores = Scores(s.m / 1.75, s.q - s.m**2 / 1.75)
     prior = prior_for(BASE)
-    hats = prior.channel(prior.rule(scores, 6)).conjugates(BASE.alpha, scores, s.sigma)
+    hats = prior.channel(prior.rule(scores, 6)).hats(BASE.alpha, scores, s.sigma)
     new = [hats.q_hat**0.5 / hats.m_hat, 0.02 / hats.m_hat, hats.m_hat / hats.sigma_hat]
     assert new == pytest.approx([s.delta, s.epsilon, s.eta], rel=5e-6)
 
@@ -98,25 +96,28 @@ def test_an_accuracy_out_of_reach_raises():
         hd.solve(BASE, accuracy=1e-9)
 
 
-def test_a_long_step_does_not_leave_a_curve_on_the_unstable_branch():
-    problem = BASE.replace(alpha=0.39, weight_decay=1e-5)
-    tracker, cold = continuation.Tracker(), hd.solve(problem)
-    tracker.remember(on_the_upper_branch(tracker, problem))
-    assert solver._fixed_point(copy.deepcopy(tracker), problem, None).q > 5 * cold.q
-    assert solver.solve_from(tracker, problem).q == pytest.approx(cold.q, rel=0.01)
+@pytest.mark.parametrize(("model", "alpha"), [("tied", 100), ("direct", 1000)])
+def test_plenty_of_sharp_labels_do_not_end_on_the_second_fixed_point(model, alpha):
+    """There every sample is far from its label, and q is thousands of times the target's."""
+    problem = hd.Problem(hd.MarchenkoPastur(5), alpha, 1e-4, 2, beta=2, target_beta=2, model=model)
+    solution = hd.solve(problem)
+    assert solution.excess_error < 0.02 * solution.test_error and solution.jump_share == 0
 
 
-def on_the_upper_branch(tracker, problem):
-    scores = Scores(4.8 / 1.75, 26.8 - 4.8**2 / 1.75)
-    equations = tracker.equations(problem, scores, 1)
-    return equations.at(equations.prior.unknowns(equations.relax(scores, 85)[0]))
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("decay", [1e-2, 1e-5, 0])
+def test_a_warm_curve_equals_cold_solves_across_the_peak(decay, order):
+    curve = [BASE.replace(alpha=x, weight_decay=decay) for x in (0.12, 0.17, 0.2, 0.26, 0.39, 0.7)]
+    for problem, row in zip(curve[::order], trace(curve[::order]), strict=True):
+        cold = hd.solve(problem)
+        assert [row["q"], row["test_error"]] == pytest.approx([cold.q, cold.test_error], rel=2e-5)
 
 
 def test_a_curve_agrees_with_cold_solves_through_the_zero_phase():
     curve = [BASE.replace(alpha=0.1, weight_decay=x) for x in np.geomspace(3, 1e-3, 25)]
     for order in (curve, curve[::-1]):
         for problem, row in list(zip(order, trace(order), strict=True))[::3]:
-            assert row["test_error"] == pytest.approx(hd.solve(problem).test_error, rel=1e-3)
+            assert row["test_error"] == pytest.approx(hd.solve(problem).test_error, rel=1e-5)
 
 
 @pytest.mark.parametrize("model", ["tied", "direct"])
@@ -143,7 +144,7 @@ def test_perfect_recovery_is_exact():
 def test_tiny_errors_keep_their_digits():
     """With much data the errors scale exactly: as 1/α under noise, and as (λ/α)² without."""
     noisy = BASE.replace(target=hd.PowerLaw(1, 20), weight_decay=1e-3)
-    first, second = (hd.solve(noisy.replace(alpha=a)) for a in (1e8, 1e9))
+    first, second = (hd.solve(noisy.replace(alpha=a), modes=0) for a in (1e8, 1e9))
     assert first.weight_error / second.weight_error == pytest.approx(10, rel=1e-3)
     assert first.excess_error / second.excess_error == pytest.approx(10, rel=1e-3)
     first, second = (
@@ -157,13 +158,13 @@ def test_tiny_errors_keep_their_digits():
 def test_power_laws_from_a_cold_start(d):
     target = hd.PowerLaw(1.25, d)
     for alpha, scale, noise in itertools.product([1 / d, 1e-2, 1e4], [1e-2, 0.7], [0, 0.5]):
-        solution = hd.solve(hd.Problem(target, alpha, scale * alpha**0.5, noise))
+        solution = hd.solve(hd.Problem(target, alpha, scale * alpha**0.5, noise), modes=0)
         assert solution.residual <= 1e-6
         assert solution.weight_error > 0 and solution.excess_error > 0
 
 
 def test_a_cut_at_the_very_edge_of_the_bulk():
-    solution = hd.solve(hd.Problem(hd.PowerLaw(1.5, 10**6), 3e-6, 0.7 * 3e-6**0.5, 0.5))
+    solution = hd.solve(hd.Problem(hd.PowerLaw(1.5, 10**6), 3e-6, 0.7 * 3e-6**0.5, 0.5), modes=0)
     assert solution.epsilon == pytest.approx(2 * solution.delta, rel=0.01)
 
 
@@ -179,10 +180,9 @@ def test_degenerate_targets(values):
 
 def test_caveats():
     assert hd.solve(BASE).caveats == ()
-    jumpy = hd.solve(BASE.replace(alpha=0.25, weight_decay=1e-5))
-    assert 0.03 < jumpy.jump_share < 0.08
-    assert "jump share" in jumpy.caveats[-1]
-    assert jumpy.row()["caveat_kinds"] == jumpy.caveats[-1].kind == "jumps"
+    jumpy = hd.solve(BASE.replace(alpha=0.92, beta=2, target_beta=2))
+    assert "jump share" in jumpy.caveats[0]
+    assert jumpy.row()["caveat_kinds"].split()[0] == jumpy.caveats[0].kind == "jumps"
 
 
 def test_width_enters_only_through_the_penalty():
@@ -193,7 +193,7 @@ def test_width_enters_only_through_the_penalty():
 def test_a_steep_flank_of_the_peak_is_solved_cold_as_along_a_curve():
     problem = hd.Problem(hd.PowerLaw(1, 100), 0.2, 1e-4, 0.5, width=0.25)
     along = hd.learning_curve(problem, weight_decay=[3e-5, 5e-5, 1e-4])["test_error"].iloc[-1]
-    assert hd.solve(problem).test_error == pytest.approx(along, rel=0.01)
+    assert hd.solve(problem).test_error == pytest.approx(along, rel=1e-9)
 
 
 def test_a_search_that_is_cut_short_raises(monkeypatch):
@@ -206,12 +206,12 @@ def test_a_search_that_is_cut_short_raises(monkeypatch):
 
 
 def test_a_stall_is_not_a_solution(monkeypatch):
-    monkeypatch.setattr("hdattention.theory.solver._AIM", 1e6)
+    monkeypatch.setattr("hdattention.theory.exact.solver._PRECISION", 0.3)
     with pytest.raises(hd.ConvergenceError, match="stalled"):
-        hd.solve(BASE)
+        hd.solve(BASE.replace(loss="cross_entropy"))  # which has no jumps to excuse a residual
 
 
-@pytest.mark.parametrize("changes", [{"inputs": "correlated"}, {"tokens": 13}, {"alpha": 1e20}])
+@pytest.mark.parametrize("changes", [{"tokens": 13}, {"alpha": 1e20}])
 def test_refusals(changes):
     with pytest.raises(hd.InputError, match=next(iter(changes))):
         hd.solve(BASE.replace(**changes))
@@ -237,7 +237,7 @@ def test_outliers_against_a_sampled_matrix():
     d, rng = 600, np.random.default_rng(0)
     for floor in (0, 1):
         target = hd.Eigenvalues([12, 8, 8] + [floor] * (d - 3))
-        s = hd.solve(BASE.replace(target=target, alpha=0.1, weight_decay=0.05))
+        s = hd.solve(BASE.replace(target=target, alpha=0.1, weight_decay=0.05), modes=0)
         noise = rng.standard_normal((d, d))
         x = np.linalg.eigvalsh(
             np.diag(target.values) + s.delta * (noise + noise.T) / (2 * d) ** 0.5

@@ -1,1 +1,1 @@
-"""What joins theory and training: runs, grids, message passing and the store."""
+"""The functions that a reader calls. This is where theory and training meet."""

@@ -1,20 +1,17 @@
 """The gradient flow as a table, kept in a store if there is one."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from hdattention.api.rows import kept
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import digest
+from hdattention.support.caveats import CaveatWarning
+from hdattention.support.notices import warn
 from hdattention.theory.flow import check_flow, integrate
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def gradient_flow(
@@ -44,10 +41,10 @@ def gradient_flow(
         ConvergenceError: if the equations could not be followed, as from a start so large that
             every softmax is saturated.
     """
-    import pandas as pd  # here, so that workers and `solve` start without it
-
     grid, size, scale = check_flow(problem, times, d, init_scale)
     point = {"d": size, "init_scale": scale}
     compute = partial(integrate, problem, grid, size, scale)
     columns = kept("flows", problem, compute, store, point, times=digest(grid))
+    if columns["caveats"]:
+        warn(columns["caveats"], CaveatWarning)
     return pd.DataFrame(columns | {"eigenvalues": list(columns["eigenvalues"])})

@@ -24,7 +24,6 @@ from hdattention.support.errors import (
     check_choice,
     check_integer,
 )
-from hdattention.theory.channel import proximal
 from hdattention.theory.channel.patterns import patterns
 from hdattention.theory.channel.readout import make_readout
 from hdattention.theory.evolution import first_sigma
@@ -153,10 +152,10 @@ class _Samples:
         return self._products.total()[0]
 
     def pull(self, z: Array, sigma: float) -> tuple[Array, float]:
-        """g and Σ̂, from the lowest minimum of each proximal problem. Σ̂ does not see jumps."""
+        """g and Σ̂, from a descent from each label. Σ̂ does not see jumps."""
         readout, labels, d = self._readout, self._labels, self._x.shape[2]
         # At Σ = 0 nothing moves, and g = shift/Σ is a limit, which a tiny Σ gives.
         sigma = max(sigma, 1e-12 / readout.beta**2)
-        shift = proximal.search(readout, z, self.exact, labels, sigma).shift
-        traces = proximal.response(readout, z + shift, labels, sigma)[0]
+        shift = readout.descend(z, labels, self.exact - z, sigma).shift
+        traces = readout.response(z + shift, labels, sigma)[0]
         return shift / sigma, -2 * float(traces.sum()) / d**2

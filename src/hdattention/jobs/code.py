@@ -26,7 +26,6 @@ _TRAINING = (
     "api/message_passing.py",
     "api/own_loop.py",
     "api/runs.py",
-    "api/sweeps.py",
 )
 _THEORY = ("theory/", "scaling/", "api/curves.py", "api/flow.py", "api/solutions.py")
 

@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hdattention.model.problem import Problem, check_problem
 from hdattention.support.errors import InputError
-from hdattention.theory.channel.averages import Scores
+from hdattention.theory.channel.gaussian import Scores
 from hdattention.theory.convolution.convolution import Convolution
 from hdattention.theory.exact.ridgeless import root_in_delta
-from hdattention.theory.scope import OWN_LOSS, PAPER, beyond, check_solvable, prior_for
+from hdattention.theory.limits import check_solvable
+from hdattention.theory.scope import OWN_LOSS, PAPER, beyond, prior_for
 from hdattention.theory.thresholds import orbit_dimension
+
+_LEVEL = 3  # of the nodes: one average is cheap, so it takes fine ones
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ def bayes_optimal(problem: Problem) -> BayesOptimal:
     """
     problem = _without_student(check_problem(problem))
     check_solvable(problem)
-    target: Any = problem.target
+    prior = prior_for(problem)
+    target = prior.target
     Q, revealed = target.second_moment + problem.noise / 2, 2 * problem.alpha * problem.constraints
     if problem.noise == 0 and problem.alpha >= orbit_dimension(target) / problem.constraints:
         return BayesOptimal(0.0, 0.0)
@@ -48,14 +51,16 @@ def bayes_optimal(problem: Problem) -> BayesOptimal:
     mse = _denoising_error(Convolution(target, root_in_delta(surplus, math.sqrt(Q / revealed))))
     # Two draws from the posterior are twice as far apart, in mean square, as one from their mean.
     m = target.second_moment - mse
-    prior, scores = prior_for(problem), Scores(m / Q, (mse + problem.noise / 2) * (Q + m) / Q)
-    return BayesOptimal(mse, prior.channel(prior.rule(scores, 3)).test_error(scores) / 2)
+    scores = Scores(m / Q, (mse + problem.noise / 2) * (Q + m) / Q)
+    return BayesOptimal(mse, prior.channel(prior.rule(scores, _LEVEL)).test_error(scores) / 2)
 
 
 def _without_student(problem: Problem) -> Problem:
     reasons = beyond(problem.replace(heads=1), {*PAPER, OWN_LOSS})
-    reasons += [f"the loss {problem.loss}"] * (problem.loss not in ("square", "linear"))
-    reasons += ["a target that is not semidefinite"] * (not problem.target.semidefinite)
+    if problem.loss not in ("square", "linear"):
+        reasons.append(f"the loss {problem.loss}")
+    if not problem.target.semidefinite:
+        reasons.append("a target that is not semidefinite")
     if reasons:
         raise InputError(
             f"the Bayes floor is not known for {' and '.join(reasons)}; it is for one symmetric "
@@ -77,7 +82,6 @@ def _denoising_error(law: Convolution) -> float:
         density = -G.imag / np.pi
         cubed += dx @ density**3
         explained += (dx * density) @ (w.real + w.imag * G.real / G.imag - mean) ** 2
-    error = (
-        variance - explained if noise > variance else noise - 4 / 3 * (np.pi * noise) ** 2 * cubed
-    )
+    weak_form = noise - 4 / 3 * (np.pi * noise) ** 2 * cubed
+    error = variance - explained if noise > variance else weak_form
     return float(np.clip(error, 0, variance))

@@ -1,25 +1,26 @@
-"""Reasons to doubt a solution. Each function gives one plain sentence, or none."""
+"""Reasons to doubt a solution. Each function gives a list with one plain sentence, or none."""
 
-from hdattention.model.problem import Problem
 from hdattention.support.caveats import Caveat, when
 
 JUMP_LIMIT = 0.01
-ERROR_LIMIT = 0.01
-SAMPLING_LIMIT = 0.03
+ERROR_LIMIT = 0.01  # as large as training's own gap at d = 100
+SAMPLING_LIMIT = 0.03  # twice what four draws usually leave
 ROUNDING_LIMIT = 0.05
-KURTOSIS_LIMIT = 1.0
+KURTOSIS_LIMIT = 1.0  # that of six equal modes
+# From these three on, training has been seen to miss the theory by a tenth.
 CROWDING_LIMIT = 0.25
 OVERCORRECTION_LIMIT = 0.5
 CURVATURE_LIMIT = 0.02
 
 
 def unstable(replicon: float | None) -> list[Caveat]:
-    return when(
-        replicon is not None and replicon >= 1,
-        "unstable",
-        f"The replicon is {replicon or 0:.3g}, not below 1, so this fixed point is unstable and "
-        "need not describe the global minimum.",
+    if replicon is None or replicon < 1:
+        return []
+    text = (
+        f"The replicon is {replicon:.3g}, not below 1, so this fixed point is unstable and need "
+        "not describe the minimum that training finds."
     )
+    return [Caveat(text, "unstable")]
 
 
 def jumps(share: float) -> list[Caveat]:
@@ -32,28 +33,25 @@ def jumps(share: float) -> list[Caveat]:
 
 
 def inaccurate(nodes: float, sampling: float, remedy: bool = True) -> list[Caveat]:
-    return when(
-        nodes > ERROR_LIMIT,
-        "quadrature",
-        f"The quadrature error is about {nodes:.1%}"
-        + ("; ask for a tighter accuracy to reduce it." if remedy else "."),
-    ) + when(
-        sampling > SAMPLING_LIMIT,
-        "sampling",
-        f"The theory's random matrices leave an error of about {sampling:.1%}.",
-    )
+    """`remedy` is whether the caller can ask for an accuracy."""
+    ending = "; ask for a tighter accuracy to reduce it." if remedy else "."
+    of_nodes = f"The quadrature error is about {nodes:.1%}{ending}"
+    of_sampling = f"The theory's random matrices leave an error of about {sampling:.1%}."
+    return [
+        *when(nodes > ERROR_LIMIT, "quadrature", of_nodes),
+        *when(sampling > SAMPLING_LIMIT, "sampling", of_sampling),
+    ]
 
 
-def dominant_mode(kurtosis: float, remedy: bool = True) -> list[Caveat]:
-    advice = " For a tied student on white Gaussian tokens, modes=K keeps K strong modes apart."
-    return when(
-        kurtosis > KURTOSIS_LIMIT,
-        "dominant_mode",
+def dominant_mode(kurtosis: float, remedy: bool = False) -> list[Caveat]:
+    """`remedy` is whether this problem has a theory that keeps strong modes apart."""
+    text = (
         f"The target has a dominant mode: its scores have an excess kurtosis of {kurtosis:.3g}, "
         "where the theory takes them to be Gaussian, so expect gaps of a tenth or more."
-        + advice
-        * remedy,
     )
+    if remedy:
+        text += " The default, modes='auto', keeps strong modes apart."
+    return when(kurtosis > KURTOSIS_LIMIT, "dominant_mode", text)
 
 
 def overcorrection(fitted: float) -> list[Caveat]:
@@ -78,7 +76,7 @@ def crowded_cut(crowding: float) -> list[Caveat]:
     """For a narrow student: (its spectrum's gap × the density just above that)²/ᾱ.
 
     Eigenvalues that swap across the cut make the replicon diverge as a logarithm. Under the linear
-    loss this is its coefficient. The limit is set from training runs.
+    loss this is its coefficient.
     """
     return when(
         crowding > CROWDING_LIMIT,
@@ -89,42 +87,31 @@ def crowded_cut(crowding: float) -> list[Caveat]:
     )
 
 
-def heads(curvature: float | None, equal: bool) -> list[Caveat]:
+def flat_heads(curvature: float | None) -> list[Caveat]:
     """`curvature` is the least eigenvalue of Σ̂ over its largest."""
-    return [
-        *when(
-            curvature is not None and curvature < CURVATURE_LIMIT,
-            "curvature",
-            f"The least eigenvalue of Σ̂ is only {curvature or 0:.2%} of its largest, so the heads "
-            "are barely held apart, and training may not find this solution.",
-        ),
-        *when(
-            equal,
-            "curvature",
-            "The heads share one target, or merge under this weight decay, and are taken to be "
-            "equal. Σ̂ is close to zero for their differences, so training may split them.",
-        ),
-    ]
+    if curvature is None or curvature >= CURVATURE_LIMIT:
+        return []
+    text = (
+        f"The least eigenvalue of Σ̂ is only {curvature:.2%} of its largest, so the heads are "
+        "barely held apart, and training may not find this solution."
+    )
+    return [Caveat(text, "curvature")]
 
 
-def growing_lead(growth: float) -> list[Caveat]:
+def merged_heads(merged: bool) -> list[Caveat]:
     return when(
-        growth >= 1,
-        "unstable",
-        f"One iteration multiplies a head's small lead on one target by {growth:.3g}, so "
-        "unspecialised heads are unstable here.",
+        merged,
+        "curvature",
+        "The heads merge under this weight decay, and are taken to be equal. Σ̂ is close to zero "
+        "for their differences, so training may split them.",
     )
 
 
-def tokens(problem: Problem, uneven_diagonal: float) -> list[Caveat]:
-    """What the covariance and the spread of length leave out about a law of tokens."""
-    law = problem.token_law
-    return [
-        *(Caveat(text, "tokens") for text in law.doubts(problem.alpha, problem.tokens)),
-        *when(
-            law.law in ("rademacher", "student") and abs(law.spread) / 2 * uneven_diagonal > 0.1,
-            "tokens",
-            "The whitened target has an uneven diagonal, which tokens with independent "
-            "non-Gaussian entries notice and the theory does not.",
-        ),
-    ]
+def growing_lead(growth: float | None) -> list[Caveat]:
+    if growth is None or growth < 1:
+        return []
+    text = (
+        f"One iteration multiplies a head's small lead on one target by {growth:.3g}, so "
+        "unspecialised heads are unstable here."
+    )
+    return [Caveat(text, "unstable")]

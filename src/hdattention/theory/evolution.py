@@ -1,25 +1,33 @@
 """State evolution as plain iteration, which message passing follows step by step."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 from hdattention.model.problem import Problem
-from hdattention.support.caveats import columns
-from hdattention.support.errors import ConvergenceError, InputError, check_integer, check_number
+from hdattention.support.caveats import Caveat
 from hdattention.theory import caveats
-from hdattention.theory.sampled.geometry import at_zero
-from hdattention.theory.sampled.prior import BUDGET
-from hdattention.theory.sampled.solver import draws
-from hdattention.theory.scope import check_solvable, exact_prior, prior_for
+from hdattention.theory.exact.channel_side import ZERO
+from hdattention.theory.scope import exact_prior, prior_for
 
-if TYPE_CHECKING:
-    import pandas as pd
+_RUNAWAY = 1e8  # a q from which there is no way back
+_LEVEL = 2  # of the nodes: each step takes only one average, so they can be fine
+_PRECISION = 1e-3  # of the sampled prior's minimisations
 
-_RUNAWAY = 1e8
-_HATS, _MAP = ("q_hat", "m_hat", "sigma_hat"), ("delta", "epsilon", "eta")
+
+class EvolutionStep(NamedTuple):
+    """The three numbers after a step, their test error, and what led to them."""
+
+    m: float
+    q: float
+    sigma: float
+    test_error: float
+    caveats: list[Caveat]
+    q_hat: float | None = None
+    m_hat: float | None = None
+    sigma_hat: float | None = None
+    delta: float | None = None
+    epsilon: float | None = None
+    eta: float | None = None
 
 
 def first_sigma(problem: Problem) -> float:
@@ -27,70 +35,67 @@ def first_sigma(problem: Problem) -> float:
     return 1 / problem.beta**2
 
 
-def state_evolution(problem: Problem, steps: int = 10) -> pd.DataFrame:
-    """The plain iterates of state evolution, which undamped message passing follows as d → ∞.
-
-    Returns a row for the start and for each step, with `step`, `m`, `q`, `sigma`, `test_error`,
-    `caveats` and `caveat_kinds`; and with what led to them, which the start lacks: `q_hat`,
-    `m_hat`, `sigma_hat`, `delta`, `epsilon` and `eta`. The sampled prior has only the hats, those
-    of the symmetric part of S. The iterates need not settle: `solve` finds the fixed point by safer
-    means.
-
-    Raises:
-        ConvergenceError: if the iterates run away, as they can where the jump share is large.
-    """
-    import pandas as pd  # here, so that workers and `solve` start without it
-
-    check_solvable(problem)
-    steps = check_integer("steps", steps, 1, 1000)
-    if problem.several_heads:
-        raise InputError("heads and target_heads must be 1 for state_evolution; solve takes more")
-    Q = problem.target.second_moment + problem.noise / 2
-    check_number("the target's mean square plus half the noise", Q, 0, above=True)
-    iterates, rows = (_exact if exact_prior(problem) else _sampled)(problem), []
-    for step, (row, doubts) in enumerate(islice(iterates, steps + 1)):
-        rows.append({"step": step} | row | columns(doubts))
-    if len(rows) <= steps:
-        raise ConvergenceError(f"the iterates of state evolution ran away at step {len(rows)}")
-    names = ["step", "m", "q", "sigma", "test_error", "caveats", "caveat_kinds", *_HATS, *_MAP]
-    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(_MAP, float))
+def iterates(problem: Problem) -> Iterator[EvolutionStep]:
+    """The start, Ŝ = 0, and every step from it. They end only if they run away."""
+    return _exact(problem) if exact_prior(problem) else _sampled(problem)
 
 
-def _exact(problem: Problem) -> Iterator[tuple[dict[str, Any], list[caveats.Caveat]]]:
-    prior = prior_for(problem)
-    row, scores = {"m": 0.0, "q": 0.0, "sigma": first_sigma(problem)}, prior.zero
+def _exact(problem: Problem) -> Iterator[EvolutionStep]:
+    prior, scores = prior_for(problem), ZERO
+    channel = prior.channel(prior.rule(scores, _LEVEL))
     doubts = caveats.dominant_mode(prior.kurtosis)
-    while True:
-        channel = prior.channel(prior.rule(scores, 2))
-        yield row | {"test_error": channel.test_error(scores)}, doubts
-        hats = channel.conjugates(problem.alpha, scores, row["sigma"])
-        if (learned := prior.respond(hats)) is None or row["q"] > _RUNAWAY:
+    last = EvolutionStep(0.0, 0.0, first_sigma(problem), channel.test_error(scores), doubts)
+    yield last
+    while last.q <= _RUNAWAY:
+        hats = channel.hats(problem.alpha, scores, last.sigma)
+        learned = prior.respond(hats)
+        if learned is None:
             return
         # At q = 0 the scores have no noise to differentiate by, and so no jump share.
-        share = channel.stability(scores, row["sigma"])[1] if row["q"] else 0.0
-        doubts, scores = learned.caveats() + caveats.jumps(share), learned.scores
-        row = (
-            learned.results()
-            | vars(hats)
-            | {"m": learned.m, "q": learned.q, "sigma": learned.sigma}
+        share = channel.stability(scores, last.sigma).jump_share if last.q else 0.0
+        scores = learned.scores
+        channel = prior.channel(prior.rule(scores, _LEVEL))
+        last = EvolutionStep(
+            m=learned.m,
+            q=learned.q,
+            sigma=learned.sigma,
+            test_error=channel.test_error(scores),
+            caveats=prior.caveats(learned) + caveats.jumps(share),
+            q_hat=hats.q_hat,
+            m_hat=hats.m_hat,
+            sigma_hat=hats.sigma_hat,
+            delta=learned.delta,
+            epsilon=learned.epsilon,
+            eta=learned.eta,
         )
+        yield last
 
 
-def _sampled(problem: Problem) -> Iterator[tuple[dict[str, Any], list[caveats.Caveat]]]:
+def _sampled(problem: Problem) -> Iterator[EvolutionStep]:
+    from hdattention.theory.sampled.geometry import SYMMETRIC
+    from hdattention.theory.sampled.prior import BUDGET
+    from hdattention.theory.sampled.solver import draws
+
     equations = next(draws(problem))
-    channel, count = equations.channel, len(equations.geometry.distances)
-    row, share = {"m": 0.0, "q": 0.0, "sigma": first_sigma(problem)}, 0.0
-    x = equations.start(0.0, row["sigma"])
-    while True:
-        scores, sigma = equations.scores(x)
-        doubts = caveats.dominant_mode(problem.target.kurtosis, False) + caveats.jumps(share)
-        yield row | {"test_error": channel.test_error(scores)}, doubts
-        if row["q"] > _RUNAWAY:
-            return
+    channel, geometry = equations.channel, equations.geometry
+    scores, sigma = equations.scores(equations.start(known=0.0, sigma=first_sigma(problem)))
+    doubts = caveats.dominant_mode(problem.target.kurtosis)
+    last = EvolutionStep(0.0, 0.0, first_sigma(problem), channel.test_error(scores), doubts)
+    yield last
+    reported = SYMMETRIC, 0, 0  # of the blocks: the symmetric part, at the distance 0
+    while last.q <= _RUNAWAY:
         equations.prior.budget = BUDGET
-        state = equations.step(scores, sigma, 1e-3)
-        x, share = state.x, channel.stability(scores, sigma)[1] if row["q"] else 0.0
-        row = {name: at_zero(getattr(state, name), count).item() for name in ("m", "q")}
-        row |= dict(
-            zip(("sigma", *_HATS), (M[0, 0, 0] for M in (state.response, *state.hats)), strict=True)
+        step = equations.step(scores, sigma, _PRECISION)
+        share = channel.stability(scores, sigma).jump_share if last.q else 0.0
+        scores, sigma = equations.scores(step.x)
+        last = EvolutionStep(
+            m=geometry.at_zero(step.m).item(),
+            q=geometry.at_zero(step.q).item(),
+            sigma=step.response[reported],
+            test_error=channel.test_error(scores),
+            caveats=doubts + caveats.jumps(share),
+            q_hat=step.hats.q_hat[reported],
+            m_hat=step.hats.m_hat[reported],
+            sigma_hat=step.hats.sigma_hat[reported],
         )
+        yield last

@@ -8,6 +8,34 @@ from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
 from hdattention.support.caveats import Caveat, columns
 
+Row = dict[str, Any]  # a line of a table: names, and numbers, text or arrays
+
+# The columns of a solution's row, in three groups.
+_OF_ANY = (
+    *("test_error", "train_loss", "mse", "m", "q", "sigma", "eta", "delta", "epsilon", "rank"),
+    *("weight_error", "excess_error", "residual", "replicon", "jump_share", "quadrature_error"),
+    *("caveats", "cut", "sampling_error"),
+)
+_OF_SEVERAL_HEADS = ("own_overlap", "cross_overlap", "curvature", "growth")
+_OF_ROTARY = ("frequency_overlaps",)
+
+
+@dataclass(frozen=True)
+class Internals:
+    """What `learned_spectrum` and `decompose` need, beyond a solution's own numbers.
+
+    Attributes:
+        rule: for an exact prior, the name of the nodes that were used.
+        atoms: the positions and weights of the law that δZ is added to, if that is not μ0.
+        strong: the strengths s̃_k that the student sees in the modes that are kept apart.
+        sample: for the sampled prior, the eigenvalues or singular values of each head's Ŝ.
+    """
+
+    rule: Array | None = None
+    atoms: Array | None = None
+    strong: Array | None = None
+    sample: Array | None = None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Solution:
@@ -22,7 +50,7 @@ class Solution:
 
     Attributes:
         problem: the problem that was solved.
-        modes: how many of the target's strongest modes were kept non-Gaussian.
+        modes: how many of the target's strongest modes were kept apart. 0 is the paper's theory.
         test_error: the mean loss on fresh samples with fresh label noise.
         train_loss: the objective at its minimum, over d².
         mse: ‖Ŝ − S0‖²/d.
@@ -40,7 +68,7 @@ class Solution:
         residual: the largest relative change of the unknowns under one undamped iteration.
         replicon: the fixed point is stable if this is below 1. None after perfect recovery, and
             for narrow students and the sampled prior.
-        jump_share: the part of Σ̂ owed to jumps between minima; above 1% it is a caveat.
+        jump_share: the part of Σ̂ owed to samples that jump from their label's minimum to another.
         quadrature_error: the estimated largest relative error in m, q, Σ, the test error and the
             train loss: that of the nodes, plus `sampling_error`.
         caveats: plain sentences, none where the theory applies. Each has a `kind`.
@@ -64,11 +92,11 @@ class Solution:
     test_error: float
     train_loss: float
     mse: float
-    m: Any
-    q: Any
+    m: float | Array
+    q: float | Array
     sigma: float | None
-    eta: Any = None
-    delta: Any = None
+    eta: float | None = None
+    delta: float | None = None
     epsilon: float | None = None
     rank: float
     weight_error: float | None = None
@@ -85,38 +113,37 @@ class Solution:
     curvature: float | None = None
     growth: float | None = None
     frequency_overlaps: Array | None = field(default=None, compare=False)
-    # The nodes that were used, and whatever else the learned spectrum needs.
-    _arrays: dict[str, Array] = field(repr=False, compare=False)
+    internals: Internals = field(repr=False, compare=False)
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> Row:
         """The results as plain values. The caveats are one string, and their kinds another."""
         return {name: getattr(self, name) for name in _fields(self.problem)} | columns(self.caveats)
 
-    def record(self) -> dict[str, Any]:
-        """A row from which `restore` makes the solution again."""
-        hidden = {f"_{name}": array for name, array in self._arrays.items()}
-        return self.row() | hidden | {"_caveats": [[each, each.kind] for each in self.caveats]}
+    def record(self) -> Row:
+        """A row from which `restore` makes it again. Tables hide the names that start with _."""
+        record = self.row()
+        record["_caveats"] = [[caveat, caveat.kind] for caveat in self.caveats]
+        for name, array in vars(self.internals).items():
+            record[f"_{name}"] = array
+        return record
 
     @classmethod
-    def restore(cls, problem: Problem, modes: int, record: dict[str, Any]) -> "Solution":
-        hidden = {name[1:]: value for name, value in record.items() if name.startswith("_")}
-        caveats = tuple(Caveat(*pair) for pair in hidden.pop("caveats"))
-        results: dict[str, Any] = {name: record[name] for name in _fields(problem)} | {
-            "caveats": caveats
-        }
-        return cls(problem=problem, modes=modes, _arrays=hidden, **results)
-
-
-_FIELDS = tuple(item.name for item in dataclasses.fields(Solution))[2:-1]
-
-
-def _fields(problem: Problem) -> tuple[str, ...]:
-    """The last five are columns only where there are several heads, or rotary positions."""
-    return (
-        _FIELDS[:-5] + _FIELDS[-5:-1] * problem.several_heads + _FIELDS[-1:] * bool(problem.rotary)
-    )
+    def restore(cls, problem: Problem, modes: int, record: Row) -> "Solution":
+        results = {name: record[name] for name in _fields(problem)}
+        results["caveats"] = tuple(Caveat(text, kind) for text, kind in record["_caveats"])
+        arrays = {item.name: record[f"_{item.name}"] for item in dataclasses.fields(Internals)}
+        return cls(problem=problem, modes=modes, internals=Internals(**arrays), **results)
 
 
 def result_names(problem: Problem) -> tuple[str, ...]:
     """The names in the `row` of its solution."""
     return (*_fields(problem), "caveat_kinds")
+
+
+def _fields(problem: Problem) -> tuple[str, ...]:
+    names: tuple[str, ...] = _OF_ANY
+    if problem.several_heads:
+        names += _OF_SEVERAL_HEADS
+    if problem.rotary:
+        names += _OF_ROTARY
+    return names

@@ -5,22 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hdattention.model.targets import Spectrum
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array, real_array
 from hdattention.support.errors import InputError, check_integer
 from hdattention.theory.convolution.convolution import Atoms, Convolution
-from hdattention.theory.solution import Solution
+from hdattention.theory.solution import Internals, Solution
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MAX_OUTLIERS = 150
+_MAX_OUTLIERS = 150  # as many as a long list of eigenvalues keeps exactly
 _TINY_DELTA = 1e-9  # stands in for δ = 0, in units of the target's scale
+_AT_THE_EDGE = 1e-6  # of δ: a narrow student's cut may sit at the very end of a piece
+_SAME_MODE = 1e-9  # the relative difference of eigenvalues that count as equal
+_BULK_SHARE = 0.05  # equal eigenvalues that are a larger share of all make a bulk of their own
+_LONE_WIDTH = 0.01  # relative: how far a single sampled value is spread
 
 
 class LearnedSpectrum:
@@ -32,16 +37,7 @@ class LearnedSpectrum:
     """
 
     def __init__(self, solution: Solution) -> None:
-        self._solution, self._eta = solution, solution.eta
-        self._target: Any = solution.problem.target
-        delta, blurred = solution.delta, solution._arrays.get("blurred")
-        self._shift, cut = solution.epsilon or 0.0, solution.cut
-        if delta == 0:  # perfect recovery: the target's own law, with its zeros in the atom
-            delta = _TINY_DELTA * (self._target.second_moment**0.5 or 1)
-            self._shift = cut = 2 * delta
-        self._cut = -np.inf if cut is None else cut
-        seen: Any = self._target if blurred is None else Atoms(*blurred)
-        self._law = Convolution(seen, delta)
+        self._solution = solution
 
     @property
     def atom(self) -> float:
@@ -51,47 +47,20 @@ class LearnedSpectrum:
     @property
     def sample(self) -> Array | None:
         """The values of the sampled matrices, largest first, if the law was smoothed from some."""
-        values = self._solution._arrays.get("sample")
-        if values is None:
-            return None
-        return np.sort(values if self._solution.problem.several_heads else values[0])[..., ::-1]
+        return None
 
     def pdf(self, y: ArrayLike) -> Array | float:
         """The density at y, without the atom: it integrates to 1 − atom."""
-        return self._evaluate(self._pdf, y)
+        return _at_each(self._pdf, y)
 
     def cdf(self, y: ArrayLike) -> Array | float:
         """The share of eigenvalues at or below y, with the atom."""
-        return self._evaluate(self._cdf, y)
-
-    def _evaluate(self, function: Callable[[Array], Array], y: ArrayLike) -> Array | float:
-        points = real_array(y)
-        if points is None or np.isnan(points).any():
-            raise InputError("y must be a number, not NaN")
-        return function(points.ravel()).reshape(points.shape)[()]
-
-    def _pdf(self, y: Array) -> Array:
-        x = self._before(y)
-        return np.where(x < self._cut, 0.0, self._law.pdf(x) / self._eta)
-
-    def _cdf(self, y: Array) -> Array:
-        below = self._law.cdf(np.maximum(self._before(y), self._cut))
-        return np.where((y < 0) & (self._cut > -np.inf), 0.0, below)
-
-    def _before(self, y: Array) -> Array:
-        """The eigenvalue x of S0 + δZ that becomes y."""
-        low, high = self._law.support[[0, -1], [0, 1]]
-        margin = high - low + self._law.delta
-        return np.clip(y / self._eta + self._shift, low - margin, high + margin)
+        return _at_each(self._cdf, y)
 
     @cached_property
     def support(self) -> list[tuple[float, float]]:
         """The intervals on which the density is positive, in ascending order."""
-        pieces = self._law.support
-        # A narrow student's cut may sit at the very edge of a piece.
-        slack = 1e-6 * self._law.delta if self._cut > self._shift else 0.0
-        pieces = np.maximum(pieces[pieces[:, 1] > self._cut + slack], self._cut)
-        return [(float(low), float(high)) for low, high in self._eta * (pieces - self._shift)]
+        return self._support()
 
     @cached_property
     def outliers(self) -> Array:
@@ -100,21 +69,7 @@ class LearnedSpectrum:
         A mode s stands alone if δ² ∫ μ0(dt)/(s − t)² < 1 over the other modes t. It then lies at
         η(s + δ² ∫ μ0(dt)/(s − t) − ε). Marchenko–Pastur targets have none.
         """
-        if not isinstance(self._target, Discrete):
-            return np.empty(0)
-        _, positions, weights = self._law.target.law
-        d, variance, found = len(self._target.values), self._law.delta**2, []
-        seen = self._strengths if self._solution.problem.token_law.d is None else positions[::-1]
-        for s in seen[: min(_MAX_OUTLIERS, d // 2)]:
-            others = np.abs(positions - s) > 1e-9 * abs(s)
-            if weights[~others].sum() > max(0.05, 1.5 / d):  # a bulk of its own
-                break
-            inverse = 1 / (s - positions[others])
-            x = s + variance * weights[others] @ inverse
-            if variance * weights[others] @ inverse**2 >= 1 or x <= max(self._cut, self._shift):
-                break
-            found.append(self._eta * (x - self._shift))
-        return np.array(found)
+        return np.array(self._outliers())
 
     @cached_property
     def modes(self) -> pd.DataFrame:
@@ -126,61 +81,124 @@ class LearnedSpectrum:
         """
         import pandas as pd
 
-        problem = self._solution.problem
-        if not isinstance(problem.target, Discrete):
+        solution, target = self._solution, self._solution.problem.target
+        if not isinstance(target, Discrete):
             raise InputError("target must be a PowerLaw or Eigenvalues to have separate modes")
-        if self._solution.delta is None or problem.token_law.d:
+        if solution.delta is None or solution.eta is None or solution.problem.token_law.d:
             raise InputError("modes are for one tied or direct head, on tokens with no covariance")
-        s, delta = self._strengths, self._solution.delta
+        s, delta = _seen_strengths(solution, target), solution.delta
         ratio = np.divide(delta, s, out=np.ones(len(s)), where=s > delta)
         x = s + delta * ratio
-        learned = (s > delta) & (x > (self._solution.cut or 0.0))
+        learned = (s > delta) & (x > (solution.cut or 0.0))
         return pd.DataFrame(
             {
                 "mode": np.arange(1, len(s) + 1),
-                "strength": problem.target.values,
+                "strength": target.values,
                 "learned": learned,
-                "eigenvalue": np.where(learned, self._eta * (x - (self._solution.epsilon or 0)), 0),
+                "eigenvalue": np.where(learned, solution.eta * (x - (solution.epsilon or 0)), 0),
                 "overlap": np.where(learned, 1 - ratio**2, 0.0),
             }
         )
 
-    @property
-    def _strengths(self) -> Array:
-        strong = self._solution._arrays.get("strong", np.empty(0))
-        return np.append(strong, self._target.values[len(strong) :])
+    def _pdf(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _cdf(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _support(self) -> list[tuple[float, float]]:
+        raise NotImplementedError
+
+    def _outliers(self) -> list[float]:
+        return []
+
+
+class ExactSpectrum(LearnedSpectrum):
+    """y = η (x − ε) for each eigenvalue x of S0 + δZ that is above the cut."""
+
+    def __init__(self, solution: Solution, eta: float, delta: float) -> None:
+        super().__init__(solution)
+        target, atoms = cast(Spectrum, solution.problem.target), solution.internals.atoms
+        self._eta, self._epsilon = eta, solution.epsilon or 0.0
+        self._cut = -np.inf if solution.cut is None else solution.cut
+        if delta == 0:  # perfect recovery: the target's own law, with its zeros in the atom
+            delta = _TINY_DELTA * (target.second_moment**0.5 or 1)
+            self._epsilon = self._cut = 2 * delta
+        self._law = Convolution(target if atoms is None else Atoms(*atoms), delta)
+
+    def _pdf(self, y: Array) -> Array:
+        x = self._x(y)
+        return np.where(x < self._cut, 0.0, self._law.pdf(x) / self._eta)
+
+    def _cdf(self, y: Array) -> Array:
+        below = self._law.cdf(np.maximum(self._x(y), self._cut))
+        return below if self._cut == -np.inf else np.where(y < 0, 0.0, below)
+
+    def _x(self, y: Array) -> Array:
+        """The x that becomes y. Far outside the support, any x there will do."""
+        low, high = self._law.support.min(), self._law.support.max()
+        margin = high - low + self._law.delta
+        return np.clip(y / self._eta + self._epsilon, low - margin, high + margin)
+
+    def _support(self) -> list[tuple[float, float]]:
+        slack = _AT_THE_EDGE * self._law.delta if self._cut > self._epsilon else 0.0
+        pieces = self._law.support
+        kept = np.maximum(pieces[pieces[:, 1] > self._cut + slack], self._cut)
+        return [(float(low), float(high)) for low, high in self._eta * (kept - self._epsilon)]
+
+    def _outliers(self) -> list[float]:
+        problem = self._solution.problem
+        if not isinstance(problem.target, Discrete):
+            return []
+        _, positions, weights = self._law.target.law
+        d, variance, found = len(problem.target.values), self._law.delta**2, []
+        if problem.token_law.d:
+            strengths = positions[::-1]
+        else:
+            strengths = np.sort(_seen_strengths(self._solution, problem.target))[::-1]
+        for s in strengths[: min(_MAX_OUTLIERS, d // 2)]:
+            others = np.abs(positions - s) > _SAME_MODE * abs(s)
+            equals = round(weights[~others].sum() * d)
+            if equals > max(_BULK_SHARE * d, 1):
+                break
+            inverse = 1 / (s - positions[others])
+            x = s + variance * weights[others] @ inverse
+            if variance * weights[others] @ inverse**2 >= 1 or x <= max(self._cut, self._epsilon):
+                break
+            found.append(self._eta * (x - self._epsilon))
+        return found
 
 
 class SampledSpectrum(LearnedSpectrum):
     """The law of a few hundred sampled values: a smooth curve through some of their quantiles."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, sample: Array) -> None:
         from scipy.interpolate import PchipInterpolator
 
-        self._solution, self._target = solution, None
-        values = np.sort(solution._arrays["sample"], axis=None)
-        values = values[values != 0]
-        count = len(values)
-        self.support, self._curve = [], None
-        if count:
-            # Each value stands for the interval that reaches halfway to its neighbours.
-            padded = np.pad(
-                values if count > 1 else values * [0.99, 1.01], 1, "reflect", reflect_type="odd"
-            )
-            edges = np.maximum((padded[1:] + padded[:-1]) / 2, 0 if values[0] > 0 else -np.inf)
-            knots = np.unique(
-                np.linspace(0, len(edges) - 1, 2 + round(count**0.5)).round().astype(int)
-            )
+        super().__init__(solution)
+        self._sample, self._curve = sample, None
+        values = np.sort(sample[sample != 0])
+        if len(values):
+            edges = _edges(values)
+            places = np.linspace(0, len(edges) - 1, 2 + round(len(values) ** 0.5))
+            knots = np.unique(places.round().astype(int))
             shares = solution.rank * knots / knots[-1]
             self._curve = PchipInterpolator(edges[knots], shares, extrapolate=False)
-            self.support = [(float(edges[0]), float(edges[-1]))]
+
+    @property
+    def sample(self) -> Array:
+        values = self._sample if self._solution.problem.several_heads else self._sample[0]
+        return np.sort(values)[..., ::-1]
+
+    def _support(self) -> list[tuple[float, float]]:
+        return [] if self._curve is None else [(float(self._curve.x[0]), float(self._curve.x[-1]))]
 
     def _pdf(self, y: Array) -> Array:
-        return np.zeros(y.shape) if self._curve is None else np.nan_to_num(self._curve(y, 1))
+        return np.zeros(y.shape) if self._curve is None else np.nan_to_num(self._curve(y, nu=1))
 
     def _cdf(self, y: Array) -> Array:
-        below = 0.0 if self._curve is None else self._curve(np.clip(y, *self.support[0]))
-        return below + self.atom * (y >= 0)
+        atom = np.where(y >= 0, self.atom, 0.0)
+        return atom if self._curve is None else atom + self._curve(np.clip(y, *self.support[0]))
 
 
 def learned_spectrum(solution: Solution, head: int | None = None) -> LearnedSpectrum:
@@ -189,8 +207,33 @@ def learned_spectrum(solution: Solution, head: int | None = None) -> LearnedSpec
         raise InputError(f"this takes the result of solve, not a {type(solution).__name__}")
     if head is not None:
         head = check_integer("head", head, 0, solution.problem.heads - 1)
-        if solution.problem.several_heads:
-            values = solution._arrays["sample"][head]
-            rank = np.count_nonzero(values) / len(values)
-            solution = replace(solution, rank=rank, _arrays={"sample": values})
-    return (SampledSpectrum if "sample" in solution._arrays else LearnedSpectrum)(solution)
+    sample = solution.internals.sample
+    if sample is None:
+        return ExactSpectrum(solution, cast(float, solution.eta), cast(float, solution.delta))
+    if head is not None and solution.problem.several_heads:
+        sample = sample[head]
+        rank = np.count_nonzero(sample) / len(sample)
+        solution = replace(solution, rank=rank, internals=Internals(sample=sample))
+    return SampledSpectrum(solution, sample)
+
+
+def _at_each(function: Callable[[Array], Array], y: ArrayLike) -> Array | float:
+    points = real_array(y)
+    if points is None or np.isnan(points).any():
+        raise InputError("y must be a number, not NaN")
+    return function(points.ravel()).reshape(points.shape)[()]
+
+
+def _seen_strengths(solution: Solution, target: Discrete) -> Array:
+    """The target's eigenvalues, with s̃_k for each mode that was kept apart."""
+    strong = solution.internals.strong
+    return target.values if strong is None else np.append(strong, target.values[len(strong) :])
+
+
+def _edges(values: Array) -> Array:
+    """Each of these ascending values stands for the interval halfway to its neighbours."""
+    if len(values) == 1:
+        values = np.sort(values * [1 - _LONE_WIDTH, 1 + _LONE_WIDTH])
+    padded = np.pad(values, 1, "reflect", reflect_type="odd")
+    edges = (padded[1:] + padded[:-1]) / 2
+    return np.maximum(edges, 0) if values[0] > 0 else edges

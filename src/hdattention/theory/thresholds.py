@@ -1,7 +1,6 @@
 """The sample sizes at which a student with vanishing weight decay changes its behaviour."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -31,11 +30,10 @@ class Thresholds:
 
 def thresholds(problem: Problem) -> Thresholds:
     """The thresholds of a tied or direct student on Gaussian tokens. α and λ play no part."""
+    ridgeless = check_problem(problem).replace(weight_decay=0)
     try:
-        prior: Any = prior_for(check_problem(problem).replace(weight_decay=0))
+        prior = prior_for(ridgeless)
     except InputError as error:
-        if not isinstance(problem, Problem):
-            raise
         raise InputError(f"thresholds are for the limit of no weight decay, and {error}") from None
     per_sample = problem.constraints
     if problem.noise > 0:
@@ -44,7 +42,7 @@ def thresholds(problem: Problem) -> Thresholds:
     return Thresholds(
         prior.interpolation() / per_sample,
         None if recovery is None else recovery / per_sample,
-        orbit_dimension(prior.problem.target) / per_sample,
+        orbit_dimension(prior.target) / per_sample,
     )
 
 

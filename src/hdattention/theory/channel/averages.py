@@ -1,284 +1,166 @@
-"""From the law of the scores to (q̂, m̂, Σ̂), the test error and the train loss."""
+"""Averages over samples that every theory needs, whatever the law of the scores."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-import scipy
 
 from hdattention.support.arrays import Array
-from hdattention.support.compiled import compiled
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.channel import proximal
+from hdattention.theory import equations
 from hdattention.theory.channel.nodes import Rule
-from hdattention.theory.channel.readout import Readout
+from hdattention.theory.channel.plain import Readout
+from hdattention.theory.channel.proximal import REACH, norm, squared_norm
 
-# Known minima are followed, not searched for again, while the inputs stay this close (relative).
-_TRUST = 0.1
-# A node this close to a jump, in standard deviations of ζ, is shared between the two minima. That
-# keeps the equations continuous, and moves the averages only at second order.
-_JUMP_WIDTH = 0.05
+ScoreLaw = TypeVar("ScoreLaw")
+
+# A node is *fragile* if its descent met a curvature below this. A convex loss gives at least 1, and
+# a minimum vanishes at 0. The margin must cover what a change of `_NEARBY` can do.
+_FRAGILE = 0.5
+_NEARBY = 0.1  # relative change of the scores' law and of Σ
+_LARGEST_GRAIN = 0.01  # a larger residual shows no root, whatever the nodes: false stalls reach it
+_OVERHEAD = 1000  # what a call of the descent costs, in Newton steps of one node
+# ∂g/∂z has poles where h* jumps, and a node that lands on one must not stand for its whole cell. So
+# none may add more than this share to E‖∂g/∂z‖², in units of its largest value for a convex loss,
+# unless it is within `_USUAL_NORM` times that value.
+_POLE_SHARE, _USUAL_NORM = 1e-3, 4
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """The student's scores given the labels': z = slope·z0 + √variance·ζ.
-
-    slope = m/Q and variance = q − m²/Q, which is stored because m and q cannot give it when tiny.
-    Each is one number, or a column with one for each coordinate.
+class Samples(NamedTuple):
+    """The proximal problem at each node, in coordinates in which all scores share one Σ.
 
     Attributes:
-        modes: the student's weights a_k on modes that are kept apart.
+        exact: the scores that would fit the label.
+        known: the slope of z along the label's scores, over that of `exact`.
+        deviation: the size of the rest of z.
     """
-
-    slope: float | Array
-    variance: float | Array
-    modes: Array | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Conjugates:
-    """The hats, summed over all coordinates; and `part`, over the diagonal."""
-
-    q_hat: float
-    m_hat: float
-    sigma_hat: float
-    part: tuple[float, float, float]
-    modes: Array | None = None  # the field on each mode that is kept apart
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """The law of the labels' scores z0, with a row for each coordinate."""
-
-    signal: Array  # the variance that S0 gives, (k, 1)
-    noise: Array  # and that the label noise gives
-    shares: Array  # in the diagonal, (k,)
-    gain: float  # β0/β
-
-    @cached_property
-    def variance(self) -> Array:
-        """Q."""
-        return self.signal + self.noise
-
-    def along_target(self, scale: float, extra: float = 0.0) -> Scores:
-        """The scores of scale·S0, plus independent ones of variance `extra`."""
-        share = self.signal / np.maximum(self.variance, 1e-300)
-        return Scores(scale * share, scale**2 * share * self.noise + extra)
-
-
-@dataclass(frozen=True, eq=False)
-class Pulled:
-    """The proximal points: z + shift at the nodes `owner`, in coordinates with a single Σ."""
 
     readout: Readout
     z: Array
+    exact: Array
+    known: float
+    deviation: float
+
+
+@dataclass(frozen=True, eq=False)
+class Settled(Generic[ScoreLaw]):
+    """Where the samples settle under these scores and this Σ: at h* = z + shift."""
+
+    scores: ScoreLaw
+    sigma: float
+    samples: Samples
     shift: Array
-    owner: Array | slice
-    weights: Array
+    fragile: Array  # whether each node is near a jump
 
     @cached_property
     def h(self) -> Array:
-        return of(self.z, self.owner) + self.shift
+        return self.samples.z + self.shift
 
 
-def of(nodes: Array, owner: Array | slice) -> Array:
-    """nodes[..., owner], several times faster."""
-    return nodes if isinstance(owner, slice) else nodes.take(owner, axis=-1)
+class Stability(NamedTuple):
+    mean_norm: float  # E‖∂g/∂z‖²_F, the channel's factor in the replicon
+    jump_share: float  # 1 − Σ̂/Σ̂_smooth
 
 
-class Averages:
-    """Averages over one rule, whatever the law of the scores.
+class Averages(ABC, Generic[ScoreLaw]):
+    """Averages over the nodes of one rule.
 
-    It remembers the last proximal points, to start from them.
+    Attributes:
+        work: the Newton steps so far, summed over nodes.
     """
 
-    labels: Array
+    def __init__(self, readout: Readout, rule: Rule, labels: Array) -> None:
+        self.readout, self.rule, self.labels = readout, rule, labels
+        self.work = 0
+        self._last: Settled[ScoreLaw] | None = None
+        self._anchor = np.full(3, np.inf)  # where every node last descended from its label
 
-    def __init__(self, readout: Readout, rule: Rule) -> None:
-        self.readout, self.rule = readout, rule
-        self.work = 0  # Newton steps so far, summed over nodes
-        self._minima: proximal.Minima | None = None
-        self._searched_at = (math.inf,) * 3
-        self._last: tuple[Any, float, Pulled] | None = None
+    @abstractmethod
+    def z(self, scores: ScoreLaw) -> Array:
+        """The student's scores at each node, had that sample been left out."""
 
-    def test_error(self, scores: Any) -> float:
-        """E ℓ(z)."""
-        raise NotImplementedError
+    @abstractmethod
+    def samples(self, scores: ScoreLaw) -> Samples:
+        """The proximal problems that these scores pose."""
 
-    def fit(self, scores: Any, sigma: float) -> float:
+    @abstractmethod
+    def stein_vector(self, scores: ScoreLaw) -> Array:
+        """The v with E[g·v] = E Tr ∂g/∂z, in the coordinates of `samples`."""
+
+    def test_error(self, scores: ScoreLaw) -> float:
+        losses = self.readout.value(self.z(scores), self.labels)
+        return equations.test_error(losses, self.rule.weights)
+
+    def fit(self, scores: ScoreLaw, sigma: float) -> float:
         """E ℓ(h*), the mean loss of a training sample."""
         if sigma == 0:
             return self.test_error(scores)
-        pulled = self._pull(scores, sigma)
-        h, labels = pulled.h, of(self.labels, pulled.owner)
-        return float(pulled.weights @ pulled.readout.value(h, labels))
+        settled = self.settle(scores, sigma)
+        return float(self.rule.weights @ settled.samples.readout.value(settled.h, self.labels))
 
-    def stability(self, scores: Any, sigma: float) -> tuple[float, float]:
-        """E‖∂g/∂z‖²_F, and the jump share 1 − Σ̂/Σ̂_smooth (zero if no node has two minima)."""
-        pulled = self._pull(scores, sigma)
-        h, owner, weights = pulled.h, pulled.owner, pulled.weights
-        trace, norm = proximal.response(pulled.readout, h, of(self.labels, owner), sigma)
-        # ∂g/∂z has integrable poles where a jump begins. A node that lands on one must not stand
-        # for its whole cell, so none may carry more than a thousandth of the average's scale.
-        cap = np.maximum(4, 1e-3 / np.maximum(weights, 1e-30)) * len(h) / sigma**2
-        mean_norm = float(weights @ np.minimum(norm, cap))
-        if isinstance(owner, slice):
-            return mean_norm, 0.0
-        sigma_hat = (
-            -np.vdot(pulled.shift * weights, of(self._whitened_noise(scores), owner)) / sigma
-        )
-        return mean_norm, max(float(1 + sigma_hat / (weights @ trace)), 0.0)
+    def settle(self, scores: ScoreLaw, sigma: float) -> Settled[ScoreLaw]:
+        """Solve each node's proximal problem, by a descent from its label.
 
-    def _whitened_noise(self, scores: Any) -> Array:
-        """The v with E[g·v] = E Tr ∂g/∂z, in the coordinates of `Pulled`."""
-        raise NotImplementedError
-
-    def _isotropic(self, scores: Any) -> tuple[Readout, Array, Array, float, float]:
-        """The readout, z and the exact scores, where all Σ are equal; z's slope and its noise."""
-        raise NotImplementedError
-
-    def _pull(self, scores: Any, sigma: float) -> Pulled:
-        if self._last and self._last[0] is scores and self._last[1] == sigma:
-            return self._last[2]
-        readout, z, exact, known, deviation = self._isotropic(scores)
-        if not deviation > 0:
+        Near the last point, a node that was far from any jump has only one minimum within reach.
+        It starts from where that was, and ends at the same place in fewer steps.
+        """
+        last = self._last
+        if last and last.scores is scores and last.sigma == sigma:
+            return last
+        samples = self.samples(scores)
+        if not samples.deviation > 0:
             raise ConvergenceError("the scores lost all their noise to rounding")
-        here = known, math.log(deviation), math.log(sigma)
-        moved = max(abs(now - then) for now, then in zip(here, self._searched_at, strict=True))
-        if self._minima is None or moved > _TRUST:
-            self._minima = proximal.search(readout, z, exact, self.labels, sigma)
-            self._searched_at = here
+        starts = samples.exact - samples.z
+        here = np.array([samples.known, math.log(samples.deviation), math.log(sigma)])
+        if last and np.abs(here - self._anchor).max() <= _NEARBY:
+            starts = np.where(last.fragile, starts, last.shift)
         else:
-            self._minima = proximal.follow(readout, z, self.labels, sigma, self._minima)
-        self.work += self._minima.work
-        pulled = Pulled(readout, z, *_shared(self._minima, self.rule.weights, deviation))
-        self._last = scores, sigma, pulled
-        return pulled
+            self._anchor = here
+        minima = samples.readout.descend(samples.z, self.labels, starts, sigma)
+        self.work += minima.work + _OVERHEAD
+        self._last = Settled(scores, sigma, samples, minima.shift, minima.firmness < _FRAGILE)
+        return self._last
 
+    def forget(self) -> None:
+        """Have every node start from its label next time."""
+        self._last = None
 
-class Channel(Averages):
-    """The exact priors' channel: its coordinates are independent, and share one Σ."""
+    def grain(self, scores: ScoreLaw, sigma: float) -> float:
+        """The most that one node changes E‖g‖², relative to it, if it jumps near this Σ.
 
-    def __init__(self, readout: Readout, law: Labels, rule: Rule) -> None:
-        super().__init__(readout, rule)
-        self.law, self._z0 = law, np.sqrt(law.variance) * rule.label
-        self._blocks = np.array([np.ones(readout.size), law.shares]).T
-        self._least_variance = np.full(law.noise.shape, 1e-12 * law.variance.max())
-
-    @cached_property
-    def exact(self) -> Array:
-        """The student's scores that would fit the labels."""
-        return self.law.gain * self._z0
-
-    @cached_property
-    def labels(self) -> Array:  # type: ignore[override]
-        return self.readout.labels(self.exact)
-
-    def student(self, scores: Scores, deviation: float | Array) -> Array:
-        """z at each node."""
-        return scores.slope * self._z0 + deviation * self.rule.zeta
-
-    def along_target(self, scale: float, extra: float = 0.0) -> Scores:
-        return self.law.along_target(scale, extra)
-
-    def test_error(self, scores: Scores) -> float:
-        z = self.student(scores, np.sqrt(np.maximum(scores.variance, 0)))
-        return float(self.rule.weights @ self.readout.value(z, self.labels))
-
-    @cached_property
-    def floor(self) -> tuple[float, float]:
-        """(η*, e0): the multiple of S0 with the least test error, and that error."""
-        gain = self.law.gain
-
-        def error(scale: float) -> float:
-            return self.test_error(self.along_target(scale))
-
-        if not self.law.noise.any() and self.readout.loss.fits_scores:
-            return gain, error(gain)
-        if error(0.0) == error(gain):  # the target is zero
-            return gain, error(gain)
-        best = scipy.optimize.minimize_scalar(error, bracket=(0.7 * gain, 0.9 * gain), tol=1e-6)
-        return float(best.x), float(best.fun)
-
-    def conjugates(self, alpha: float, scores: Scores, sigma: float) -> Conjugates:
-        """q̂ = 2α E g², Σ̂ = −2α E[g ζ]/√variance and m̂ = 2α E[g z0]/Q + slope·Σ̂."""
-        g, owner, weights = self.forces(scores, sigma)
-        force = g * (2 * alpha * weights)
-        hats = np.empty((3, len(g)))
-        hats[0] = np.vecdot(force, g)
+        The equations jump by about as much, so they may have no solution with a smaller residual.
+        """
         if sigma == 0:
-            hats[2] = 2 * alpha * self._curvature_at_zero
-        else:
-            hats[2] = -np.vecdot(force, of(self.rule.zeta, owner)) / self._deviation(scores)[:, 0]
-        Q = self.law.variance[:, 0]
-        hats[1] = np.vecdot(force, of(self._z0, owner)) / np.maximum(Q, 1e-300)
-        # Where the labels do not vary, m̂ multiplies nothing. Any positive value will do.
-        hats[1] += np.where(Q > 0, np.ravel(scores.slope), self.law.gain) * hats[2]
-        total, part = (hats @ self._blocks).T.tolist()
-        return Conjugates(total[0], total[1], total[2], tuple(part))
+            return 0.0
+        settled, weights = self.settle(scores, sigma), self.rule.weights
+        nodes = np.flatnonzero(settled.fragile)
+        if not nodes.size:
+            return 0.0
+        readout, z, exact = settled.samples.readout, settled.samples.z, settled.samples.exact
+        z, exact, labels = (each.take(nodes, axis=1) for each in (z, exact, self.labels))
+        below, above = (
+            readout.descend(z, labels, exact - z, sigma * factor).shift
+            for factor in (1 - _NEARBY, 1 + _NEARBY)
+        )
+        jumped = readout.beta * norm(above - below) > REACH  # further than a descent's first step
+        changes = weights[nodes] * np.abs(squared_norm(above) - squared_norm(below))
+        largest = np.max(changes, where=jumped, initial=0.0)
+        return min(float(largest / (weights @ squared_norm(settled.shift))), _LARGEST_GRAIN)
 
-    def forces(self, scores: Scores, sigma: float) -> tuple[Array, Array | slice, Array]:
-        """g = −∇ℓ(h*), with the node and the weight of each column."""
+    def stability(self, scores: ScoreLaw, sigma: float) -> Stability:
         if sigma == 0:
-            return -self._at_zero[1], slice(None), self.rule.weights
-        pulled = self._pull(scores, sigma)
-        return pulled.shift * (1 / sigma), pulled.owner, pulled.weights
-
-    @cached_property
-    def _at_zero(self) -> tuple[Array, Array, Array]:
-        count = len(self.rule.weights)
-        return self.readout.derivatives(np.zeros(self._z0.shape), self.labels, count)
-
-    @property
-    def _curvature_at_zero(self) -> Array:
-        return self.rule.weights @ np.diagonal(self._at_zero[2])
-
-    def _deviation(self, scores: Scores) -> Array:
-        """√variance, but not so small against the scores' error that rounding swamps Σ̂."""
-        least = (scores.slope - self.law.gain) ** 2 * self._least_variance
-        return np.sqrt(np.maximum(scores.variance, least))
-
-    def _whitened_noise(self, scores: Scores) -> Array:
-        return self.rule.zeta / self._deviation(scores)
-
-    def _isotropic(self, scores: Scores) -> tuple[Readout, Array, Array, float, float]:
-        deviation, known = self._deviation(scores), float(np.max(scores.slope)) / self.law.gain
-        z = self.student(scores, deviation)
-        return self.readout, z, self.exact, known, float(deviation.max())
-
-
-def _shared(
-    minima: proximal.Minima, weights: Array, deviation: float
-) -> tuple[Array, Array | slice, Array]:
-    """Shifts, their nodes and their weights, with a node near a jump split between its minima."""
-    if not minima.contested.size:
-        return minima.shift, slice(None), weights
-    advantage = minima.rival_cost - minima.cost[minima.contested]
-    width = _JUMP_WIDTH * deviation
-    return _split(minima.shift, weights, minima.contested, minima.rival_shift, advantage, width)
-
-
-@compiled
-def _split(
-    best: Array, whole: Array, index: Array, rival: Array, advantage: Array, width: float
-) -> tuple[Array, Array, Array]:
-    size, count = best.shape
-    total = count + len(index)
-    shift, owner, weights = np.empty((size, total)), np.empty(total, np.int64), np.empty(total)
-    for n in range(count):
-        owner[n], weights[n] = n, whole[n]
-    for i in range(size):
-        for n in range(count):
-            shift[i, n] = best[i, n]
-    for j, n in enumerate(index):
-        gap = 0.0
-        for i in range(size):
-            shift[i, count + j] = rival[i, j]
-            gap += (rival[i, j] - best[i, n]) ** 2
-        # The gap in cost grows with z at the rate ‖gap in shift‖, which locates the jump.
-        share = whole[n] * max(1 - advantage[j] / (math.sqrt(gap) * width), 0) / 2
-        owner[count + j], weights[count + j], weights[n] = n, share, whole[n] - share
-    return shift, owner, weights
+            return Stability(0.0, 0.0)
+        settled, weights = self.settle(scores, sigma), self.rule.weights
+        trace, size = settled.samples.readout.response(settled.h, self.labels, sigma)
+        convex_norm = self.readout.size / sigma**2
+        cap = convex_norm * np.maximum(_USUAL_NORM, _POLE_SHARE / weights)
+        mean_norm = float(weights @ np.minimum(size, cap))
+        if not settled.fragile.any():  # then any difference is only the error of the nodes
+            return Stability(mean_norm, 0.0)
+        # Stein's lemma counts the jumps of g, and the mean of its derivative does not.
+        g = equations.g(settled.shift, sigma)
+        with_jumps, smooth = np.vdot(g * weights, self.stein_vector(scores)), weights @ trace
+        return Stability(mean_norm, max(float(1 - with_jumps / smooth), 0.0))

@@ -3,19 +3,26 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
-import scipy
 
 from hdattention.model.targets import Spectrum
 from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.convolution import kernels
+from hdattention.theory import scalar
+from hdattention.theory.convolution import subordination
 
 _FAILED = "the free convolution did not converge"
+# μ_δ reaches at most 2δ beyond μ0, and the w of an edge lies at most δ beyond it. In units of δ,
+# these are just outside, so that they bracket what is sought.
+_PAST_SUPPORT, _PAST_EDGE, _PAST_TOP = 2.1, 1.01, 0.1
+_SHARE_ROUNDING = 1e-12  # of the CDF
+_CUT_PRECISION = 1e-11  # of δ
+_TOUCHING = 1e-13  # the relative gap below which two pieces of μ0 are one
+_BULK_NODES, _OUTLIER_NODES = 200, 24  # for a wide piece of μ_δ, and for a narrow one
 
 
 class Atoms(Discrete):
@@ -25,6 +32,7 @@ class Atoms(Discrete):
         order = np.argsort(positions)
         weights = np.full(len(order), 1 / len(order)) if weights is None else weights[order]
         self.atoms = positions[order], weights
+        self.rank = float(weights[positions[order] != 0].sum())
 
 
 @dataclass(frozen=True)
@@ -36,14 +44,14 @@ class Convolution:
 
     def subordinate(self, x: float) -> complex:
         """The w in the upper half plane that belongs to x."""
-        w = kernels.subordinate(self.target.law, float(self.delta), complex(x))
+        w = subordination.subordinate(self.target.law, float(self.delta), complex(x))
         if math.isnan(w.real):
             raise ConvergenceError(_FAILED)
         return w
 
     def transform(self, x: Array) -> tuple[Array, Array]:
         """w and G(x), for a 1-d array with Im x ≥ 0."""
-        w, G = kernels.transform(self.target.law, float(self.delta), np.array(x, complex))
+        w, G = subordination.transform(self.target.law, float(self.delta), np.array(x, complex))
         if np.isnan(w).any():
             raise ConvergenceError(_FAILED)
         return w, G
@@ -57,28 +65,31 @@ class Convolution:
 
     def quantile(self, share: float, low: float | None = None) -> float:
         """The x with F(x) = `share`, or `low` if F is larger there already."""
-        low = self.target.support[0, 0] - 2.1 * self.delta if low is None else low
-        if self._share_below(low) >= share - 1e-10:
+        if low is None:
+            low = self.target.support[0, 0] - _PAST_SUPPORT * self.delta
+        if self._share_below(low) >= share - 100 * _SHARE_ROUNDING:
             return low
-        high = self.top + 0.1 * self.delta
-        # The slack stops the search at a definite point, the far end, of a gap with this share.
-        return scipy.optimize.brentq(
-            lambda x: self._share_below(x) - share - 1e-12, low, high, xtol=1e-11 * self.delta
-        )
+
+        def surplus(x: float) -> float:
+            """Asking for a hair more stops at a definite point, the far end, of a gap."""
+            return self._share_below(x) - (share + _SHARE_ROUNDING)
+
+        high = self.top + _PAST_TOP * self.delta
+        return scalar.root(surplus, low, high, _CUT_PRECISION * self.delta)
 
     def _share_below(self, x: float) -> float:
-        share = kernels.share_below(self.target.law, float(self.delta), float(x))
+        share = subordination.share_below(self.target.law, float(self.delta), float(x))
         if math.isnan(share):
             raise ConvergenceError(_FAILED)
         return share
 
     def _edge(self, end: float, reach: float) -> tuple[float, float]:
-        return kernels.edge(self.target.law, float(self.delta), float(end), float(reach))
+        return subordination.edge(self.target.law, float(self.delta), float(end), float(reach))
 
     @cached_property
     def top_edge(self) -> tuple[float, float]:
         """The top edge of μ_δ, as w and as x."""
-        return self._edge(self.target.support[-1, 1], 1.01 * self.delta)
+        return self._edge(self.target.support[-1, 1], _PAST_EDGE * self.delta)
 
     @property
     def top(self) -> float:
@@ -88,10 +99,10 @@ class Convolution:
     def support(self) -> Array:
         """The pieces of μ_δ in ascending order, a row (low, high) each."""
         pieces = self.target.support
-        edges = [self._edge(pieces[0, 0], -1.01 * self.delta)[1]]
+        edges = [self._edge(pieces[0, 0], -_PAST_EDGE * self.delta)[1]]
         for (_, low), (high, _) in pairwise(pieces):
-            if high - low > 1e-13 * abs(high):
-                u = kernels.opening(self.target.law, float(self.delta), low, high)
+            if high - low > _TOUCHING * abs(high):
+                u = subordination.opening(self.target.law, float(self.delta), low, high)
                 if not math.isnan(u):
                     edges += [self._edge(end, u - end)[1] for end in (low, high)]
         return np.reshape([*edges, self.top], (-1, 2))
@@ -100,10 +111,16 @@ class Convolution:
         """w, G and the weights dx on each piece. x = centre − radius·cos θ absorbs its edges."""
         for low, high in self.support:
             radius = (high - low) / 2
-            nodes, weights = scipy.special.roots_legendre(200 if radius > self.delta / 2 else 24)
+            nodes, weights = legendre(_BULK_NODES if radius > self.delta / 2 else _OUTLIER_NODES)
             theta = np.pi * (nodes + 1) / 2
             w, G = self.transform(low + radius * (1 - np.cos(theta)))
             yield w, G, np.pi / 2 * radius * weights * np.sin(theta)
+
+
+@cache
+def legendre(order: int) -> tuple[Array, Array]:
+    """Gauss nodes and weights on [−1, 1]."""
+    return np.polynomial.legendre.leggauss(order)
 
 
 def semicircle(delta: float) -> Convolution:

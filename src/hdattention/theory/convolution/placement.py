@@ -1,7 +1,6 @@
 """A target as one fixed matrix, for the theories that need more than the law of its eigenvalues."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,9 @@ from hdattention.model.targets import MarchenkoPastur, Matrix, Product, Spectrum
 from hdattention.support.arrays import Array
 from hdattention.theory.convolution.convolution import Convolution
 
-_FINE = 8  # quantiles to each eigenvalue
-_MOST = 2048  # and in all
+# A Marchenko–Pastur law is first cut into this many bins for each eigenvalue, or so many in all.
+_BINS_EACH, _MOST_BINS = 8, 2048
+_NO_BLUR = 1e-7  # a δ at which μ_δ is μ0
 
 
 def placed(target: Target, d: int, rng: np.random.Generator) -> Array:
@@ -27,15 +27,20 @@ def placed(target: Target, d: int, rng: np.random.Generator) -> Array:
     return (basis * quantiles(target, d)) @ basis.T
 
 
-def placed_factors(target: Any, d: int, rng: np.random.Generator) -> Array:
+def placed_factors(
+    target: MarchenkoPastur | Product | Matrix, d: int, rng: np.random.Generator
+) -> Array:
     """The target's queries and keys, (2, d, p0). Gaussian ones get their law's singular values."""
-    if target.d:
+    if isinstance(target, Matrix):
         return np.array(target.factors(d, rng))
     p0 = max(round(target.kappa0 * d), 1)
-    left, _, right = np.linalg.svd(rng.standard_normal((2 - target.symmetric, d, p0)), False)
+    draws = rng.standard_normal((target.sides, d, p0))
+    left, _, right = np.linalg.svd(draws, full_matrices=False)
     values = quantiles(MarchenkoPastur(p0 / d), d)[: min(p0, d)]
-    sides = (left * np.sqrt(values) @ right)[[0, -1]]
-    return sides * (d * target.second_moment / np.sum((sides[0] @ sides[1].T) ** 2)) ** 0.25
+    factors = left * np.sqrt(values) @ right
+    queries, keys = factors[0], factors[-1]  # the same, if the target is symmetric
+    Q0 = np.sum((queries @ keys.T) ** 2) / d
+    return np.array([queries, keys]) * (target.second_moment / Q0) ** 0.25
 
 
 @lru_cache(maxsize=2)  # each draw asks again
@@ -43,8 +48,9 @@ def quantiles(target: Spectrum, d: int) -> Array:
     """d eigenvalues, largest first: the root mean square of each d-th of the law."""
     if isinstance(target, MarchenkoPastur):
         low, high = target.bulk
-        edges = low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, min(_FINE * d, _MOST)))) / 2
-        shares = 1 - Convolution(target, 1e-7).cdf(edges)
+        angles = np.linspace(0, np.pi, min(_BINS_EACH * d, _MOST_BINS))
+        edges = low + (high - low) * (1 + np.cos(angles)) / 2  # downwards, and fine at both ends
+        shares = 1 - Convolution(target, _NO_BLUR).cdf(edges)
         shares[0], shares[-1] = 0, target.rank
         values = (edges[1:] + edges[:-1]) / 2
     else:
@@ -54,9 +60,12 @@ def quantiles(target: Spectrum, d: int) -> Array:
     return np.sqrt(squares * d * target.second_moment / (energy[-1] or 1))
 
 
-def blur(target: Any, sides: Array) -> Array:
+def merging_error(values: Array, sides: Array) -> Array:
     """How much smaller (Σ s⁴/d)^¼ is for the quantiles at each side, which merge rare modes."""
-    squares = target.values**2
-    energy, places = np.append(0, np.cumsum(squares)), np.arange(target.d + 1)
-    merged = (np.diff(np.interp(np.linspace(0, target.d, n + 1), places, energy)) for n in sides)
-    return 1 - (np.array([len(q) * q @ q for q in merged]) / (target.d * squares @ squares)) ** 0.25
+    d, squares = len(values), values**2
+    energy = np.append(0, np.cumsum(squares))
+    fourth_moments = []
+    for side in sides:
+        merged = np.diff(np.interp(np.linspace(0, d, side + 1), np.arange(d + 1), energy))
+        fourth_moments.append(side * merged @ merged)
+    return 1 - (np.array(fourth_moments) / (d * squares @ squares)) ** 0.25

@@ -7,89 +7,89 @@ from numpy.typing import ArrayLike
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.caveats import ERROR_LIMIT, JUMP_LIMIT
+from hdattention.theory.caveats import ERROR_LIMIT
 from hdattention.theory.exact.continuation import Tracker
-from hdattention.theory.exact.iteration import Equations, OutOfBudget, Trial
-from hdattention.theory.exact.spectral import Spectral
+from hdattention.theory.exact.iteration import Candidate, OutOfBudget, StateEvolution
+from hdattention.theory.exact.prior import ExactPrior
 from hdattention.theory.roots import newton_step
 
 ROUNDING = 1e-28  # a squared error below this is that of float64 itself
+GAUSS_AIM, SOBOL_AIM = 1e-3, 3e-3  # the errors that are asked for by default
+UNKNOWN = 1.0  # the error of a solution that does not survive a change of nodes
+_FEW_TOKENS = 5  # up to which a Sobol rule of half a million nodes fits in memory
+_FEW_SCORES = 3  # and up to which one of 32,000 takes well under a second
 
 
-def finest_level(prior: Spectral) -> int:
+def finest_level(prior: ExactPrior) -> int:
     """The highest level whose nodes fit comfortably in memory."""
-    return 6 if prior.gaussian_rule else 5 if prior.problem.tokens <= 5 and not prior.modes else 4
+    if prior.has_gauss_rule:
+        return 6
+    return 5 if prior.problem.tokens <= _FEW_TOKENS and not prior.modes else 4
 
 
-def last_level(prior: Spectral, accuracy: float | None) -> int:
-    """The finest level to solve on."""
+def last_level(prior: ExactPrior, accuracy: float | None) -> int:
+    """The finest level to solve on. A Gauss rule needs a further one to be judged by."""
     if accuracy:
-        return finest_level(prior) - prior.gaussian_rule
-    return 3 if prior.problem.tokens == 2 and prior.readout.size <= 3 and not prior.modes else 2
+        return finest_level(prior) - 1 if prior.has_gauss_rule else finest_level(prior)
+    is_cheap = prior.problem.tokens == 2 and prior.readout.size <= _FEW_SCORES and not prior.modes
+    return 3 if is_cheap else 2
 
 
-def aim(prior: Spectral, level: int) -> float:
+def aim(prior: ExactPrior, level: int) -> float:
     """The error to settle for by default. A large Sobol rule is only worth it to spare a caveat."""
-    return 1e-3 if prior.gaussian_rule else 3e-3 if level == 1 else ERROR_LIMIT
+    if prior.has_gauss_rule:
+        return GAUSS_AIM
+    return SOBOL_AIM if level == 1 else ERROR_LIMIT
 
 
-def of_nodes(
-    tracker: Tracker,
-    trial: Trial,
-    used: Equations,
-    level: int,
-    coarser: Trial | None,
-) -> float:
-    """The change of the results on other nodes: the next finer ones, where those are affordable.
+def of_nodes(tracker: Tracker, found: Candidate, level: int) -> float:
+    """The change of the results on the next finer nodes.
 
-    Among jumps they would cost more than all the rest, so the `coarser` solution stands in if it is
-    given. A large Sobol rule is judged by a twin, at a quarter of the cost.
+    A large Sobol rule is judged by a twin, at a quarter of the cost.
     """
-    learned = trial.learned
-    if coarser and trial.stability[1] > JUMP_LIMIT:
-        return distance(_results(coarser), _results(trial))
-    twin = not used.prior.gaussian_rule and level > 2
-    other = tracker.equations(used.prior.problem, learned.scores, level + (not twin), twin)
-    return _shift(tracker, trial, used, other)
+    scores = found.learned.scores
+    if level > 2 and not found.evolution.prior.has_gauss_rule:
+        return _shift(tracker, found, tracker.evolution(found.problem, scores, level, twin=True))
+    return _shift(tracker, found, tracker.evolution(found.problem, scores, level + 1))
 
 
-def of_sampling(tracker: Tracker, trial: Trial, used: Equations) -> float:
-    """The change of the results on another sample of the prior's matrices."""
-    prior = used.prior
-    if not prior.samples:
+def of_sampling(tracker: Tracker, found: Candidate) -> float:
+    """The change of the results on another sample of the prior's matrices, if it has any."""
+    twin, rule = found.evolution.prior.twin(), found.evolution.rule
+    if twin is None:
         return 0.0
-    tracker.grant(prior.problem)
-    twin = type(prior)(prior.problem, prior.modes, True)
-    other = Equations(twin, used.rule, twin.channel(used.rule), tracker.budget)
+    tracker.grant(found.problem)
     try:
-        return _shift(tracker, trial, used, other)
-    except (ConvergenceError, OutOfBudget):
-        return 1.0
-
-
-def _shift(tracker: Tracker, trial: Trial, used: Equations, other: Equations) -> float:
-    """How far one Newton step towards the solution of the `other` equations moves the results."""
-    before = _results(trial)
-    if not trial.learned.sigma:
-        return distance(
-            before, _results(other.zero_phase() or replace(trial, channel=other.channel))
+        return _shift(
+            tracker, found, StateEvolution(twin, rule, twin.channel(rule), tracker.budget)
         )
-    probe = other.at(trial.x)
-    if tracker.jacobian is None:
-        tracker.jacobian = used.jacobian(trial)
+    except (ConvergenceError, OutOfBudget):
+        return UNKNOWN
+
+
+def _shift(tracker: Tracker, found: Candidate, other: StateEvolution) -> float:
+    """How far one Newton step towards the solution of the `other` equations moves the results."""
+    before = results(found)
+    if found.learned.is_zero:
+        return distance(before, results(other.zero_phase() or replace(found, evolution=other)))
+    probe = other.at(found.x)
+    # A fresh Jacobian, so that the estimate does not depend on how the solution was reached.
+    tracker.jacobian = found.evolution.jacobian(found)
     if probe is None or tracker.jacobian is None:
-        return 1.0
+        return UNKNOWN
     # To first order, the change of nodes and the step add up, so the cheap nodes can take the step.
-    stepped = used.at(trial.x + np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1))
+    step = np.clip(newton_step(tracker.jacobian, probe.miss), -1, 1)
+    stepped = found.evolution.at(found.x + step)
     if stepped is None:
-        return 1.0
-    return distance(before, _results(probe) + _results(stepped) - before)
+        return UNKNOWN
+    return distance(before, results(probe) + results(stepped) - before)
 
 
-def _results(trial: Trial) -> Array:
-    learned = trial.learned
-    m = learned.m if learned.prior.problem.target.second_moment else 0.0
-    return np.array([m, learned.q, learned.sigma, trial.test_error, trial.train_loss])
+def results(found: Candidate) -> Array:
+    """The numbers that a `quadrature_error` speaks for."""
+    learned = found.learned
+    m = learned.m if found.problem.target.second_moment else 0.0
+    return np.array([m, learned.q, learned.sigma, found.test_error, found.train_loss])
 
 
 def distance(first: ArrayLike, second: ArrayLike) -> float:

@@ -2,166 +2,195 @@
 
 import contextlib
 import math
-from typing import Any
 
 import numpy as np
 
 from hdattention.model.problem import FIELDS, Problem
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.channel.averages import Scores
-from hdattention.theory.exact.base import MOVABLE
-from hdattention.theory.exact.iteration import TOLERANCE, Budget, Equations, Trial
-from hdattention.theory.exact.spectral import Spectral
+from hdattention.theory.channel.gaussian import Channel, Scores
+from hdattention.theory.exact.channel_side import MOVABLE, ZERO, RuleName
+from hdattention.theory.exact.iteration import TOLERANCE, Budget, Candidate, StateEvolution
+from hdattention.theory.exact.prior import ExactPrior
 from hdattention.theory.scope import prior_for
 
 ROUGH = 1e-3  # the residual at which a point is good enough to start a finer rule from
+# Some seconds' worth of Newton steps, at T = 2 and beyond: far more than a regular point takes.
+_PAIR_BUDGET, _BUDGET = 6e7, 8e6
+_KEPT_CHANNELS = 7  # each holds its nodes and labels
+_NEARLY_ZERO_RANK = 0.01  # a neighbour of a solution with less may lie in the zero phase
+_SMALL_SIGMA = 1e-3  # from which to leave the zero phase
+_RELAXATIONS = (1, 1, 4, 12)  # how many come before each try of the root finder
+_WARM_STEPS = 12  # a warm start that needs more is no better than a cold one
+
+# Extrapolation along a curve. Distances are in the logarithms of a problem's numbers.
+_TRAIL = 3  # points, for a parabola
+_IN_LINE = 0.999  # the cosine between them
+_REACH = 2.5  # of the shortest gap between them
+_LONG_STEP = 0.3  # beyond which a parabola overshoots, and a line serves
+
+# The walk from an easier problem, in steps of log λ or log α.
+EASY_DECAY = 0.03  # times β√α: about the best λ, where the peak has gone
+_LEAST_WALK = 4  # the factor that it covers at least
+_FIRST_STEP, _LEAST_STEP, _LARGEST_STEP, _MOST_STEPS = 0.5, 0.004, 2, 60
 
 
 class Tracker:
-    """Follows the fixed point from one problem to the next, keeping what speeds up the next."""
+    """Follows the fixed point from one problem to the next, keeping what speeds up the next.
 
-    def __init__(self, modes: int = 0, specialised: bool = True) -> None:
-        self.modes, self.specialised = modes, specialised
+    Args:
+        modes: how many of the target's strongest modes to keep apart.
+    """
+
+    def __init__(self, modes: int = 0) -> None:
+        self.modes = modes
         self.jacobian: Array | None = None
         self.budget = Budget()
-        self._trail: list[Trial] = []
-        self._prior: Spectral | None = None
-        self._channels: dict[tuple[int, ...], Any] = {}
+        self._trail: list[Candidate] = []
+        self._prior: ExactPrior | None = None
+        self._channels: dict[RuleName, Channel] = {}
 
     def grant(self, problem: Problem, multiple: float = 1) -> None:
-        """Start a new budget: some seconds' worth, and far more than a regular point takes."""
-        self.budget.left = multiple * (6e7 if problem.tokens <= 2 else 8e6)
+        """Start a new budget."""
+        self.budget.left = multiple * (_PAIR_BUDGET if problem.tokens <= 2 else _BUDGET)
 
-    def prior(self, problem: Problem) -> Spectral:
+    def prior(self, problem: Problem) -> ExactPrior:
         """The prior of `problem`. Its set-up and its channels last while only `MOVABLE` changes."""
-        old = self._prior
-        if old is None or _setting(old.problem) != _setting(problem):
+        if self._prior is None or _fixed_part(self._prior.problem) != _fixed_part(problem):
             self._prior, self._channels = prior_for(problem, self.modes), {}
-            return self._prior
-        self._prior = old if old.problem is problem else old.moved(problem)
+        elif self._prior.problem is not problem:
+            self._prior = self._prior.moved(problem)
         return self._prior
 
-    def equations(
+    def evolution(
         self, problem: Problem, scores: Scores, level: int, twin: bool = False
-    ) -> Equations:
+    ) -> StateEvolution:
+        """The equations of `problem`, on nodes that suit these scores."""
         prior = self.prior(problem)
         rule = prior.rule(scores, level, twin)
         if rule not in self._channels:
-            if len(self._channels) > 6:
+            if len(self._channels) >= _KEPT_CHANNELS:
                 self._channels.clear()
             self._channels[rule] = prior.channel(rule)
-        return Equations(prior, rule, self._channels[rule], self.budget)
+        return StateEvolution(prior, rule, self._channels[rule], self.budget)
 
-    def polish(self, start: Trial, level: int, tolerance: float) -> tuple[Trial, Equations]:
-        """Solve the problem of `start` on the nodes of `level`. The point may have stalled."""
-        equations = self.equations(_problem(start), start.learned.scores, level)
-        zero = equations.zero_phase() if start.learned.rank < 0.01 else None
-        if zero:
-            return zero, equations
-        x, prior = start.x, equations.prior
-        if not start.learned.sigma:
-            x = prior.unknowns(equations.relax(prior.zero, 1e-3)[0])
-        trial, self.jacobian = equations.refine(x, self.jacobian, tolerance)
-        if trial is None:
-            raise ConvergenceError("the equations broke down on finer nodes")
-        return trial, equations
-
-    def remember(self, trial: Trial) -> None:
+    def remember(self, found: Candidate) -> None:
         """Keep a solution to extrapolate from, in place of a rougher one of the same problem."""
-        others = [old for old in self._trail if _problem(old) != _problem(trial)]
-        self._trail = [*others[-2:], trial] if trial.learned.sigma else []
+        others = [old for old in self._trail if old.problem != found.problem]
+        self._trail = [] if found.learned.is_zero else [*others, found][-_TRAIL:]
 
     def forget(self) -> None:
+        """Drop all that earlier problems have left, so that the next start is as a first one."""
         self._trail, self.jacobian = [], None
+        for channel in self._channels.values():
+            channel.forget()
 
-    def warm(
-        self, problem: Problem, level: int, tolerance: float
-    ) -> tuple[Trial, Equations] | None:
+    def rough(self, problem: Problem, level: int = 0) -> Candidate:
+        """A point near the solution: warm if possible, else relaxed, else from an easier one."""
+        found = self.warm(problem, level, ROUGH) or self.cold(problem, level)
+        found = found or self.approach(problem, level)
+        self.remember(found)
+        return found
+
+    def polish(self, start: Candidate, level: int, tolerance: float) -> Candidate:
+        """Solve the problem of `start` on the nodes of `level`. The point may have stalled."""
+        evolution = self.evolution(start.problem, start.learned.scores, level)
+        zero = evolution.zero_phase() if start.learned.rank < _NEARLY_ZERO_RANK else None
+        if zero:
+            return zero
+        x = start.x
+        if start.learned.is_zero:
+            x = evolution.prior.unknowns(evolution.relax(ZERO, _SMALL_SIGMA)[0])
+        found, self.jacobian = evolution.refine(x, self.jacobian, tolerance)
+        if found is None:
+            raise ConvergenceError("the equations broke down on finer nodes")
+        return found
+
+    def warm(self, problem: Problem, level: int, tolerance: float) -> Candidate | None:
         """Solve from the remembered points, or give None if that does not converge."""
-        self._trail = [old for old in self._trail if family(_problem(old)) == family(problem)]
+        self._trail = [old for old in self._trail if family(old.problem) == family(problem)]
         if not self._trail:
             self.jacobian = None
             return None
         last = self._trail[-1].learned
-        equations = self.equations(problem, last.scores, level)
-        zero = equations.zero_phase() if last.rank < 0.01 else None
+        evolution = self.evolution(problem, last.scores, level)
+        zero = evolution.zero_phase() if last.rank < _NEARLY_ZERO_RANK else None
         if zero:
-            return zero, equations
-        trial, jacobian = equations.refine(self._predict(problem), self.jacobian, tolerance, 12)
-        if trial is None or trial.residual > max(tolerance, TOLERANCE):
+            return zero
+        x = self._extrapolate(problem)
+        found, jacobian = evolution.refine(x, self.jacobian, tolerance, _WARM_STEPS)
+        if found is None or not found.within(max(tolerance, TOLERANCE)):
             return None
         self.jacobian = jacobian
-        return trial, equations
+        return found
 
-    def _predict(self, problem: Problem) -> Array:
-        """Extrapolate the trail by a polynomial, if it and `problem` lie in order on a line."""
-        trail = self._trail
-        places = np.array([_place(_problem(trial)) for trial in trail]) - _place(problem)
-        distances = np.linalg.norm(places, axis=1)
-        in_line = np.all(places @ places[-1] >= 0.999 * distances * distances[-1])
-        gaps = -np.diff(distances)
-        if len(trail) < 2 or not in_line or not 0 < distances[-1] < 2.5 * gaps.min():
-            return trail[-1].x
-        if distances[-1] > 0.3:  # a parabola overshoots on long steps
-            trail, distances = trail[-2:], distances[-2:]
-        return np.linalg.solve(np.vander(distances), [trial.x for trial in trail])[-1]
-
-    def rough(self, problem: Problem, level: int = 0) -> Trial:
-        """A point near the solution: warm if possible, else relaxed, else from an easier one."""
-        warm = self.warm(problem, level, ROUGH)
-        trial = warm[0] if warm else self._cold(problem, level) or self.approach(problem, level)
-        self.remember(trial)
-        return trial
-
-    def _cold(self, problem: Problem, level: int) -> Trial | None:
-        starts = self.prior(problem).starts()
-        sigma = 1 / (problem.beta**2 * problem.alpha * problem.constraints)
-        zero = self.equations(problem, starts[0], level).zero_phase()
-        found = (self._relaxed(problem, start, sigma, level) for start in starts)
-        return zero or next(filter(None, found), None)
-
-    def _relaxed(self, problem: Problem, scores: Scores, sigma: float, level: int) -> Trial | None:
-        with contextlib.suppress(ConvergenceError):
-            for rounds in (1, 1, 4, 12):
-                for _ in range(rounds):
-                    learned, sigma = self.equations(problem, scores, level).relax(scores, sigma)
-                    scores = learned.scores
-                equations = self.equations(problem, scores, level)
-                x = equations.prior.unknowns(learned)
-                trial, self.jacobian = equations.refine(x, None, ROUGH)
-                if trial and trial.residual <= ROUGH:
-                    return trial
-        return None
-
-    def approach(self, problem: Problem, level: int, side: int = 1) -> Trial:
-        """Walk to `problem` from one with more weight decay, or at λ = 0 with more data.
-
-        With `side` = −1 it has a little less.
-        """
-        field = "weight_decay" if problem.weight_decay else "alpha"
-        goal = getattr(problem, field)
-        easy = 0.03 * problem.beta * problem.alpha**0.5 * side if problem.weight_decay else 0
-        distance = math.log(max(easy / goal, 4))
+    def approach(self, problem: Problem, level: int) -> Candidate:
+        """Walk to `problem` from one with more weight decay, or at λ = 0 with more data."""
+        if problem.weight_decay:
+            field, goal = "weight_decay", problem.weight_decay
+            factor = max(EASY_DECAY * problem.beta * problem.alpha**0.5 / goal, _LEAST_WALK)
+        else:
+            field, goal, factor = "alpha", problem.alpha, _LEAST_WALK
 
         def at(distance: float) -> Problem:
-            return problem.replace(**{field: goal * math.exp(side * distance)})
+            return problem.replace(**{field: goal * math.exp(distance)})
 
-        trial, step = self._cold(at(distance), level), 0.5
-        for _ in range(60):
-            if trial is None or step < 0.004:
+        distance, step = math.log(factor), _FIRST_STEP
+        found = self.cold(at(distance), level)
+        for _ in range(_MOST_STEPS):
+            if found is None or step < _LEAST_STEP:
                 break
-            self.remember(trial)
+            self.remember(found)
             if distance == 0:
-                return trial
+                return found
             closer = max(distance - step, 0)
             moved = self.warm(at(closer), level, ROUGH)
             if moved:
-                trial, distance, step = moved[0], closer, min(1.5 * step, 2)
+                found, distance, step = moved, closer, min(1.5 * step, _LARGEST_STEP)
             else:
                 step = min(step, distance) / 3
         self.forget()
         raise ConvergenceError("no fixed point was found")
+
+    def cold(
+        self, problem: Problem, level: int, starts: list[Scores] | None = None
+    ) -> Candidate | None:
+        """A rough solution from the first of `starts`, or of the prior's own, that leads to one."""
+        prior = self.prior(problem)
+        starts, sigma = starts or prior.starts(), 1 / (problem.beta**2 * prior.alpha_bar)
+        found = self.evolution(problem, starts[0], level).zero_phase()
+        for scores in starts:
+            with contextlib.suppress(ConvergenceError):
+                found = found or self._relaxed(problem, scores, sigma, level)
+        return found
+
+    def _relaxed(
+        self, problem: Problem, scores: Scores, sigma: float, level: int
+    ) -> Candidate | None:
+        """Relax from these scores until the root finder can take over."""
+        for rounds in _RELAXATIONS:
+            for _ in range(rounds):
+                learned, sigma = self.evolution(problem, scores, level).relax(scores, sigma)
+                scores = learned.scores
+            evolution = self.evolution(problem, scores, level)
+            found, self.jacobian = evolution.refine(evolution.prior.unknowns(learned), None, ROUGH)
+            if found and found.within(ROUGH):
+                return found
+        return None
+
+    def _extrapolate(self, problem: Problem) -> Array:
+        """A polynomial through the trail, if it and `problem` lie in order on a line."""
+        trail = self._trail
+        places = np.array([_place(old.problem) for old in trail]) - _place(problem)
+        distances = np.linalg.norm(places, axis=1)
+        in_line = np.all(places @ places[-1] >= _IN_LINE * distances * distances[-1])
+        gaps = -np.diff(distances)
+        if len(trail) < 2 or not in_line or not 0 < distances[-1] < _REACH * gaps.min():
+            return trail[-1].x
+        if distances[-1] > _LONG_STEP:
+            trail, distances = trail[-2:], distances[-2:]
+        coefficients = np.linalg.solve(np.vander(distances), [old.x for old in trail])
+        return coefficients[-1]  # its value at distance 0
 
 
 def family(problem: Problem) -> tuple[object, ...]:
@@ -170,14 +199,12 @@ def family(problem: Problem) -> tuple[object, ...]:
     return problem.weight_decay == 0, *(value for value in rest if not isinstance(value, float))
 
 
-def _setting(problem: Problem) -> list[object]:
+def _fixed_part(problem: Problem) -> list[object]:
     return [getattr(problem, name) for name in FIELDS if name not in MOVABLE]
 
 
 def _place(problem: Problem) -> Array:
-    numbers = [value for value in vars(problem).values() if isinstance(value, float)]
+    """The logarithms of all that can be nudged."""
+    values = [getattr(problem, name) for name in FIELDS]
+    numbers = [value for value in values if isinstance(value, float)]
     return np.log([number or 1 for number in (*numbers, problem.target.second_moment)])
-
-
-def _problem(trial: Trial) -> Problem:
-    return trial.learned.prior.problem

@@ -4,35 +4,54 @@ import math
 
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory.channel.averages import Conjugates
+from hdattention.theory import equations
+from hdattention.theory.channel.gaussian import Hats
 from hdattention.theory.convolution.convolution import Convolution
-from hdattention.theory.exact.spectral import NONE, Spectral, SpectralMap
+from hdattention.theory.convolution.integrals import uncut_moments
+from hdattention.theory.exact.learned import LearnedMap
+from hdattention.theory.exact.prior import NO_EXTRA, ExactFit, ExactPrior
+
+_ALL_ENTRIES = 0.5  # of a symmetric matrix, over d²
 
 
-class Direct(Spectral):
-    has_zero_phase = False
-
-    def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> SpectralMap:
-        return SpectralMap(self, law, None, eta, m_hat, extra)
-
-    def curvature(self, hats: Conjugates) -> float:
+class DirectPrior(ExactPrior):
+    def curvature(self, hats: Hats) -> float:
+        """Σ̂ + 4λ: the penalty d λ‖S‖² is a bowl too."""
         return hats.sigma_hat + 4 * self.problem.penalty
 
+    def learned(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> LearnedMap:
+        """With no cut, J = Q0 + δ² and K = 1, so the equation for m is m = η Q0."""
+        stats = uncut_moments(law)
+        m, q = eta * self.Q0, equations.q(eta, stats.J)
+        return LearnedMap(
+            law=law,
+            epsilon=None,
+            eta=eta,
+            m_hat=m_hat,
+            extra=extra,
+            stats=stats,
+            m=m,
+            q=q,
+            sigma=equations.sigma(stats.K, m_hat / eta) if m_hat else math.inf,
+            scores=self.scores(m, q, eta, stats),
+            penalised=q,
+        )
+
+    def sensitivity(self, learned: LearnedMap) -> float:
+        return learned.sigma**2
+
     def interpolation(self) -> float:
-        """ᾱ at the interpolation threshold: a constraint for each entry of a symmetric matrix."""
-        return 0.5
+        return _ALL_ENTRIES
 
-    def recovery(self) -> float | None:
-        """ᾱ from which clean labels give the target: no less, whatever its rank."""
-        return 0.5 if self.Q0 else 0.0
+    def recovery(self) -> float:
+        """It takes a constraint for each entry, whatever the target's rank."""
+        return _ALL_ENTRIES if self.Q0 else 0.0
 
-    def may_recover(self) -> bool:
-        return self.problem.alpha * self.problem.constraints >= 0.5
-
-    def exact_fit(self) -> tuple[SpectralMap, float, float | None] | None:
-        noise, share = self.problem.noise, 2 * self.problem.alpha * self.problem.constraints
-        if noise == 0 and (share >= 1 or self.Q0 == 0):
-            return self.mapped(self.blurred(0.0), 0.0, self.gain, NONE), 0.0, None
+    def exact_fit(self) -> ExactFit | None:
+        """The projection of the target on the `share` of directions that the samples fix."""
+        noise, share = self.problem.noise, self.alpha_bar / _ALL_ENTRIES
+        if noise == 0 and self.may_recover():
+            return ExactFit(self.learned(self.blurred(0.0), 0.0, self.gain, NO_EXTRA), 0.0, None)
         if share > 1:
             return None
         if share == 1:
@@ -41,4 +60,4 @@ class Direct(Spectral):
             )
         error = self.Q0 * (1 - share) + noise / (2 * (1 - share))
         law = self.blurred(math.sqrt(error / share))
-        return self.mapped(law, 0.0, self.gain * share, NONE), 0.0, share
+        return ExactFit(self.learned(law, 0.0, self.gain * share, NO_EXTRA), 0.0, replicon=share)

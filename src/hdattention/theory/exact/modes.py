@@ -5,137 +5,147 @@ student's, where F_k are the coordinates of ξξᵀ − 𝟙 for the tokens' com
 then sees the strength s̃_k in place of s_k, and the K further unknowns are s̃_k − s_k.
 """
 
-import dataclasses
 import math
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from hdattention.model.problem import Problem
 from hdattention.model.targets import Eigenvalues
+from hdattention.model.targets.discrete import Discrete
 from hdattention.support.arrays import Array
-from hdattention.theory.caveats import Caveat, overcorrection
+from hdattention.support.caveats import Caveat
+from hdattention.theory import caveats
 from hdattention.theory.channel import nodes
-from hdattention.theory.channel.averages import Channel, Conjugates, Labels, Scores, of
-from hdattention.theory.channel.readout import Readout
+from hdattention.theory.channel.gaussian import Channel, Hats, LabelLaw, Scores
+from hdattention.theory.channel.plain import Readout
 from hdattention.theory.convolution.convolution import Atoms, Convolution
-from hdattention.theory.convolution.integrals import Moments, diagonal, moments
-from hdattention.theory.exact.spectral import SpectralMap
-from hdattention.theory.exact.tied import Thresholding, TiedMap
+from hdattention.theory.convolution.integrals import diagonal
+from hdattention.theory.exact.channel_side import RuleName
+from hdattention.theory.exact.learned import LearnedMap
+from hdattention.theory.exact.tied import Thresholding
+from hdattention.theory.solution import Internals
+
+_START_VARIANCE = 0.02  # of the target's: a start needs some Gaussian noise, to measure Σ̂ by
 
 
 class ModeChannel(Channel):
     """The channel with F_k beside the Gaussian scores. `strengths` are the s_k/√d."""
 
-    def __init__(self, readout: Readout, law: Labels, rule: nodes.Rule, strengths: Array) -> None:
+    def __init__(self, readout: Readout, law: LabelLaw, rule: nodes.Rule, strengths: Array) -> None:
         xi = rule.extra.reshape(len(strengths), readout.patterns.shape[1], -1)
         F = np.einsum("cab,kan,kbn->kcn", readout.patterns, xi, xi, optimize=True) / 2
         # Make every second moment exact, as for the Gaussian parts.
         flat = F.reshape(-1, F.shape[-1])
         flat = nodes.whitened(flat - flat.mean(axis=1, keepdims=True))
         label = nodes.whitened(rule.label - rule.label @ flat.T / flat.shape[1] @ flat)
-        super().__init__(readout, law, dataclasses.replace(rule, label=label))
         self._F, self._strengths = flat.reshape(F.shape), strengths
-        self.exact = self.exact + law.gain * np.tensordot(strengths, self._F, 1)
+        beyond = np.tensordot(strengths, self._F, 1)
+        super().__init__(readout, law, replace(rule, label=label), beyond)
 
-    def student(self, scores: Scores, deviation: float | Array) -> Array:
-        z = super().student(scores, deviation)
+    def z(self, scores: Scores, deviation: float | Array | None = None) -> Array:
+        z = super().z(scores, deviation)
         return z if scores.modes is None else z + np.tensordot(scores.modes, self._F, 1)
 
     def along_target(self, scale: float, extra: float = 0.0) -> Scores:
-        return dataclasses.replace(
-            super().along_target(scale, extra), modes=scale * self._strengths
-        )
+        return replace(super().along_target(scale, extra), modes=scale * self._strengths)
 
-    def conjugates(self, alpha: float, scores: Scores, sigma: float) -> Conjugates:
+    def hats(self, alpha: float, scores: Scores, sigma: float) -> Hats:
         """Also the field on each mode, 2α E[g·F_k] + Σ̂ a_k."""
-        hats, (g, owner, weights) = (
-            super().conjugates(alpha, scores, sigma),
-            self.forces(scores, sigma),
+        hats = super().hats(alpha, scores, sigma)
+        fields = 2 * alpha * np.tensordot(self._F, self.g(scores, sigma) * self.rule.weights)
+        if scores.modes is not None:
+            fields += hats.sigma_hat * scores.modes
+        return replace(hats, fields=fields)
+
+
+class ModesPrior(Thresholding):
+    """
+    Attributes:
+        strong: the s_k that are kept apart.
+    """
+
+    def __init__(self, problem: Problem, modes: int) -> None:
+        super().__init__(problem)
+        values = cast(Discrete, problem.target).values
+        self.modes, self.d, self.strong = modes, len(values), values[:modes].copy()
+        self._rest, weights = Eigenvalues(values[modes:]).atoms
+        self._rest_weights = weights * (1 - modes / self.d)
+        self.kurtosis = 6 * float(self._rest_weights @ self._rest**4) / (self.d * self.Q0**2)
+
+    def thresholded(
+        self, law: Convolution, epsilon: float, m_hat: float, eta: float, extra: Array
+    ) -> LearnedMap:
+        """Threshold the target with s̃_k in it, and then compare the result with the true one."""
+        seen = self.strong + extra
+        positions = np.append(self._rest, seen)
+        weights = np.append(self._rest_weights, np.full(self.modes, 1 / self.d))
+        law = Convolution(Atoms(positions, weights), law.delta)
+        learned = super().thresholded(law, epsilon, m_hat, eta, extra)
+        # The strong modes' entries of Ŝ/η. After perfect recovery nothing has been cut from them.
+        kept = diagonal(law, epsilon, learned.stats.cut, seen) if law.delta else seen
+        overcount = float(extra @ kept) / self.d  # of Tr(Ŝ S0)/(ηd), had s̃_k been the truth
+        m = learned.m - eta * overcount
+        error = learned.stats.error + 2 * overcount - float(extra @ (self.strong + seen)) / self.d
+        stats = replace(
+            learned.stats, error=error, spread=self.Q0 * error - (m / eta - self.Q0) ** 2
         )
-        field = 2 * alpha * np.tensordot(of(self._F, owner), g * weights)
-        own = 0.0 if scores.modes is None else hats.sigma_hat * scores.modes
-        return dataclasses.replace(hats, modes=field + own)
+        return replace(learned, stats=stats, m=m, scores=self._scores(eta, kept, m, error))
 
+    def _scores(self, eta: float, kept: Array, m: float, error: float) -> Scores:
+        """The a_k, and the Gaussian scores of what is left of Ŝ without those entries.
 
-class ModesMap(TiedMap):
-    prior: "Modes"
+        That rest is η (R0 + D), with R0 the rest of the target. Working with D keeps the digits of
+        a tiny error.
+        """
+        miss = kept - self.strong
+        along = m / eta - self.Q0 - float(miss @ self.strong) / self.d  # Tr D R0/d
+        size = error - float(miss @ miss) / self.d  # Tr D²/d
+        noise = self.problem.noise / 2
+        Q, modes = self.signal() + noise, eta * kept / math.sqrt(self.d)
+        if Q == 0:
+            return Scores(0.0, eta**2 * max(size, 0), modes)
+        lag = (along - noise) / Q  # the slope is η (1 + lag)
+        return Scores(eta * (1 + lag), eta**2 * max(size + noise - Q * lag**2, 0), modes)
 
-    @cached_property
-    def _own(self) -> tuple[Moments, Array]:
-        """The statistics against the target with s̃_k, and the strong modes' entries of Ŝ/η."""
-        stats = moments(self.law, self.epsilon, self.prior.problem.kappa)
-        return stats, diagonal(self.law, self.epsilon, stats.cut, self.prior.strong + self.extra)
-
-    @cached_property
-    def stats(self) -> Moments:
-        (stats, kept), prior = self._own, self.prior
-        bias = float(self.extra @ kept) / prior.d
-        error = (
-            stats.error + 2 * bias - float(self.extra @ (2 * prior.strong + self.extra)) / prior.d
-        )
-        overlap = stats.overlap - bias
-        spread = prior.Q0 * error - (overlap - prior.Q0) ** 2
-        return dataclasses.replace(stats, overlap=overlap, error=error, spread=spread)
-
-    @cached_property
-    def scores(self) -> Scores:
-        prior, weights = self.prior, self.eta * self._own[1] / math.sqrt(self.prior.d)
-        m = self.m - float(weights @ prior.strong) / math.sqrt(prior.d)
-        slope = m / Q if (Q := float(prior.law.variance.max())) else 0.0
-        return Scores(slope, max(self.q - float(weights @ weights) - slope * m, 0), modes=weights)
-
-    def arrays(self) -> dict[str, Array]:
-        return {
-            "blurred": np.array(self.law.target.law[1:]),
-            "strong": self.prior.strong + self.extra,
-        }
-
-    def caveats(self) -> list[Caveat]:
-        return super().caveats() + overcorrection(self.fitted)
-
-
-class Modes(Thresholding):
-    gaussian_rule = False
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        target: Any = self.problem.target
-        self.d, self.strong = target.d, target.values[: self.modes].copy()  # the s_k kept apart
-        positions, weights = Eigenvalues(target.values[self.modes :]).atoms
-        self._rest = positions, weights * (1 - self.modes / self.d)
-        self.kurtosis = 6 * float(self._rest[1] @ positions**4) / (self.d * self.Q0**2)
-
-    def signal(self) -> float:
-        return self._rest[1] @ self._rest[0] ** 2
-
-    def rule(self, scores: Scores, level: int, twin: bool = False) -> tuple[int, ...]:
-        return level + 1, twin, self.modes * self.problem.tokens  # F has heavy tails
-
-    def channel(self, rule: tuple[int, ...]) -> Channel:
-        points = nodes.sobol(self.readout.size, *rule)
-        return ModeChannel(self.readout, self.law, points, self.strong / math.sqrt(self.d))
-
-    def starts(self) -> list[Scores]:
-        weights, least = self.strong / math.sqrt(self.d), 0.02 * self.gain**2 * self.Q0
-        return [
-            Scores(start.slope, start.variance or least, modes=start.slope * weights)
-            for start in super().starts()
-        ]
-
-    def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> ModesMap:
-        positions, weights = self._rest
-        seen = Atoms(
-            np.append(positions, self.strong + extra),
-            np.append(weights, np.full(self.modes, 1 / self.d)),
-        )
-        epsilon = 2 * self.problem.penalty / m_hat
-        return ModesMap(self, Convolution(seen, law.delta), epsilon, eta, m_hat, extra)
-
-    def extra(self, hats: Conjugates, learned: SpectralMap | None) -> Array:
+    def extra(self, hats: Hats, learned: LearnedMap | None) -> Array:
         """s̃_k = √d · field/m̂."""
-        field: Any = hats.modes
-        return math.sqrt(self.d) * field / hats.m_hat - self.strong
+        return math.sqrt(self.d) * cast(Array, hats.fields) / hats.m_hat - self.strong
 
     def extra_unit(self, delta: float) -> Array:
         return delta + self.error_scale(delta) * self.strong
+
+    def signal(self) -> float:
+        return float(self._rest_weights @ self._rest**2)
+
+    @property
+    def has_gauss_rule(self) -> bool:
+        return False
+
+    def rule(self, scores: Scores, level: int, twin: bool = False) -> RuleName:
+        return level + 1, twin, self.modes * self.problem.tokens  # F has heavy tails
+
+    def channel(self, rule: RuleName) -> Channel:
+        points = nodes.sobol(self.readout.size, *rule)
+        return ModeChannel(self.readout, self.label_law, points, self.strong / math.sqrt(self.d))
+
+    def starts(self) -> list[Scores]:
+        strengths, least = self.strong / math.sqrt(self.d), _START_VARIANCE * self.gain**2 * self.Q0
+        return [
+            Scores(start.slope, start.variance or least, modes=start.slope * strengths)
+            for start in super().starts()
+        ]
+
+    def around_target(self, scale: float, error: float) -> Scores:
+        weights = scale * self.gain * self.strong / math.sqrt(self.d)
+        return replace(super().around_target(scale, error), modes=weights)
+
+    def caveats(self, learned: LearnedMap) -> list[Caveat]:
+        # The share of the revealed scores that the student spends a degree of freedom on.
+        fitted = learned.stats.K / (2 * self.alpha_bar) if learned.delta else 0.0
+        return super().caveats(learned) + caveats.overcorrection(fitted)
+
+    def internals(self, learned: LearnedMap, rule: RuleName) -> Internals:
+        atoms, strong = np.array(learned.law.target.law[1:]), self.strong + learned.extra
+        return replace(super().internals(learned, rule), atoms=atoms, strong=strong)

@@ -5,145 +5,153 @@ token's score with itself, where τ = Tr S/d, and that shifts the threshold. And
 turns the weight decay into Tr(C⁻¹ S), so that the threshold differs from direction to direction.
 """
 
-import dataclasses
 import math
-from functools import cached_property
-from typing import Any, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
-import scipy
 
+from hdattention.model.problem import Problem
 from hdattention.model.targets import Matrix
 from hdattention.model.targets.discrete import kurtosis
 from hdattention.support.arrays import Array
+from hdattention.support.caveats import Caveat
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory import caveats
-from hdattention.theory.channel.averages import Conjugates, Scores
+from hdattention.theory import equations, scalar, token_caveats
+from hdattention.theory.channel.gaussian import Hats, Scores
 from hdattention.theory.convolution.convolution import Atoms, Convolution
 from hdattention.theory.convolution.integrals import Moments, diagonal, moments
 from hdattention.theory.convolution.placement import placed
-from hdattention.theory.exact.spectral import NONE, SpectralMap
-from hdattention.theory.exact.tied import Thresholding, TiedMap
+from hdattention.theory.exact.channel_side import RuleName
+from hdattention.theory.exact.learned import LearnedMap
+from hdattention.theory.exact.prior import NO_EXTRA
+from hdattention.theory.exact.tied import Thresholding
+from hdattention.theory.scalar import TINY
+from hdattention.theory.solution import Internals
+
+_DOUBLINGS = 40  # of a bracket for τ
+_TRACE_PRECISION = 1e-9  # relative
 
 
-class LengthsMap(TiedMap):
-    prior: "Lengths"
-
-    @cached_property
-    def scores(self) -> Scores:
-        prior, plain = self.prior, super().scores
-        Q = prior.Q0 + prior.problem.noise / 2
-        # What τ has beyond the part that follows τ0, in units of each coordinate's variance.
-        surprise = self.eta * self.stats.I - plain.slope * prior.tau0
-        weight = prior.extra_variance / np.maximum(prior.law.variance, 1e-300)
-        slope = plain.slope + weight * prior.tau0 * surprise
-        return Scores(slope, np.maximum(plain.variance + weight * Q * surprise**2, 0))
-
-    def caveats(self) -> list[caveats.Caveat]:
-        problem = self.prior.problem
-        return super().caveats() + caveats.tokens(problem, self.prior.uneven_diagonal)
-
-
-class Lengths(Thresholding):
+class LengthsPrior(Thresholding):
     """White tokens. Unless k = 0, a fourth unknown is the shift −ν/m̂ of the threshold."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        target, self.spread = self.problem.target, self.problem.token_law.spread
-        self.extra_variance = self.spread / 2 * self.shares[:, None]  # that τ² adds to each
-        self.tau0 = target.mean
-        # The variance of the diagonal of S0, over Q0. A random rotation leaves none.
-        self.uneven_diagonal = 0.0
-        if isinstance(target, Matrix):
-            self.uneven_diagonal = target.matrix.diagonal().var() / self.Q0
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.spread = problem.token_law.spread
+        self.tau0 = self.target.mean
+        self._trace_weight = self.spread / 2 * self.diagonal_shares[:, None]  # of τ², in a variance
 
     def signal(self) -> Array:
-        return np.maximum(self.Q0 + self.extra_variance * self.tau0**2, 0)
+        return np.maximum(self.Q0 + self._trace_weight * self.tau0**2, 0)
 
-    def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> LengthsMap:
-        epsilon = 2 * self.problem.penalty / m_hat + float(extra.sum())
-        return LengthsMap(self, law, epsilon, eta, m_hat, extra)
+    def learned(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> LearnedMap:
+        epsilon = equations.epsilon(self.problem.penalty, m_hat) + float(extra.sum())
+        return self.thresholded(law, epsilon, m_hat, eta, extra)
+
+    def scores(self, m: float, q: float, eta: float, stats: Moments) -> Scores:
+        """Those of Gaussian tokens, with (k/2)(τ0², τ0 τ, τ²) added to the diagonal's (Q, m, q)."""
+        gaussian, Q = super().scores(m, q, eta, stats), self.Q0 + self.problem.noise / 2
+        surprise = eta * stats.I - gaussian.slope * self.tau0  # what τ has beyond following τ0
+        weight = self._trace_weight / np.maximum(self.label_law.Q, TINY)
+        slope = gaussian.slope + weight * self.tau0 * surprise
+        return Scores(slope, np.maximum(gaussian.variance + weight * Q * surprise**2, 0))
 
     def extra_unit(self, delta: float) -> Array:
-        unit = delta + self.error_scale(delta) * math.sqrt(self.Q0)
-        return np.array([unit]) if self.spread else NONE
-
-    def extra(self, hats: Conjugates, learned: SpectralMap | None) -> Array:
-        """ν = (k/2)(m̂ τ0 − Σ̂ τ), with the hats of the diagonal block."""
         if not self.spread:
-            return NONE
+            return NO_EXTRA
+        return np.array([delta + self.error_scale(delta) * math.sqrt(self.Q0)])
 
-        def shift(tau: float) -> float:
-            return self.spread / 2 * (hats.part[2] * tau - hats.part[1] * self.tau0) / hats.m_hat
+    def extra(self, hats: Hats, learned: LearnedMap | None) -> Array:
+        if not self.spread:
+            return NO_EXTRA
+        tau = learned.eta * learned.stats.I if learned else self._consistent_trace(hats)
+        return np.array([self._shift(hats, tau)])
 
-        if learned:
-            return np.array([shift(learned.eta * learned.stats.I)])
-        # τ depends on the shift in turn, and for k > 0 so steeply that it must be solved for.
-        eta = hats.m_hat / hats.sigma_hat
-        law = self.blurred(math.sqrt(hats.q_hat) / hats.m_hat)
-        unshifted = self.mapped(law, hats.m_hat, eta, NONE)
+    def caveats(self, learned: LearnedMap) -> list[Caveat]:
+        return super().caveats(learned) + token_caveats.of_tokens(self.problem)
+
+    def _shift(self, hats: Hats, tau: float) -> float:
+        """−ν/m̂ for ν = (k/2)(m̂ τ0 − Σ̂ τ), with the hats of the diagonal."""
+        nu = self.spread / 2 * (hats.diagonal_m_hat * self.tau0 - hats.diagonal_sigma_hat * tau)
+        return -nu / hats.m_hat
+
+    def _consistent_trace(self, hats: Hats) -> float:
+        """τ depends on the shift in turn, and for k > 0 so steeply that it must be solved for."""
+        eta = equations.eta(hats.m_hat, hats.sigma_hat)
+        law = self.blurred(equations.delta(hats.q_hat, hats.m_hat))
+        unshifted = self.learned(law, hats.m_hat, eta, NO_EXTRA)
 
         def surplus(tau: float) -> float:
-            epsilon = unshifted.epsilon + shift(tau)
+            epsilon = cast(float, unshifted.epsilon) + self._shift(hats, tau)
             return eta * moments(unshifted.law, epsilon, self.problem.kappa).I - tau
 
-        high = max(surplus(0), 1e-300)
-        for _ in range(40):
+        high = max(surplus(0), TINY)
+        for _ in range(_DOUBLINGS):
             if surplus(high) <= 0:
-                return np.array([shift(scipy.optimize.brentq(surplus, 0, high, rtol=1e-8))])
+                return scalar.root(surplus, 0, high, _TRACE_PRECISION * high)
             high *= 2
         raise ConvergenceError("the trace of the student is not determined")
 
 
-class CovarianceMap(LengthsMap):
-    """Ŝ = η f(B + δZ), where `law` is of B = S0 − e·(C⁻¹ less its mean) and e = 2λ̃/m̂."""
+class CovariancePrior(LengthsPrior):
+    """Tokens with a covariance. A target that is only a law is placed at their dimension.
 
-    prior: "Covariance"
-    strength: float  # e
-    quietness: Array  # vᵀ(C⁻¹ less its mean)v, for the eigenvectors v of B
+    Write C⁻¹ as its mean eigenvalue times 𝟙, plus a rest P. The first part is the usual threshold,
+    and the second joins the target: Ŝ = η f(B + δZ) with B = S0 − e P and e = 2λ̃/m̂.
 
-    @cached_property
-    def _own(self) -> tuple[Moments, float]:
-        """The statistics against B, and Tr (C⁻¹ less its mean) Ŝ/(ηd)."""
-        stats = moments(self.law, self.epsilon, self.prior.problem.kappa, above=True)
-        kept = diagonal(self.law, self.epsilon, stats.cut, self.law.target.law[1])
-        return stats, float(np.mean(kept * self.quietness))
+    Args:
+        seed: of the rotation that places the target.
+    """
 
-    @cached_property
-    def stats(self) -> Moments:
-        (stats, quiet), Q0 = self._own, self.prior.Q0
-        overlap = stats.overlap + self.strength * quiet
-        error, spread = stats.J - 2 * overlap + Q0, Q0 * stats.J - overlap**2
-        return dataclasses.replace(stats, overlap=overlap, error=error, spread=spread)
+    cost = 20_000  # an eigendecomposition at d of about 100
 
-    @property
-    def decay_cost(self) -> float:
-        trace = self._own[1] + self.prior.precisions.mean() * self.stats.I
-        return self.prior.problem.penalty * self.eta * float(trace)
-
-    def arrays(self) -> dict[str, Array]:
-        return {"blurred": np.array(self.law.target.law[1:])}
-
-
-class Covariance(Lengths):
-    """Tokens with a covariance. A target that is only a law is placed at their dimension."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        target, tokens = self.problem.target, cast(Any, self.problem.token_law)
-        S0 = tokens.whitened(placed(target, tokens.d, np.random.default_rng(int(self.twin))))
-        variances, axes = np.linalg.eigh(tokens.covariance)
-        self.precisions, self._turned = 1 / variances, axes.T @ S0 @ axes  # in the basis of C
+    def __init__(self, problem: Problem, seed: int = 0) -> None:
+        super().__init__(problem)
+        C = cast(Array, problem.token_law.covariance)
+        S0 = problem.token_law.whitened(placed(self.target, len(C), np.random.default_rng(seed)))
+        variances, axes = np.linalg.eigh(C)
+        self._mean_precision = float(np.mean(1 / variances))
+        self._P, self._S0 = 1 / variances - self._mean_precision, axes.T @ S0 @ axes  # in C's basis
         self.Q0, self.tau0 = float(np.vdot(S0, S0)) / len(S0), float(S0.diagonal().mean())
         self.kurtosis = kurtosis(np.linalg.eigvalsh(S0))
-        self.uneven_diagonal = S0.diagonal().var() / self.Q0
-        self.samples = not isinstance(target, Matrix)
 
-    def mapped(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> CovarianceMap:
-        strength, mean = 2 * self.problem.penalty / m_hat, float(self.precisions.mean())
-        values, vectors = np.linalg.eigh(self._turned - strength * np.diag(self.precisions - mean))
-        self.work += 20_000
-        law, epsilon = Convolution(Atoms(values), law.delta), strength * mean + float(extra.sum())
-        learned = CovarianceMap(self, law, epsilon, eta, m_hat, extra)
-        learned.strength, learned.quietness = strength, (self.precisions - mean) @ vectors**2
-        return learned
+    def learned(self, law: Convolution, m_hat: float, eta: float, extra: Array) -> LearnedMap:
+        e = equations.epsilon(self.problem.penalty, m_hat)
+        values, vectors = np.linalg.eigh(self._S0 - e * np.diag(self._P))
+        law = Convolution(Atoms(values), law.delta)
+        epsilon = e * self._mean_precision + float(extra.sum())
+        reaches_far_down = e * self._P.max() > math.sqrt(self.Q0)  # then much would cancel below
+        stats = moments(law, epsilon, self.problem.kappa, above=reaches_far_down)
+        kept = diagonal(law, epsilon, stats.cut, values)
+        quietness = self._P @ vectors**2
+        along_P = float(np.mean(kept * quietness))  # Tr P Ŝ/(ηd)
+
+        # The equation for m gives the overlap with B, and S0 = B + e P.
+        q = equations.q(eta, stats.J)
+        m = equations.m(eta, law.delta, epsilon, stats.I, stats.J, stats.K) + eta * e * along_P
+        if reaches_far_down:
+            stats = stats.against(self.Q0, overlap=m / eta)
+        else:  # ‖(Ŝ/η − B) − e P‖², so that a tiny error keeps its digits
+            cross = float(np.mean((kept - values) * quietness))
+            error = stats.error - 2 * e * cross + e**2 * float(np.mean(self._P**2))
+            stats = replace(stats, error=error, spread=self.Q0 * error - (m / eta - self.Q0) ** 2)
+        return LearnedMap(
+            law=law,
+            epsilon=epsilon,
+            eta=eta,
+            m_hat=m_hat,
+            extra=extra,
+            stats=stats,
+            m=m,
+            q=q,
+            sigma=equations.sigma(stats.K, sigma_hat=m_hat / eta) if stats.J > 0 else 0.0,
+            scores=self.scores(m, q, eta, stats),
+            penalised=eta * (along_P + self._mean_precision * stats.I),
+        )
+
+    def internals(self, learned: LearnedMap, rule: RuleName) -> Internals:
+        return replace(super().internals(learned, rule), atoms=np.array(learned.law.target.law[1:]))
+
+    def twin(self) -> "CovariancePrior | None":
+        return None if isinstance(self.target, Matrix) else CovariancePrior(self.problem, seed=1)

@@ -1,10 +1,10 @@
-"""Small symmetric matrices, or stacks of them."""
+"""Small symmetric matrices, and stacks of large ones."""
 
 import numpy as np
 
 from hdattention.support.arrays import Array
 
-_NULL = 1e-11  # of the largest eigenvalue
+_NULL = 1e-11  # of the largest eigenvalue: anything smaller is rounding
 
 
 def power(M: Array, exponent: float, least: float = 0.0) -> Array:
@@ -12,7 +12,8 @@ def power(M: Array, exponent: float, least: float = 0.0) -> Array:
     values, vectors = np.linalg.eigh(M)
     values = np.maximum(values, least)
     used = values > _NULL * values.max()
-    return (vectors * (np.where(used, values, 1) ** exponent * used)[..., None, :]) @ vectors.mT
+    powers = np.power(values, exponent, out=np.zeros(values.shape), where=used)
+    return (vectors * powers[..., None, :]) @ vectors.mT
 
 
 def divided(B: Array, M: Array) -> Array:
@@ -27,10 +28,20 @@ def divided(B: Array, M: Array) -> Array:
     return vectors @ X @ vectors.mT
 
 
-def gram(first: Array, second: Array) -> Array:
+def gram(A: Array, B: Array) -> Array:
     """⟨A_i, B_j⟩ = Tr(A_i B_jᵀ)/d, for stacks (..., count, d, d)."""
-    flat = (M.reshape(*M.shape[:-2], -1) for M in (first, second))
-    return next(flat) @ next(flat).mT / first.shape[-1]
+    d = A.shape[-1]
+    return A.reshape(*A.shape[:-2], d * d) @ B.reshape(*B.shape[:-2], d * d).mT / d
+
+
+def combined(weights: Array, M: Array) -> Array:
+    """Σ_j weights_ij M_j, for stacks (..., count, d, d)."""
+    return np.einsum("...ij,...jab->...iab", weights, M)
+
+
+def traces(M: Array) -> Array:
+    """τ = Tr M/d, for a stack (count, d, d)."""
+    return np.trace(M, axis1=1, axis2=2) / M.shape[-1]
 
 
 def kron(A: Array, B: Array) -> Array:

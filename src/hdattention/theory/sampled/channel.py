@@ -1,17 +1,21 @@
-"""The channel for any joint law of the scores, and any number of heads."""
+"""The channel for any joint law of the scores, and any number of heads.
 
-from dataclasses import dataclass
-from functools import cached_property
+These are the channel's equations of `theory/equations.py`, with matrices in place of numbers.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from hdattention.support.arrays import Array
-from hdattention.theory.channel.averages import Averages, of
+from hdattention.theory.channel.averages import Averages, Samples
 from hdattention.theory.channel.nodes import Rule
-from hdattention.theory.channel.readout import Readout
+from hdattention.theory.channel.plain import Readout
+from hdattention.theory.channel.readout import mixed
 from hdattention.theory.sampled.algebra import divided, power
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # an entry of the metric below this is zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +30,15 @@ class JointScores:
     metric: Array
 
 
-class JointChannel(Averages):
+class MatrixHats(NamedTuple):
+    """q̂, m̂ and Σ̂: over a sample's coordinates from the channel, or as blocks for the prior."""
+
+    q_hat: Array
+    m_hat: Array
+    sigma_hat: Array
+
+
+class JointChannel(Averages[JointScores]):
     """Coordinates run over the heads, and within each over its patterns.
 
     Args:
@@ -34,43 +46,43 @@ class JointChannel(Averages):
         target: that of the target's heads, which makes the labels.
         Q: the covariance of the target's scores, with their noise.
         fitting: the matrix from those scores to a student's that would fit them best.
+
+    Attributes:
+        root: Q^½.
+        fitting: the slope of that best student.
     """
 
     def __init__(
         self, readout: Readout, target: Readout, rule: Rule, Q: Array, fitting: Array
     ) -> None:
-        rule = Rule(rule.label[: target.size], rule.zeta[: readout.size], rule.weights, rule.extra)
-        super().__init__(readout, rule)
+        rule = replace(rule, label=rule.label[: target.size], zeta=rule.zeta[: readout.size])
         self.root, self.inverse_root = power(Q, 0.5), power(Q, -0.5)
         self.fitting = fitting @ self.root
-        self.labels = readout.packed(target.shown(self.root @ rule.label))
+        self._exact = self.fitting @ rule.label
+        super().__init__(readout, rule, readout.packed(target.shown(self.root @ rule.label)))
 
-    def student(self, scores: JointScores) -> Array:
+    def hats(self, alpha: float, scores: JointScores, sigma: float) -> MatrixHats:
+        """q̂ = 2α E g gᵀ, Σ̂ = −2α E g ζᵀ deviation⁻¹ and m̂ = (2α E g uᵀ + Σ̂ slope) Q^−½."""
+        g = np.linalg.inv(sigma * scores.metric) @ self.settle(scores, sigma).shift
+        weighted = 2 * alpha * g * self.rule.weights
+        sigma_hat = -divided(weighted @ self.rule.zeta.T, scores.deviation)
+        m_hat = (weighted @ self.rule.label.T + sigma_hat @ scores.slope) @ self.inverse_root
+        return MatrixHats(weighted @ g.T, m_hat, sigma_hat)
+
+    def z(self, scores: JointScores) -> Array:
         return scores.slope @ self.rule.label + scores.deviation @ self.rule.zeta
 
-    def test_error(self, scores: JointScores) -> float:
-        return float(self.rule.weights @ self.readout.value(self.student(scores), self.labels))
-
-    def conjugates(self, scores: JointScores, sigma: float) -> tuple[Array, Array, Array]:
-        """E g gᵀ, the pull along the labels' scores, and −E ∂g/∂z by Stein's lemma."""
-        pulled, rule = self._pull(scores, sigma), self.rule
-        g = np.linalg.solve(scores.metric, np.eye(self.readout.size) / sigma) @ pulled.shift
-        force = g * pulled.weights
-        curvature = -divided(force @ of(rule.zeta, pulled.owner).T, scores.deviation)
-        pull = force @ of(rule.label, pulled.owner).T + curvature @ scores.slope
-        return force @ g.T, pull @ self.inverse_root, curvature
-
-    @cached_property
-    def _exact(self) -> Array:
-        return self.fitting @ self.rule.label
-
-    def _whitened_noise(self, scores: JointScores) -> Array:
-        return scores.metric @ np.linalg.inv(scores.deviation) @ self.rule.zeta
-
-    def _isotropic(self, scores: JointScores) -> tuple[Readout, Array, Array, float, float]:
+    def samples(self, scores: JointScores) -> Samples:
         # Where the metric is sparse so are the patterns, which the compiled losses exploit.
         metric = np.where(np.abs(scores.metric) > _ROUNDING, scores.metric, 0)
-        back, size = np.linalg.inv(metric), np.linalg.norm(scores.deviation)
-        known = np.linalg.norm(scores.slope) / (np.linalg.norm(self.fitting) or 1)
-        z, exact = back @ self.student(scores), back @ self._exact
-        return self.readout.mixed(metric), z, exact, float(known), float(size / len(z) ** 0.5)
+        back = np.linalg.inv(metric)
+        return Samples(
+            readout=mixed(self.readout, metric),
+            z=back @ self.z(scores),
+            exact=back @ self._exact,
+            known=float(np.linalg.norm(scores.slope) / (np.linalg.norm(self.fitting) or 1)),
+            deviation=float(np.linalg.norm(scores.deviation) / self.readout.size**0.5),
+        )
+
+    def stein_vector(self, scores: JointScores) -> Array:
+        return scores.metric @ np.linalg.inv(scores.deviation) @ self.rule.zeta

@@ -14,8 +14,13 @@ import numpy as np
 
 from hdattention.model.problem import Problem
 from hdattention.support.arrays import Array
-from hdattention.theory.channel.patterns import patterns
-from hdattention.theory.sampled.algebra import gram
+from hdattention.theory.channel.patterns import head_patterns
+from hdattention.theory.sampled.algebra import gram, traces
+
+# The first axis of a set of blocks. The first two are also that of a matrix's `parts`.
+SYMMETRIC, ANTISYMMETRIC, TRACE = range(3)
+PARTS = slice(SYMMETRIC, ANTISYMMETRIC + 1)
+_BLOCKS = 3
 
 
 class Geometry:
@@ -23,46 +28,41 @@ class Geometry:
 
     Attributes:
         patterns: those of one head, (k, T, T).
-        distances: the k of each S_k that the scores meet; only 0 without rotary positions.
+        distances: the a − b of each S_{a−b} that the scores meet; only 0 without rotary positions.
         noise: the covariance that the label noise gives the coordinates of one head.
     """
 
     def __init__(self, problem: Problem) -> None:
         T, law = problem.tokens, problem.token_law
         self.patterns = B = head_patterns(problem, T)
-        gaps = np.subtract.outer(range(T), range(T)) * bool(problem.rotary)
+        gaps = np.subtract.outer(range(T), range(T)) if problem.rotary else np.zeros((T, T), int)
         self.distances = np.array(sorted(set(gaps[B.any(axis=0)]), key=abs))
+        # P[c, r] is the part of pattern c at distance r, as it acts on independent tokens.
         L = np.linalg.cholesky(law.correlation(T))
         P = L.T @ (B[:, None] * (gaps == self.distances[:, None, None])) @ L / 2
-        others = [P + P.mT, P - P.mT, law.spread * P * np.eye(T)]
-        self._weights = np.tensordot(others, P, ((3, 4), (2, 3))).transpose(0, 2, 4, 1, 3).copy()
-        self.noise = problem.noise / 8 * np.tensordot(B + B.mT, B, ((1, 2), (1, 2)))
+        # The three terms above: for a block, two distances r and s, and two coordinates c and e.
+        terms = [P + P.mT, P - P.mT, law.spread * P * np.eye(T)]
+        self._weights = np.einsum("xcrab,esab->xrsce", terms, P, optimize=True, order="C")
+        self.noise = problem.noise / 8 * np.einsum("cab,eab->ce", B + B.mT, B)
 
     def covariance(self, overlaps: Array) -> Array:
         """That of the scores' coordinates, a head after another."""
-        (_, count, _, k, _), (_, rows, columns) = self._weights.shape, overlaps.shape
-        split = overlaps.reshape(3, rows // count, count, columns // count, count)
-        joint = np.tensordot(split, self._weights, ((0, 2, 4), (0, 1, 2)))
+        count, k = len(self.distances), len(self.patterns)
+        split = overlaps.reshape(_BLOCKS, overlaps.shape[1] // count, count, -1, count)
+        joint = np.tensordot(split, self._weights, ((0, 2, 4), (0, 1, 2)))  # xhrgs,xrsce → hgce
         return joint.transpose(0, 2, 1, 3).reshape(len(joint) * k, -1)
 
-    def hats(self, averages: Array) -> Array:
-        """The adjoint of `covariance`."""
-        (_, count, _, k, _), (rows, columns) = self._weights.shape, averages.shape
-        split = averages.reshape(rows // k, k, columns // k, k)
-        joint = np.tensordot(self._weights, split, ((3, 4), (1, 3)))
-        return joint.transpose(0, 3, 1, 4, 2).reshape(3, len(split) * count, -1)
+    def blocks(self, averages: Array) -> Array:
+        """The adjoint of `covariance`, which turns the channel's hats into the prior's."""
+        count, k = len(self.distances), len(self.patterns)
+        split = averages.reshape(len(averages) // k, k, -1, k)
+        joint = np.tensordot(self._weights, split, ((3, 4), (1, 3)))  # xrsce,hcge → xrshg
+        return joint.transpose(0, 3, 1, 4, 2).reshape(_BLOCKS, len(split) * count, -1)
 
-
-def head_patterns(problem: Problem, tokens: int) -> Array:
-    """Under the mask a symmetric H needs no patterns of its own, and those of rows are fewer.
-
-    A convex objective that cannot tell S from Sᵀ has a symmetric minimum, whatever the student.
-    """
-    convex = problem.plain and problem.kappa >= 1 and not problem.several_heads
-    even = problem.loss == "linear" and problem.task == "seq2lab" and problem.target.symmetric
-    symmetric = problem.student.symmetric or (convex and even)
-    symmetric &= not (problem.rotary or problem.causal)
-    return patterns(problem.sample_loss, tokens, symmetric)[0]
+    def at_zero(self, blocks: Array) -> Array:
+        """⟨S_0, S′_0⟩ for each pair of heads: both parts together, at the distance 0."""
+        count = len(self.distances)
+        return blocks[PARTS, ::count, ::count].sum(axis=0)
 
 
 def parts(S: Array) -> Array:
@@ -72,10 +72,5 @@ def parts(S: Array) -> Array:
 
 def overlaps(first: Array, second: Array) -> Array:
     """The three blocks, between two stacks of matrices that are given by their `parts`."""
-    traces = (M[0].trace(0, 1, 2) / M.shape[-1] for M in (first, second))
-    return np.array([*gram(first, second), np.outer(*traces)])
-
-
-def at_zero(blocks: Array, count: int) -> Array:
-    """⟨S_0, S′_0⟩ for each pair of heads, if there are that many distances."""
-    return blocks[:2, ::count, ::count].sum(axis=0)
+    of_traces = np.outer(traces(first[SYMMETRIC]), traces(second[SYMMETRIC]))
+    return np.array([*gram(first, second), of_traces])

@@ -3,41 +3,40 @@
 import math
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.model.targets.discrete import kurtosis
 from hdattention.support.arrays import Array
+from hdattention.support.caveats import Caveat
 from hdattention.support.errors import ConvergenceError
-from hdattention.theory import caveats
-from hdattention.theory.sampled import draw
+from hdattention.theory import caveats, token_caveats
+from hdattention.theory.sampled import size
 from hdattention.theory.sampled.equations import SampledEquations
 from hdattention.theory.sampled.geometry import Geometry
 from hdattention.theory.sampled.iteration import ROUGH, HeadsMerged, Mixer
-from hdattention.theory.sampled.measures import doubts, measure
-from hdattention.theory.solution import Solution
+from hdattention.theory.sampled.measures import Measures, best_mixture, mean_of, measure
+from hdattention.theory.scalar import TINY
+from hdattention.theory.solution import Internals, Solution
 
-DRAWS, MOST_DRAWS = 4, 48
+DRAWS, MOST_DRAWS = 4, 48  # by default, and for an accuracy
 TOLERANCE = 1e-4  # on the residual
+JUDGED = ("m", "q", "sigma", "test_error", "train_loss")  # what the sampling error speaks for
 _BIAS = 1.5  # over the side: how far a finite matrix is from the limit, by the exact priors
-_LARGEST = 600  # the side that an accuracy can ask for
-JUDGED = ("m", "q", "sigma", "test_error", "train_loss")
+_BIAS_SHARE = 2 / 3  # of an accuracy that is asked for; the rest is for the scatter
+_LARGEST_SIDE = 600  # that an accuracy can ask for
+_FREE_HEAD_JUMPS = 2
+_LARGE_SCATTER = 0.1  # beside which the residual's last digit is idle
 
 
-def draws(
-    problem: Problem, specialised: bool = True, side: int = 0, seed: int = 0, equal: bool = False
-) -> Iterator[SampledEquations]:
-    """The equations on one draw after another. `equal` heads are one, with all their penalty."""
-    if equal or problem.target_heads == 1:
-        problem = problem.replace(heads=1, weight_decay=problem.heads * problem.weight_decay)
-    # Head h learns target h, and heads or targets left over are shared evenly.
-    assignment = np.full((problem.heads, problem.target_heads), 1 / problem.target_heads)
-    pairs = min(assignment.shape) * specialised
-    assignment[:pairs, :pairs] = np.eye(pairs) * pairs / problem.target_heads
-    sized, geometry = draw.sized_student(problem, max(side, draw.SIDE)), Geometry(problem)
-    for index in count(seed * MOST_DRAWS):
-        yield SampledEquations(sized, geometry, assignment, 1 + (side > draw.SIDE), index)
+class Sample(NamedTuple):
+    """The mean over draws, its relative error, and the last draw's equations."""
+
+    mean: Measures
+    error: float
+    equations: SampledEquations
 
 
 def solve_sampled(
@@ -49,65 +48,137 @@ def solve_sampled(
     seed: int = 0,
 ) -> Solution:
     """A `rough` solution has one draw, the same for all problems of a search."""
-    side = min(math.ceil(1.5 * _BIAS / max(accuracy - ROUGH, 1e-9)), _LARGEST) if accuracy else 0
-
-    def sample(equal: bool) -> tuple[SampledEquations, list[dict[str, Any]], float]:
-        mixer, found, error = Mixer(), list[dict[str, Any]](), 0.0
-        for equations in draws(problem, specialised, side, seed, equal):
-            student = equations.prior.student
-            if accuracy and (least := _BIAS / student.d + ROUGH) >= accuracy:
-                raise ConvergenceError(
-                    f"matrices of side {student.d} reach an accuracy of {least:.3g} at best, not "
-                    f"{accuracy:g}"
-                )
-            # Other students have flat directions, along which the last digit is slow to come.
-            # It is idle beside a large scatter, and only the largest residual is reported.
-            idle = rough or error > 100 * ROUGH or any(f["residual"] > TOLERANCE for f in found)
-            state = mixer.settle(equations, TOLERANCE if student.plain and not idle else ROUGH)
-            found.append(measure(equations, state, found[0] if found else None, not specialised))
-            error = math.hypot(_scatter(found) if len(found) > 1 else 0, _BIAS / student.d)
-            met = error + ROUGH <= (accuracy or math.inf)
-            needed = DRAWS if found[0]["rank"] or accuracy else 1  # Ŝ = 0 has no scatter
-            if rough or (len(found) >= needed and met) or len(found) == MOST_DRAWS:
-                break
-        return equations, found, error
-
+    side = size.SIDE
+    if accuracy:
+        needed = _BIAS / (_BIAS_SHARE * max(accuracy - ROUGH, TINY))
+        side = max(side, math.ceil(min(needed, _LARGEST_SIDE)))
     try:
-        equations, found, error = sample(False)
-    except HeadsMerged:
-        equations, found, error = sample(True)
-        found = [each | {"curvature": None, "growth": None} for each in found]
-    mean = {name: _mean([each[name] for each in found]) for name in found[0]}
-    residual = max(each["residual"] for each in found)
-    heads = np.repeat(range(len(mean["m"])), problem.heads // len(mean["m"]))
-    m, q, own = mean["m"][heads], mean["q"][np.ix_(heads, heads)], np.eye(*mean["m"][heads].shape)
-    squares = mean["_squares"][heads]
-    results = {name: value for name, value in mean.items() if name[0] != "_"}
-    results |= {"m": m, "q": q, "residual": residual}
-    if problem.several_heads:
-        results |= {"own_overlap": m[own == 1].mean(), "cross_overlap": m[own == 0].mean()}
-    else:
-        results |= {"m": m.item(), "q": q.item()}
+        sample = _sample(draws(problem, specialised, side, seed), accuracy, rough, not specialised)
+    except HeadsMerged:  # equal heads are one head, with all their penalty
+        one = problem.replace(heads=1, weight_decay=problem.heads * problem.weight_decay)
+        sample = _sample(draws(one, specialised, side, seed), accuracy, rough, with_growth=False)
+    _refuse_free_heads(problem, sample.mean.jump_share)
+    return _report(problem, sample)
+
+
+def _refuse_free_heads(problem: Problem, jump_share: float) -> None:
+    """A head with no target of its own is free to fit the noise, in any of very many ways."""
+    if problem.heads > problem.target_heads and jump_share > _FREE_HEAD_JUMPS:
+        raise ConvergenceError(
+            "with more heads than target_heads and so little weight decay, the heads split to fit "
+            f"the noise (jump share {jump_share:.0%}), and the theory cannot say where training "
+            "stops; raise weight_decay, or use simulate"
+        )
+
+
+def draws(
+    problem: Problem, specialised: bool = True, side: int = 0, seed: int = 0
+) -> Iterator[SampledEquations]:
+    """The equations on one draw after another. A larger side than usual gets finer nodes too."""
+    sized, geometry = size.sized_student(problem, max(side, size.SIDE)), Geometry(problem)
+    assignment, level = _assignment(problem, specialised), 2 if side > size.SIDE else 1
+    for index in count(seed * MOST_DRAWS):
+        yield SampledEquations(sized, geometry, assignment, level, index)
+
+
+def _assignment(problem: Problem, specialised: bool) -> Array:
+    """Head h learns target h, and heads or targets left over are shared evenly."""
+    assignment = np.full((problem.heads, problem.target_heads), 1 / problem.target_heads)
+    if specialised:
+        pairs = min(assignment.shape)
+        assignment[:pairs, :pairs] = np.eye(pairs) * pairs / problem.target_heads
+    return assignment
+
+
+def _sample(
+    all_draws: Iterator[SampledEquations], accuracy: float | None, rough: bool, with_growth: bool
+) -> Sample:
+    """Solve one draw after another, until there are enough."""
+    mixer, mixture, error = Mixer(), None, 0.0
+    found: list[Measures] = []
+    for equations in all_draws:
+        student = equations.prior.student
+        bias = _BIAS / student.d
+        if accuracy and bias + ROUGH >= accuracy:
+            raise ConvergenceError(
+                f"matrices of side {student.d} reach an accuracy of {bias + ROUGH:.3g} at best, "
+                f"not {accuracy:g}"
+            )
+        # Other students than plain ones have flat directions, along which the last digit is slow to
+        # come. It is idle, too, once a draw has lacked it, since the largest residual is reported.
+        idle = rough or error > _LARGE_SCATTER or any(each.residual > TOLERANCE for each in found)
+        step = mixer.settle(equations, TOLERANCE if student.plain and not idle else ROUGH)
+        if mixture is None:
+            mixture = best_mixture(equations)
+        found.append(measure(equations, step, mixture, with_growth))
+        error = math.hypot(_scatter(found), bias)
+
+        if accuracy:
+            enough = len(found) >= DRAWS and error + ROUGH <= accuracy
+        else:
+            enough = len(found) >= DRAWS or found[0].rank == 0  # Ŝ = 0 has no scatter
+        if rough or enough or len(found) == MOST_DRAWS:
+            break
+    return Sample(mean_of(found), error, equations)
+
+
+def _scatter(found: list[Measures]) -> float:
+    """Twice the largest relative standard error."""
+    if len(found) == 1:
+        return 0.0
+    table = np.array([[np.sum(getattr(each, name)) for name in JUDGED] for each in found])
+    sems = table.std(axis=0, ddof=1) / math.sqrt(len(table))
+    return 2 * float(np.max(sems / np.maximum(np.abs(table.mean(axis=0)), TINY)))
+
+
+def _report(problem: Problem, sample: Sample) -> Solution:
+    mean, merged = sample.mean, sample.equations.problem.heads < problem.heads
+    heads = np.zeros(problem.heads, int) if merged else np.arange(problem.heads)
+    m, q, squares = mean.m[heads], mean.q[np.ix_(heads, heads)], mean.signed_squares[heads]
+    own, several = np.eye(len(m), len(m.T)) == 1, problem.several_heads
     return Solution(
         problem=problem,
         modes=0,
+        test_error=mean.test_error,
+        train_loss=mean.train_loss,
+        excess_error=mean.excess_error,
+        mse=mean.mse,
+        m=m if several else m.item(),
+        q=q if several else q.item(),
+        sigma=mean.sigma,
+        rank=mean.rank,
+        residual=mean.residual,
         replicon=None,
-        sampling_error=error,
-        quadrature_error=error + residual,
-        caveats=(*doubts(problem, equations, mean), *caveats.inaccurate(0, error)),
-        _arrays={"sample": np.copysign(np.abs(squares) ** 0.5, squares)},
-        **results,
+        jump_share=mean.jump_share,
+        sampling_error=sample.error,
+        quadrature_error=sample.error + mean.residual,
+        own_overlap=float(m[own].mean()) if several else None,
+        cross_overlap=float(m[~own].mean()) if several else None,
+        curvature=None if merged else mean.curvature,
+        growth=mean.growth,
+        frequency_overlaps=mean.frequency_overlaps,
+        caveats=tuple(_doubts(problem, sample, merged)),
+        internals=Internals(sample=np.sign(squares) * np.sqrt(np.abs(squares))),
     )
 
 
-def _mean(values: list[Any]) -> Any:
-    known = [value for value in values if value is not None]
-    mean = np.mean(known, axis=0) if known else None
-    return float(mean) if isinstance(mean, np.floating) else mean
-
-
-def _scatter(found: list[dict[str, Any]]) -> float:
-    """Twice the largest relative standard error."""
-    table: Array = np.array([[np.sum(each[name]) for name in JUDGED] for each in found])
-    sems = table.std(axis=0, ddof=1) / math.sqrt(len(table))
-    return 2 * float(np.max(sems / np.maximum(np.abs(table.mean(axis=0)), 1e-300)))
+def _doubts(problem: Problem, sample: Sample, merged: bool) -> list[Caveat]:
+    mean, prior = sample.mean, sample.equations.prior
+    side, tails = prior.student.d, problem.target.kurtosis
+    if (
+        problem.token_law.d
+    ):  # then it is the whitened target that counts, as it was before repeating
+        S0 = prior.draw.S0[:, 0].sum(axis=0)
+        tails = kurtosis(np.linalg.svdvals(S0)) * side / problem.token_law.d
+    rounding = 0 if size.own_side(problem) else size.rounding(problem, np.array([side]))[0]
+    return [
+        *caveats.dominant_mode(tails),
+        *caveats.crowded_cut(mean.crowding),
+        *token_caveats.of_tokens(problem),
+        *caveats.flat_heads(mean.curvature),
+        *caveats.merged_heads(merged and mean.rank > 0),
+        *caveats.growing_lead(mean.growth),
+        *caveats.jumps(mean.jump_share),
+        *caveats.rounded(rounding, side),
+        *caveats.inaccurate(0, sample.error),
+    ]
