@@ -86,7 +86,7 @@ def test_the_pages_law_is_the_librarys(desk):
 )
 def test_the_explorer_shows_what_the_solver_gives(desk, address, target, student):
     desk.goto(f"explorer.html?{address}&noise=0.5&weight_decay=0.1&alpha=0.63")
-    solution = hd.solve(hd.Problem(target, 0.63, 0.1, 0.5, **student))
+    solution = hd.solve(hd.Problem(target, 0.63, 0.1, 0.5, **student), modes=0)
     law, data = hd.learned_spectrum(solution), data_of(desk, "explorer")
     assert number(desk, "explorer", "test error") == pytest.approx(solution.test_error, rel=2e-3)
 

@@ -75,7 +75,8 @@ def emergence(
 ) -> tuple[Figure, Data]:
     """The modes that stand above the blur and the cut, with a slider for n.
 
-    Such a target always has the caveat for a dominant mode, so that one is not shown.
+    The page draws the paper's formula, so solve with `modes=0`. Such a target then always has the
+    caveat for a dominant mode, which is not shown.
     Returns the picture at the solution nearest `alpha`, and the `live` of `Report.figure`.
 
     Args:
@@ -87,9 +88,10 @@ def emergence(
     rows: list[Data] = []
     for solution in solved:
         learned = learned_spectrum(solution).modes.query("learned")["eigenvalue"]
-        places = data.rounded(learned[:_NUMBERED] / solution.eta + solution.epsilon)
         caveats = " ".join(each for each in solution.caveats if each.kind != _EXPECTED)
         row = data.row(solution.row() | {"caveats": caveats})
+        # Where each mode stood in S0 + δZ, before the cut and the scale.
+        places = data.rounded(learned[:_NUMBERED] / row["eta"] + row["epsilon"])
         rows.append(row | {"modes": places, "count": len(learned)})
     strengths = np.array(data.law(target)["values"])
     d = len(strengths)

@@ -14,7 +14,7 @@ from hdattention.support.errors import InputError, check_choice
 
 # Places in the style's cycle of colours, named for what the book's style has there.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "C0", "C1", "C2", "C3", "C4", "C5"
-INK = "#222222"  # stands for the style's `lines.color`
+INK = "ink"  # the style's `lines.color`
 GREY = "#808080"  # which shows on a light and on a dark ground
 MARKERS = "osD^vPX"
 # The part of the colour map that a ramp spans. The last shades of viridis are too pale on white.
