@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 
 import joblib
 import numpy as np
@@ -20,6 +21,15 @@ EXTENSIONS = {
     "length": {"inputs": ["sphere", "student"]},
     "covariance": {
         "inputs": [hd.Tokens(law, _VARIANCES / _VARIANCES.mean()) for law in ("gaussian", "sphere")]
+    },
+    "strong modes": {
+        "target": [
+            hd.PowerLaw(0.8, 100),
+            hd.PowerLaw(1, 10**4),
+            hd.PowerLaw(2, 300),
+            hd.Eigenvalues([10] + [0] * 99),
+            hd.Eigenvalues([6, 5, 4, 3] + [0.3] * 196),
+        ]
     },
     "untied": {"model": ["untied"], "width": [1, 1, 0.25]},
 }
@@ -48,7 +58,8 @@ def grid(name):
 def attempt(problem):
     start = time.process_time()
     try:
-        result = hd.solve(problem).row() | {"error": None}
+        with warnings.catch_warnings(action="ignore", category=hd.CaveatWarning):
+            result = hd.solve(problem).row() | {"error": None}
     except hd.ConvergenceError as error:
         result = {"error": str(error)}
     return problem.columns() | {"seconds": time.process_time() - start} | result

@@ -2,7 +2,9 @@
 
 from hdattention.support.caveats import Caveat, when
 
-JUMP_LIMIT = 0.01
+# On 60 points near interpolation, training ended at most 4% under the predicted test error below
+# this share, and beyond it up to 26% under. `benchmarks/defaults.py` tries it on 60 others.
+JUMP_LIMIT = 0.02
 ERROR_LIMIT = 0.01  # as large as training's own gap at d = 100
 SAMPLING_LIMIT = 0.03  # twice what four draws usually leave
 ROUNDING_LIMIT = 0.05
@@ -27,8 +29,8 @@ def jumps(share: float) -> list[Caveat]:
     return when(
         share > JUMP_LIMIT,
         "jumps",
-        f"The jump share is {share:.1%}, above {JUMP_LIMIT:.0%}, so the prediction is only "
-        "approximate and training may find many local minima.",
+        f"The jump share is {share:.1%}, above {JUMP_LIMIT:.0%}, so there are many local minima. "
+        "Training tends to end with a lower test error than this, and a higher train loss.",
     )
 
 
@@ -54,12 +56,14 @@ def dominant_mode(kurtosis: float, remedy: bool = False) -> list[Caveat]:
     return when(kurtosis > KURTOSIS_LIMIT, "dominant_mode", text)
 
 
-def overcorrection(fitted: float) -> list[Caveat]:
+def overcorrection(fitted: float, kurtosis: float) -> list[Caveat]:
+    """With a small `kurtosis` the whole correction is small, and so is any excess of it."""
     return when(
-        fitted > OVERCORRECTION_LIMIT,
+        fitted > OVERCORRECTION_LIMIT and kurtosis > KURTOSIS_LIMIT,
         "overcorrection",
         f"The student fits {fitted:.0%} of the revealed scores, above {OVERCORRECTION_LIMIT:.0%}, "
-        "and there keeping modes apart tends to overcorrect: it gives all samples the same Σ.",
+        "and there keeping modes apart is only approximate, since it gives all samples the same Σ. "
+        "On clean labels it overcorrects.",
     )
 
 

@@ -26,10 +26,11 @@ _LEAST_Q0, _MAX_Q0 = 1e-8, 1e8
 _LEAST_ERROR = 1e-10  # relative, in the scores
 
 AUTO = "auto"
-# Modes are kept apart if the scores' excess kurtosis is above the first of these, and until that of
+# Against training, the paper's test error is low by about 4% for each unit of the scores' excess
+# kurtosis. So modes are kept apart if that is above the first of these, and until the kurtosis of
 # the rest is below the second.
-_WORTH_KEEPING_APART, _NEARLY_GAUSSIAN = 0.3, 0.1
-_MOST_AUTO_MODES = 20
+_WORTH_KEEPING_APART, _NEARLY_GAUSSIAN = 0.5, 0.1
+_MOST_AUTO_MODES = 12  # as many equal modes have the first kurtosis
 
 
 def check_solvable(problem: Problem, modes: int | str = 0) -> int:

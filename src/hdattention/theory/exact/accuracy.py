@@ -31,7 +31,7 @@ def last_level(prior: ExactPrior, accuracy: float | None) -> int:
     """The finest level to solve on. A Gauss rule needs a further one to be judged by."""
     if accuracy:
         return finest_level(prior) - 1 if prior.has_gauss_rule else finest_level(prior)
-    is_cheap = prior.problem.tokens == 2 and prior.readout.size <= _FEW_SCORES and not prior.modes
+    is_cheap = prior.problem.tokens == 2 and prior.readout.size <= _FEW_SCORES
     return 3 if is_cheap else 2
 
 

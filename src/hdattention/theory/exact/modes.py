@@ -144,7 +144,7 @@ class ModesPrior(Thresholding):
     def caveats(self, learned: LearnedMap) -> list[Caveat]:
         # The share of the revealed scores that the student spends a degree of freedom on.
         fitted = learned.stats.K / (2 * self.alpha_bar) if learned.delta else 0.0
-        return super().caveats(learned) + caveats.overcorrection(fitted)
+        return super().caveats(learned) + caveats.overcorrection(fitted, self.target.kurtosis)
 
     def internals(self, learned: LearnedMap, rule: RuleName) -> Internals:
         atoms, strong = np.array(learned.law.target.law[1:]), self.strong + learned.extra

@@ -184,6 +184,17 @@ def _report_exact_fit(prior: ExactPrior, fit: ExactFit, accuracy: float | None) 
     """Only its test error needs nodes."""
     if fit.residual > TOLERANCE:
         raise ConvergenceError(f"the residual stalled at {fit.residual:.1e}")
+    if fit.learned.delta == 0:  # perfect recovery: whatever the nodes give is rounding
+        rule = prior.rule(fit.learned.scores, 1)
+        solution = _describe(prior, fit.learned, rule, prior.channel(rule))
+        return replace(
+            solution,
+            test_error=0.0,
+            excess_error=0.0,
+            sigma=None,
+            residual=0.0,
+            quadrature_error=0.0,
+        )
     scores, first = fit.learned.scores, 2  # one average is cheap, so begin on fine nodes
     finer = prior.channel(prior.rule(scores, first))
     for level in range(first, errors.finest_level(prior)):

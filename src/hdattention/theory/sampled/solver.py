@@ -27,7 +27,7 @@ JUDGED = ("m", "q", "sigma", "test_error", "train_loss")  # what the sampling er
 _BIAS = 1.5  # over the side: how far a finite matrix is from the limit, by the exact priors
 _BIAS_SHARE = 2 / 3  # of an accuracy that is asked for; the rest is for the scatter
 _LARGEST_SIDE = 600  # that an accuracy can ask for
-_FREE_HEAD_JUMPS = 2
+_FREE_HEAD_JUMPS = 0.3  # up to this share training ended within 15% of the theory, and then 25% off
 _LARGE_SCATTER = 0.1  # beside which the residual's last digit is idle
 
 
