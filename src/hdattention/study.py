@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from hdattention import plotting
 from hdattention.api.curves import learning_curve
-from hdattention.api.runs import sweep
+from hdattention.api.sweeps import sweep
 from hdattention.jobs.grid import is_axis
 from hdattention.model.problem import FIELDS, Problem
 from hdattention.report import compare

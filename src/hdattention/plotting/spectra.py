@@ -65,7 +65,7 @@ def spectrum(
         style: matplotlib's patch properties for the bars, such as `color`. With a `label`, the
             law takes its name from it and stays out of the legend.
     """
-    values, model = _pooled(runs)
+    values, model, symmetric = _pooled(runs)
     if predicted is not None and not hasattr(predicted, "pdf"):
         raise InputError(
             f"predicted must be the result of learned_spectrum, not {shown(predicted)}"
@@ -84,13 +84,13 @@ def spectrum(
         density = 2 * x * predicted.pdf(x**2) if root else predicted.pdf(x)
         name = hidden(f"{style['label']}, predicted") if "label" in style else "theory"
         law(ax, x, density, predicted.atom, label=name)
-    singular = root or model == "untied"
+    singular = root or not symmetric
     theme.label_axes(ax, "singular value" if singular else "eigenvalue", "density")
     ax.set_ymargin(0.3)  # room for the shares at zero
 
 
-def _pooled(runs: object) -> tuple[np.ndarray, str]:
-    """The eigenvalues of all the runs, and the first one's model."""
+def _pooled(runs: object) -> tuple[np.ndarray, str, bool]:
+    """The eigenvalues of all the runs, the first one's model, and whether its S is symmetric."""
     if isinstance(runs, pd.Series) and "eigenvalues" in runs:  # one row of a table
         runs = runs.to_frame().T
     listed: list[Any] = list(runs) if isinstance(runs, list | tuple) else [runs]
@@ -98,16 +98,18 @@ def _pooled(runs: object) -> tuple[np.ndarray, str]:
         theme.check_columns(runs, "eigenvalues")
         each = list(runs["eigenvalues"])
         model = runs["model"].iloc[0] if "model" in runs else "tied"
+        symmetric = model != "untied"  # a table has only the student's name
     elif listed and all(hasattr(run, "eigenvalues") for run in listed):
         each = [run.eigenvalues for run in listed]
         model = listed[0].problem.model
+        symmetric = listed[0].problem.student.symmetric
     else:
-        return _finite("runs, if no run, list of runs or table from sweep,", runs), "tied"
+        return _finite("runs, if no run, list of runs or table from sweep,", runs), "tied", True
 
     failed = sum(np.ndim(values) == 0 for values in each)
     if failed:
         raise InputError(f"{failed} of the {len(each)} runs failed, and have no eigenvalues")
-    return np.concatenate([np.ravel(values) for values in each]), model
+    return np.concatenate([np.ravel(values) for values in each]), model, symmetric
 
 
 def _finite(name: str, values: object) -> np.ndarray:
