@@ -105,7 +105,7 @@ def outlier_gaps(scale, predicted):
 # $$ (emergence_scaling-scales)
 #
 # Think of a tide going out, and the modes as rocks: the tallest appears first. Weight decay $\lambda \propto \sqrt\alpha$
-# keeps the cut in step with the noise bulk, so that little but the rocks is seen. `onsets` gives the $n$ at which each appears.
+# keeps the cut in step with the noise bulk, so that little but the rocks is seen. {py:func}`~hdattention.scaling.onsets` gives the $n$ at which each appears.
 
 # %%
 problem = hd.Problem(target, alpha=1, weight_decay=strong_scale, noise=noise)
@@ -210,6 +210,8 @@ report.figure(
 # $$
 # E_w \sim k^{1 - 2\gamma} \sim \Big(\frac{\varepsilon}{\sqrt d}\Big)^{2 - 1/\gamma} .
 # $$ (emergence_scaling-law)
+#
+# The function {py:func}`~hdattention.scaling.regime` has this exponent, and those of the other regimes.
 
 # %% tags=["hide-input"]
 size, laws, steps = min(large_d, 10**5), {}, []
@@ -473,7 +475,8 @@ report.glue(small_gap=np.median(gaps[0]["gap"]), mse_gap=np.median(gaps[-2]["gap
 #
 # A product of two Gaussians is sometimes very large. Those samples say most about $s_1$, and there the softmax is
 # saturated and pulls least, so the mode seems weaker than it is. `solve` uses these equations by default, and
-# takes enough modes to leave the rest nearly Gaussian; `modes=K` sets their number.
+# takes enough modes to leave the rest nearly Gaussian; `modes=K` sets their number. The code is in
+# {py:func}`the mean force <hdattention.theory.exact.modes.ModeChannel.hats>` and {py:func}`the apparent strength <hdattention.theory.exact.modes.ModesPrior.extra>`.
 
 # %% tags=["hide-input"]
 points = np.union1d(np.sqrt(np.multiply(alphas[1:], alphas[:-1])), alphas)

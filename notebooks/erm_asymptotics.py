@@ -89,7 +89,9 @@ def line(points):
 # \end{aligned}
 # $$ (erm_asymptotics-proximal)
 #
-# This is a *proximal problem*, and $g$ is the force with which the sample pulls. We shall solve each equation as
+# This is a *proximal problem*, and $g$ is the force with which the sample pulls. In the library, these are
+# {py:func}`~hdattention.theory.equations.z`, {py:func}`~hdattention.theory.channel.proximal.descend` and {py:func}`~hdattention.theory.equations.g`; each link leads on to its source.
+# We shall solve each equation as
 # we meet it. With $T = 2$ and $\beta = 1$, a row's softmax is the sigmoid of the difference of its two scores.
 
 # %%
@@ -110,8 +112,9 @@ def loss(h, z0):  # E ℓ(h), and ∇ℓ(h) for each sample
 
 def one_sample(m, q, Sigma):
     z0 = Q**0.5 * u  # (z₀, z) has the covariance [[Q, m], [m, q]]
-    h = z = m / Q * z0 + (q - m**2 / Q) ** 0.5 * v
-    for _ in range(30):  # h* = argmin ‖h − z‖²/(2Σ) + ℓ(h), by gradient descent
+    z = m / Q * z0 + (q - m**2 / Q) ** 0.5 * v
+    h = z0  # h* = argmin ‖h − z‖²/(2Σ) + ℓ(h), by gradient descent from the label
+    for _ in range(30):
         h = h - ((h - z) / Sigma + loss(h, z0)[1]) / (1 / Sigma + 1)
     return z0, z, h
 
@@ -142,6 +145,8 @@ def one_sample(m, q, Sigma):
 # $$ (erm_asymptotics-channel)
 #
 # The second form of each is the first, integrated by parts again. It stays valid if $g$ jumps.
+# The library has them as {py:func}`~hdattention.theory.equations.m_hat`, {py:func}`~hdattention.theory.equations.sigma_hat` and
+# {py:func}`~hdattention.theory.equations.q_hat`.
 
 
 # %%
@@ -169,7 +174,8 @@ def all_samples(m, q, Sigma):
 # $$ (erm_asymptotics-map)
 #
 # where the ReLU acts on eigenvalues. This is the central formula of the book: *training returns the
-# target, blurred by $\delta$, cut at $\varepsilon$ and scaled by $\eta$.*
+# target, blurred by $\delta$, cut at $\varepsilon$ and scaled by $\eta$.* The three are {py:func}`~hdattention.theory.equations.delta`,
+# {py:func}`~hdattention.theory.equations.epsilon` and {py:func}`~hdattention.theory.equations.eta`.
 #
 # **Closing the loop.** The eigenvalues of $S_0 + \delta Z$ have a law $\mu_\delta$ that
 # {doc}`spectrum_generalization` shows how to compute. With
@@ -194,8 +200,9 @@ def all_samples(m, q, Sigma):
 #
 # (Exercise 1 derives the second. It also shows that $\delta K$ is the correlation of the ReLU's
 # output with the noise. By Stein's lemma $K$ is then the ReLU's mean derivative: the share of the matrix's
-# degrees of freedom that is free to respond. That is the third.) Here one large random matrix stands in for
-# $\mu_\delta$.
+# degrees of freedom that is free to respond. That is the third.) The library has these as
+# {py:func}`~hdattention.theory.equations.q`, {py:func}`~hdattention.theory.equations.m` and {py:func}`~hdattention.theory.equations.sigma`, and takes the
+# integrals in {py:func}`~hdattention.theory.convolution.integrals.moments`. Here one large random matrix stands in for $\mu_\delta$.
 
 # %%
 Z = rng.standard_normal(S0.shape)
@@ -224,6 +231,8 @@ def the_matrix(m_hat, Sigma_hat, q_hat):
 # \text{train loss} &= \alpha\, \mathbb E\, \ell(h^*) + \tilde\lambda \eta I .
 # \end{aligned}
 # $$
+#
+# These are {py:func}`~hdattention.theory.equations.test_error` and {py:func}`~hdattention.theory.equations.train_loss`.
 
 # %%
 m, q, Sigma = 0.5, 1, 1
@@ -302,15 +311,36 @@ report.figure(
 
 errors, losses = (compare(runs, theory, ["weight_decay", "alpha"], y) for y in both)
 regular = errors["weight_decay"] >= 1e-3
-peak = (errors["caveats"] != "") & ~regular  # no point counts in two checks
-for where, points, expect, scope in [
-    (r"For $\lambda \ge 10^{-3}$", regular, "holds", "paper"),
-    (r"For $\lambda < 10^{-3}$, off the peak,", ~regular & ~peak, "in part", "limit"),
-    ("On the interpolation peak", peak, "fails", "limit"),
+peak = ~regular & errors["alpha"].between(interpolation, 2 * interpolation)
+report.agreement(
+    f"For $\\lambda \\ge 10^{{-3}}$ the theory predicts the test error and the train loss at $d = {d}$.",
+    errors[regular],
+    losses[regular],
+    by="weight_decay",
+    **close,
+)
+report.agreement(
+    f"For $\\lambda < 10^{{-3}}$, off the peak, the theory predicts the test error at $d = {d}$.",
+    errors[~regular & ~peak],
+    by="weight_decay",
+    **close,
+)
+report.check(
+    f"On the interpolation peak the theory predicts the test error at $d = {d}$.",
+    errors[peak]["gap"].abs(),
+    reduce="max",
+    what="largest gap from theory",
+    at_most=0.05,
+    fmt=".1%",
+    scope="paper",
+)
+for where, points, expect in [
+    (r"For $\lambda < 10^{-3}$, off the peak,", ~regular & ~peak, "in part"),
+    ("On the interpolation peak", peak, "fails"),
 ]:
-    claim = f"{where} the theory predicts the test error and the train loss at $d = {d}$."
-    options = close | {"by": "weight_decay", "expect": expect, "scope": scope}
-    report.agreement(claim, errors[points], losses[points], **options)
+    claim = f"{where} the theory predicts the train loss at $d = {d}$."
+    options = close | {"by": "weight_decay", "expect": expect, "scope": "limit"}
+    report.agreement(claim, losses[points], **options)
 report.check(
     "For $\\lambda \\ge 10^{-3}$ no point of the learning curves strays from the theory.",
     errors[regular].eval("abs(gap) - 2 * sem / theory").clip(lower=0),
@@ -322,11 +352,12 @@ report.check(
 )
 gaps = pd.DataFrame([errors["gap"], losses["gap"]]).T.abs()
 gap, loss_gap = gaps[regular].median(skipna=False)
+peak_gap, peak_loss = gaps[peak].max(skipna=False)
 report.verdict(
     f"""For $\\lambda \\ge 10^{{-3}}$, training at $d = {d}$ is within {gap:.1%} of the predicted test error and
-    {loss_gap:.1%} of the predicted train loss, in the median."""
+    {loss_gap:.1%} of the predicted train loss, in the median. On the interpolation peak every test error is within
+    {peak_gap:.1%}, while the small train loss there is up to {peak_loss:.0%} off."""
 )
-peak_gap, peak_loss = gaps[peak].max(skipna=False)
 report.glue(d=d, interpolation=interpolation, gap=gap, peak_gap=peak_gap, peak_loss=peak_loss)
 
 # %% [markdown]
@@ -356,11 +387,14 @@ report.glue(d=d, interpolation=interpolation, gap=gap, peak_gap=peak_gap, peak_l
 # The first of {eq}`erm_asymptotics-ridgeless`
 # says that the degrees of freedom in use match the constraints. The second says that the blur is all that the
 # student gets wrong about a label, its own error and the noise, shared among the constraints. The cut $\varepsilon$ falls as
-# $\bar\alpha$ grows, and the threshold is where it reaches zero.
+# $\bar\alpha$ grows, and the threshold is where it reaches zero. The library solves the pair in
+# {py:func}`~hdattention.theory.exact.ridgeless.least_norm_fit`.
 #
-# The lines are dashed on the peak, where `solve` attaches a caveat, and that is where the points stray
-# furthest: by up to {glue}`peak_gap:.0%` in test error, and {glue}`peak_loss:.0%` in train loss. We return to this at the end. The objective has many minima there, and for
-# $\lambda \le 10^{-4}$ the trainer takes its first steps on a convex loss to find a low one ({doc}`../methods`).
+# The theory follows the test error over the peak, by which we mean $\lambda < 10^{-3}$ and $\alpha$ from the threshold to
+# twice that: no point there is more than {glue}`peak_gap:.1%` from its line. The train loss on the peak is tiny, and
+# training stays up to {glue}`peak_loss:.0%` above the prediction. The objective has many minima there, which is why
+# `solve` attaches a caveat and the lines are dashed. We return to this at the end. For $\lambda \le 10^{-4}$ the trainer
+# takes its first steps on a convex loss, to find a low minimum ({doc}`../methods`).
 #
 # (erm_asymptotics-noiseless)=
 # ## Without noise: perfect recovery
@@ -518,17 +552,17 @@ report.agreement(f"{claim} sequence length.", longer.gaps(), by="tokens", **clos
 #
 # The loss $\ell$ is not convex: a softmax saturates, so a badly wrong score costs hardly more than a
 # rather wrong one. When $\Sigma$ is large, {eq}`erm_asymptotics-proximal` can then have two minima, one
-# that fits the label and one that gives up on it, and $h^*$ jumps between them. We take the lower
-# one. The authors' solver descends from the label only, so the dashed lines are our reading of their equations.
-# The picture of a single bowl is doubtful there either way. `solve` reports the share of $\hat\Sigma$ that is due to jumps, and adds a
-# caveat above 1%:
+# that fits the label and one that gives up on it. Which should $h^*$ be? Like the authors, we take the one
+# that a descent from the label reaches, even where the other is lower. That is how training behaves: a sample that has been
+# fitted stays fitted until its minimum vanishes, and only then does it *jump* to the other. Where many samples are about to jump,
+# the picture of a single bowl is doubtful. `solve` reports the share of $\hat\Sigma$ that is due to jumps, and warns above 2%:
 
 # %%
 on_the_peak = problem.replace(alpha=0.22, weight_decay=min(weight_decays))
 print(*hd.solve(on_the_peak, store=store).caveats or ["No caveat."], sep="\n")
 
 # %% [markdown]
-# Those are the dashed stretches of {numref}`erm_asymptotics-learning_curves`, and the points of the check that fails.
+# Those are the dashed stretches of {numref}`erm_asymptotics-learning_curves`, where the train loss is missed.
 # {doc}`limits_of_the_theory` maps that region, and measures how the gap elsewhere closes as $d$ grows.
 #
 # ## Exercises

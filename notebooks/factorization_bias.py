@@ -145,7 +145,8 @@ report.check(
 # $$ (factorization_bias-filters)
 #
 # The direct student has $\eta = \hat m/(\hat\Sigma + 4\lambda)$, and its loop closes with no integrals: $m = \eta Q_0$, $q = \eta^2 (Q_0 + \delta^2)$
-# and $\Sigma = 1/(\hat\Sigma + 4\lambda)$.
+# and $\Sigma = 1/(\hat\Sigma + 4\lambda)$. The library has a function for {py:func}`the tied filter <hdattention.theory.exact.tied.Thresholding.thresholded>`
+# and one for {py:func}`the direct one <hdattention.theory.exact.direct.DirectPrior.learned>`.
 #
 # Both students see the target through noise, and they filter it differently. One shrinks signal and
 # noise alike. The other removes all that lies below a threshold. If the target is a few large
@@ -413,7 +414,8 @@ report.check(
 # \end{aligned}
 # $$ (factorization_bias-recovery)
 #
-# where $x$ follows the semicircle law on $[-2, 2]$. For a narrow target this tends to $3\kappa_0$. So the
+# where $x$ follows the semicircle law on $[-2, 2]$; in the library, {py:func}`~hdattention.theory.exact.ridgeless.recovery`.
+# For a narrow target this tends to $3\kappa_0$. So the
 # tied student needs $n \sim d\, p_0$ samples, in proportion to the target's parameters, and the direct
 # student needs $n \sim d^2$. We train each on both sides of its threshold.
 

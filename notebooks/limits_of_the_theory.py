@@ -173,7 +173,7 @@ for ax, value in zip(axes, maps, strict=False):
     ax.set_xticks([0.1, 0.2, 0.4], labels=[0.1, 0.2, 0.4])
     ax.minorticks_off()
 axes[3].plot(alarms["jump_share"], alarms["spread"], "o", alpha=0.6, label="one cell")
-plotting.threshold(axes[3], 0.01, "_caveat")
+plotting.threshold(axes[3], 0.02, "_caveat")
 plotting.threshold(axes[3], 0.05, "_different minima", horizontal=True)
 axes[3].set(title="(d) alarm and outcome", xlabel="jump share", ylabel="spread", yscale="log")
 report.figure(
@@ -185,7 +185,7 @@ report.figure(
     alt="""Three heat maps over samples and weight decay, all brightest at small weight decay just past the
     interpolation threshold, and a scatter plot of spread against jump share.""",
 )
-many, warned = alarms["spread"] > 0.05, alarms["jump_share"] > 0.01
+many, warned = alarms["spread"] > 0.05, alarms["caveat_kinds"].str.contains("jumps", na=False)
 for alarm, raised, expect, scope in [
     ("the replicon is at least 1", alarms["replicon"] >= 1, "fails", "limit"),
     ("the jump share gives a caveat", warned, "holds", "ours"),

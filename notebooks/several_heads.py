@@ -334,8 +334,8 @@ report.verdict(
 # {glue}`stuck_count` of {glue}`seeds`.
 #
 # The theory hints at why. The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`: samples have
-# more than one minimum ({doc}`limits_of_the_theory`). The growth assumes that every sample jumps to the lower one, which a
-# descent cannot do. We have not measured how far the stuck range reaches as $d \to \infty$.
+# more than one minimum ({doc}`limits_of_the_theory`). The growth assumes that each sample
+# descends from its label, while in training it stays in whichever minimum it has reached. We have not measured how far the stuck range reaches as $d \to \infty$.
 #
 # ## The spectrum of a head
 #
@@ -539,13 +539,16 @@ report.check(
 #
 # :::{admonition} Solution
 # :class: dropdown
-# The loss is that of one head and the penalty is paid twice, so it is the one-head problem at $2\lambda$. That is what
-# `solve` returns, with a warning that nothing much holds such heads together. In the cell below a run does pull them apart.
+# The loss is that of one head and the penalty is paid twice, so it is the one-head problem at $2\lambda$. With clean labels
+# they do stay equal. With noisy ones they split, since their difference is free to fit the noise, and the test error rises.
+# `solve` predicts that too, as the cell below shows. With very little weight decay the split has too many minima, and it refuses.
 # :::
 
 # %% tags=["hide-cell"]
 spare = problem.replace(target_heads=1)
-equal, run = hd.solve(spare, store=store), hd.simulate(spare, d, store=store)
-print(f"test error: equal heads {equal.test_error:.4f}, one run {run.test_error:.4f}")
-print(f"cosine between its heads: {run.q[0, 1] / np.sqrt(run.q[0, 0] * run.q[1, 1]):.2f}")
-print(*equal.caveats, sep="\n")
+equal = hd.solve(spare.replace(heads=1, weight_decay=2 * weight_decay), store=store)
+split, run = hd.solve(spare, store=store), hd.simulate(spare, d, store=store)
+print(f"equal heads: test error {equal.test_error:.4f}")
+for name, found in [("the theory", split), ("one run", run)]:
+    cosine = found.q[0, 1] / np.sqrt(found.q[0, 0] * found.q[1, 1])
+    print(f"{name}: test error {found.test_error:.4f}, cosine between the heads {cosine:.2f}")

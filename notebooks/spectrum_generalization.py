@@ -78,7 +78,8 @@ def students(problems):
 # G(x) = G_0\big(x - \delta^2 G(x)\big),
 # $$ (spectrum_generalization-subordination)
 #
-# where $G_0$ belongs to the target. Solving this one equation gives the law $\mu_\delta$, the *free
+# where $G_0$ belongs to the target. Solving this one equation, as {py:func}`~hdattention.theory.convolution.convolution.Convolution.transform`
+# does, gives the law $\mu_\delta$, the *free
 # convolution* of the target's law with a semicircle {cite:p}`biane_free_convolution`. A share of the eigenvalues of $\hat S$ is exactly zero: an
 # *atom* of its law. With $F$ the distribution function of $\mu_\delta$, that law has
 #
@@ -228,6 +229,7 @@ report.check(
 # \end{gathered}
 # $$ (spectrum_generalization-outlier)
 #
+# The table {py:func}`~hdattention.LearnedSpectrum.modes` has both for every mode.
 # We call a mode *learned* if $s > \delta$ and $y > 0$. A weaker one is hidden, in the bulk or under the
 # cut. These are the paper's formulas, so from here on we ask for `modes=0`. By default `solve` would correct them for the
 # strongest modes, whose scores are not Gaussian ({ref}`emergence_scaling-strong`).
@@ -301,6 +303,7 @@ report.check(
 # \end{aligned}
 # $$ (spectrum_generalization-terms)
 #
+# The function {py:func}`~hdattention.decompose` computes them.
 # *Overfitting* is the noise that survives the cut; $\sigma_\delta$ is the semicircle of radius $2\delta$.
 # *Underfitting* is the modes not yet learned.
 # *Approximation* is the error of the outliers, in size and in direction.
