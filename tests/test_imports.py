@@ -27,6 +27,29 @@ def test_solve_loads_only_what_solving_needs(tmp_path):
     assert not loaded & {*HEAVY, "hdattention.training"}
 
 
+def test_solve_and_simulate_need_no_plumbing_and_load_neither_store_nor_runner():
+    absent = [
+        "cloudpickle",
+        "filelock",
+        "joblib",
+        "numba",
+        "pandas",
+        "psutil",
+        "scipy",
+        "threadpoolctl",
+        "tqdm",
+    ]
+    program = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+        "import hdattention as hd\n"
+        "problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.3, noise=0.5)\n"
+        "hd.solve(problem)\n"
+        "assert hd.simulate(problem, 6).converged"
+    )
+    jobs = {name for name in loaded_by(program) if name.startswith("hdattention.jobs.")}
+    assert jobs == {"hdattention.jobs.code"}
+
+
 def test_reading_runs_from_a_store_does_not_load_the_compiler(tmp_path):
     program = (
         "import hdattention as hd\n"

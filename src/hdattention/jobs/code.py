@@ -26,8 +26,17 @@ _TRAINING = (
     "api/message_passing.py",
     "api/own_loop.py",
     "api/runs.py",
+    "api/sweeps.py",
 )
-_THEORY = ("theory/", "scaling/", "api/curves.py", "api/flow.py", "api/solutions.py")
+_THEORY = (
+    "theory/",
+    "scaling/",
+    "api/curves.py",
+    "api/evolution.py",
+    "api/flow.py",
+    "api/searches.py",
+    "api/solutions.py",
+)
 
 # Most kinds say what they do not use, so that a new module cannot be forgotten.
 KINDS = {
