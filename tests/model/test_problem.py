@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hdattention as hd
+from hdattention.model.head import Head
 
 PROBLEM = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01)
 
@@ -28,6 +29,7 @@ def test_a_bad_number_is_refused_by_name_and_value(name, value):
         {"task": "seq"},
         {"target": [1.0, 2.0]},
         {"lam": 0.1},
+        {"inputs": "correlated"},
     ],
 )
 def test_other_bad_fields_are_refused(change):
@@ -46,6 +48,15 @@ def test_a_number_too_large_for_a_float_is_refused_by_name(name, digits):
 def test_equal_problems_are_spelled_alike():
     one = PROBLEM.replace(alpha=np.int64(1), noise=-0.0, tokens=3.0)
     assert repr(one) == repr(PROBLEM.replace(alpha=1.0, tokens=3))
+
+
+def test_a_head_has_what_is_trained_and_nothing_of_the_data():
+    fields = {"model": "untied", "width": 0.5, "heads": 2, "beta": 3, "causal": True, "rotary": 9}
+    problem = PROBLEM.replace(**fields)
+    assert problem.head == Head(0.01, **fields | {"rotary": hd.Rotary(9)})
+    data = {"target": hd.Product(1), "alpha": 7, "noise": 1, "tokens": 5, "inputs": "sphere"}
+    assert problem.replace(**data, target_beta=2, target_heads=3).head == problem.head
+    assert problem.replace(weight_decay=1).head.weight_decay == 1
 
 
 def test_a_problem_is_frozen():

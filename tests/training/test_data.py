@@ -47,6 +47,23 @@ def test_a_run_does_not_depend_on_the_runs_before_it(changes):
     np.testing.assert_array_equal(after.query_key, alone.query_key)
 
 
+def test_what_is_shared_stays_within_its_bytes_and_the_longest_unused_goes_first(monkeypatch):
+    monkeypatch.setattr(shared, "SHARED_BYTES", 200)
+    shared.forget()
+    made = []
+
+    def ask(key, size=10):
+        shared.shared(key, lambda: made.append(key) or np.zeros(size))
+
+    for key in "abaca":
+        ask(key)
+    ask("too large", 100)
+    for key in "acb":
+        ask(key)
+    assert made == ["a", "b", "c", "too large", "b"]
+    shared.forget()
+
+
 def test_the_first_head_of_a_target_is_the_target_of_one_head():
     one, three = (hd.dataset(PROBLEM.replace(target_heads=k), 8, 2) for k in (1, 3))
     np.testing.assert_array_equal(three.target[0], one.target)

@@ -83,6 +83,33 @@ def test_refusals(changes, message):
             call(ROTARY.replace(**changes), D)
 
 
+@pytest.mark.filterwarnings("ignore:the run did not converge")
+@pytest.mark.parametrize("fraction", [1, 0.5])
+@pytest.mark.parametrize("width", [0.5, 1, 1.5])
+def test_a_student_as_wide_as_its_target_or_wider_can_start_at_it(width, fraction):
+    """Its frequencies then include the target's, so the start has the target's every S_k."""
+    problem = ROTARY.replace(width=width, rotary=hd.Rotary(10, fraction), beta=2)
+    run = hd.simulate(problem, D, start="target", init_scale=1e-9, max_steps=1, record=True)
+    assert run.history.test_error[0] < 1e-10
+
+
+def test_a_narrower_student_starts_with_the_pairs_whose_frequencies_it_has():
+    rotary = hd.Rotary(10)
+    moves = rotary.nearest(12, 4)
+    assert np.array_equal(moves.T @ moves, np.eye(4))
+    np.testing.assert_allclose(
+        rotary.turn(np.eye(12), np.array(3)) @ moves, moves @ rotary.turn(np.eye(4), np.array(3))
+    )
+
+
+@pytest.mark.parametrize(
+    ("p", "fraction", "turning"), [(16, 0.25, 4), (19, 0.25, 4), (9, 0.3, 2), (17, 0.4, 6)]
+)
+def test_the_columns_that_turn_are_rounded_down_as_in_gpt_neox(p, fraction, turning):
+    moved = hd.Rotary(100, fraction).turn(np.ones(p), np.array(1)) != 1
+    assert list(moved) == [column < turning for column in range(p)]
+
+
 @pytest.mark.parametrize(("family", "fraction"), [("Llama", 1), ("GPTNeoX", 0.5)])
 def test_the_layer_attends_as_transformers_does(family, fraction):
     transformers = pytest.importorskip("transformers")

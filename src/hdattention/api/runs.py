@@ -113,12 +113,6 @@ def simulate(
     return run
 
 
-def sweep(*arguments, **options):  # type: ignore[no-untyped-def]
-    from hdattention.api import sweeps
-
-    return sweeps.sweep(*arguments, **options)
-
-
 def ended_well(status: str) -> bool:
     """Whether a run converged, or took the steps of "sgd", which has nothing to converge to."""
     return status in (*AT_REST, "finished")

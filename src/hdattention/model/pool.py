@@ -1,6 +1,8 @@
 """Tokens that are drawn from the reader's own rows or sequences."""
 
+import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +20,23 @@ MISFIT = 0.05  # it took 0.15 for a target unrelated to the misfit; a related on
 _COMPARED = 2000  # vectors, each with all the others
 
 
+class Variety(NamedTuple):
+    """What the angles between the whitened members of a pool say about it.
+
+    Attributes:
+        distinct: how many unrelated members it amounts to.
+        misfit: ‖Σ − 𝟙‖²/D for their covariance Σ, of side D, once they are whitened by C and K.
+    """
+
+    distinct: float
+    misfit: float
+
+
 class Pool:
-    """The `rows`, (N, d) float32. They may also be the `sequences`, (n, T, d)."""
+    """The `rows`, (N, d) float32. They may also be the `sequences`, (n, T, d).
+
+    `covariance`, `positions` and `spread` are those of `Tokens`, as measured on them.
+    """
 
     sequences: Array | None = None
     positions: Array | None = None
@@ -38,14 +55,12 @@ class Pool:
                 f"covariance, not {count}"
             )
         self.rows = frozen(flat.astype(np.float32, order="C"))
-        self.label = f"{len(x)} {'rows' if x.ndim == 2 else 'sequences'} {digest(self.rows)}"
+        members = "rows" if x.ndim == 2 else "sequences"
+        self.label = f"{len(x)} {members} {digest(self.rows)}"
         self.covariance = checked_covariance("the covariance of rows", flat.T @ flat / count)
         if x.ndim == 3:
-            u = self._white(x)
-            K = np.tensordot(u, u, ((0, 2), (0, 2))) / (len(u) * d)
-            advice = "drop the positions that are padding, or that repeat others"
-            check_definite("the correlation between positions", K, advice)
-            self.sequences, self.positions = self.rows.reshape(x.shape), frozen((K + K.T) / 2)
+            self.sequences = self.rows.reshape(x.shape)
+            self.positions = _correlation(x @ self._whitener)
         lengths = np.square(self._white(x)).sum(axis=-1)
         variance = lengths.var()
         self.spread = float(variance / d - 2)
@@ -54,10 +69,16 @@ class Pool:
         self._kurtosis = cumulant / (variance + 2 * d) ** 2
 
     def fill(self, rng: np.random.Generator, x: Array) -> None:
-        pool = self.rows if self.sequences is None else self.sequences
-        x[:] = pool[(rng.random(x.shape[: 4 - pool.ndim]) * len(pool)).astype(int)]
+        """Draw into x, (n, T, d): a row for each token, or a sequence for each sample."""
+        n, T, _ = x.shape
+        if self.sequences is None:
+            members, draws = self.rows, rng.random((n, T))
+        else:
+            members, draws = self.sequences, rng.random(n)
+        x[:] = members[(draws * len(members)).astype(int)]
 
     def doubts(self, alpha: float, tokens: int) -> list[str]:
+        """As for `Tokens`."""
         d = len(self.covariance)
         samples, found = alpha * d * d, []
         if samples * tokens > DRAWS_PER_ROW * self._distinct_rows:
@@ -75,7 +96,7 @@ class Pool:
                 f"A few rows are far longer than the rest (kurtosis {self._kurtosis:.0f}), where "
                 "the theory takes the spread of length to be Gaussian; try normalising them."
             )
-        distinct, misfit = self._of_sequences
+        distinct, misfit = self._variety_of_sequences
         if samples > DRAWS_PER_SEQUENCE * distinct:
             found.append(
                 f"Training draws {samples:,.0f} sequences from what amounts to {distinct:,.0f} "
@@ -89,7 +110,7 @@ class Pool:
         return found
 
     def _white(self, x: Array) -> Array:
-        """u, for rows or for sequences. The latter are decorrelated too, once K is known."""
+        """u, for rows or for sequences. The latter are decorrelated too."""
         u = x @ self._whitener
         if x.ndim == 2 or self.positions is None:
             return u
@@ -101,30 +122,44 @@ class Pool:
 
     @cached_property
     def _distinct_rows(self) -> float:
-        return self._likeness(self.rows)[0]
+        return self._variety(self.rows).distinct
 
     @cached_property
-    def _of_sequences(self) -> tuple[float, float]:
-        return (np.inf, 0.0) if self.sequences is None else self._likeness(self.sequences)
+    def _variety_of_sequences(self) -> Variety:
+        if self.sequences is None:
+            return Variety(distinct=math.inf, misfit=0.0)
+        return self._variety(self.sequences)
 
-    def _likeness(self, pool: Array) -> tuple[float, float]:
-        """How many unrelated members `pool` amounts to, and ‖Σ − 𝟙‖²/D for their covariance Σ.
+    def _variety(self, members: Array) -> Variety:
+        """From the cosines between pairs of members.
 
         Whitened, two unrelated members of dimension D have E cos² = 1/D and E cos⁴ = 3/(D(D + 2)).
         A covariance adds ‖Σ − 𝟙‖²/D² to the first. The second gains the chance that two draws are
         the same or nearly so.
         """
-        u = self._white(pool[np.random.default_rng(0).permutation(len(pool))[:_COMPARED]])
-        u = u.reshape(len(u), -1)
-        u /= np.linalg.norm(u, axis=1, keepdims=True) + 1e-300
-        squares, D = np.square(u @ u.T)[np.triu_indices(len(u), 1)], u.shape[1]
-        second, fourth = (np.sum(squares**k) / max(len(squares), 1) for k in (1, 2))
+        chosen = np.random.default_rng(0).permutation(len(members))[:_COMPARED]
+        u = self._white(members[chosen]).reshape(len(chosen), -1)
+        u /= np.linalg.norm(u, axis=1, keepdims=True) + np.finfo(float).tiny  # a row may be zero
+        count, D = u.shape
+        squares = np.square(u @ u.T)[np.triu_indices(count, 1)]
+        pairs = max(len(squares), 1)
+        second, fourth = squares.sum() / pairs, squares @ squares / pairs
         alike = max(fourth - 3 * second**2 * D / (D + 2), 0)
-        return 1 / (1 / len(pool) + alike), D * (second - alike) - 1
+        return Variety(distinct=1 / (1 / len(members) + alike), misfit=D * (second - alike) - 1)
 
 
-def _fits(count: int, *token: int) -> bool:
+def _correlation(u: Array) -> Array:
+    """K, from sequences whose tokens are white, (n, T, d)."""
+    n, _, d = u.shape
+    K = np.tensordot(u, u, axes=((0, 2), (0, 2))) / (n * d)
+    advice = "drop the positions that are padding, or that repeat others"
+    check_definite("the correlation between positions", K, advice)
+    return frozen((K + K.T) / 2)
+
+
+def _fits(*shape: int) -> bool:
     """Whether a shape is (N, d) or (n, T, d)."""
-    if len(token) == 2:
-        return token[0] <= MAX_TOKENS and _fits(count, token[1])
-    return len(token) == 1 and 2 <= token[0] <= MAX_D
+    if len(shape) not in (2, 3):
+        return False
+    tokens = shape[1] if len(shape) == 3 else 1
+    return tokens <= MAX_TOKENS and 2 <= shape[-1] <= MAX_D

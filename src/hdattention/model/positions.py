@@ -8,6 +8,8 @@ import numpy as np
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_number
 
+_MAX_BASE = 1e12  # far beyond any model's
+
 
 @dataclass(frozen=True)
 class Rotary:
@@ -27,7 +29,7 @@ class Rotary:
 
     def __post_init__(self) -> None:
         vars(self).update(
-            base=check_number("the rotary base", self.base, 1, 1e12),
+            base=check_number("the rotary base", self.base, 1, _MAX_BASE),
             fraction=check_number("the rotary fraction", self.fraction, 0, 1, above=True),
         )
 
@@ -38,7 +40,7 @@ class Rotary:
     def frequencies(self, p: int, whose: str = "the student") -> Array:
         """The angle for each place of each pair of columns that turns, (r/2,)."""
         r = self.turning(p)
-        if r % 2 or not r:
+        if r == 0 or r % 2 == 1:
             raise InputError(
                 f"rotary positions turn columns in pairs, but {whose} has {r} to turn, of {p}; "
                 "change d, the width or the fraction"
@@ -54,12 +56,14 @@ class Rotary:
 
     def nearest(self, p0: int, p: int) -> Array:
         """The p0 × p matrix that moves columns to those of another width which turn most alike."""
-        old, new = (len(self.frequencies(count)) for count in (p0, p))
-        pairs, fewer = np.zeros((old, new)), np.arange(min(old, new))
-        pairs[fewer * old // len(fewer), fewer * new // len(fewer)] = 1
+        old, new = len(self.frequencies(p0)), len(self.frequencies(p))
+        # Each pair of the narrower side goes with the one as far along the other's frequencies.
+        kept = min(old, new)
+        source, destination = np.arange(kept) * old // kept, np.arange(kept) * new // kept
         moves = np.zeros((p0, p))
-        moves[: 2 * old, : 2 * new] = np.kron(np.eye(2), pairs)
-        moves[2 * old :, 2 * new :] = np.eye(p0 - 2 * old, p - 2 * new)
+        moves[source, destination] = 1
+        moves[old + source, new + destination] = 1  # their partners
+        moves[2 * old :, 2 * new :] = np.eye(p0 - 2 * old, p - 2 * new)  # those that do not turn
         return moves
 
     def matrices(self, queries: Array, keys: Array, distances: Array) -> Array:
@@ -70,8 +74,9 @@ class Rotary:
         self, queries: Array, keys: Array, distances: Array, G: Array
     ) -> tuple[Array, Array]:
         """The gradients of ⟨G, matrices(queries, keys, distances)⟩ in both weights."""
-        back = self.turn(G @ keys[:, None], -distances[:, None])
-        return back.sum(axis=1), (G.mT @ self.turn(queries[:, None], distances[:, None])).sum(1)
+        turned = self.turn(queries[:, None], distances[:, None])
+        in_queries = self.turn(G @ keys[:, None], -distances[:, None])
+        return in_queries.sum(axis=1), (G.mT @ turned).sum(axis=1)
 
     def overlaps(
         self, student: tuple[Array, Array], target: tuple[Array, Array], tokens: int
@@ -86,10 +91,15 @@ class Rotary:
         p, half = keys.shape[-1], len(self.frequencies(keys.shape[-1], "the target"))
         turned = self.turn(queries[:, None], distances[:, None])
         S = self.matrices(*student, distances).mean(axis=0)
-        along = np.einsum("hkic,hkic->hc", turned, S @ keys[:, None])
+        # Column c's part of the target is Σ_h turned_hc keys_hcᵀ. These are its overlaps with S,
+        # and with the other columns' parts within each head.
+        along = np.einsum("hkic,hkic->c", turned, S @ keys[:, None])
         gram = np.sum((turned.mT @ turned).sum(axis=1) * (keys.mT @ keys), axis=0)
-        pairs = np.eye(half + 1)[np.where(np.arange(p) < 2 * half, np.arange(p) % half, half)]
-        fit = np.linalg.lstsq(pairs.T @ gram @ pairs, along.sum(axis=0) @ pairs)[0]
+        # The two columns of a pair share a coefficient, and so do all that do not turn.
+        columns = np.arange(p)
+        group = np.where(columns < 2 * half, columns % half, half)
+        members = np.eye(half + 1)[group]
+        fit = np.linalg.lstsq(members.T @ gram @ members, along @ members)[0]
         return len(keys) * fit[:half]
 
 

@@ -100,7 +100,7 @@ class Problem:
             raise InputError(
                 f"model must be untied to turn two different factors, not {self.model!r}"
             )
-        self.token_law.correlation(self.tokens)
+        self.token_law.correlation(self.tokens)  # this refuses positions for another T
         own, given = self.target.d, self.token_law.d
         if own and given and own != given:
             raise InputError(

@@ -1,9 +1,8 @@
 """Preconditioned L-BFGS. SciPy's has no way to supply the initial inverse Hessian."""
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -37,46 +36,59 @@ class Smooth(Protocol):
     def __call__(self, V: Array, *, exact: bool = False) -> Iterate: ...
 
 
-class Pair(NamedTuple):
-    """A step s and the change y of the gradient over it, flat and scaled to ‖s‖ = 1."""
-
-    s: Array
-    y: Array
-    curvature: float  # s · y
-
-
 class Memory:
-    """The last steps. They only shape the search direction, so float32 is enough."""
+    """The last steps s and changes of gradient y, scaled to ‖s‖ = 1.
+
+    They are the rows of two arrays, where a new pair takes the place of the oldest. They only shape
+    the search direction, so float32 is enough, and it keeps them in cache.
+    """
 
     def __init__(self) -> None:
-        self.pairs: deque[Pair] = deque(maxlen=_MEMORY)
+        self.count = 0  # of the pairs that have been added
+        self._s = self._y = np.empty((_MEMORY, 0), np.float32)
+        self._R = np.empty((_MEMORY, _MEMORY))  # s_i · y_j, or 0 if i is newer than j
+
+    def clear(self) -> None:
+        self.count = 0
 
     def add(self, old: Iterate, new: Iterate) -> None:
         """Remember the step from `old` to `new`, unless its curvature is too small to trust."""
         s, y = (new.V - old.V).ravel(), (new.gradient - old.gradient).ravel()
-        length, bend = norm(s), float(s.dot(y))
-        if bend > _LEAST_COSINE * length * norm(y):
-            scale = 1 / length
-            self.pairs.append(Pair(_single(scale * s), _single(scale * y), bend * scale**2))
+        length, bend = norm(s), s.dot(y)
+        if not bend > _LEAST_COSINE * length * norm(y):
+            return
+        if self.count == 0:
+            self._s, self._y = np.empty((2, _MEMORY, len(s)), np.float32)
+        row = self.count % _MEMORY
+        self.count += 1
+        kept = min(self.count, _MEMORY)
+        self._s[row] = s * (1 / length)
+        self._y[row] = y * (1 / length)
+        self._R[row] = 0
+        self._R[:kept, row] = self._s[:kept] @ self._y[row]
+        self._R[row, row] = bend / length**2  # from float64, so that it is surely positive
 
     def direction(self, point: Iterate, guess: InverseHessian) -> Array:
-        """−H · gradient, by the two-loop recursion from the `guess` at H."""
+        """−H · gradient, where H is the `guess` corrected by the pairs.
+
+        Each loop of the usual two-loop recursion solves a triangular system in R (Byrd, Nocedal and
+        Schnabel's compact form). Written so, it takes four products and no loop in Python.
+        """
         shape, size = point.V.shape, norm(point.gradient) or 1.0
         q = _single(point.gradient.ravel() * (-1 / size))
-        if not self.pairs:
+        if self.count == 0:
             r = guess(q.reshape(shape)).astype(float)
             return r * (_FIRST_STEP * (norm(point.V) or 1.0) / (norm(r) or 1.0))
 
-        weights = []
-        for s, y, curvature in reversed(self.pairs):
-            weights.append(s.dot(q) / curvature)
-            q -= weights[-1] * y
+        kept, newest = min(self.count, _MEMORY), (self.count - 1) % _MEMORY
+        s, y, R = self._s[:kept], self._y[:kept], self._R[:kept, :kept]
+        inverse, curvatures = np.linalg.inv(R), R.diagonal()
+        weights = inverse @ (s @ q)
+        q -= _single(weights) @ y
         # The guess is scaled so that it has the curvature of the newest step.
-        newest = self.pairs[-1]
-        r, guessed_step = guess(np.array([q, newest.y]).reshape(2, *shape)).reshape(2, -1)
-        r *= newest.curvature / newest.y.dot(guessed_step)
-        for (s, y, curvature), weight in zip(self.pairs, reversed(weights), strict=True):
-            r += (weight - y.dot(r) / curvature) * s
+        r, guessed_step = guess(np.array([q, y[newest]]).reshape(2, *shape)).reshape(2, -1)
+        r *= float(curvatures[newest] / y[newest].dot(guessed_step))
+        r += _single(inverse.T @ (curvatures * weights - y @ r)) @ s
         return size * r.reshape(shape).astype(float)
 
 
@@ -95,8 +107,8 @@ def lbfgs(
             memory.add(point, new)
             before, point = point, new
             yield point
-        elif memory.pairs:  # old steps or rounding may have misled it, so try without either
-            memory.pairs.clear()
+        elif memory.count > 0:  # old steps or rounding may have misled it, so try without either
+            memory.clear()
             point = objective(point.V, exact=True)
         else:
             return

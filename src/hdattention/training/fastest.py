@@ -56,6 +56,7 @@ def labels_of(loss: SampleLoss, target_logits: Array) -> Array:
     if isinstance(loss, AttentionLoss) and compiled.AVAILABLE:
         from hdattention.training.kernels.losses import softmax
 
-        return softmax(target_logits, loss.causal).A.mean(axis=0)
+        A = softmax(target_logits, loss.causal).A
+        return A[0] if len(A) == 1 else A.mean(axis=0)
     loss, taken = layer_loss(loss, target_logits)
     return loss.labels(taken)

@@ -7,9 +7,12 @@ import numpy as np
 from hdattention.support.arrays import Array, Labelled
 from hdattention.support.errors import InputError
 
-_EXACT_ATOMS = 400
-_EXACT_HEAD = 150
-_BIN_GROWTH = 0.08
+# The theory's time grows with the number of atoms, and these trade that time for accuracy.
+_EXACT_ATOMS = 400  # a list with no more different values is kept as it is
+_EXACT_HEAD = 150  # of a longer one, the largest values that are kept as they are
+_BIN_GROWTH = 0.08  # a bin's size over its index, so that a power law varies alike within each
+_LEAST_BINS = 40  # however far down the list
+_EQUAL = 1e-12  # a bin whose values spread by less than this share is one atom
 
 
 class Discrete:
@@ -19,7 +22,7 @@ class Discrete:
     symmetric = True
     semidefinite = True
     factored = False
-    sides = 0
+    sides = 0  # how many independent factors it has
 
     @cached_property
     def atoms(self) -> tuple[Array, Array]:
@@ -76,8 +79,10 @@ class Given(Discrete, Labelled):
 
 def kurtosis(values: Array) -> float:
     """6 Σs⁴/(Σs²)², the excess kurtosis of a token's score with itself under these eigenvalues."""
-    squares = np.square(values / (np.abs(values).max() or 1))
-    return float(6 * squares @ squares / (squares.sum() ** 2 or 1))
+    if not values.any():
+        return 0.0
+    squares = np.square(values / np.abs(values).max())  # scaled, so that s⁴ cannot overflow
+    return float(6 * squares @ squares / squares.sum() ** 2)
 
 
 def _compress(values: Array) -> tuple[Array, Array]:
@@ -86,7 +91,8 @@ def _compress(values: Array) -> tuple[Array, Array]:
     The largest values and zero stay exact. The rest go into bins that grow with the index, and
     each bin becomes its two-point Gauss rule, which keeps its first three moments.
     """
-    if np.count_nonzero(values[1:] != values[:-1]) < _EXACT_ATOMS:
+    different = 1 + np.count_nonzero(np.diff(values))
+    if different <= _EXACT_ATOMS:
         positions, counts = np.unique(values, return_counts=True)
         return positions, counts / len(values)
     positive = np.count_nonzero(values)
@@ -95,16 +101,20 @@ def _compress(values: Array) -> tuple[Array, Array]:
         atoms.append((0.0, float(len(values) - positive)))
     start = _EXACT_HEAD
     while start < positive:
-        size = max(2, int(min(_BIN_GROWTH * start, positive / 40)))
-        group = values[start : min(start + size, positive)]
+        size = max(2, int(min(_BIN_GROWTH * start, positive / _LEAST_BINS)))
+        atoms += _gauss_rule(values[start : min(start + size, positive)])
         start += size
-        centre, spread = group.mean(), group.std()
-        if spread <= 1e-12 * centre:
-            atoms.append((centre, len(group)))
-            continue
-        standard = (group - centre) / spread
-        skew = np.mean(standard * standard * standard)
-        for node in skew / 2 + np.array([-1, 1]) * np.sqrt(1 + skew**2 / 4):
-            atoms.append((centre + spread * node, len(group) / (1 + node**2)))
-    table = np.array(sorted(atoms))
-    return table[:, 0].copy(), table[:, 1] / len(values)
+    positions, counts = zip(*sorted(atoms), strict=True)
+    return np.array(positions), np.array(counts) / len(values)
+
+
+def _gauss_rule(values: Array) -> list[tuple[float, float]]:
+    """Two positions, each with a count, that have the number and first three moments of these."""
+    centre, spread = values.mean(), values.std()
+    if spread <= _EQUAL * centre:
+        return [(centre, len(values))]
+    standard = (values - centre) / spread
+    skew = np.mean(standard * standard * standard)  # a power of 3 is far slower
+    # The nodes are the roots of z² − skew · z − 1, the orthogonal polynomial of degree 2.
+    nodes = skew / 2 + np.array([-1, 1]) * np.sqrt(1 + skew**2 / 4)
+    return [(centre + spread * node, len(values) / (1 + node**2)) for node in nodes]

@@ -11,7 +11,9 @@ from hdattention.support.errors import InputError, check_integer, check_name, ch
 
 
 @dataclass(frozen=True)
-class _Gaussian:
+class GaussianFactors:
+    """What both such targets share. `kappa0` is p0/d."""
+
     kappa0: float
     name: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 
@@ -31,32 +33,38 @@ class _Gaussian:
     def sample(self, d: int, rng: np.random.Generator) -> Array:
         """One d × d target, with p0 = κ0 d rounded."""
         draws = self._draws(d, rng)
-        return draws[0] @ draws[-1].T / np.sqrt(draws[0].size)
+        p0 = draws.shape[-1]
+        return draws[0] @ draws[-1].T / np.sqrt(p0 * d)
 
     def factors(self, d: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Queries and keys, (d, p0) each, whose product is what `sample` would give."""
         draws = self._draws(d, rng)
-        draws *= draws[0].size ** -0.25
+        p0 = draws.shape[-1]
+        draws *= (p0 * d) ** -0.25
         return draws[0], draws[-1]
 
     def columns(self) -> dict[str, str | float]:
         return {"target": f"{type(self).__name__}({self.kappa0:g})", "kappa0": self.kappa0}
 
     def _draws(self, d: int, rng: np.random.Generator) -> Array:
+        """(sides, d, p0). The first are the queries' weights, and the last the keys'."""
         d = check_integer("d", d, 1, 10**6)
-        if (p0 := round(self.kappa0 * d)) < 1:
+        p0 = round(self.kappa0 * d)
+        if p0 < 1:
             raise InputError(f"d = {d} leaves no column for a target with kappa0 = {self.kappa0:g}")
         return rng.standard_normal((self.sides, d, p0))
 
 
-class Product(_Gaussian):
+class Product(GaussianFactors):
     """S0 = U0 V0ᵀ/√(p0 d), with independent Gaussian d × p0 factors and `kappa0` = p0/d."""
 
-    sides, mean, second_moment = 2, 0.0, 1.0
+    sides = 2
+    mean = 0.0
+    second_moment = 1.0
     symmetric = semidefinite = False
 
 
-class MarchenkoPastur(_Gaussian):
+class MarchenkoPastur(GaussianFactors):
     """S0 = W0 W0ᵀ/√(p0 d), with W0 a Gaussian d × p0 matrix and `kappa0` = p0/d."""
 
     sides = 1

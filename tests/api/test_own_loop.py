@@ -52,6 +52,32 @@ def test_a_data_loader_gives_every_sample_in_batches():
     np.testing.assert_array_equal(torch.cat(labels), data.labels)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: np.broadcast_to(a, a.shape),
+        lambda a: a.astype(">f8"),
+        np.ma.masked_invalid,
+        lambda a: list(torch.tensor(a)),
+        lambda a: torch.tensor(a).to_sparse(),
+    ],
+    ids=["reversed", "read-only", "big-endian", "nothing masked", "list of tensors", "sparse"],
+)
+def test_a_layer_takes_arrays_however_they_are_held(hold):
+    layer = hd.layer(PROBLEM, D)
+    for n in (1, 5):  # NumPy calls a reversed axis of length 1 contiguous, and torch does not
+        x, labels = hd.dataset(PROBLEM, D)[:n]
+        assert layer.loss(hold(x), hold(labels)).equal(layer.loss(x, labels))
+
+
+def test_a_gradient_reaches_tokens_that_are_a_tensor():
+    x = torch.tensor(hd.dataset(PROBLEM, D).x, dtype=torch.float64, requires_grad=True)
+    hd.layer(PROBLEM, D)(x)[:, 0, 0].sum().backward()
+    assert x.grad.abs().min() > 0
+
+
 def test_torchs_defaults_and_random_state_are_left_alone():
     before, state = hd.simulate(PROBLEM, D, optimizer="adam"), torch.get_rng_state()
     torch.set_default_dtype(torch.float64)
@@ -75,6 +101,12 @@ def test_torchs_defaults_and_random_state_are_left_alone():
         (lambda: hd.layer(PROBLEM.replace(width=0.01), D), "no column"),
         (lambda: hd.layer(PROBLEM, D)(np.ones((3, 2, 5))), r"x must have shape \(n, T, 8\)"),
         (lambda: hd.layer(PROBLEM, D).objective(np.ones((3, 2, D)), np.ones((2, 2))), "labels"),
+        (lambda: hd.layer(PROBLEM, D)(np.ma.masked_all((3, 2, D))), "x has masked entries"),
+        (lambda: hd.layer(PROBLEM, D)(torch.ones(3, 2, D) * 1j), "x must be .* real numbers"),
+        (
+            lambda: hd.layer(PROBLEM, D).loss(np.ones((3, 2, D)), [[1], []]),
+            "labels must be .* real",
+        ),
         (lambda: hd.evaluate(PROBLEM, np.ones((3, 4))), "square matrix"),
         (lambda: hd.evaluate(PROBLEM, np.eye(3) * np.nan), "finite"),
         (lambda: hd.evaluate(PROBLEM, np.ones((9, 3, 3))), "up to 8"),
@@ -169,6 +201,19 @@ def test_a_nan_in_the_middle_of_a_run_is_an_error_and_is_not_stored(tmp_path):
         with pytest.raises(hd.InputError, match="NaN"):
             hd.simulate(PROBLEM.replace(loss=far, beta=1000), D, init_scale=1, store=store)
     assert not list(tmp_path.rglob("*.zip"))
+
+
+def test_the_test_error_follows_a_global_that_the_loss_reads(monkeypatch):
+    """A softer softmax needs the masked logits to lie deeper."""
+
+    def soft(h, h0):
+        return ((h / WEIGHT).softmax(-1) - (h0 / WEIGHT).softmax(-1)).square().sum((-2, -1))
+
+    problem = PROBLEM.replace(loss=hd.Loss(soft), causal=True, noise=0)
+    hd.evaluate(problem, np.eye(D))
+    monkeypatch.setitem(globals(), "WEIGHT", 100.0)
+    built_in = problem.replace(loss="square", beta=0.01, target_beta=0.01)
+    assert hd.evaluate(problem, np.eye(D)) == pytest.approx(hd.evaluate(built_in, np.eye(D)), 1e-4)
 
 
 def helper(miss):
