@@ -69,35 +69,16 @@ def run(problems, workers=-1):
     return pd.DataFrame(joblib.Parallel(workers)(map(joblib.delayed(attempt), problems)))
 
 
-def is_among_jumps(problem):
-    """Whether the jump region begins before the solver fails, as λ comes down to this problem's."""
-    low, high, share = np.log(problem.weight_decay), np.log(10), 0.0
-    for _ in range(8):
-        middle = (low + high) / 2
-        row = attempt(problem.replace(weight_decay=np.exp(middle)))
-        if row["error"]:
-            low = middle
-        elif (share := row["jump_share"]) > 0.01:
-            break
-        else:
-            high = middle
-    return share > 0.01
-
-
 def summarize(name):
-    problems = grid(name)
-    table = run(problems)
-    failed, jumps = table["error"].notna(), table["jump_share"] > 0.01
+    table = run(grid(name))
+    failed = table["error"].notna()
     solved = table[~failed]
     return {
         "Grid": name if name in EXTENSIONS else f"T = {name}",
         "Points": len(table),
         "Solved": len(solved),
-        "… among jumps": int((table["caveats"][jumps] != "").sum()),
+        "… among jumps": int(solved["caveat_kinds"].str.contains("jumps").sum()),
         "Raised": int(failed.sum()),
-        "… among jumps ": None
-        if name in EXTENSIONS
-        else sum(is_among_jumps(problems[i]) for i in np.flatnonzero(failed)),
         "Inaccurate": int(solved["caveat_kinds"].str.contains("quadrature|sampling").sum()),
         "Not finite": int(
             (~np.isfinite(solved[["m", "q", "test_error", "train_loss"]])).sum().sum()

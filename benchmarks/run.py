@@ -7,10 +7,12 @@ import argparse
 import json
 import platform
 import re
+import warnings
 from datetime import date
 from pathlib import Path
 
 import convergence
+import defaults
 import fitting
 import joblib
 import paper
@@ -18,6 +20,7 @@ import sampled
 import solver_speed
 import training_speed
 
+import hdattention as hd
 from hdattention.support.atomic import write_atomically
 from hdattention_book.repository import commit
 
@@ -36,6 +39,8 @@ PARTS = {
     "training": training_speed.measure,
     "fit": fitting.measure,
     "convergence": convergence.measure,
+    "strong_modes": defaults.strong_modes,
+    "jumps": defaults.jumps,
     "sampled": sampled.measure,
     "combinations": sampled.combinations,
     "paper": paper.timed,
@@ -45,6 +50,7 @@ PARTS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="by default, all but paper and plans")
+    warnings.simplefilter("ignore", hd.CaveatWarning)  # the tables count them
     only = parser.parse_args().only
     revision, changed = commit()
     origin = {

@@ -77,8 +77,7 @@ def combinations(count=44):
             alpha=problem.heads * (2 - symmetric) / revealed, weight_decay=decay
         )
         found = convergence.attempt(problem)
-        start = "target" if problem.heads > 1 and not problem.rotary else "random"
-        runs = hd.sweep(problem, d, SEEDS, start=start, workers=1)
+        runs = hd.sweep(problem, d, SEEDS, workers=1)
         theory, loss = found.get("test_error"), found.get("train_loss")
         rows.append(
             {

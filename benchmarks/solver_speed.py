@@ -74,7 +74,8 @@ def timings():
     seconds = _seconds(lambda: hd.learning_curve(PROBLEM, alpha=alphas, workers=1))
     yield "`learning_curve`, 100 points", seconds
     for d in (10**2, 10**4, 10**6):
-        yield f"`solve` on a power law, $d$ = {d:,}", _power_law(d)
+        yield f"`solve` on a power law, $d$ = {d:,}, `modes=0`", _power_law(d, 0)
+    yield "the same at $d$ = 10,000, with its strong modes apart", _power_law(10**4, "auto")
 
     variances = np.arange(1, 201) ** -0.5
     problem = PROBLEM.replace(alpha=0.4)
@@ -94,10 +95,11 @@ def timings():
     yield "`gradient_flow`, $d = 10^4$", _seconds(lambda: hd.gradient_flow(large, times))
 
 
-def _power_law(d):
+def _power_law(d, modes):
     """A cold solve at n = d^1.5 and λ = 0.7 √α, the making of the target included."""
     alpha = d**-0.5
-    return _seconds(lambda: hd.solve(hd.Problem(hd.PowerLaw(1, d), alpha, 0.7 * alpha**0.5, 0.5)))
+    fields = alpha, 0.7 * alpha**0.5, 0.5
+    return _seconds(lambda: hd.solve(hd.Problem(hd.PowerLaw(1, d), *fields), modes=modes))
 
 
 def _seconds(work):
