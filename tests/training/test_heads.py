@@ -98,6 +98,7 @@ def test_the_default_recovers_targets_that_random_starts_miss():
         ({"target_heads": 1}, {}),
         ({"model": "direct"}, {}),
         ({"rotary": 30, "width": 0.25}, {}),
+        ({"rotary": 30, "width": 0.5, "heads": 1, "target_heads": 1}, {}),
         ({"rotary": 30, "width": 0.75, "model": "untied"}, {}),
     ],
     ids=str,

@@ -25,6 +25,13 @@ def test_a_rotary_target_is_recovered_with_every_frequency(changes):
     assert hd.evaluate(problem, hd.dataset(problem, D).factors) < 1e-12
 
 
+def test_the_default_recovers_a_rotary_target_that_a_random_start_misses():
+    problem = hd.Problem(hd.MarchenkoPastur(0.25), 0.6, 1e-3, tokens=4, width=0.25, rotary=30)
+    default, random = (hd.simulate(problem, 32, 1, start=start) for start in ("auto", "random"))
+    assert default.converged and random.converged and default.started == "target"
+    assert default.test_error < random.test_error / 100
+
+
 @pytest.mark.parametrize("changes", [{}, {"inputs": ORDERED, "heads": 2}], ids=str)
 def test_every_way_to_the_test_error_agrees(changes, tmp_path):
     problem = ROTARY.replace(noise=0.3, weight_decay=0.3, **changes)

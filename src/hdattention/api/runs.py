@@ -75,10 +75,10 @@ def simulate(
             "amp" it is the weight of the new value in each update: 0.7, or 1 for no damping.
         batch_size: the samples in a step of "sgd"; 1,024 by default.
         start: "random", or "target" to start each head from its own head of the target. With
-            several heads a random start often comes to rest far above the minimum that `solve`
-            describes, so "auto" trains from both and returns the run with the lower `train_loss`;
-            its `started` says which. For one head, for "sgd", and where `init_seed` or
-            `init_scale` describes the start, "auto" is "random".
+            several heads or rotary positions, a random start often comes to rest far above the
+            minimum that `solve` describes. There "auto" trains from both, and returns the run with
+            the lower `train_loss`; its `started` says which. Elsewhere "auto" is "random", as it is
+            for "sgd" and where `init_seed` or `init_scale` describes the start.
         store: a folder that keeps the whole run, so that the same call reads it back.
     """
     options = Options(

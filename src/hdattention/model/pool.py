@@ -74,7 +74,7 @@ class Pool:
         if self.sequences is None:
             members, draws = self.rows, rng.random((n, T))
         else:
-            members, draws = self.sequences, rng.random(n)
+            members, draws = self.sequences, rng.random((n,))
         x[:] = members[(draws * len(members)).astype(int)]
 
     def doubts(self, alpha: float, tokens: int) -> list[str]:

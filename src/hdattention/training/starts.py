@@ -1,8 +1,8 @@
 """Where training starts.
 
-One head has one minimum, or many that are much alike. Several heads have one in which each has
-found its own target, which is the one that the theory describes, and from random weights they
-often come to rest far above it. So by default they are also started at the targets.
+The theory describes the minimum in which each head has found its own target, and under rotary
+positions each pair of columns its own frequency. From random weights such students often come to
+rest far above it, so by default they are also started at the targets.
 """
 
 import numpy as np
@@ -22,9 +22,10 @@ def starts_for(problem: Problem, options: Options) -> tuple[str, ...]:
     if options.start != "auto":
         return (options.start,)
     # Who describes a start wants to see where it leads, and "sgd" has no objective to compare.
-    if problem.heads == 1 or options.describes_start or options.online:
+    if options.describes_start or options.online:
         return ("random",)
-    return ("random", "target")
+    can_stick = problem.heads > 1 or problem.rotary is not None
+    return ("random", "target") if can_stick else ("random",)
 
 
 def initial_weights(problem: Problem, student: Student, seed: int, options: Options) -> Array:
