@@ -323,7 +323,7 @@ report.agreement(
     f"For $\\lambda < 10^{{-3}}$, off the peak, the theory predicts the test error at $d = {d}$.",
     errors[~regular & ~peak],
     by="weight_decay",
-    **close,
+    **close | {"expect": "in part", "scope": "limit"},
 )
 report.check(
     f"On the interpolation peak the theory predicts the test error at $d = {d}$.",

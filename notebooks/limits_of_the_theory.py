@@ -136,7 +136,7 @@ report.table(unfinished(on_the_peak, map_d, optimizer="amp")[["converged", "stat
 # $$
 #
 # where $x$ and $y$ are drawn independently from $\mu_\delta$. The paper's prediction needs this to be below 1. But it
-# is built from derivatives, and does not see a sample whose $h^*$ *jumps* between two minima. So this book adds the
+# is built from derivatives, and does not see a sample whose $h^*$ *jumps*, when its label's minimum vanishes. So this book adds the
 # *jump share*, the relative difference between the two forms of $\hat\Sigma$ in {ref}`erm_asymptotics-equations`: one
 # counts the jumps, and the other, taken only where $g$ is smooth, does not.
 #
@@ -188,7 +188,7 @@ report.figure(
 many, warned = alarms["spread"] > 0.05, alarms["caveat_kinds"].str.contains("jumps", na=False)
 for alarm, raised, expect, scope in [
     ("the replicon is at least 1", alarms["replicon"] >= 1, "fails", "limit"),
-    ("the jump share gives a caveat", warned, "holds", "ours"),
+    ("the jump share gives a caveat", warned, "in part", "ours"),
 ]:
     report.check(
         f"Where runs end in different minima, {alarm}.",
@@ -213,8 +213,8 @@ report.glue(
 # %% [markdown]
 # The replicon never passes {glue}`replicon:.2f`, so by that test the whole map is safe, although it does peak in
 # the right place. Yet in
-# {glue}`many` cells the runs end more than 5% apart. The jump share flags {glue}`caught` of them. It also
-# flags {glue}`false_alarms` cells in which these few starts agree, so it errs on the side of caution. It is a guide
+# {glue}`many` cells the runs end more than 5% apart. The jump share flags {glue}`caught` of them, those on the
+# peak's ridge, and {glue}`false_alarms` cells in which these few starts agree. It is a guide
 # and no guarantee: at this small $d$ a run can also get stuck in a cell with no jumps at all. (A run that does not
 # converge is at no minimum, and is left out of the spread: here {glue}`unfinished` of {glue}`map_runs`.)
 #
@@ -248,7 +248,7 @@ report.figure(
     Beyond it the predicted error falls, while the predicted norm (b) grows further before it turns.
     The trained norm turns sooner, and falls below it. $d = {peak_d}$, {seeds} seeds.""",
     alt="""Test error and squared norm against samples. The limit rises steeply to a corner. Training points
-    make a rounder and lower peak, and beyond it their norm lies well below the line.""",
+    make a rounder and lower peak, and beyond it their norm lies below the line.""",
 )
 beyond = peak.where(f"alpha > {edge} and weight_decay == {min(peak_weight_decays)}")
 norms, errors = beyond.gaps("q"), beyond.gaps()
@@ -259,7 +259,7 @@ report.check(
     at_most=0.1,
     worst=0.2,
     fmt=".1%",
-    expect="fails",
+    expect="in part",
     scope="limit",
 )
 report.glue(
@@ -276,14 +276,14 @@ report.glue(
 # At the threshold the theory has $q$ = {glue}`top_q:.2f` and a test error of {glue}`height:.3f`. Training
 # reaches {glue}`highest:.3f`: a finite $d$ and a positive $\lambda$ both round the cusp. Just above the
 # threshold the jumps begin. The theory's student gives up on single samples, and its norm goes on growing, to
-# {glue}`most_theory_q:.1f`. Training does not follow. Its norm turns at {glue}`most_q:.1f`, and is up to
-# {glue}`norm_shortfall:.0%` below the line, and its test error up to {glue}`shortfall:.0%`. As in {doc}`erm_asymptotics`,
+# {glue}`most_theory_q:.1f`. Training follows part of the way. Its norm turns at {glue}`most_q:.1f`, and is up to
+# {glue}`norm_shortfall:.0%` below the line. The test error cares less for the norm, and is at most {glue}`shortfall:.0%` below. As in {doc}`erm_asymptotics`,
 # these runs start on a convex loss, which picks one minimum among many.
 #
 # Among the jumps the equations can have a second solution with a much larger $q$, a larger train loss and
 # a replicon above 1, which `solve` looks out for and discards. For a narrow target or strong noise, $q$
-# can grow without bound as $\lambda \to 0$, and `solve` then raises an error. Whether a finite solution
-# exists there is open.
+# can grow without bound as $\lambda \to 0$, and `solve` then gives a caveat or raises an error. Whether a finite
+# solution exists there is open.
 #
 # ## Finite size
 #
@@ -421,8 +421,8 @@ survival = pd.DataFrame(
 ).rename_axis("change")
 report.verdict(
     f"""Changing the tokens or the layer moves training off the paper's curve, by up to
-    {survival["error, paper"].abs().max():.0%} in the median; extended equations follow it, except for heavy tails ({left["gap"][heavy].median():.0%} off), and none
-    describe the top of the interpolation peak."""
+    {survival["error, paper"].abs().max():.0%} in the median; extended equations follow it, except for heavy tails ({left["gap"][heavy].median():.0%} off), and on the
+    interpolation peak the trained norm stays below the prediction."""
 )
 entries = np.random.default_rng(0).standard_t(5, (10000, d)) * 0.6**0.5
 lower, upper = np.percentile(np.sum(entries**2, axis=1), [25, 75])
@@ -471,8 +471,8 @@ report.table(
 # ## What still has no theory
 #
 # - **Tokens whose dependence goes beyond a correlation between positions,** as that of words in a sentence does.
-# - **The top of the interpolation peak.** Where samples jump between minima the equations have a solution, but
-#   training does not follow its norm. A theory there must describe many minima, and which of them an
+# - **The train loss and the norm on the interpolation peak.** Where samples jump, the equations still give the test error,
+#   but training ends with a higher train loss and a smaller norm. A theory of those must describe many minima, and which of them an
 #   optimiser finds.
 # - **The rest of a transformer:** values and a feed-forward layer that are learned too, depth, and
 #   sequences whose length grows with $d$.

@@ -236,9 +236,10 @@ report.glue(
 # {glue}`cross_entropy_top:.2f`. The squared loss can give up on a few samples at a bounded cost and go on fitting the
 # rest, so its line climbs until {glue}`square_top:.2f`.
 #
-# Training does not follow it there. At $\alpha$ = {glue}`furthest:.2f` the trained mse is {glue}`square_gap:+.0%` from
+# Training follows it only part of the way. At $\alpha$ = {glue}`furthest:.2f` the trained mse is {glue}`square_gap:+.0%` from
 # the line with the squared loss, and {glue}`cross_entropy_gap:+.0%` with cross-entropy *on the same data*. So that gap
-# is not the luck of one small data set: it is the theory failing where samples jump, as its caveat warns. At the least
+# is not the luck of one small data set: where samples jump, training stops in a minimum of smaller norm than the
+# theory's, as the caveat warns. The test error in (a) feels that much less. At the least
 # $\alpha$, by contrast, both losses lie above their lines together, as such luck would have it.
 #
 # (losses_and_masks-mask)=

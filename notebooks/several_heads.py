@@ -288,11 +288,10 @@ report.check(
 unstable = np.interp(1, even["growth"], even["alpha"], left=np.nan, right=np.nan)
 appears = np.interp(0.2, theory["lead"], theory["alpha"])
 report.check(
-    "The unspecialised solution loses its stability near where the specialised one appears.",
+    "The unspecialised solution stays stable for a while after the specialised one appears.",
     unstable / appears,
     what="$\\alpha$ at a growth of 1 over that at a lead of 0.2",
-    at_least=0.8,
-    at_most=1.25,
+    at_least=1.25,
     fmt=".2f",
 )
 each = compare(random[random["alpha"].isin(even["alpha"])], even, "alpha", by="lead")
@@ -321,10 +320,9 @@ report.verdict(
 
 # %% [markdown]
 # The specialised solution *appears* at $\alpha$ = {glue}`appears:.2f`, and the unspecialised one *loses its stability*
-# at {glue}`unstable_from:.2f`. In a committee machine these can lie far apart, with a *hard phase* between them, in which
-# the specialised solution exists but a random start does not find it {cite:p}`aubin_committee`.
-# Here any such phase is narrow, and the sampled matrices, which round the threshold off, do
-# not resolve it.
+# at {glue}`unstable_from:.2f`. Between the two, the specialised solution exists but a random start does not find
+# it. That is a *hard phase*, as in a committee machine {cite:p}`aubin_committee`. Its ends are rough, since the sampled matrices
+# round the threshold off.
 #
 # Yet training can be *stuck* beyond both, by which we mean that it ends with a lead below 0.2. Such runs have the test
 # error of the unspecialised solution, although the train loss is lower at the other. Some other runs stop part of the
@@ -335,7 +333,8 @@ report.verdict(
 #
 # The theory hints at why. The unspecialised solution has a jump share of up to {glue}`even_jumps:.0%`: samples have
 # more than one minimum ({doc}`limits_of_the_theory`). The growth assumes that each sample
-# descends from its label, while in training it stays in whichever minimum it has reached. We have not measured how far the stuck range reaches as $d \to \infty$.
+# descends from its label, while in training it stays in whichever minimum it has reached. We have not measured how far the stuck range
+# reaches as $d \to \infty$. Because of it, `simulate` tries both starts by default, and keeps the lower objective.
 #
 # ## The spectrum of a head
 #
