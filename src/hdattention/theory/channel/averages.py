@@ -24,9 +24,9 @@ _NEARBY = 0.1  # relative change of the scores' law and of Σ
 _LARGEST_GRAIN = 0.01  # a larger residual shows no root, whatever the nodes: false stalls reach it
 _OVERHEAD = 1000  # what a call of the descent costs, in Newton steps of one node
 # ∂g/∂z has poles where h* jumps, and a node that lands on one must not stand for its whole cell. So
-# none may add more than this share to E‖∂g/∂z‖², in units of its largest value for a convex loss,
-# unless it is within `_USUAL_NORM` times that value.
-_POLE_SHARE, _USUAL_NORM = 1e-3, 4
+# none may add more than this share to the mean of its trace or of its squared norm, in units of the
+# largest value for a convex loss, unless it is within `_USUAL_SIZE` times that value.
+_POLE_SHARE, _USUAL_SIZE = 1e-3, 4
 
 
 class Samples(NamedTuple):
@@ -155,12 +155,12 @@ class Averages(ABC, Generic[ScoreLaw]):
             return Stability(0.0, 0.0)
         settled, weights = self.settle(scores, sigma), self.rule.weights
         trace, size = settled.samples.readout.response(settled.h, self.labels, sigma)
-        convex_norm = self.readout.size / sigma**2
-        cap = convex_norm * np.maximum(_USUAL_NORM, _POLE_SHARE / weights)
-        mean_norm = float(weights @ np.minimum(size, cap))
+        cap = self.readout.size * np.maximum(_USUAL_SIZE, _POLE_SHARE / weights)
+        mean_norm = float(weights @ np.minimum(size, cap / sigma**2))
         if not settled.fragile.any():  # then any difference is only the error of the nodes
             return Stability(mean_norm, 0.0)
         # Stein's lemma counts the jumps of g, and the mean of its derivative does not.
         g = equations.g(settled.shift, sigma)
-        with_jumps, smooth = np.vdot(g * weights, self.stein_vector(scores)), weights @ trace
+        with_jumps = np.vdot(g * weights, self.stein_vector(scores))
+        smooth = weights @ np.minimum(trace, cap / sigma)
         return Stability(mean_norm, max(float(1 - with_jumps / smooth), 0.0))
