@@ -269,7 +269,7 @@ def test_positions_can_be_typed_as_one_value_or_as_a_grid(run, arrays):
 def test_text_in_place_of_a_matrix_is_refused_as_such(run, option):
     np.savetxt("S.csv", np.eye(3))
     code, _, err = run(f"solve {POINT} {option} S.csv")
-    assert (code, "a matrix must be saved" in err, "eigenvalue" in err) == (2, True, False)
+    assert (code, "with numpy.save" in err, "eigenvalue" in err) == (2, True, False)
 
 
 def test_the_theory_takes_modes_and_a_store(run):

@@ -63,7 +63,7 @@ def _targets(options: TargetOptions) -> list[Target]:
             targets = [Eigenvalues.from_file(target_file, name=name)]
     elif matrix_file is not None:
         with _blaming("matrix_file"):
-            targets = [Matrix(read_array(matrix_file, "a matrix"), name=name)]
+            targets = [Matrix(read_array(matrix_file), name=name)]
     elif options.product:
         ranks = [check_number("product", rank, *_RANKS) for rank in options.product]
         targets = [Product(rank, name=name) for rank in ranks]
@@ -89,7 +89,7 @@ def _token_axes(options: TokenOptions) -> Axes:
     tokens_file = text_of(options, "tokens_file")
     if tokens_file is not None:
         with _blaming("tokens_file"):
-            x = read_array(tokens_file, "tokens")
+            x = read_array(tokens_file)
             axes: Axes = {"inputs": [Tokens.from_array(x)]}
         if x.ndim == 3:
             axes["tokens"] = options.tokens or [x.shape[1]]
@@ -121,7 +121,7 @@ def _correlation(options: TokenOptions) -> Array | None:
     if path is None:
         return None
     with _blaming("positions_file"):
-        K = read_array(path, "a matrix")
+        K = read_array(path)
         Tokens(positions=K)
     return K
 

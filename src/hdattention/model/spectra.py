@@ -41,6 +41,12 @@ def first_invalid(values: Array) -> int | None:
     return int(np.argmax(invalid)) if invalid.any() else None
 
 
+def is_imaginary(values: Array) -> Array:
+    """For each value, whether its imaginary part is beyond round-off."""
+    largest = np.max(np.abs(values.real), initial=0.0)
+    return ~(np.abs(values.imag) <= ROUND_OFF * largest)
+
+
 def is_semidefinite(values: Array, precision: float) -> bool:
     """Whether a matrix with these eigenvalues could be, before it was rounded to `precision`."""
     largest = np.abs(values).max()

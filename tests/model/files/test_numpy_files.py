@@ -38,11 +38,10 @@ def test_what_cannot_be_a_path_is_refused(name):
         (np.array([[0.0, 1.0], [1.0, 0.0]]), "semidefinite.*-1"),
         (np.array([[1.0, np.nan], [0.0, 1.0]]), r"finite.*\[0, 1\]"),
         (np.ones((3, 2)), r"shape \(3, 2\)"),
-        (np.array([1.0, -1.0]), "index 1.*negative"),
         (np.array([1.0, 1j]), "real"),
         (np.array(["1", "2"]), "numbers"),
-        (np.array([1.0, None]), "pickle"),
-        (np.array([]), "not 0"),
+        (np.array([1.0, None]), "one array of numbers"),
+        (np.array([]), r"shape \(0,\)"),
     ],
 )
 def test_unusable_arrays_are_refused(read, array, cause):
@@ -53,22 +52,22 @@ def test_unusable_arrays_are_refused(read, array, cause):
 @pytest.mark.parametrize("size", [7, 40, -8])
 def test_a_cut_npy_file_is_refused(read, size):
     np.save(buffer := io.BytesIO(), VALUES)
-    with pytest.raises(hd.InputError, match="cut short"):
+    with pytest.raises(hd.InputError, match="saved whole"):
         read(buffer.getvalue()[:size])
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_an_npz_file_is_read_if_it_holds_one_array(tmp_path, save):
     save(path := tmp_path / "x.npz", x=np.ones((4, 2, 3)))
-    assert read_array(path, "tokens").shape == (4, 2, 3)
+    assert read_array(path).shape == (4, 2, 3)
     save(path, VALUES)
     assert read_eigenvalues(path).tolist() == VALUES
     save(path, x=VALUES, y=VALUES)
-    with pytest.raises(hd.InputError, match=r"one array, not \['x', 'y'\]"):
-        read_array(path, "tokens")
+    with pytest.raises(hd.InputError, match="one array"):
+        read_array(path)
     save(path, np.array([None]))
-    with pytest.raises(hd.InputError, match="pickle"):
-        read_array(path, "tokens")
+    with pytest.raises(hd.InputError, match="one array of numbers"):
+        read_array(path)
 
 
 def test_another_kind_of_file_is_refused_as_a_matrix_if_one_was_asked_for(tmp_path):
@@ -77,8 +76,8 @@ def test_another_kind_of_file_is_refused_as_a_matrix_if_one_was_asked_for(tmp_pa
     with zipfile.ZipFile(tmp_path / "S.xlsx", "w") as archive:
         archive.writestr("sheet.xml", "")
     for name in ("S.mat", "S.csv", "S.xlsx"):
-        with pytest.raises(hd.InputError, match=r"a matrix must be saved with numpy.save$"):
-            read_array(tmp_path / name, "a matrix")
+        with pytest.raises(hd.InputError, match=r"saved whole with numpy.save$"):
+            read_array(tmp_path / name)
 
 
 def test_from_file_sorts_and_rounds_off(tmp_path):
@@ -87,3 +86,23 @@ def test_from_file_sorts_and_rounds_off(tmp_path):
     for path in (tmp_path, tmp_path / "absent"):
         with pytest.raises(hd.InputError, match="cannot be read"):
             hd.Eigenvalues.from_file(path)
+
+
+def test_a_negative_value_in_an_array_is_refused_by_its_place(tmp_path):
+    np.save(tmp_path / "s.npy", [1.0, -1.0])
+    with pytest.raises(hd.InputError, match=r"eigenvalue 2.*negative"):
+        hd.Eigenvalues.from_file(tmp_path / "s.npy")
+
+
+@pytest.mark.parametrize("shape", [(10**7 + 1,), (10_001, 10_001)])
+def test_an_array_beyond_the_limits_is_refused(tmp_path, shape):
+    np.lib.format.open_memmap(tmp_path / "s.npy", "w+", np.int8, shape)
+    with pytest.raises(hd.InputError, match=r"10000000 eigenvalues.*up to 10000,"):
+        read_eigenvalues(tmp_path / "s.npy")
+
+
+def test_text_beyond_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr("hdattention.model.files.reading.MAX_TEXT_BYTES", 7)
+    assert read("2.5\n1.5").tolist() == [2.5, 1.5]
+    with pytest.raises(hd.InputError, match="limited"):
+        read("2.5\n1.55")

@@ -1,37 +1,28 @@
-"""From the text of a cell to its number."""
+"""From the text of cells to numbers. A column is a Series of texts, indexed by their lines."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from hdattention.model.spectra import ROUND_OFF
+from hdattention.model.spectra import first_invalid, is_imaginary
 from hdattention.support.arrays import Array
-from hdattention.support.errors import InputError
+from hdattention.support.errors import InputError, shown
 
-UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?"  # Fortran writes 1.5D+00
-NO_THOUSANDS = "write decimal points and no thousands separator"
-
-_NUMBER = re.compile(rf"[+-]?(?:{UNSIGNED}(?:[+-]{UNSIGNED}j)?|nan|inf(?:inity)?)", re.I | re.A)
-_COMMA_BEFORE_THREE_DIGITS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_POINT_BEFORE_THREE_DIGITS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-_GROUPED_DIGITS = re.compile(r"\d+([ ,.'’]\d+)+")
-_LONGEST_QUOTE = 40
+# Fortran writes 1.5D+00. No number starts as 05 does: that is a piece of one, or of a date.
+UNSIGNED = r"(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eEdD][+-]?[0-9]+)?"
+_NUMBER = re.compile(rf"[+-]?{UNSIGNED}(j|[+-]{UNSIGNED}j)?")
+TWO_READINGS = "has two readings; write decimal points, and no mark between thousands"
 
 
-class Text(NamedTuple):
-    """A line of the file, or a cell in it, with the line's number."""
+def refusal(line: int, text: object, cause: str) -> InputError:
+    return InputError(f"line {line}: {shown(text) if text else 'an empty cell'} {cause}")
 
-    line: int
-    text: str
 
-    def refusal(self, cause: str) -> InputError:
-        """An error that quotes this text, and goes on with the `cause`."""
-        text = self.text.strip()
-        if len(text) > _LONGEST_QUOTE:
-            text = text[:_LONGEST_QUOTE] + "…"
-        return InputError(f"line {self.line}: {text!r} {cause}")
+def refuse_any(cells: pd.Series, is_wrong: pd.Series | Array, cause: str) -> None:
+    wrong = cells[is_wrong]
+    if not wrong.empty:
+        raise refusal(wrong.index[0], wrong.iloc[0], cause)
 
 
 def is_number(text: str) -> bool:
@@ -42,79 +33,26 @@ def value_of(text: str) -> complex:
     return complex(text.replace(",", ".").lower().replace("d", "e"))
 
 
-def are_whole(texts: Sequence[str]) -> bool:
-    return all(is_number(text) and value_of(text).real.is_integer() for text in texts)
+def check_numbers(cells: pd.Series) -> None:
+    refuse_any(cells, ~cells.map(is_number), "stands where a plain number, such as 1234.5, must be")
 
 
-def are_sorted(texts: Sequence[str]) -> bool:
-    """Whether `texts` are numbers that never rise, or never fall."""
-    if not all(map(is_number, texts)):
-        return False
-    values = [value_of(text).real for text in texts]
-    return values in (sorted(values), sorted(values, reverse=True))
-
-
-def count_up(texts: Sequence[str]) -> bool:
-    """Whether `texts` is 0, 1, 2… or 1, 2, 3…"""
-    return any(
-        all(is_number(text) and value_of(text) == i for i, text in enumerate(texts, start))
-        for start in (0, 1)
-    )
-
-
-def are_row_names(texts: Sequence[str]) -> bool:
-    """Whether `texts` is PC1, PC2, PC3… or the like."""
-    stem = texts[0].rstrip("0123456789")
-    if not stem[:1].isalpha() or not all(text.startswith(stem) for text in texts):
-        return False
-    return count_up([text.removeprefix(stem) for text in texts])
-
-
-def check_numbers(cells: Sequence[Text]) -> None:
-    for cell in cells:
-        if not cell.text:
-            raise InputError(f"line {cell.line}: a value is missing")
-        if not is_number(cell.text):
-            advice = f"; {NO_THOUSANDS}" if _GROUPED_DIGITS.fullmatch(cell.text) else ""
-            raise cell.refusal(f"is not a plain number, such as 1234.5{advice}")
-
-
-def to_numbers(cells: Sequence[Text], separator: str) -> Array:
-    """The real number in each cell, if all can be read in only one way."""
+def to_numbers(cells: pd.Series, separator: str, scale: float = 1.0) -> Array:
     check_numbers(cells)
-    _check_decimal_commas(cells, separator)
-    _check_decimal_points(cells, separator)
-    values = np.array([value_of(cell.text) for cell in cells], dtype=complex)
-    imaginary = np.abs(values.imag) > ROUND_OFF * np.max(np.abs(values.real), initial=0.0)
-    if imaginary.any():
-        raise cells[int(imaginary.argmax())].refusal("has an imaginary part beyond round-off")
-    return values.real.copy()
+    has_comma, has_point = cells.str.contains(","), cells.str.contains(r"\.")
+    if has_point.any():
+        refuse_any(cells, has_comma, TWO_READINGS)
+    marked = cells[has_comma | has_point]
+    if marked.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}").all():  # each mark could be for thousands
+        # Spreadsheets put semicolons between cells just where the comma marks decimals.
+        refuse_any(cells, has_point if separator == ";" else has_comma, TWO_READINGS)
+        # A format that keeps the last zero of 4.000 would also write 30.000.
+        if marked.str.endswith("0").any() and cells.str.fullmatch(r"[1-9]\d*").any():
+            refuse_any(cells, has_point, TWO_READINGS)
 
-
-def _check_decimal_commas(cells: Sequence[Text], separator: str) -> None:
-    with_comma = [cell for cell in cells if "," in cell.text]
-    if not with_comma:
-        return
-    for cell in cells:
-        if "." in cell.text:
-            raise with_comma[0].refusal(
-                f"has a comma, but line {cell.line} has a point; use one decimal mark and no "
-                "thousands separator"
-            )
-    # Spreadsheets put semicolons between cells just where the comma marks decimals.
-    if separator != ";" and all(_COMMA_BEFORE_THREE_DIGITS.fullmatch(c.text) for c in with_comma):
-        raise with_comma[0].refusal(f"could have decimals or thousands; {NO_THOUSANDS}")
-
-
-def _check_decimal_points(cells: Sequence[Text], separator: str) -> None:
-    """Refuse 4.000 between semicolons, or beside 30, where it may well be four thousand."""
-    with_point = [cell for cell in cells if "." in cell.text]
-    if not with_point or not all(_POINT_BEFORE_THREE_DIGITS.fullmatch(c.text) for c in with_point):
-        return
-    # A format that keeps the last zero of 4.000 would also write 30.000.
-    is_padded = any(cell.text.endswith("0") for cell in with_point)
-    has_bare_integer = any(cell.text.isdecimal() and cell.text != "0" for cell in cells)
-    if separator == ";" or (is_padded and has_bare_integer):
-        raise with_point[0].refusal(
-            "could have decimals or thousands; add a fourth decimal, or leave out the point"
-        )
+    values = np.array([scale * value_of(text) for text in cells])
+    bad = first_invalid(values.real)
+    if bad is not None:
+        raise refusal(cells.index[bad], cells.iloc[bad], "must be finite and not negative")
+    refuse_any(cells, is_imaginary(values), "has an imaginary part beyond round-off")
+    return values.real

@@ -1,234 +1,204 @@
 """One row or one column of numbers, from text as people and spreadsheets save it."""
 
+import csv
 import io
 import re
 
 import pandas as pd
 
 from hdattention.model.files import columns
-from hdattention.model.files.cells import (
-    Text,
-    are_row_names,
-    are_whole,
-    count_up,
-    is_number,
-    to_numbers,
-)
-from hdattention.model.files.cleaning import clean, filled_lines, inside_brackets
-from hdattention.model.files.separators import (
-    SEPARATORS,
-    SPACES,
-    find_separator,
-    leaves_quote_open,
-    refuse_split_numbers,
-    single_spaced,
-    split,
-    unquoted,
-)
+from hdattention.model.files.cells import TWO_READINGS, UNSIGNED, is_number, refusal, to_numbers
+from hdattention.model.files.columns import counts_up, says
 from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError
 
-_NO_HEADER = Text(0, "")
+Line = tuple[int, str]  # its number, and its text
+
+# Each pattern in turn, and what takes its place. No line moves.
+_CLEAN_UP = [
+    (r"\r\n?", "\n"),
+    (r"[\N{BYTE ORDER MARK}\N{ZERO WIDTH SPACE}]", ""),
+    (r"[^\S\t\n ]", " "),  # such as a no-break space
+    (r"\N{MINUS SIGN}", "-"),
+    (r"^[ \t]*(%|//|```).*", ""),
+    # A # in quotes is no comment, and nor is a spreadsheet's #N/A or #DIV/0!.
+    (r'^((?:"[^"\n]*"|[^#\n])*+)#(?!N/A|NV\b|NAME\?|[A-Z/0]+!).*', r"\1"),
+    (r"^[ \t,;]+$", ""),  # a spreadsheet's empty row
+    (r"\bnp\.(?:float|u?int|complex)\d+\(([^()\n]*)\)", r"\1"),  # np.float64(2.5)
+    (rf"(?<=[\d.]) *([+-]) *({UNSIGNED})[ij]\b", r"\1\2j"),  # 2.5 + 0.0000i
+    (r"\(([\d.e+-]+j)\)", r"\1"),  # (2.5+0j)
+    (r"^([,;\t])0$(?=\n\w)", r"index\1value"),  # pandas' header over an unnamed column
+]
+# [2.5, 1.5], or s = array([2.5, 1.5], dtype=float32)
+_PRINTED_LIST = r"(\s*+)(?:\w+ *= *)?(?:[\w.]+\()?\[([^\[\]]*)\](?:,\s*\w+=[^,()]+)*\)?;?\s*"
+_MATLAB_FACTOR = r"(1\.0e[+-]\d+) *\*"
+_ONE_NUMBER = r"-?\d+([ ,]\d{3})*([.,]\d+)?(e[+-]?\d+)?"  # as 2,5 or 1 200.5 could be
+_THOUSANDS = r"(?<![\w.,+-])[1-9]\d{0,2} \d{3}(?!\d)"  # 1 200
+_MISSING = r"n/?a|nan|[+-]?inf(inity)?|null|none|missing|[-?]|#.*"
+_NO_WORD = r'(?!.*[^\W\d]{2})(\W|[^ -~])*\d.*|""'  # 2.5, 2.x5, or empty quotes
+_EARLY_DECIMAL = r"\W*+([^\W\d]++[^\w=:]*+)?\d*[.,]\d.*"  # about 3.5, but not gamma = 1.5
+_ROW_NAME = r"[^\W\d]\w*( [^\W\d]+)*"  # PC1, or my spectrum
+_TITLE_OR_ROW = "could be a title or a damaged row; mend it, or put # before it"
 _MAX_COLUMNS = 1000  # anything wider is a matrix, which pandas would take long to read
-_WORD = re.compile(r"""[^\s,;"']+""")
-_MATLAB_FACTOR = re.compile(r"\s*(1(?:\.0+)?e[+-]\d{2,3})\s*\*\s*")
-_LABELLED_ROW = re.compile(r'(?P<label>"?[^\W\d][^,;:=\t]*)[,;:=\t]\s*(?P<row>.*)')
-_PANDAS_HEADER = re.compile(r'("")?[,;\t]"?0"?')  # over an index and an unnamed column
-_MISSING = re.compile(r"n/?a|null|none|missing|[-?]|#.*", re.I)
-# A decimal among the first two words, unless it is a setting such as gamma = 1.5
-_EARLY_DECIMAL = re.compile(r"\W*([^\W\d]+\W*)?(?<![=:] )(?<![=:])\d*[.,]\d")
 
 
-def read_numbers(text: str, noun: str) -> tuple[Array, list[int]]:
-    """The numbers in `text`, and the line that each is on. Each is a `noun`, as "eigenvalue"."""
-    text = clean(text)
-    listed = inside_brackets(text)
-    lines = filled_lines(text if listed is None else listed)
+def read_numbers(text: str, noun: str) -> Array:
+    """The numbers in `text`. Each is a `noun`, such as "eigenvalue"."""
+    for pattern, replacement in _CLEAN_UP:
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    listed = re.fullmatch(_PRINTED_LIST, text)
+    if listed:
+        text = listed[1] + re.sub(r"[,;] *\n", "\n", listed[2])
+    lines = [(n, line.strip(" ")) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         raise InputError("there are no numbers in it")
+    separator = _separator(lines)
+    if listed:
+        return to_numbers(_along(lines, separator), separator)
+
+    start = _first_row(lines, separator, noun)
+    header = lines[start - 1] if start > 0 else (0, "")  # the last title, or none
+    rows = lines[start:]
+    _check_header(header, separator, is_over_one_row=len(rows) == 1)
     scale = 1.0
-    if listed is not None:
-        separator = next((mark for mark in ";," if mark in listed), SPACES)
-        cells = _list_cells(lines, separator)
-    else:
-        header, lines = _set_titles_aside(lines, noun)
-        factor = _MATLAB_FACTOR.fullmatch(lines[0].text)
-        if factor and len(lines) > 1:
-            scale, header, lines = float(factor[1]), _NO_HEADER, lines[1:]
-        separator = find_separator(header.text, lines)
-        cells = _table_cells(header, lines, separator, noun)
-    return scale * to_numbers(cells, separator), [cell.line for cell in cells]
+    factor = re.fullmatch(_MATLAB_FACTOR, rows[0][1])
+    if factor and len(rows) > 1:
+        scale, rows = float(factor[1]), rows[1:]
+    first = [cell for cell in _split(rows[0], separator) if cell]
+    if len(rows) == 2 and len(first) > 2 and counts_up(first):  # 0, 1, 2… over a row
+        header, rows = rows[0], rows[1:]
+    if len(rows) == 1:
+        return to_numbers(_row(header, rows[0], separator), separator, scale)
+    values = columns.choose(_table(header, rows, separator), noun)
+    if len(first) == 1:
+        _check_first_value(header, values)
+    return to_numbers(values, separator, scale)
 
 
-def _list_cells(lines: list[Text], separator: str) -> list[Text]:
-    """The cells of a printed list, which may run over several lines."""
-    cells = []
-    for number, text in lines:
-        line = Text(number, text.strip().removesuffix(separator))
-        if separator == ",":
-            refuse_split_numbers([line], separator)
-        cells += [Text(number, cell) for cell in split(line, separator)]
+def _separator(lines: list[Line]) -> str:
+    """What stands beside the numbers in the last line, and in those that start with one."""
+    sample = [text for _, text in lines if re.match(r"\W*\d", text)] + [lines[-1][1]]
+    text = re.sub(r'"[^"\n]*"', "0", "\n".join(sample))
+    if re.search(r"[\d.j] *;|; *-?\d", text):
+        return ";"
+    if re.search(r"[\d.j] *\t|[^,]\t *-?\d", text):
+        return "\t"
+    # Commas mark decimals in 2,5 1,2, and in a column that has 0,05.
+    is_column = re.search(r",0\d++(?!\.)", text) and all(says(_ONE_NUMBER, line) for line in sample)
+    marks_decimals = is_column or re.search(r"\d +\d+,\d|,\d+ +\d", text)
+    return "," if re.search(r"[\d.j] *,|,\s*-?\d", text) and not marks_decimals else " "
+
+
+def _split(line: Line, separator: str) -> list[str]:
+    """The cells of one line. pandas would make a column of each, which is slow for a long row."""
+    reader = csv.reader([line[1]], delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return [cell.strip() for cell in next(reader)]
+    except csv.Error:
+        raise refusal(*line, "has a stray quote, or too long a cell") from None
+
+
+def _first_row(lines: list[Line], separator: str, noun: str) -> int:
+    """The place of the first line that starts with a number or PC1, or is under a clear header."""
+    last = _split(lines[-1], separator)[0]
+    stem = last.rstrip("0123456789")  # PC, if the rows are named PC1, PC2…
+    has_clear_header = separator != " " or stem == last  # "My eigenvalues" may be a title
+    is_under_header = False
+    for place, (_, text) in enumerate(lines):
+        cells = [cell for cell in re.split(f'[{separator}"]+ *', text) if cell] or [""]
+        is_header = any(columns.names_values(cell, noun) for cell in cells)
+        if is_number(cells[0]) or says(re.escape(stem) + r"\d+", cells[0]):
+            return place
+        if is_under_header and not is_header:
+            return place
+        is_under_header = is_header and len(cells) > 1 and has_clear_header
+    return len(lines) - 1
+
+
+def _check_header(header: Line, separator: str, is_over_one_row: bool) -> None:
+    """Refuse to skip a line that could be a damaged first row, or the start of a long one."""
+    cells = _split(header, separator)
+    numbers = [cell for cell in cells if is_number(cell)]
+    if is_over_one_row and len(numbers) > 1 and counts_up(numbers):
+        return
+    has_values = any(says(_NO_WORD, cell) for cell in cells)
+    if separator == " ":  # a title such as Layer 3 is split too
+        has_values = is_over_one_row and len(cells) > 1 and cells[-2:] == numbers[-2:]
+    is_damaged = says(f"{_NO_WORD}|{_EARLY_DECIMAL}", header[1])
+    if has_values or is_damaged or any(says(_MISSING, cell) for cell in cells):
+        raise refusal(*header, _TITLE_OR_ROW)
+
+
+def _check_first_value(header: Line, values: pd.Series) -> None:
+    """Refuse a lone column whose first value could be a header, or the other way round."""
+    if says(rf"(?!{columns.GROUP})\S+ \d+", header[1]) and columns.are_whole(values):  # about 400
+        raise refusal(*header, _TITLE_OR_ROW)
+    # pandas writes 0 over an unnamed column, and some programs write how many values follow.
+    first, *below = values
+    whole = [text for text in below if text.isdecimal()]
+    is_name = first == "0" and not (whole and columns.are_sorted([first, *whole]))
+    is_count = first == str(len(below)) and len(below) > 3 and set(whole) <= {"0"}
+    if not header[1] and (is_name or is_count):
+        raise refusal(values.index[0], first, f"could be a header; delete it, or write {first}.0")
+
+
+def _table(header: Line, rows: list[Line], separator: str) -> pd.DataFrame:
+    """The cells as text, indexed by their lines. Columns have the header's names, or empty ones."""
+    names = _split(header, separator)
+    widths = [len(_split(row, separator)) for row in rows]
+    width = max(widths)
+    widest = rows[widths.index(width)]
+    if width > _MAX_COLUMNS:
+        raise refusal(*widest, "is one of several long rows (a matrix must be .npy)")
+    if 1 < width != len(names) and all(says(_ONE_NUMBER, text) for _, text in rows):
+        raise refusal(*widest, TWO_READINGS)
+    body = io.StringIO("\n".join(text for _, text in rows))
+    table = pd.read_csv(
+        body, sep=separator, names=range(width), dtype=str, na_filter=False, skipinitialspace=True
+    ).map(str.strip)
+    table.index = pd.Index([number for number, _ in rows])
+
+    if separator in " \t" and 0 < len(names) == width - 1 and counts_up(table[0]):
+        names = ["", *names]  # R gives its row names no header
+    is_ragged = separator == " " and min(widths) < len(names)  # which cell does a row lack?
+    if len(names) < width or is_ragged or any(map(is_number, names)):
+        names = [""] * width  # it is a title
+    elif width > 1:
+        names[0] = names[0] or "index"
+    return table.reindex(columns=range(len(names)), fill_value="").set_axis(names, axis=1)
+
+
+def _row(header: Line, row: Line, separator: str) -> pd.Series:
+    """The cells of the only row, without its name or index."""
+    names, cells = _split(header, separator), _along([row], separator)
+    is_numbered = len(names) > 2 and (counts_up(names) or counts_up(names[1:]))
+    fits = len(names) == len(cells) and not any(map(is_number, names))
+    if not (fits or is_numbered):
+        names = []  # it is a title
+    label = cells.iloc[0]
+    is_name = says(_ROW_NAME, label) and not says(_MISSING, label) and separator != " "
+    if len(cells) > 1 and (is_name or names[:1] == [""]):
+        names, cells = names[1:], cells.iloc[1:]
+    for name in names:
+        if says("|".join([columns.VALUES, columns.INDEX, columns.GROUP, columns.SUMMARY]), name):
+            raise refusal(header[0], name, "names a column, but there is only one row")
+    if is_numbered and len(names) != len(cells):
+        raise refusal(*row, "does not have one number for each name above it")
+    could_count = columns.are_whole(cells) or says(columns.COUNTS, label)
+    if is_numbered and could_count and is_number(names[0]) and not says(columns.VALUES, label):
+        raise refusal(*row, columns.COUNTED)
     return cells
 
 
-def _table_cells(header: Text, lines: list[Text], separator: str, noun: str) -> list[Text]:
-    names = split(header, separator)
-    if len(lines) == 2 and _are_column_numbers(split(lines[0], separator)):
-        names, lines = split(lines[0], separator), lines[1:]
-        columns.check_row_under_numbers(names, split(lines[0], separator), lines[0].line)
-    if len(lines) == 1:
-        refuse_split_numbers(lines, separator)
-        return columns.choose_in_row(names, split(lines[0], separator), lines[0].line, noun)
-
-    # Words above spaces may be a title, and then they do not say how many columns there are.
-    is_header = separator != SPACES or _name_the_values(names, noun)
-    if len(names) < 2 or not is_header:
-        refuse_split_numbers(lines, separator)
-    table = _read_table(lines, separator, noun)
-    names = _fitted(names, header, table, separator)
-    if separator != SPACES and any(is_number(name) and name != "0" for name in names):
-        raise header.refusal("could be a header or a row of the table; put # before a title")
-    return columns.choose_column(table, names, noun)
-
-
-def _read_table(lines: list[Text], separator: str, noun: str) -> pd.DataFrame:
-    """The cells as text, indexed by their lines. Short rows end in empty cells."""
-    texts = [single_spaced(line.text, separator) for line in lines]
-    for line, text in zip(lines, texts, strict=True):
-        if leaves_quote_open(text, separator):  # pandas would read on into the next line
-            raise line.refusal("opens a quote that does not end on this line")
-    widths = [text.count(separator) + 1 for text in texts]  # at most, as some may be in quotes
-    if max(widths) > _MAX_COLUMNS:
-        raise columns.several_numbers(lines[widths.index(max(widths))].line, noun)
-    table = pd.read_csv(
-        io.StringIO("\n".join(texts)),
-        sep=separator,
-        names=range(max(widths)),
-        dtype=object,
-        na_filter=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-    )
-    table.index = pd.Index([line.line for line in lines])
-    table = table.map(unquoted)
-    last_filled = max((j for j in range(max(widths)) if table[j].any()), default=0)
-    return table.loc[:, :last_filled]
-
-
-def _fitted(names: list[str], header: Text, table: pd.DataFrame, separator: str) -> list[str]:
-    """A name for each column of the table, or none if the header does not fit it."""
-    width = len(table.columns)
-    if width == 1 and separator == SPACES:
-        return [unquoted(header.text)] if names else []
-    is_ragged = bool((table[width - 1] == "").any())
-    if separator == SPACES and is_ragged:  # nothing says which cell a short row lacks
-        return []
-    if names and len(names) == width - 1 and not is_ragged:  # R leaves its row names unnamed
-        first = table[0].tolist()
-        as_in_r = header.text.startswith(('"', " ")) or (separator in (SPACES, "\t") and width > 2)
-        if not any(map(is_number, first)) or (as_in_r and count_up(first)):
-            return ["", *names]
-    if separator == SPACES and len(names) != width:
-        return []
-    has_unnamed_cells = bool((table.iloc[:, len(names) :] != "").any(axis=None))
-    return [] if has_unnamed_cells else names
-
-
-def _are_column_numbers(cells: list[str]) -> bool:
-    """Whether a row is 0, 1, 2…, perhaps after the empty name of an index."""
-    numbers = [cell for cell in cells if cell]
-    return len(numbers) > 2 and count_up(numbers)
-
-
-def _set_titles_aside(lines: list[Text], noun: str) -> tuple[Text, list[Text]]:
-    """The last line above the data, which may be a header, and the lines of data."""
-    header = _NO_HEADER
-    for position, line in enumerate(lines):
-        below = lines[position + 1] if position + 1 < len(lines) else None
-        if below and _PANDAS_HEADER.fullmatch(line.text) and re.match(r'"?\d', below.text):
-            return line, lines[position + 1 :]
-        if _starts_data(header, line, below, lines[-1], noun):
-            _check_title(header, line)
-            return header, lines[position:]
-        if below is not None:
-            header = line
-
-    return _NO_HEADER, [_labelled_row(header, lines[-1], noun)]
-
-
-def _labelled_row(above: Text, line: Text, noun: str) -> Text:
-    """The numbers of a line such as "eigenvalues: 2.5, 1.5"."""
-    found = _LABELLED_ROW.fullmatch(line.text)
-    if not found or not _ends_in_numbers(found["row"]) or _is_damaged(found["label"]):
-        raise line.refusal("is not a row of numbers")
-    label, row = unquoted(found["label"]), Text(line.line, found["row"])
-    label_above, *numbers_above = _WORD.findall(above.text) or [""]
-    # Whole numbers under 0, 1, 2… could be the counts of these, unless a label says which is which.
-    is_clear = (
-        columns.names_index(label_above)
-        or _name_the_values([label], noun)
-        or not (_name_the_values([label_above], noun) or are_whole(_WORD.findall(row.text)))
-    )
-    if not (is_clear and _are_column_numbers(numbers_above)):
-        _check_title(above, row)
-    elif columns.names_counts(label):
-        raise line.refusal("holds counts or weights; list each value as often as it occurs")
-    return row
-
-
-def _starts_data(header: Text, line: Text, below: Text | None, last: Text, noun: str) -> bool:
-    """Whether `line` starts with a number, or with the name of a row."""
-    words = _WORD.findall(line.text)
-    words_below = _WORD.findall(below.text) if below else []
-    if not words:  # the empty quotes of a missing value, if numbers follow
-        return bool(words_below) and is_number(words_below[0])
-    if is_number(words[0]):
-        return True
-    if len(words_below) > 1 and are_row_names([words[0], words_below[0]]):
-        return True
-    return below is not None and any(
-        _is_row_under_header(header, line, last, separator, noun) for separator in SEPARATORS
-    )
-
-
-def _is_row_under_header(header: Text, line: Text, last: Text, separator: str, noun: str) -> bool:
-    """Whether `header` names the values, and `line` is a row of the table that ends in `last`."""
-    names = split(header, separator)
-    if len(names) < 2 or not _name_the_values(names, noun) or any(map(is_number, names)):
-        return False
-    cells = split(line, separator)
-    fits = len(cells) in (len(names), len(names) + 1) and len(cells) == len(split(last, separator))
-    has_value = any(is_number(cell) or not cell or _MISSING.fullmatch(cell) for cell in cells)
-    return fits and has_value and not _name_the_values(cells, noun)
-
-
-def _name_the_values(names: list[str], noun: str) -> bool:
-    return any(columns.names_values(name, noun) or name.lower() in columns.VALUE for name in names)
-
-
-def _check_title(title: Text, first_row: Text) -> None:
-    """Refuse to skip a line that could be the first value, or the start of a wrapped row."""
-    has_date = re.search(r"\s0\d", title.text)  # no value is written 05
-    is_like_data = _ends_in_numbers(first_row.text) or re.search(r"\d[.,]\d", title.text)
-    could_wrap = _ends_in_numbers(title.text) and is_like_data and not has_date
-    if could_wrap or _is_damaged(title.text):
-        raise title.refusal(
-            "is neither plain numbers nor clearly a title; correct it, or put # before it"
-        )
-
-
-def _ends_in_numbers(text: str) -> bool:
-    """Whether the last two words are numbers."""
-    words = _WORD.findall(text)[-2:]
-    return len(words) == 2 and all(map(is_number, words))
-
-
-def _is_damaged(text: str) -> bool:
-    """Whether `text` could be a value that is missing or mistyped."""
-    has_word = re.search(r"[^\W\d_]{2}", text)
-    starts_with_digit = re.match(r"\W*\d|[^\0-\x7f]+\d+$", text)  # perhaps after a stray sign
-    return bool(
-        _MISSING.fullmatch(text.strip(' \t,;"'))
-        or _EARLY_DECIMAL.match(text)
-        or (starts_with_digit and not has_word)
-    )
+def _along(lines: list[Line], separator: str) -> pd.Series:
+    """The cells of a row or a printed list, unless a separator could lie inside a number."""
+    numbers, cells = [], []
+    for number, text in lines:
+        row = _split((number, text), separator)
+        has_thousands = re.search(_THOUSANDS, text) and ("," in text or not columns.are_sorted(row))
+        has_two_commas = re.search(r"\d,\d", text) and re.search(r",\s+\d", text)  # 2,5, 1,25
+        if has_thousands or has_two_commas or (len(row) == 2 and says(_ONE_NUMBER, text)):
+            raise refusal(number, text, TWO_READINGS)
+        numbers += [number] * len(row)
+        cells += row
+    return pd.Series(cells, numbers, object)
