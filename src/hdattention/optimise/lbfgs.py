@@ -87,7 +87,8 @@ class Memory:
         q -= _single(weights) @ y
         # The guess is scaled so that it has the curvature of the newest step.
         r, guessed_step = guess(np.array([q, y[newest]]).reshape(2, *shape)).reshape(2, -1)
-        r *= float(curvatures[newest] / y[newest].dot(guessed_step))
+        guessed_bend = y[newest].astype(float).dot(guessed_step)  # y² may be beyond float32
+        r *= float(curvatures[newest] / guessed_bend)
         r += _single(inverse.T @ (curvatures * weights - y @ r)) @ s
         return size * r.reshape(shape).astype(float)
 

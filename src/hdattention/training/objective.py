@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,13 @@ from hdattention.model.students import Student
 from hdattention.model.tensors import ArrayOrTensor
 from hdattention.optimise.certificates import certificate_for
 from hdattention.optimise.iterate import Iterate, norm, penalised
-from hdattention.optimise.preconditioners import preconditioner_for
+from hdattention.optimise.preconditioners import Preconditioner, preconditioner_for
 from hdattention.support.arrays import Array
 from hdattention.training.devices import DOUBLE, SINGLE, Device
 from hdattention.training.fastest import loss_on, products_for
 from hdattention.training.losses import Slope
 from hdattention.training.samples import Samples
-from hdattention.training.scores import Products, Scoring, are_factors
+from hdattention.training.scores import Products, Scoring, are_factors, key_moment
 
 # float32 has seven digits, so a step this many times shorter than what is multiplied keeps two.
 _ANCHOR_RATIO = 1e5
@@ -43,7 +44,6 @@ class Objective:
         self.student, self.head, self.d = student, student.head, student.d
         self.scoring = scoring
         self.certificate = certificate_for(student)
-        self.preconditioner = preconditioner_for(student, scoring.C)
         self.passes = 0
         narrow = self.d >= max(_LARGE_D, _NARROW * len(student.names) * student.p)
         self.factors = student.factored and (narrow or scoring.rotary is not None)
@@ -110,6 +110,13 @@ class FullBatch(Objective):
         self._original: FullBatch | None = None  # which counts the passes of its copies
         self._anchor: _Anchor | None = None
         self._last_S: Array | None = None
+
+    @cached_property
+    def preconditioner(self) -> Preconditioner:
+        if self._original:
+            return self._original.preconditioner
+        keys = key_moment(self.scoring, self.samples.x)
+        return preconditioner_for(self.student, self.scoring.C, keys)
 
     def with_losses(self, losses: Iterable[Slope]) -> "FullBatch":
         """The objective with another loss on each block. Its passes count as this one's."""

@@ -28,6 +28,7 @@ _LEAST_KEYS = 512
 _TORCH_KEYS = 2**14
 _FACTOR_SAMPLES = 256
 _TORCH_FACTOR_SAMPLES = 2**12
+_MOMENT_TOKENS = 2048  # that are widened to float64 at a time
 
 
 class Scoring(NamedTuple):
@@ -48,6 +49,21 @@ class Scoring(NamedTuple):
 
 def are_factors(weights: Array) -> bool:
     return weights.ndim == 4
+
+
+def key_moment(scoring: Scoring, x: Array) -> Array | None:
+    """The second moment of the keys' differences, if those are all that the loss sees; else None.
+
+    It is C for independent tokens with no mean. Keys that turn do not lose their mean.
+    """
+    if scoring.C is None or not scoring.shift or scoring.rotary:
+        return None
+    n, T, d = x.shape
+    total = np.zeros((d, d))
+    for rows in blocks(n, max(_MOMENT_TOKENS // T, 1)):
+        differences = (x[rows] - x[rows].mean(axis=1, keepdims=True, dtype=float)).reshape(-1, d)
+        total += differences.T @ differences
+    return total / (n * (T - 1))
 
 
 class Products:
