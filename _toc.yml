@@ -32,6 +32,7 @@ parts:
       - file: store
   - caption: Reference
     chapters:
+      - file: evidence
       - file: glossary
       - file: methods
       - file: benchmarks

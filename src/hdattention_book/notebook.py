@@ -12,20 +12,22 @@ import nbformat
 import pybtex.database
 from bs4 import BeautifulSoup
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
+from hdattention.report.evidence import for_a_notebook
+from hdattention.report.text import escape
 from hdattention_book import markup, summary
 from hdattention_book.execution import KERNELSPEC, RECORD, Execution
 from hdattention_book.repository import repository
 from hdattention_book.sources import Chapter, Parameters, listed_chapters, root, tags
 
 _AFTER_A_RUN = (
-    "The numbers here and in the prose are from the run saved in this file. Running it again "
-    "writes the figures' files, and shows the new numbers under the cells that compute them."
+    "The numbers in the prose are from the run saved in this file. Running it again writes the "
+    "figures' files, and its last cell lists the new numbers."
 )
 # To a figure's files, which a download lacks until it is run. tests/book/nbval.cfg has the same.
 _FILE_LINKS = re.compile(r"(?: ·)? \[[A-Z]+\]\(figures/\S+\)")
-_BEFORE_A_RUN = "Run all the cells to compute it. The cells give the numbers that the prose lacks."
+_BEFORE_A_RUN = "Run all the cells to compute it. The last lists the numbers that the prose lacks."
 # The build's kernel starts in the book's style, and a reader's does not.
 _STYLE = """\
 # The book's style, for what the cells below draw with matplotlib's own methods.
@@ -83,7 +85,7 @@ def reader_notebook(
         i for i, cell in enumerate(cells) if {"parameters", "injected-parameters"} & set(tags(cell))
     ]
     cells.insert(max(parameters, default=-1) + 1, new_code_cell(_STYLE))
-    return assemble([title, new_markdown_cell(_top(run)), *cells])
+    return assemble([title, new_markdown_cell(_top(run)), *cells, *_closing(run)])
 
 
 def _for_jupyter(cell: NotebookNode, has_files: bool) -> None:
@@ -92,18 +94,29 @@ def _for_jupyter(cell: NotebookNode, has_files: bool) -> None:
         record = output.get("metadata", {}).pop(RECORD, {})
         if record.get("kind") == "figure" and not has_files:
             output.data = {kind: _FILE_LINKS.sub("", text) for kind, text in output.data.items()}
+    cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     if {"hide-input", "hide-cell"} & set(tags(cell)):
         cell.metadata["jupyter"] = {"source_hidden": True}
 
 
 def _top(run: Execution) -> str:
-    verdict = (
-        f"**Verdict: {summary.verdict(run)}.** {summary.sentence(run)} {summary.describe(run)}"
-    )
     advice = _how_to_install()
+    if run.not_run:
+        return f"> This chapter was not run. {escape(run.not_run)}\n>\n> {advice}"
+    return f"> {advice} {_AFTER_A_RUN} {summary.warning(run)}".strip()
+
+
+def _closing(run: Execution) -> list[NotebookNode]:
+    """A last cell that shows the checks, with the output that it would have had in this run."""
+    if not any("report = Report(" in cell.source for cell in run.chapter.code):
+        return []
+    cell = new_code_cell("report.evidence()")
     if not run.not_run:
-        advice += f" {_AFTER_A_RUN}"
-    return f"> {verdict}\n>\n> {advice}"
+        names = [name for record in run.records("glue") for name in record["values"]]
+        quoted = {name: run.glued(name) for name in names}
+        text = for_a_notebook(summary.sentence(run), run.checks, quoted)
+        cell.outputs = [new_output("display_data", {"text/markdown": text, "text/plain": text})]
+    return [new_markdown_cell("## Verdict and checks"), cell]
 
 
 def write_unexecuted() -> None:

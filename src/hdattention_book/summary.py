@@ -68,3 +68,23 @@ def describe(run: Execution) -> str:
     if run.stale:
         text += " **The library has changed since this run.**"
     return text
+
+
+def timing(run: Execution) -> str:
+    store = "" if run.cold or "store" not in run.chapter.defaults else ", reusing stored results"
+    beside = " beside other chapters," if run.shared else ""
+    return f"It ran in {duration(run.seconds)}{beside} at the `{run.profile}` profile{store}."
+
+
+def warning(run: Execution) -> str:
+    """Why the text may not describe this run, if there is a reason."""
+    sentences = []
+    differing = sum(not check.agrees for check in run.checks)
+    if differing:
+        sentences.append(
+            f"**In {differing} of its checks this run differs from the text,** which is written "
+            "for the `standard` profile with the chapter's own parameters."
+        )
+    if run.stale:
+        sentences.append("**The library has changed since this run.**")
+    return " ".join(sentences)

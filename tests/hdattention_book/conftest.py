@@ -28,7 +28,7 @@ from hdattention.report import Report
 
 if slope > 100:
     raise InputError("slope must be at most 100")
-report = Report("line", lead="plot")
+report = Report("line")
 
 # %% [markdown]
 # (line-slope)=
@@ -105,7 +105,13 @@ The end is {glue}`line/end:.2f`, the result {glue}`offline/result`; see {ref}`of
 ```{include} generated/offline/absent.md
 ```
 
-```{include} generated/claims.md
+```{include} generated/verdicts/line.md
+```
+
+```{include} generated/pictures/line/plot.md
+```
+
+```{include} generated/verdicts.md
 ```
 
 ```{eval-rst}
@@ -120,7 +126,8 @@ format: jb-book
 root: index
 parts:
   - caption: All
-    chapters: [{file: chapters/line}, {file: chapters/offline}, {file: chapters/exits}]
+    chapters:
+      [{file: evidence}, {file: chapters/line}, {file: chapters/offline}, {file: chapters/exits}]
 """
 
 
@@ -139,7 +146,12 @@ def book(tmp_path, monkeypatch):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text.lstrip())
-    for name in ("_config.yml", "book/references.bib", "book/_static/download.js"):
+    for name in (
+        "_config.yml",
+        "book/references.bib",
+        "book/evidence.md",
+        "book/_static/download.js",
+    ):
         (root / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(sources.root() / name, root / name)
     monkeypatch.setattr(sources, "PACKAGE", root.parent)

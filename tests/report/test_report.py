@@ -93,6 +93,23 @@ def test_agreement_pools_no_cases(records):
     assert [r["verdict"] for r in records] == ["fails", "holds", "in part", "not measured"]
 
 
+def test_a_notebook_shows_checks_once_at_its_end_and_in_place_only_a_surprise(monkeypatch):
+    shown = []
+    monkeypatch.setattr(chapter, "display", lambda bundle, **_: shown.extend(bundle.values()))
+    report = Report("c")
+    for gap in (0.25, 0.5):  # as if the cell were run twice
+        report.check("It is $|x|$.", gap, what="gap", at_most=1)
+        report.glue(gap=gap)
+        report.verdict("It is small.")
+    assert shown == []
+    report.evidence()
+    assert shown[-1].startswith('**Verdict: holds.** It is small.\n\n<details class="checks">')
+    assert r"| It is $\|x\|$. | gap: **0.5** | at most 1 | holds |" in shown[-1]
+    assert "| gap | 0.5 |" in shown[-1] and "0.25" not in shown[-1]
+    report.check("It is tiny.", 0.5, what="gap", at_most=0.1)
+    assert "differs from the text" in shown[-1] and "It is tiny." in shown[-1]
+
+
 def test_a_table_has_symbols_and_no_signed_zero(records):
     Report("c").table(pd.DataFrame({"alpha": [-1e-5, -0.01]}), formats=".3f")
     assert records[0]["table"].split("\n")[::2] == [r"| $\alpha$ |", "| 0.000 |"]

@@ -1,7 +1,7 @@
 """The object through which a chapter shows its results.
 
-Each call displays something that reads well in Jupyter, and leaves a record in that output's
-metadata, from which the book's page is made.
+Each call leaves a record in an output's metadata, from which the book's page is made. In Jupyter,
+figures and tables show where they are made, and the rest waits for `Report.evidence`.
 """
 
 import base64
@@ -19,7 +19,8 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from hdattention.report.checks import Measured, Tolerance, judge
+from hdattention.report.checks import Check, Measured, Tolerance, judge
+from hdattention.report.evidence import for_a_notebook
 from hdattention.report.files import NARROW, draw, for_the_book, reshape
 from hdattention.report.plotted import UNNAMED, checksum, plotted
 from hdattention.report.statistics import as_names
@@ -31,6 +32,9 @@ from hdattention.support.notices import warn
 from hdattention.support.tables import write_csv
 
 RECORD = "hdattention"  # the key of an output's metadata under which a record is left
+# nbval ignores images, so a figure also has this output, which changes with its data. Jupyter
+# shows no output of a type that it does not know.
+CHECKSUM = "application/x-hdattention-checksum"
 PIXELS_PER_INCH = 92  # on the page
 
 
@@ -54,6 +58,10 @@ class Report:
     ) -> None:
         self._store = store
         self._numbers: dict[str, int] = {}
+        # By name, so that a cell that is run again replaces what it recorded.
+        self._checks: dict[tuple[str, str], Check] = {}
+        self._quoted: dict[str, str | float] = {}
+        self._sentence = ""
         self._lead = None if lead is None else _checked_name("lead", lead)
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
@@ -95,7 +103,7 @@ class Report:
             stem.with_suffix(f".{ending}").write_bytes(content)
         _warn_of_unnamed(name, data)
 
-        _show_picture(name, files.get("png"), data, width, alt)
+        _show_picture(files.get("png"), data, width, alt)
         number = self._numbers.setdefault(name, len(self._numbers) + 1)
         kinds = [kind for kind in ("pdf", "png", "svg") if kind in files] + ["csv"]
         links = " · ".join(f"[{kind.upper()}]({stem.as_posix()}.{kind})" for kind in kinds)
@@ -128,13 +136,10 @@ class Report:
     def glue(self, **values: float | str) -> None:
         """Give numbers or words to the prose, where ``{glue}`name:.2f``` stands for one."""
         plain = {name: _plain_value(name, value) for name, value in values.items()}
-        words = [
-            f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
-            for name, value in plain.items()
-        ]
+        self._quoted |= plain
         # Each as its type and its text, since JSON has no NaN.
         typed = {name: [type(value).__name__, str(value)] for name, value in plain.items()}
-        _show(f"For the text: {escape(', '.join(words))}", "glue", values=typed)
+        _record("glue", values=typed)
 
     def table(
         self,
@@ -168,14 +173,14 @@ class Report:
         fmt: str | None = None,
         scope: str = "ours",
     ) -> None:
-        """Test a claim, and show the verdict.
+        """Test a claim. Nothing is shown here, unless the verdict is not the one expected.
 
         The claim holds if every value is within the tolerance. With `worst`, it holds in part if
         every value is within that. Without, it holds in part if some are within the tolerance.
         Otherwise it fails. A NaN anywhere makes it "not measured".
 
         Args:
-            claim: one sentence of Markdown that can stand alone in the book's table of claims.
+            claim: one sentence of Markdown that can stand alone in the book's table of checks.
             measured: a number, or one for each case.
             what: what the number is, such as "median gap from theory".
             at_least: the least value that passes.
@@ -193,8 +198,11 @@ class Report:
         check = judge(
             claim, measured, tolerance, what=what, reduce=reduce, expect=expect, scope=scope
         )
-        text = f"> **Check: {check.verdict}.** {claim}\n>\n> {check.evidence}"
-        _show(text, "check", **dataclasses.asdict(check))
+        self._checks[claim, what] = check
+        if check.agrees:
+            _record("check", **dataclasses.asdict(check))
+        else:
+            _show(f"> {check.difference}", "check", **dataclasses.asdict(check))
 
     def agreement(
         self, claim: str, *gaps: pd.DataFrame, by: str | Sequence[str] = (), **options: Any
@@ -217,10 +225,18 @@ class Report:
     def verdict(self, sentence: str) -> None:
         """Say in one sentence of Markdown, with its number, what the chapter found.
 
-        It follows the word that the checks decide, at the top of the page and on the first page.
+        It follows the word that the checks decide, at the chapter's end and on the first page.
         """
-        sentence = _checked_text("sentence", sentence)
-        _show(f"> **In one sentence.** {sentence}", "verdict", sentence=sentence)
+        self._sentence = _checked_text("sentence", sentence)
+        _record("verdict", sentence=self._sentence)
+
+    def evidence(self) -> None:
+        """Show the verdict, and folded under it the checks and the glued values so far.
+
+        The build ends each downloaded notebook with this call, so a chapter need not make it.
+        """
+        checks = list(self._checks.values())
+        _show(for_a_notebook(self._sentence, checks, self._quoted), "evidence")
 
     def skip(self, reason: str) -> None:
         """End the chapter here. Its page says that it was not run, and gives the reason."""
@@ -229,14 +245,17 @@ class Report:
         raise NotRun(reason)
 
 
+def _record(kind: str, **record: object) -> None:
+    display({}, metadata={RECORD: {"kind": kind, **record}}, raw=True)
+
+
 def _show(markdown: str, kind: str, **record: object) -> None:
     bundle = {"text/markdown": markdown, "text/plain": markdown}
     display(bundle, metadata={RECORD: {"kind": kind, **record}}, raw=True)
 
 
-def _show_picture(name: str, png: bytes | None, data: pd.DataFrame, width: int, alt: str) -> None:
-    # nbval ignores images, so the plain text carries a sum that changes with the data.
-    bundle = {"text/plain": f"<figure {name}: {len(data)} rows, checksum {checksum(data):.2f}>"}
+def _show_picture(png: bytes | None, data: pd.DataFrame, width: int, alt: str) -> None:
+    bundle = {"text/plain": alt, CHECKSUM: f"{len(data)} {checksum(data):.2f}"}
     if png is not None:
         bundle["image/png"] = base64.b64encode(png).decode()
     metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}

@@ -47,10 +47,14 @@ class Check:
 
     @property
     def evidence(self) -> str:
-        text = f"{self.what[:1].upper()}{self.what[1:]}: **{self.measured}** ({self.tolerance})."
-        if not self.agrees:
-            text += f" **This run differs from the text, whose verdict is “{self.expected}”.**"
-        return text
+        return f"{self.what}: **{self.measured}** ({self.tolerance})."
+
+    @property
+    def difference(self) -> str:
+        return (
+            f"**This run differs from the text,** whose verdict is “{self.expected}” and not "
+            f"“{self.verdict}”: {self.claim} ({self.what}: **{self.measured}**; {self.tolerance})"
+        )
 
 
 def overall(checks: Sequence[Check]) -> str:

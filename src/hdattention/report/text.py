@@ -49,12 +49,12 @@ def frame_table(frame: pd.DataFrame, formats: str | Mapping[str, str] | None, ma
             return "–"
         if isinstance(value, Real):
             return number(cast(float, value), spec)
-        return _unbarred(str(value)) if markup else escape(str(value))
+        return unbarred(str(value)) if markup else escape(str(value))
 
     rows = [map(cell, row, specs) for row in frame.itertuples(index=False)]
-    return markdown_table((_unbarred(_SYMBOLS.get(name, name)) for name in map(str, frame)), rows)
+    return markdown_table((unbarred(_SYMBOLS.get(name, name)) for name in map(str, frame)), rows)
 
 
-def _unbarred(markdown: str) -> str:
+def unbarred(markdown: str) -> str:
     """Markdown on one line, with no bar that would end its cell."""
     return " ".join(markdown.split()).replace("|", r"\|")
