@@ -81,7 +81,7 @@ def test_a_histogram_and_its_atom_have_mass_one(values):
     ax = Figure().add_subplot()
     plotting.histogram(ax, values, zero=1e-9)
     heights, edges, _ = ax.patches[0].get_data()
-    atom = sum(line.get_ydata()[1] for line in ax.lines)
+    atom = sum(plotting.marks.notes[line].mass for line in ax.lines)
     assert atom == pytest.approx(values.count(0) / len(values))
     assert atom + heights @ np.diff(edges) == pytest.approx(1)
 
@@ -159,7 +159,7 @@ def test_a_spectrum_shows_all_of_the_runs_and_of_the_law(ax, root):
     assert (edges[0], edges[-1]) == (0, 4 if root else 16)
     assert heights @ np.diff(edges) == pytest.approx(2 / 5)
     measured, curve, predicted = ax.lines
-    assert (measured.get_ydata()[1], predicted.get_ydata()[1]) == (3 / 5, 0.5)
+    assert [plotting.marks.notes[atom].mass for atom in (measured, predicted)] == [3 / 5, 0.5]
     x, density = curve.get_data()
     assert np.trapezoid(density, x) == pytest.approx(0.5, rel=1e-4)  # no ramp across the gap
 

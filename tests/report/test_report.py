@@ -157,6 +157,57 @@ def test_plain_matplotlib_is_read_back():
     assert data["inset"][["panel", "x", "y"]].values.tolist() == [[2, 8, 9]]
 
 
+@pytest.mark.parametrize("named_by", ["ticks", "strings", "a shared axis"])
+def test_a_row_has_the_name_of_its_category(named_by):
+    other, ax = Figure().subplots(1, 2, sharey=named_by == "a shared axis")
+    names = ["tied", "two\nheads"]
+    ax.barh(names if named_by == "strings" else [0, 1], [0.3, 0.7], label="predicted")
+    ax.errorbar([0.4, 0.8], [0.2, 1.2], xerr=0.1, fmt="o", label="trained")  # beside their bars
+    ax.set_xticks([0.3, 0.4], ["0.3", "0.4"])
+    if named_by != "strings":
+        (ax if named_by == "ticks" else other).set_yticks([0, 1], names)
+    data = plotted(ax.figure)
+    assert "x_label" not in data
+    assert data[["series", "y_label", "x"]].values.tolist() == [
+        ["predicted", "tied", 0.3],
+        ["predicted", "two heads", 0.7],
+        ["trained", "tied", 0.4],
+        ["trained", "two heads", 0.8],
+    ]
+
+
+def test_a_cell_has_the_names_of_its_row_and_column_and_a_curve_only_that_of_its_own_tick():
+    cells, curve = Figure().subplots(1, 2)
+    cells.imshow([[1, 2], [3, 4]], label="overlap")
+    cells.set(xticks=[0, 1], xticklabels=["a", "b"], yticks=[0, 1], yticklabels=["c", "d"])
+    curve.plot([1, 1.2, 9], [5, 6, 7], label="error")
+    curve.set_xticks([1, 9], ["1", "all"])
+    data = plotted(cells.figure)
+    assert list(data["x_label"] + data["y_label"]) == ["ac", "bc", "ad", "bd", "1", "", "all"]
+
+
+def test_a_row_says_which_quantity_and_group_it_is_and_whether_it_is_theory():
+    ax = Figure().add_subplot()
+    table = pd.DataFrame({"x": 1, "n": [8, 16], "left_out_error": [3, 2], "train_error": [0, 1]})
+    plotting.line(ax, table, "x", "left_out_error", "n")
+    plotting.runs(ax, table, "x", "train_error", "n", label="seen")
+    assert plotted(ax.figure)[["series", "kind", "quantity", "y"]].values.tolist() == [
+        ["$n$ = 8", "line", "left_out_error", 3],
+        ["$n$ = 16", "line", "left_out_error", 2],
+        ["seen, $n$ = 8", "runs", "train_error", 0],
+        ["seen, $n$ = 16", "runs", "train_error", 1],
+    ]
+
+
+def test_an_atom_has_its_share_in_the_table_and_no_height_that_could_be_misread():
+    ax = Figure().add_subplot()
+    plotting.histogram(ax, [0, 1, 1, 2], zero=0)
+    plotting.law(ax, [0, 1], [1, 1], 0.65)
+    assert list(plotted(ax.figure).query("kind == 'share at zero'")["value"]) == [0.25, 0.65]
+    tops = {line.get_ydata()[-1] for line in ax.lines if line.get_gid() == "share at zero"}
+    assert len(tops) == 1
+
+
 def test_text_in_a_table_stays_text(records):
     frame = pd.DataFrame({"name": ["<b>a|*b*</b>"], "gap": [-0.012], "none": [np.nan]})
     Report("c").table(frame, formats={"gap": ".1%"})

@@ -7,7 +7,7 @@ from hdattention.support.errors import require
 
 require("matplotlib", "book")
 
-from hdattention.plotting.curves import runs, theory, threshold  # noqa: E402
+from hdattention.plotting.curves import line, runs, theory, threshold  # noqa: E402
 from hdattention.plotting.figures import panels  # noqa: E402
 from hdattention.plotting.legends import legend  # noqa: E402
 from hdattention.plotting.maps import heatmap  # noqa: E402
@@ -21,6 +21,7 @@ __all__ = [
     "histogram",
     "law",
     "legend",
+    "line",
     "panels",
     "ramp",
     "runs",

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from hdattention.plotting import marks
 from hdattention.plotting.groups import Properties, groups
-from hdattention.plotting.marks import hidden
+from hdattention.plotting.marks import Note, hidden
 from hdattention.plotting.styles import styled
 from hdattention.plotting.theme import GREY
 from hdattention.support.errors import InputError
@@ -45,20 +45,39 @@ def theory(
         style: matplotlib's line properties, such as `color` or `label`.
     """
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
-    for rows, look in groups(ax, table, x, y, by, like, levels, style):
-        if rows[x].duplicated().any():
-            raise InputError(f"several rows share a value of {x}: select rows, or group with by=")
+    for rows, look, note in groups(ax, table, x, y, by, like, levels, style):
         look["marker"] = style.get("marker", "")
-        xs = rows[x].to_numpy(float)
-        ys = np.where(_texts(rows, "error") != "", np.nan, rows[y].astype(float))
+        xs, ys = _path(rows, x, y)
         doubtful = _doubtful(rows, ignored)
-        ax.plot(xs, np.where(doubtful, np.nan, ys), gid=marks.THEORY, **look)
+        _plot(ax, xs, np.where(doubtful, np.nan, ys), marks.THEORY, look, note)
         if doubtful.any():
             dashed = doubtful.copy()  # with its neighbours, to reach the solid line's ends
             dashed[1:] |= doubtful[:-1]
             dashed[:-1] |= doubtful[1:]
             look |= {"linestyle": marks.CAVEAT_DASHES, "label": hidden(look["label"])}
-            ax.plot(xs, np.where(dashed, ys, np.nan), gid=marks.CAVEAT, **look)
+            _plot(ax, xs, np.where(dashed, ys, np.nan), marks.CAVEAT, look, note)
+
+
+@styled
+def line(
+    ax: Axes,
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    by: str | None = None,
+    *,
+    like: str | None = None,
+    levels: Iterable[Any] | None = None,
+    **style: Any,
+) -> None:
+    """Draw a line that is not a prediction of the theory, such as an estimate from the data.
+
+    The figure's CSV calls it a line. The arguments are those of `theory`.
+    """
+    for rows, look, note in groups(ax, table, x, y, by, like, levels, style):
+        look["marker"] = style.get("marker", "")
+        xs, ys = _path(rows, x, y)
+        _plot(ax, xs, ys, marks.LINE, look, note)
 
 
 @styled
@@ -78,7 +97,7 @@ def runs(
     A point is hollow if any of its runs failed or did not converge. Other arguments are those
     of `theory`.
     """
-    for rows, look in groups(ax, table, x, y, by, like, levels, style):
+    for rows, look, note in groups(ax, table, x, y, by, like, levels, style):
         converged = _texts(rows, "error") == ""
         if "converged" in rows:
             converged &= rows["converged"].eq(True).fillna(False).to_numpy(bool)
@@ -88,11 +107,11 @@ def runs(
         )
         full, hollow = points[points["converged"]], points[~points["converged"]]
         if not full.empty:
-            _error_bars(ax, full, marks.RUNS, look)
+            _error_bars(ax, full, marks.RUNS, look, note)
             look["label"] = hidden(look["label"])
         if not hollow.empty:
             look["markerfacecolor"] = mpl.rcParams["axes.facecolor"]
-            _error_bars(ax, hollow, marks.UNCONVERGED, look)
+            _error_bars(ax, hollow, marks.UNCONVERGED, look, note)
 
 
 @styled
@@ -118,9 +137,23 @@ def threshold(
         ax.annotate(words, (at, 1), xytext=(-2, 0), xycoords=ax.get_xaxis_transform(), **text)
 
 
-def _error_bars(ax: Axes, points: pd.DataFrame, gid: str, look: Properties) -> None:
+def _path(rows: pd.DataFrame, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
+    """The points of a line, with a gap where a row has an error."""
+    if rows[x].duplicated().any():
+        raise InputError(f"several rows share a value of {x}: select rows, or group with by=")
+    failed = _texts(rows, "error") != ""
+    return rows[x].to_numpy(float), np.where(failed, np.nan, rows[y].astype(float))
+
+
+def _plot(ax: Axes, x: np.ndarray, y: np.ndarray, gid: str, look: Properties, note: Note) -> None:
+    (drawn,) = ax.plot(x, y, gid=gid, **look)
+    marks.notes[drawn] = note
+
+
+def _error_bars(ax: Axes, points: pd.DataFrame, gid: str, look: Properties, note: Note) -> None:
     bars = ax.errorbar(points.index, points["mean"], points["sem"], **(_POINTS | look))
     bars.lines[0].set_gid(gid)
+    marks.notes[bars.lines[0]] = note
 
 
 def _doubtful(rows: pd.DataFrame, ignored: set[str]) -> np.ndarray:

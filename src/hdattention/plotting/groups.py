@@ -11,7 +11,7 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
 from hdattention.plotting import theme
-from hdattention.plotting.marks import hidden
+from hdattention.plotting.marks import Note, hidden
 from hdattention.plotting.theme import MARKERS, THINGS, Look
 from hdattention.support.errors import InputError
 
@@ -31,8 +31,8 @@ def groups(
     like: str | None,
     levels: Iterable[Level] | None,
     style: Properties,
-) -> Iterator[tuple[pd.DataFrame, Properties]]:
-    """Each group's rows in order of `x`, with its look and `style` over that."""
+) -> Iterator[tuple[pd.DataFrame, Properties, Note]]:
+    """Each group's rows in order of `x`, with its look and `style` over that, and its note."""
     theme.check_columns(table, x, y, by)
     theme.label_axes(ax, x, y)
     if by is not None:
@@ -50,7 +50,9 @@ def groups(
         _, in_legend = ax.get_legend_handles_labels()
         if properties["label"] in in_legend:
             properties["label"] = hidden(properties["label"])
-        yield rows.sort_values(x, kind="stable"), properties
+        renamed = by is not None and "label" in style  # so the label no longer says which group
+        note = Note(quantity=y, group=look.label if renamed else "")
+        yield rows.sort_values(x, kind="stable"), properties, note
 
 
 def _look_of_thing(name: str) -> Look:

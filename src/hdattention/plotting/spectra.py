@@ -1,7 +1,7 @@
 """Measured and predicted spectra, with the atom at zero kept apart from the density.
 
-An atom has a mass but no density, so it is a stem whose height is its share of the panel's
-height, with that share written in the corner. The rest has area 1 − atom, not 1.
+An atom's density is infinite, so it is an arrow to the top of the panel, with its share written in
+the corner. The rest has area 1 − atom, not 1.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ _ROUND_OFF = 1e-6  # an atom that is smaller is not drawn
 # A law is drawn through about this many points, and each interval of its support through so many.
 _POINTS, _LEAST_POINTS = 240, 16
 _JUST_OUTSIDE = 1e-6  # of an interval's length
+_ARROW = 0.96  # of the panel's height, which leaves room for its head
 _LINE_HEIGHT = 1.25  # of the shares in the corner, in font sizes
 
 
@@ -163,7 +164,7 @@ def histogram(
     } | normalize_kwargs(style, Patch)
     ax.stairs(counts / (sample.size * np.diff(edges)), edges, **look)
     if at_zero.any():
-        _atom(ax, at_zero.mean(), look, lw=7, alpha=look["alpha"], solid_capstyle="butt")
+        _atom(ax, at_zero.mean(), look, lw=5, ms=13, alpha=look["alpha"])
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
@@ -189,15 +190,17 @@ def law(
         raise InputError("x and density must be arrays of real numbers")
     ax.plot(points, heights, **look)
     if check_number("atom", atom, -_ROUND_OFF, 1 + _ROUND_OFF) > _ROUND_OFF:
-        _atom(ax, atom, look, lw=1.5, marker="o", markevery=[1], ms=4.5)
+        _atom(ax, atom, look, lw=1.5, ms=7)
     ax.set_ylabel(ax.get_ylabel() or "density")
 
 
-def _atom(ax: Axes, mass: float, look: Properties, **stem: Any) -> None:
-    """A stem at zero, and its mass in the corner, under those of the atoms before it."""
+def _atom(ax: Axes, mass: float, look: Properties, **arrow: Any) -> None:
+    """An arrow at zero, and its mass in the corner, under those of the atoms before it."""
     earlier = sum(line.get_gid() == marks.ATOM for line in ax.lines)
-    stem |= {"color": look["color"], "label": hidden(look["label"]), "gid": marks.ATOM}
-    ax.plot([0, 0], [0, mass], transform=ax.get_xaxis_transform(), **stem)
+    arrow |= {"color": look["color"], "label": hidden(look["label"]), "gid": marks.ATOM}
+    arrow |= {"marker": "^", "markevery": [1], "markeredgewidth": 0, "solid_capstyle": "butt"}
+    (drawn,) = ax.plot([0, 0], [0, _ARROW], transform=ax.get_xaxis_transform(), **arrow)
+    marks.notes[drawn] = marks.Note(mass=float(mass))
     ax.annotate(
         f"at zero: {mass:.1%}",
         xy=(1, 1),

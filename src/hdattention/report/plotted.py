@@ -26,8 +26,10 @@ from numpy.typing import ArrayLike
 from hdattention.plotting import marks
 from hdattention.plotting.layout import is_colour_bar, main_axes
 from hdattention.plotting.theme import axis_names
+from hdattention.report.ticks import tick_words
 
-WORDS = ["panel", "title", "series", "kind", "x_name", "y_name"]
+WORDS = ["panel", "title", "series", "kind", "quantity", "x_name", "y_name", "x_label", "y_label"]
+_IF_USED = ["quantity", "x_label", "y_label"]
 NUMBERS = ["x", "y", "x_low", "x_high", "y_low", "y_high", "value"]
 UNNAMED = "unnamed"
 _RESOLUTION = 1e-6  # numbers much smaller than this count for nothing in a checksum
@@ -42,24 +44,33 @@ def plotted(figure: Figure) -> pd.DataFrame:
     """A row for each point, bar or cell: its panel, series, kind, axis names and numbers.
 
     `x_low` to `y_high` are the ends of an error bar or the edges of a bin, band or cell. `value` is
-    what a colour stands for. Columns that the figure does not use are left out.
+    what a colour stands for. `quantity` is the column that `plotting` drew. Where an axis has words
+    at its ticks, `x_label` or `y_label` has the row's. Columns that the figure does not use are left
+    out.
     """
     main = main_axes(figure)
     inside = [child for host in main for child in host.child_axes]
     insets = [ax for ax in inside if isinstance(ax, Axes) and not is_colour_bar(ax)]
-    names, parts = [], []
+    parts = []
     for panel, ax in enumerate([*main, *insets], 1):
         title = ax.get_title("left") or ax.get_title()
+        x_name, y_name = axis_names(ax)
         for index, artist in enumerate(_series(ax), 1):
             series = _NOT_A_NAME.sub("", str(artist.get_label() or "")) or f"{UNNAMED} {index}"
+            note = _note(artist)
+            if note.group:
+                series += f", {note.group}"
             for kind, columns in _read(ax, artist):
                 rows = _rows(columns)
+                rows = rows.assign(panel=panel, title=title, series=series, kind=kind)
+                rows = rows.assign(quantity=note.quantity, x_name=x_name, y_name=y_name)
+                rows["x_label"] = tick_words(ax.xaxis, _places(rows, "x"))
+                rows["y_label"] = tick_words(ax.yaxis, _places(rows, "y"))
                 parts.append(rows)
-                words = [panel, title, series, kind, *axis_names(ax)]
-                names += [words] * len(rows)
 
-    numbers = pd.concat([pd.DataFrame(), *parts], ignore_index=True).filter(NUMBERS)
-    table = pd.DataFrame(names, columns=WORDS).join(numbers)
+    table = pd.concat(parts or [pd.DataFrame(columns=WORDS)], ignore_index=True)
+    unused = [name for name in _IF_USED if (table[name] == "").all()]
+    table = table.filter(WORDS + NUMBERS).drop(columns=unused)
     # A dashed line reaches out to the solid line's ends, which have no caveat.
     lines = table[table["kind"].isin([marks.THEORY, marks.CAVEAT])]
     borrowed = lines.drop(columns="kind").duplicated() & (lines["kind"] == marks.CAVEAT)
@@ -85,6 +96,18 @@ def _series(ax: Axes) -> list[Artist | Container]:
     return [*(artist for artist in artists if artist not in grouped), *ax.containers]
 
 
+def _note(artist: Artist | Container) -> marks.Note:
+    drawn = artist.lines[0] if isinstance(artist, ErrorbarContainer) else artist
+    return marks.notes.get(drawn, marks.Note()) if isinstance(drawn, Artist) else marks.Note()
+
+
+def _places(rows: pd.DataFrame, name: str) -> np.ndarray:
+    """Where each row is along the axis `name`: its point, or the middle of its bar or cell."""
+    found = rows.reindex(columns=[name, f"{name}_low", f"{name}_high"])
+    middles = (found[f"{name}_low"] + found[f"{name}_high"]) / 2
+    return found[name].fillna(middles).to_numpy(float)
+
+
 def _rows(columns: Columns) -> pd.DataFrame:
     """The columns as a table, without the gaps of a line."""
     rows = pd.DataFrame({name: _floats(values) for name, values in columns.items()})
@@ -95,8 +118,7 @@ def _read(ax: Axes, artist: Artist | Container) -> Iterator[Part]:
     if isinstance(artist, ErrorbarContainer):
         yield _error_bars(artist)
     elif isinstance(artist, BarContainer):
-        edges = np.array([bar.get_bbox().extents for bar in artist]).reshape(-1, 4).T
-        yield "bars", dict(zip(["x_low", "y_low", "x_high", "y_high"], edges, strict=True))
+        yield "bars", _bars(artist)
     elif isinstance(artist, StemContainer):
         yield _line(ax, artist.markerline)
     elif isinstance(artist, Line2D):
@@ -132,12 +154,20 @@ def _line(ax: Axes, line: Line2D) -> Part:
     kind = line.get_gid() or ("points" if line.get_linestyle() == "None" else "line")
     points = np.asarray(line.get_xydata())
     if kind == marks.ATOM:
-        x, mass = points[-1]  # the top of its stem
-        return kind, {"x": x, "value": mass}
+        return kind, {"x": 0, "value": marks.notes[line].mass or 0}
     columns = _in_data(ax, line.get_transform(), points)
     if len(columns) == 1:  # a line right across the axes has one coordinate
         columns = {name: np.asarray(values)[:1] for name, values in columns.items()}
     return kind, columns
+
+
+def _bars(bars: BarContainer) -> Columns:
+    """Each bar's edges, and as its point the middle of its end."""
+    left, bottom, right, top = np.reshape([bar.get_bbox().extents for bar in bars], (-1, 4)).T
+    edges: Columns = {"x_low": left, "x_high": right, "y_low": bottom, "y_high": top}
+    if bars.orientation == "horizontal":
+        return edges | {"x": right, "y": (bottom + top) / 2}
+    return edges | {"x": (left + right) / 2, "y": top}
 
 
 def _band(ax: Axes, band: FillBetweenPolyCollection, outline: ArrayLike) -> Part:
