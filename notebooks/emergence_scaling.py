@@ -579,3 +579,25 @@ plotting.legend(axes[1], loc="center right", bbox_to_anchor=(1, 0.62))
 caption = f"Gradient descent on three modes. One seed, $d = {descent_d}$, $\\alpha = 2$."
 alt = "The test error falls in three stairs, as three eigenvalues rise from zero in turn."
 report.figure("training_time", fig, caption=caption, alt=alt)
+
+# %% [markdown]
+# (emergence_scaling-try)=
+# ## Try it
+#
+# This counts the modes that stand clear of the bulk as the data grow. Make the power law steeper, with an exponent of 1.5 in place
+# of 1. Does the first mode come sooner or later? And the fifth?
+
+# %% tags=["run-in-page"]
+import hdattention as hd
+from hdattention import live
+
+target = hd.PowerLaw(1.0, 48)
+alphas, errors = [0.03, 0.1, 0.3, 1, 3, 10], []
+for alpha in alphas:
+    problem = hd.Problem(target, alpha, weight_decay=0.7 * alpha**0.5, noise=0.5)
+    solution = hd.solve(problem, modes=0)
+    outliers = hd.learned_spectrum(solution).outliers
+    print(f"modes clear of the bulk at α = {alpha}: {len(outliers)}")
+    errors.append(solution.weight_error)
+live.curves(alphas, {"theory": errors}, y="weight error", title="the learning curve")
+live.spectrum(solution, title=f"the spectrum at α = {alphas[-1]}")

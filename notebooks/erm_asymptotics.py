@@ -94,19 +94,27 @@ def line(points):
 # We shall solve each equation as
 # we meet it. With $T = 2$ and $\beta = 1$, a row's softmax is the sigmoid of the difference of its two scores.
 
-# %%
-from scipy.special import expit
-from scipy.stats import qmc
+# %% tags=["run-in-page"]
+import numpy as np
 
+import hdattention as hd
+
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), alpha=0.5, weight_decay=0.01, noise=noise)
 rng = np.random.default_rng(0)
 S0 = problem.target.sample(500, rng)
 Q = np.sum(S0**2) / len(S0) + noise / 2  # Q = Q₀ + Δ/2
-u, v = np.hsplit(qmc.MultivariateNormalQMC([0] * 6, seed=rng).random(2**14), 2)
+# Gaussian samples, made exactly white so that fewer of them will do.
+white = np.linalg.qr(rng.standard_normal((2**14, 6)))[0] * 2**7
+u, v = np.hsplit(white, 2)
 rows = np.array([[2**0.5, -1, 0], [0, -1, 2**0.5]])  # h to H₁₁ − H₁₂, H₂₂ − H₁₂
 
 
+def sigmoid(x):
+    return (1 + np.tanh(x / 2)) / 2
+
+
 def loss(h, z0):  # E ℓ(h), and ∇ℓ(h) for each sample
-    A, A0 = expit(h @ rows.T), expit(z0 @ rows.T)
+    A, A0 = sigmoid(h @ rows.T), sigmoid(z0 @ rows.T)
     return 2 * np.sum((A - A0) ** 2) / len(h), 4 * (A - A0) * A * (1 - A) @ rows
 
 
@@ -118,6 +126,9 @@ def one_sample(m, q, Sigma):
         h = h - ((h - z) / Sigma + loss(h, z0)[1]) / (1 / Sigma + 1)
     return z0, z, h
 
+
+z0, z, h = one_sample(m=0.5, q=1, Sigma=1)  # a first guess
+print(f"a sample's loss: {loss(z, z0)[0]:.3f} left out, {loss(h, z0)[0]:.3f} put back")
 
 # %% [markdown]
 # **All the samples.** Each score is $h_k = \operatorname{Tr}(X_k S)$ for a random matrix $X_k$
@@ -149,7 +160,7 @@ def one_sample(m, q, Sigma):
 # {py:func}`~hdattention.theory.equations.q_hat`.
 
 
-# %%
+# %% tags=["run-in-page"]
 def all_samples(m, q, Sigma):
     z0, z, h = one_sample(m, q, Sigma)
     g = (h - z) / Sigma
@@ -158,6 +169,9 @@ def all_samples(m, q, Sigma):
     Sigma_hat = -mean * np.sum(g * (Q * z - m * z0)) / (Q * q - m**2)
     return m_hat, Sigma_hat, mean * np.sum(g**2)
 
+
+hats = all_samples(m=0.5, q=1, Sigma=1)
+print("m_hat, Sigma_hat, q_hat:", np.round(hats, 3))
 
 # %% [markdown]
 # **The matrix.** Weight decay is the penalty $d \tilde\lambda \operatorname{Tr} S$ with
@@ -204,7 +218,7 @@ def all_samples(m, q, Sigma):
 # {py:func}`~hdattention.theory.equations.q`, {py:func}`~hdattention.theory.equations.m` and {py:func}`~hdattention.theory.equations.sigma`, and takes the
 # integrals in {py:func}`~hdattention.theory.convolution.integrals.moments`. Here one large random matrix stands in for $\mu_\delta$.
 
-# %%
+# %% tags=["run-in-page"]
 Z = rng.standard_normal(S0.shape)
 Z = (Z + Z.T) / np.sqrt(2 * len(Z))
 
@@ -221,6 +235,8 @@ def the_matrix(m_hat, Sigma_hat, q_hat):
     return m, eta**2 * J, K / Sigma_hat, eta * I  # m, q, Σ, and Tr S/d
 
 
+print("the next m, q, Sigma:", np.round(the_matrix(*hats)[:3], 3))
+
 # %% [markdown]
 # Go round until the three numbers settle. At a solution of {eq}`erm_asymptotics-channel` and
 # {eq}`erm_asymptotics-prior`,
@@ -234,7 +250,7 @@ def the_matrix(m_hat, Sigma_hat, q_hat):
 #
 # These are {py:func}`~hdattention.theory.equations.test_error` and {py:func}`~hdattention.theory.equations.train_loss`.
 
-# %%
+# %% tags=["run-in-page"]
 m, q, Sigma = 0.5, 1, 1
 for _ in range(25):
     m, q, Sigma, trace = the_matrix(*all_samples(m, q, Sigma))
@@ -242,11 +258,11 @@ for _ in range(25):
 z0, z, h = one_sample(m, q, Sigma)
 ours = {"m": m, "q": q, "sigma": Sigma, "test_error": loss(z, z0)[0]}
 ours["train_loss"] = problem.alpha * loss(h, z0)[0] + problem.penalty * trace
-
-solution = hd.solve(problem, store=store)
-run = hd.simulate(problem, d, store=store)
+print(*(f"{name} = {value:.4f}" for name, value in ours.items()), sep="\n")
 
 # %% tags=["hide-input"]
+solution = hd.solve(problem, store=store)
+run = hd.simulate(problem, d, store=store)
 table = pd.DataFrame({"the code above": ours, "`solve`": solution.row(), "one run": run.row()})
 table = table.loc[[*ours]].astype(float).rename_axis("quantity")
 report.table(table, f"At $\\alpha = {problem.alpha}$. The run has $d = {d}$.", formats=".4f")
@@ -614,3 +630,23 @@ def learns(decay):
 
 edge = bisect(learns, 0.01, 10, xtol=1e-3)
 print(f"nothing is learned above a weight decay of {edge:.2f}")
+
+# %% [markdown]
+# (erm_asymptotics-try)=
+# ## Try it
+#
+# Does the peak come from the noise? Set `noise=0` and run the cell again. Then put the noise back, and look for the
+# least weight decay at which more data never hurts.
+
+# %% tags=["run-in-page"]
+import hdattention as hd
+from hdattention import live
+
+problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha=1, weight_decay=0.01, noise=0.5)
+alphas, lines = [0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1], {}
+for decay in [0.001, 0.03]:
+    points = [problem.replace(alpha=alpha, weight_decay=decay) for alpha in alphas]
+    errors = [hd.solve(point).test_error for point in points]
+    print(f"λ = {decay}:", *(f"{error:.3f}" for error in errors))
+    lines[f"λ = {decay}"] = errors
+live.curves(alphas, lines, title="learning curves")

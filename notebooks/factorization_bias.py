@@ -637,3 +637,22 @@ report.glue(most=advantage["ratio"].max(skipna=False), least=advantage["ratio"].
 # Balance gives each factor the singular values $s_i^{1/3}$, so the penalty is proportional to
 # $\sum_i s_i^{2/3}$. So depth moves the student to a lower power in {numref}`factorization_bias-penalties`.
 # :::
+
+# %% [markdown]
+# (factorization_bias-try)=
+# ## Try it
+#
+# Each student is tried at six weight decays, and judged at the best of them. Raise the target's rank from 0.05 towards 2.
+# How much of the tied student's lead is left?
+
+# %% tags=["run-in-page"]
+import hdattention as hd
+from hdattention import live
+
+problem = hd.Problem(hd.MarchenkoPastur(0.05), alpha=0.15, weight_decay=0.01, noise=0.05)
+decays, lines = [0.0003, 0.001, 0.003, 0.01, 0.03, 0.1], {}
+for model in ["tied", "direct"]:
+    points = [problem.replace(model=model, weight_decay=decay) for decay in decays]
+    lines[model] = [hd.solve(point).test_error for point in points]
+    print(f"{model}: test error {min(lines[model]):.4f} at best")
+live.curves(decays, lines, x="weight decay λ", title="two students, one data set")

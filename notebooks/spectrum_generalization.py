@@ -534,3 +534,21 @@ report.glue(bulk_cost=cost.max(), small_cost=cost.min(), outliers=outliers)
 # Yes, at $\varepsilon = 2\delta$ exactly, since $s + \delta^2/s > 2\delta$ for every $s > \delta$. The
 # price is that each outlier is $2\delta$ lower than it was.
 # :::
+
+# %% [markdown]
+# (spectrum_generalization-try)=
+# ## Try it
+#
+# This trains one small head, and draws its eigenvalues under the theory's. Raise `alpha` from 0.5 towards 10. When does
+# the spectrum split in two, and does more noise make that happen sooner or later?
+
+# %% tags=["run-in-page"]
+import hdattention as hd
+from hdattention import live
+
+problem = hd.Problem(hd.MarchenkoPastur(0.5), alpha=0.5, weight_decay=0.01, noise=0.5)
+solution, run = hd.solve(problem), hd.simulate(problem, d=48, seed=0)
+print(f"test error: {solution.test_error:.3f} in theory, {run.test_error:.3f} trained")
+for low, high in hd.learned_spectrum(solution).support:
+    print(f"the theory has eigenvalues from {low:.2f} to {high:.2f}")
+live.spectrum(solution, run, title=f"α = {problem.alpha}")

@@ -1,9 +1,10 @@
-// The two kinds of panel in a live figure. Nothing that lies beyond an axis goes unmarked.
+// The panels of the live figures, the explorer and the cells. Nothing that lies beyond an axis goes unmarked.
 const LivePanels = (() => {
   const [LEFT, RIGHT, TOP, BOTTOM] = [52, 326, 14, 196];
   const BINS = 137; // two units of the drawing each
   const LEAST_SHOWN = 5e-4; // the least share that is not written as 0.0%
   const MOST_TICKS = 7;
+  const ROOM = 1.2; // a logarithmic axis reaches this many times as far as its values
 
   const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -22,11 +23,12 @@ const LivePanels = (() => {
     const round = [1, 2, 5];
     const values = [];
     if (log) {
-      const decades = Math.log10(high / low);
+      const decades = Math.log10(high) - Math.log10(low);
       let within = [1, 1.5, 2, 3, 4, 5, 7]; // each decade: the more of them, the fewer ticks in each
       if (decades > 0.9) within = round;
       if (decades > 2) within = [1];
-      for (let power = -12; power <= 12; power += decades > MOST_TICKS ? 2 : 1) {
+      const stride = Math.ceil(decades / MOST_TICKS);
+      for (let power = stride * Math.floor(Math.log10(low) / stride); 10 ** power <= high; power += stride) {
         values.push(...within.map((factor) => factor * 10 ** power));
       }
     } else {
@@ -72,8 +74,9 @@ const LivePanels = (() => {
 
   // A spectrum as exact shares in bins: that of Ŝ, or with `blurred` that of S0 + δZ and its cut.
   // With `root` the axis has singular values, and with `log` only the top of the spectrum.
-  function law(svg, panel, { row, target }) {
-    const [low, high] = panel.range ?? target.range;
+  // `row` has δ, ε and η, or the `law` itself. `trained` has `bars`, and the shares at zero and beyond them.
+  function law(svg, panel, { row, target, trained }) {
+    const [low, high] = panel.range;
     const name = panel.root ? "singular value" : "eigenvalue";
     const up = { name: "density", ...panel.density };
     const [x, y] = frame(svg, { name, range: [low, high], log: panel.log }, up);
@@ -95,15 +98,18 @@ const LivePanels = (() => {
     }
     const stem = (look, share) => path(svg, look, `M${x(0)},${BOTTOM}v${(TOP - BOTTOM) * share}`);
 
-    if (!row?.bars) {
+    if (panel.key.target) {
       const own = LiveLaw.shares(target, { delta: 0, epsilon: 0 }, edges);
       steps("target", own.bins);
       if (panel.blurred && !panel.log) stem("target zeros", own.atom);
     }
-    if (!row) return note("no solution");
-    const found = LiveLaw.shares(target, panel.blurred ? { delta: row.delta } : row, edges);
-    if (row.bars) steps("learned trained", row.bars);
-    steps(row.bars ? "theory law" : "learned law", found.bins);
+    if (trained) {
+      steps("learned trained", trained.bars);
+      stem("atom trained", trained.zeros);
+    }
+    if (!row) return;
+    const found = row.law ?? LiveLaw.shares(target, panel.blurred ? { delta: row.delta } : row, edges);
+    steps(trained ? "theory law" : "learned law", found.bins);
     if (panel.blurred) {
       const cut = x(row.epsilon);
       path(svg, "removed", `M${LEFT},${TOP}H${cut}V${BOTTOM}H${LEFT}z`);
@@ -115,60 +121,52 @@ const LivePanels = (() => {
         write(svg, at.cx, at.cy + 4, "middle", i + 1, { class: "mode-number" });
       });
     } else {
-      if (row.bars) stem("atom trained", row.zeros);
-      stem(row.bars ? "atom theory" : "atom", found.atom);
+      stem(trained ? "atom theory" : "atom", found.atom);
       note(`at zero: ${percent(found.atom)}`);
-      if (row.bars) note(`trained: ${percent(row.zeros)}`);
+      if (trained) note(`trained: ${percent(trained.zeros)}`);
     }
-    const beyond = found.above + (panel.log ? 0 : found.below);
+    const beyond = (found.above ?? 0) + (panel.log ? 0 : (found.below ?? 0));
     if (beyond >= LEAST_SHOWN) note(`off the axis: ${percent(beyond)}`, "off-axis");
+    if (trained?.beyond) note(`trained, off the axis: ${percent(trained.beyond)}`);
   }
 
-  // Test error against one control, on an axis that holds every value. A dot is a solution.
-  function curve(svg, panel, { state, controls, rowAt }) {
-    const valuesOf = (name) => controls.find((control) => control.name === name).values;
-    const { label, values } = controls.find((control) => control.name === panel.along);
-    const along = (at) => values.map((_, i) => rowAt({ ...at, [panel.along]: i }));
-    const varied = (at, name) => valuesOf(name).map((_, i) => ({ ...at, [name]: i }));
-    const compared = panel.compare ?? [];
-    const family = compared.reduce((all, name) => all.flatMap((at) => varied(at, name)), [state]);
-    const trained = panel.trained ?? [];
-    const errors = [
-      ...family.flatMap(along).filter(Boolean).map((row) => row.test_error),
-      ...trained.flatMap(({ mean, sem }) => [mean + sem, Math.max(mean - sem, mean / 2)]),
-    ];
-    const [x, y] = frame(
-      svg,
-      { name: label, log: true, range: [values[0] / 1.25, values.at(-1) * 1.25] },
-      { name: "test error", log: true, range: [Math.min(...errors) / 1.2, Math.max(...errors) * 1.2] },
-    );
-    const dot = (look, at, error, r) => add(svg, "circle", { class: look, cx: x(at), cy: y(error), r });
+  // An axis that holds all these values, with some room: logarithmic, if they are all positive.
+  function axisFor(name, values) {
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    if (low > 0) return { name, log: true, range: [low / ROOM, Math.min(high * ROOM, Number.MAX_VALUE)] };
+    const room = ((ROOM - 1) / 4) * (high - low || Math.abs(low) || 1);
+    return { name, range: [low - room, high + room] };
+  }
 
-    function join(look, at) {
-      const rows = along(at);
-      const place = (i) => `${x(values[i])},${y(rows[i].test_error)}`;
-      for (let i = 1; i < rows.length; i++) {
-        if (!rows[i - 1] || !rows[i]) continue;
-        const doubt = rows[i - 1].caveats || rows[i].caveats ? " doubtful" : "";
-        path(svg, `${look} student-${at.student ?? 0}${doubt}`, `M${place(i - 1)}L${place(i)}`);
-      }
-      return rows;
-    }
+  // Lines of points {x, y}, which break at a null and are dashed beside a point that is `doubtful`.
+  // `here` is a point to ring, `trained` has runs, and `reach` further values that the axes must hold.
+  function curves(svg, panel, { lines, here, trained = [], reach = {} }) {
+    const points = [...lines.flatMap((line) => line.points), here].filter(Boolean);
+    const xs = [...points.map((point) => point.x), ...trained.map(({ at }) => at), ...(reach.x ?? [])];
+    const ys = [...points.map((point) => point.y), ...(reach.y ?? [])];
+    for (const { mean, sem } of trained) ys.push(mean + sem, Math.max(mean - sem, mean / 2));
+    const [x, y] = frame(svg, axisFor(panel.x, xs), axisFor(panel.y, ys));
+    const dot = (look, point, r) => add(svg, "circle", { class: look, cx: x(point.x), cy: y(point.y), r });
+    const place = (point) => `${x(point.x)},${y(point.y)}`;
 
-    for (const name of compared) {
-      for (const at of varied(state, name)) if (at[name] !== state[name]) join(`other ${name}`, at);
+    for (const { look, points, dots } of lines) {
+      points.forEach((point, i) => {
+        const last = points[i - 1];
+        if (!last || !point) return;
+        const doubt = last.doubtful || point.doubtful ? " doubtful" : "";
+        path(svg, look + doubt, `M${place(last)}L${place(point)}`);
+      });
+      if (dots) for (const point of points.filter(Boolean)) dot(dots, point, 2.2);
     }
-    const rows = join("chosen", state);
-    rows.forEach((row, i) => {
-      if (row) dot("solved", values[i], row.test_error, 2.2);
-    });
-    const here = state[panel.along];
-    if (rows[here]) dot("here", values[here], rows[here].test_error, 7);
+    if (here) dot("here", here, 7);
     for (const { at, mean, sem, converged } of trained) {
       path(svg, "bar", `M${x(at)},${y(mean - sem)}V${y(mean + sem)}`);
-      dot(converged ? "run" : "run hollow", at, mean, 3);
+      dot(converged ? "run" : "run hollow", { x: at, y: mean }, 3);
     }
   }
 
-  return { law, curve };
+  // A solution on a learning curve.
+  const pointOf = (x, row) => ({ x, y: row.test_error, doubtful: Boolean(row.caveats) });
+
+  return { law, curves, pointOf };
 })();

@@ -6,7 +6,17 @@ from pathlib import Path
 
 from hdattention.jobs.progress import say
 from hdattention.support.errors import InputError, check_choice
-from hdattention_book import explorer, folders, fragments, overlap, saved, site, summary
+from hdattention_book import (
+    explorer,
+    folders,
+    fragments,
+    overlap,
+    results,
+    runtime,
+    saved,
+    site,
+    summary,
+)
 from hdattention_book.compute import Compute
 from hdattention_book.execution import BuildError, Execution
 from hdattention_book.parameters import prepare
@@ -60,15 +70,18 @@ def build_book(
     generated |= fragments.generate(runs, profile, seconds, compute.cores)
 
     say("pages: building")
-    problems = []
+    problems: list[str] = []
     if only is None:
         problems += [f"_toc.yml lists {name}, which is missing" for name in contents().missing]
     for run in runs:
         problems += run.problems(strict=profile == "standard")
     with tempfile.TemporaryDirectory() as scratch:
-        source = Path(scratch).resolve() / "book"
-        site.write_sources(source, runs, generated, address, ran_in, problems)
-        folders.publish(site.render(source, runs, compute.cores, problems), html)
+        source, html_to_be = (Path(scratch).resolve() / name for name in ("book", "html"))
+        generated |= runtime.provide(html_to_be, problems)
+        offers = results.offer(runs, html_to_be)
+        site.write_sources(source, runs, generated, address, offers, ran_in, problems)
+        site.render(source, html_to_be, runs, compute.cores, problems)
+        folders.publish(html_to_be, html)
     if problems:
         raise BuildError(*problems, f"the site, with these problems, is in {html}")
     return html / "index.html"

@@ -23,6 +23,12 @@ _PAIR = "-p takes a name and a value, as in -p noise 0.1"
 
 Profile = Annotated[str, typer.Option(help="quick, standard or paper.")]
 Store = Annotated[Path, typer.Option(help="The folder that keeps finished points.")]
+Results = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ZIP", help="A chapter's results from the site, or their address, for the store."
+    ),
+]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=MAX_WORKERS, help="The cores to use. By default all.")
@@ -72,6 +78,7 @@ def chapter(
         Path | None, typer.Option(help="The folder to write to. By default a new one under runs/.")
     ] = None,
     store: Store = Path("results"),
+    results: Results = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
@@ -79,10 +86,13 @@ def chapter(
     with _building():
         from hdattention_book.parameters import from_text, prepare
         from hdattention_book.rerun import run_chapter
+        from hdattention_book.results import take
         from hdattention_book.sources import Chapter
 
         source = Chapter(name)
         run = prepare(source, profile, from_text(source, _pairs(parameters)), store)
+        if results is not None:
+            take(results, run)
         print(run_chapter(run, out, Compute(scheduler, workers)))
 
 
@@ -107,6 +117,7 @@ def figures(
     parameters: Parameters = None,
     profile: Profile = "standard",
     store: Store = Path("results"),
+    results: Results = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
@@ -116,6 +127,7 @@ def figures(
     with _building():
         from hdattention_book import rerun
         from hdattention_book.parameters import from_text, prepare
+        from hdattention_book.results import take
 
         if name is None:
             print(*rerun.list_figures(), sep="\n")
@@ -130,6 +142,8 @@ def figures(
             figures=names,
         )
         run = prepare(source, profile, from_text(source, _pairs(parameters)), store)
+        if results is not None:
+            take(results, run)
         print(*rerun.export_figures(run, export, out, Compute(scheduler, workers)), sep="\n")
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hdattention.support.export import RECORD
 from hdattention_book.library import library_hash
 from hdattention_book.sources import Chapter, Parameters
 
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from hdattention.report.checks import Check
 
 KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
-RECORD = "hdattention"  # the key of an output's metadata under which a `Report` leaves a record
 FORMATS = ("pdf", "png", "csv")  # of each figure in the book
 _TYPES = {"str": str, "int": int, "float": float}  # of glued values
 
@@ -32,6 +32,7 @@ class Execution:
     parameters: Parameters
     store: Path
     outputs: list[list[Output]] = field(default_factory=list)
+    used: list[str] = field(default_factory=list)  # the records that it read or wrote in the store
     seconds: float = 0.0
     shared: bool = False  # whether other chapters ran beside it
     cold: bool = False  # whether the store was empty

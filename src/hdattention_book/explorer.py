@@ -1,43 +1,38 @@
-"""The live figures of the prose pages: the explorer, and the learned map on the first page."""
+"""The live figures of the prose pages: the explorer, and the learned map on the first page.
+
+`book/_static/explorer.js` draws the first. A control has a `name` for the address, a `label` and a
+`start`; `choices`, or a `range` with the `stops` that are stored; and, unless it always applies,
+`only`: the choice that another control must have.
+"""
 
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdattention.api.curves import learning_curve
 from hdattention.live import data
 from hdattention.live.data import Data
-from hdattention.model.problem import Problem
-from hdattention.model.targets import MarchenkoPastur, PowerLaw, Target
+from hdattention.live.laboratory import problem_of
+from hdattention.model.targets import MarchenkoPastur
 from hdattention.support.caveats import CaveatWarning
 from hdattention_book.compute import Compute
-from hdattention_book.page import live_block
+from hdattention_book.page import json_block
 from hdattention_book.sources import root
 
+D = 48  # of the stored power law, and of a run unless the reader chooses another
+MAX_D = 64  # a page has no BLAS, and beyond this a run with many samples takes minutes
 
-class TargetChoice(NamedTuple):
-    label: str
-    target: Target
-    span: tuple[float, float]  # of the axis of eigenvalues
-
-
-class StudentChoice(NamedTuple):
-    label: str
-    fields: dict[str, Any]  # of `Problem`
-
-
-# The two menus, by the names that their choices have in an address.
-TARGETS = {
-    "half_rank": TargetChoice("half rank, κ₀ = 0.5", MarchenkoPastur(0.5), (-1.5, 6)),
-    "low_rank": TargetChoice("low rank, κ₀ = 0.1", MarchenkoPastur(0.1), (-1.5, 7)),
-    "power_law": TargetChoice("power law, γ = 1", PowerLaw(1, 100), (-1.5, 9)),
+# The stored targets and students. An address can name each, as in target=low_rank.
+TARGETS: dict[str, Data] = {
+    "half_rank": {"target": "marchenko_pastur", "kappa0": 0.5},
+    "low_rank": {"target": "marchenko_pastur", "kappa0": 0.1},
+    "power_law": {"target": "power_law", "gamma": 1, "d": D},
 }
-STUDENTS = {
-    "tied": StudentChoice("tied, κ = 1", {}),
-    "direct": StudentChoice("direct: S itself", {"model": "direct"}),
-    "narrow": StudentChoice("narrow: tied, κ = 0.25", {"width": 0.25}),
+STUDENTS: dict[str, Data] = {
+    "tied": {"student": "tied", "width": 1},
+    "direct": {"student": "direct"},
+    "narrow": {"student": "tied", "width": 0.25},
 }
 
 
@@ -46,11 +41,11 @@ def fragments(profile: str, store: Path, compute: Compute) -> dict[str, str | by
     if not (root() / "book/explorer.md").is_file():
         return {}
     grid = explorer(profile, store, compute)
-    rows = grid["rows"]
+    rows, block = grid["rows"], json_block("explorer-data", "explorer", grid)
     solved = f"This build solved {len(rows) - rows.count(None):,} of the {len(rows):,} positions."
     return {
-        "generated/explorer.md": f"{live_block('explorer', grid)}\n\n{solved}",
-        "generated/learned_map.md": live_block("learned_map", learned_map()),
+        "generated/explorer.md": f"{block}\n\n{solved}",
+        "generated/learned_map.md": json_block("live-data", "learned_map", learned_map()),
     }
 
 
@@ -60,7 +55,8 @@ def learned_map() -> Data:
 
     def panel(title: str, learned: str) -> Data:
         key = {"target": "target S₀", "learned": learned}
-        return {"kind": "law", "title": title, "density": {"range": [0, 0.5]}, "key": key}
+        axes = {"range": [-2, 6], "density": {"range": [0, 0.5]}}
+        return {"kind": "law", "title": title, "key": key} | axes
 
     return {
         "controls": [
@@ -68,7 +64,7 @@ def learned_map() -> Data:
             data.slider("epsilon", "cut ε", 2.5 * steps, 0.6),
             data.slider("eta", "scale η", 0.3 + steps, 0.8),
         ],
-        "targets": [data.law(MarchenkoPastur(0.3)) | {"range": [-2, 6]}],
+        "target": data.law(MarchenkoPastur(0.3)),
         "panels": [
             panel("(a) blur the target, and place the cut", "S₀ + δZ") | {"blurred": True},
             panel("(b) keep what is above it, and scale", "trained Ŝ"),
@@ -78,59 +74,66 @@ def learned_map() -> Data:
 
 
 def explorer(profile: str, store: Path | None, compute: Compute) -> Data:
-    """Every target and student on a grid of Δ, λ and α."""
-    alphas = data.rounded(np.geomspace(0.02, 20, 13), 2)
-    noises, decays = [0, 0.5], [1e-4, 1e-3, 0.01, 0.1, 0.3]
+    """The controls, and a row for every target and student on a grid of Δ, λ and α."""
+    grid: Data = {
+        "noise": [0, 0.5],
+        "weight_decay": [1e-4, 1e-3, 0.01, 0.1, 0.3],
+        "alpha": data.rounded(np.geomspace(0.02, 20, 13), 2),
+    }
     if profile == "quick":
-        decays, alphas = [0.01, 0.1], [0.02, 0.63, 20]
-    problems = [
-        Problem(target.target, alpha=1, weight_decay=1, **student.fields)
+        grid |= {"weight_decay": [0.01, 0.1], "alpha": [0.02, 0.63, 20]}
+    cases = [
+        target | student | {"beta": 1}
         for target in TARGETS.values()
         for student in STUDENTS.values()
     ]
+    first = {name: values[0] for name, values in grid.items()}
     with warnings.catch_warnings():  # the page gives both kinds at the point that has them
         warnings.filterwarnings("ignore", ".* points failed")
         warnings.simplefilter("ignore", CaveatWarning)
         table = learning_curve(
-            problems,
+            [problem_of(case | first) for case in cases],
             store=store,
             scheduler=compute.scheduler,
             workers=compute.workers,
             modes=0,  # the paper's theory, whose spectrum the page can work out from δ, ε and η
-            noise=noises,
-            weight_decay=decays,
-            alpha=alphas,
+            **grid,
         )
-    controls = [
-        data.menu("target", {name: choice.label for name, choice in TARGETS.items()}),
-        data.menu("student", {name: choice.label for name, choice in STUDENTS.items()}),
-        data.slider("noise", "label noise Δ", noises, 0.5),
-        data.slider("weight_decay", "weight decay λ", decays, 0.01),
-        data.slider("alpha", "samples α", alphas, 0.63),
-    ]
-    spectrum = {
-        "kind": "law",
-        "title": "(a) the trained spectrum",
-        "density": {"range": [0.003, 10], "log": True},
-        "key": {"target": "target", "learned": "student"},
-    }
-    curve = {
-        "kind": "curve",
-        "title": "(b) the learning curve",
-        "along": "alpha",
-        "compare": ["weight_decay", "student"],
-        "key": {f"student-{i}": name for i, name in enumerate(STUDENTS)},
-    }
     return {
-        "controls": [control | {"in_address": True} for control in controls],
+        "controls": _controls(grid),
+        "presets": {"target": TARGETS, "student": STUDENTS},
+        "cases": cases,
+        "grid": grid,  # the rows go through it for each case, and its last list varies fastest
         "rows": [None if row["error"] else data.row(row) for row in table.to_dict("records")],
-        "targets": [data.law(each.target) | {"range": each.span} for each in TARGETS.values()],
-        "panels": [spectrum, curve],
-        "reading": {
-            "test_error": "test error",
-            "rank": "rank/d",
-            "delta": "δ =",
-            "epsilon": "ε =",
-            "eta": "η =",
-        },
+        "reading": {"test_error": "test error", "rank": "rank/d"} | data.SHAPE,
     }
+
+
+def _controls(grid: Data) -> list[Data]:
+    def number(name: str, label: str, start: float, *span: float, **more: object) -> Data:
+        stops = grid.get(name, [start])
+        return {"name": name, "label": label, "start": start, "range": span, "stops": stops} | more
+
+    def menu(name: str, **choices: str) -> Data:
+        return {"name": name, "label": name, "start": next(iter(choices)), "choices": choices}
+
+    random, power_law, own = ({"target": name} for name in ("marchenko_pastur", "power_law", "own"))
+    tied = {"student": "tied"}
+    return [
+        number("alpha", "samples α", 0.63, 0.02, 20, log=True),
+        number("weight_decay", "weight decay λ", 0.01, 1e-5, 3, log=True),
+        number("noise", "label noise Δ", 0.5, 0, 2),
+        number("beta", "1/temperature β", 1, 0.25, 4, log=True),
+        menu("student", tied="tied: S = W Wᵀ", direct="direct: S itself"),
+        number("width", "width κ", 1, 0.05, 2, log=True, stops=[0.25, 1], only=tied),
+        menu(
+            "target",
+            marchenko_pastur="random, of rank κ₀ d",
+            power_law="power law",
+            own="your own eigenvalues",
+        ),
+        number("kappa0", "target's rank κ₀", 0.5, 0.02, 2, log=True, stops=[0.1, 0.5], only=random),
+        number("gamma", "exponent γ", 1, 0.55, 3, only=power_law),
+        {"name": "eigenvalues", "label": "eigenvalues", "start": "", "list": True, "only": own},
+        number("d", "dimension d", D, 8, MAX_D, whole=True),
+    ]

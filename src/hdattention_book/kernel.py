@@ -16,6 +16,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from hdattention.jobs.store import LEDGER
 from hdattention_book.execution import KERNELSPEC, Execution
 from hdattention_book.library import library_hash
 
@@ -30,6 +31,7 @@ _FIRST = (
     "plt.rcdefaults(); plt.rcParams.update(current_settings())",
     "del gc, plt, current_settings",
 )
+_LEDGER = "ledger"  # the file in which the store lists the records that a chapter uses
 _START_SECONDS = 180  # on a machine whose cores are all busy
 
 logging.getLogger("papermill").addHandler(logging.NullHandler())  # a run reports its own failure
@@ -59,7 +61,11 @@ class Kernel:
                 advance()
 
         library, start = library_hash(), time.perf_counter()
-        why_not_started = self._papermill(notebook, keep)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            ledger = Path(scratch, _LEDGER)
+            ledger.touch()
+            why_not_started = self._papermill(notebook, keep, scratch)
+            run.used = sorted(set(ledger.read_text(encoding="utf-8").split()))
         run.seconds = time.perf_counter() - start
         # After an edit during the run, it may have used parts of both versions.
         run.library = library if library == library_hash() else ""
@@ -78,19 +84,18 @@ class Kernel:
             number = min(waiting.values()) + 1
             run.not_run = f"The kernel died in code cell {number}, perhaps for lack of memory."
 
-    def _papermill(self, notebook: nbformat.NotebookNode, on_cell: Callable[..., None]) -> str:
+    def _papermill(
+        self, notebook: nbformat.NotebookNode, on_cell: Callable[..., None], scratch: str
+    ) -> str:
         """Execute a notebook as far as it goes. If its kernel did not start, say why."""
-        with (
-            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as settings,
-            open(Path(settings, "log"), "w+", encoding="utf-8", errors="replace") as log,
-        ):
+        with open(Path(scratch, "log"), "w+", encoding="utf-8", errors="replace") as log:
             try:
                 papermill.execute_notebook(
                     notebook,
                     None,
                     self.run.injected,
                     progress_bar=False,
-                    kernel_manager_class=self._manager(settings, log),
+                    kernel_manager_class=self._manager(scratch, log),
                     start_timeout=_START_SECONDS,
                     on_cell_executed=on_cell,
                 )
@@ -111,11 +116,12 @@ class Kernel:
             self._process.kill()
             self._process.wait()
 
-    def _manager(self, settings: str, log: IO[str]) -> type[AsyncKernelManager]:
+    def _manager(self, scratch: str, log: IO[str]) -> type[AsyncKernelManager]:
         """A manager that ignores the reader's kernels and settings for IPython and matplotlib."""
         variables = {
             **os.environ,
-            "IPYTHONDIR": settings,
+            "IPYTHONDIR": scratch,
+            LEDGER: os.path.join(scratch, _LEDGER),
             "MATPLOTLIBRC": os.devnull,
             **self._variables,
         }

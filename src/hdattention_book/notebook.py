@@ -16,8 +16,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from hdattention.report.evidence import for_a_notebook
 from hdattention.report.text import escape
+from hdattention.support.export import RECORD
 from hdattention_book import markup, summary
-from hdattention_book.execution import KERNELSPEC, RECORD, Execution
+from hdattention_book.execution import KERNELSPEC, Execution
 from hdattention_book.repository import repository
 from hdattention_book.sources import Chapter, Parameters, listed_chapters, root, tags
 

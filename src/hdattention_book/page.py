@@ -13,14 +13,17 @@ from hdattention_book import markup, summary
 from hdattention_book.execution import FORMATS, Execution, Record, check_of, record_of
 from hdattention_book.notebook import assemble, cells_of
 from hdattention_book.repository import Repository
+from hdattention_book.results import Offer
 from hdattention_book.sources import tags
 
 _PROMPTS = {"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 
 
-def chapter_page(run: Execution, repository: Repository | None, problems: list[str]) -> str:
+def chapter_page(
+    run: Execution, repository: Repository | None, offer: Offer | None, problems: list[str]
+) -> str:
     """The notebook that Jupyter Book renders."""
-    name, top = run.chapter.name, new_markdown_cell(_top(run, repository))
+    name, top = run.chapter.name, new_markdown_cell(_top(run, repository, offer))
     if run.not_run:
         labels = markup.labels(run.chapter.prose) + [f"{name}-{f}" for f in run.chapter.figures]
         targets = "".join(f"({label})=\n" for label in labels)
@@ -34,7 +37,7 @@ def chapter_page(run: Execution, repository: Repository | None, problems: list[s
             continue
         cells.append(cell)
         if "parameters" in tags(cell):
-            cell.metadata.update(tags=["hide-input"], mystnb=_PROMPTS)
+            cell.metadata.update(tags=["parameters", "hide-input"], mystnb=_PROMPTS)
         if cell.cell_type == "code":
             results = _results(name, cell, check_labels)
             cell.outputs = [output for output in cell.outputs if _stays(output)]
@@ -56,6 +59,8 @@ def _results(chapter: str, cell: NotebookNode, check_labels: Iterator[str]) -> s
         kind = record.get("kind")
         if kind == "figure":
             blocks.append(figure_block(chapter, record))
+        elif kind == "panel":  # _static/cells.js draws it under its cell
+            blocks.append(json_block("cell-panel", chapter, record["panel"]))
         elif kind == "table":
             blocks.append(f":::{{table}} {record['caption']}\n\n{record['table']}\n:::")
         elif kind == "check":
@@ -95,14 +100,14 @@ def figure_block(chapter: str, record: Record, origin: str = "") -> str:
     head = "".join(f":{key}: {value}\n" for key, value in options.items())
     legend = " · ".join(links)
     if record.get("live"):
-        legend += "\n\n" + live_block(record["name"], record["live"])
+        legend += "\n\n" + json_block("live-data", record["name"], record["live"])
     return f":::{{figure}} {stem}.png\n{head}\n{caption}\n\n{legend}\n:::"
 
 
-def live_block(name: str, live: Data) -> str:
-    """A live figure's data, inside the page: one opened from a file may not fetch another."""
-    text = json.dumps(live, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
-    script = f'<script type="application/json" class="live-data" data-name="{name}">{text}</script>'
+def json_block(kind: str, name: str, data: Data) -> str:
+    """Data for a script, inside the page: one opened from a file may not fetch another."""
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
+    script = f'<script type="application/json" class="{kind}" data-name="{name}">{text}</script>'
     return f"```{{raw}} html\n{script}\n```"
 
 
@@ -110,9 +115,11 @@ def _box(title: str, verdict: str, body: str) -> str:
     return f":::{{admonition}} {title}\n:class: verdict {summary.css_class(verdict)}\n\n{body}\n:::"
 
 
-def _top(run: Execution, repository: Repository | None) -> str:
+def _top(run: Execution, repository: Repository | None, offer: Offer | None) -> str:
     name, verdict = run.chapter.name, summary.verdict(run)
     links = [f'<a href="../_sources/chapters/{name}.ipynb" download>Download the notebook</a>']
+    if offer:
+        links.append(f'<a href="../{offer.path}" download>Stored results ({offer.size})</a>')
     if repository:
         links.append(f"[Source]({repository.source(f'notebooks/{name}.py')})")
         links.append(f"[Launch on Binder]({repository.binder(name)})")

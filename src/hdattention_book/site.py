@@ -18,6 +18,7 @@ from hdattention_book.execution import FORMATS, BuildError, Execution
 from hdattention_book.notebook import reader_notebook
 from hdattention_book.page import chapter_page, figure_stem
 from hdattention_book.repository import Repository
+from hdattention_book.results import Offer
 from hdattention_book.sources import contents, read_yaml, root
 
 _MAX_JOBS = 4  # more would have too few pages each
@@ -29,6 +30,7 @@ def write_sources(
     runs: list[Execution],
     generated: dict[str, str | bytes],
     repository: Repository | None,
+    offers: dict[str, Offer],
     ran_in: Path,
     problems: list[str],
 ) -> None:
@@ -52,7 +54,8 @@ def write_sources(
         text = page.read_text(encoding="utf-8")
         files[page.name] = markup.fill(text, lookup, f"book/{page.name}", problems)
     for run in runs:
-        files[f"chapters/{run.chapter.name}.ipynb"] = chapter_page(run, repository, problems)
+        offer = offers.get(run.chapter.name)
+        files[f"chapters/{run.chapter.name}.ipynb"] = chapter_page(run, repository, offer, problems)
         for name, record in run.figures.items():
             kinds = (*FORMATS, NARROW) if record["narrow"] else FORMATS
             for kind in kinds:
@@ -61,16 +64,16 @@ def write_sources(
     _write(source, files)
 
 
-def render(source: Path, runs: list[Execution], cores: int, problems: list[str]) -> Path:
-    """Build the site beside `source`, add its warnings to `problems`, and return its folder."""
-    html = source.with_name("html")
+def render(
+    source: Path, html: Path, runs: list[Execution], cores: int, problems: list[str]
+) -> None:
+    """Build the site of `source` in `html`, and add its warnings to `problems`."""
     _jupyter_book(source, html, cores, problems)
     for run in runs:
         name, text = f"{run.chapter.name}.ipynb", reader_notebook(run, {}, [], html)
         script = f"saveNotebook({json.dumps(name)}, {json.dumps(text)});"  # _static/download.js
         _write(html / "_sources/chapters", {name: text, f"{name}.js": script})
     (html / ".nojekyll").touch()
-    return html
 
 
 def _jupyter_book(source: Path, html: Path, cores: int, problems: list[str]) -> None:

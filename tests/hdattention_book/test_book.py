@@ -153,7 +153,7 @@ def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatc
 def test_what_a_second_build_runs(book, capsys, monkeypatch, tmp_path, options, edit, said):
     monkeypatch.setattr(overlap.Kernel, "execute", lambda *_, **__: None)
     monkeypatch.setattr(site, "write_sources", lambda *_: None)
-    monkeypatch.setattr(site, "render", lambda *_: book / "book")
+    monkeypatch.setattr(site, "render", lambda source, html, *_: html.mkdir())
     main(["book"])
     first = Execution(Chapter("line"), "standard", {}, tmp_path)
     first.library = "older" if edit == "library" else library_hash()

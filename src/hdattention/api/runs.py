@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hdattention.model.problem import Problem
-from hdattention.support.errors import check_integer
+from hdattention.support.errors import InputError, check_integer
 from hdattention.support.notices import warn
 from hdattention.training.checks import check_dimension, check_trainable
 from hdattention.training.options import DEFAULT_TOL, MAX_SEED, Options
@@ -19,6 +19,7 @@ from hdattention.training.run import Run, restore
 from hdattention.training.simulation import train
 from hdattention.training.starts import starts_for
 from hdattention.training.stopping import AT_REST
+from hdattention.training.trainer import Watch
 
 if TYPE_CHECKING:
     from hdattention.jobs.task import Row, Task
@@ -50,6 +51,7 @@ def simulate(
     batch_size: int | None = None,
     start: str = "auto",
     store: str | Path | None = None,
+    watch: Watch | None = None,
 ) -> Run:
     """Train one student on n = α d² samples. A run that did not converge comes with a warning.
 
@@ -80,6 +82,8 @@ def simulate(
             the lower `train_loss`; its `started` says which. Elsewhere "auto" is "random", as it is
             for "sgd" and where `init_seed` or `init_scale` describes the start.
         store: a folder that keeps the whole run, so that the same call reads it back.
+        watch: is called at the start and after each step, with the step's number and S as in
+            `query_key`. Unlike `record` it measures nothing. It is not for "amp" or a `store`.
     """
     options = Options(
         optimizer=optimizer,
@@ -96,7 +100,11 @@ def simulate(
     d = check_dimension(problem, d)
     seed = check_integer("seed", seed, 0, MAX_SEED)
     memory = check_run(problem, d, options)
-    if store is None:
+    if watch is not None:
+        if not callable(watch) or store is not None or optimizer == "amp":
+            raise InputError("watch must be a function, and cannot go with a store or with amp")
+        run = train(problem, d, seed, options, watch)
+    elif store is None:
         run = run_optimizer(problem, d, seed, options)
     else:
         from hdattention.jobs.remember import remember

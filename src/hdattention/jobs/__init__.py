@@ -8,6 +8,7 @@ a folder that holds a *record* of each outcome under its key.
     code.py        the hash of the library's source behind each kind of result
     remember.py    the one way into a store: load what is there, compute the rest, keep it
     store.py       the files of a store
+    archive.py     some of its records as one zip file, and the way back
     runner.py      computes tasks here, or through an executor
     executor.py    what an executor offers, and what its workers do
     local.py       the executor for this machine's cores; cores.py counts them

@@ -21,6 +21,7 @@ from hdattention.support.notices import Notice, warn
 
 FORMAT = 1
 MARKER = "hdattention-store.json"
+LEDGER = "HDATTENTION_LEDGER"  # may name a file, which then gets a line for each record in use
 _RECORD_NAME = "[0-9a-f]" * 32 + ".zip"  # as a pattern for `glob`
 
 
@@ -71,7 +72,10 @@ class Store:
     def load(self, task: Task) -> Outcome | None:
         """The stored outcome of `task`. None if there is none, or if it is damaged."""
         record = self._read(self._path(task))
-        return None if record is None else record.outcome
+        if record is None:
+            return None
+        _note_in_ledger(task)
+        return record.outcome
 
     def save(self, task: Task, outcome: Outcome) -> None:
         buffer = io.BytesIO()
@@ -91,6 +95,11 @@ class Store:
         path = self._path(task)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, buffer.getvalue())
+        _note_in_ledger(task)
+
+    def holds(self, name: str) -> bool:
+        """Whether the record KIND/KEY.zip is there, and whole."""
+        return self._read(self.folder / name) is not None
 
     def records(self, without_kind: str | None = None) -> Iterator[Record]:
         """Every record that is whole, whatever code made it."""
@@ -112,7 +121,7 @@ class Store:
     def _read(self, path: Path) -> Record | None:
         try:
             with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
-                return self._unpack(archive, path.stem)
+                return self.unpack(archive, path.stem)
         except FileNotFoundError:
             return None
         except (InputError, MemoryError):
@@ -122,7 +131,8 @@ class Store:
                 self.damaged.append(path)
             return None
 
-    def _unpack(self, archive: zipfile.ZipFile, key: str) -> Record:
+    def unpack(self, archive: zipfile.ZipFile, key: str) -> Record:
+        """The record in an open file. If that is damaged, an error of almost any class."""
         fields = json.loads(archive.read("record.json"))  # `read` checks a member's checksum
         self._refuse_newer(fields["format"])
         kind, code, request = fields["kind"], fields["code"], fields["request"]
@@ -142,6 +152,13 @@ class Store:
                 f"store {str(self.folder)!r} has format {version}, and this hdattention reads up "
                 f"to format {FORMAT}: upgrade it, or choose another folder"
             )
+
+
+def _note_in_ledger(task: Task) -> None:
+    ledger = os.environ.get(LEDGER)
+    if ledger:
+        with open(ledger, "a", encoding="utf-8") as file:
+            file.write(f"{task.kind}/{task.key}.zip\n")
 
 
 def _write_arrays(archive: zipfile.ZipFile, index: int, row: Row) -> Row:

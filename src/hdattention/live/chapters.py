@@ -172,16 +172,17 @@ def _beside_curve(
     )
     trained = trained.dropna(subset="mean").fillna({"sem": 0})  # one seed has no standard error
     curve = {
-        "kind": "curve",
+        "kind": "curves",
         "title": ax.get_title("left"),
-        "along": x,
+        "x": control["label"],
+        "y": "test error",
         "trained": trained.reset_index(names="at").to_dict("records"),
         "key": {"chosen": "theory, solved at each dot", "run": "training"},
     }
     return {
         "controls": [control],
         "rows": rows,
-        "targets": [data.law(target)],
+        "target": data.law(target),
         "panels": [spectrum, curve],
-        "reading": {"test_error": "predicted test error", "delta": "δ =", "epsilon": "ε ="},
+        "reading": {"test_error": "predicted test error"} | data.SHAPE,
     }

@@ -1,19 +1,18 @@
 """The data of a live figure, which `book/_static/live.js` draws. It is JSON, with these keys:
 
-    controls  a slider or a menu each
-    rows      a solution for each position of the controls, the last varying fastest, or null
-              where there is none. Without rows, the controls are δ, ε and η themselves.
-    targets   the law μ0 for each value of the control `target`
-    panels    a `kind` ("law" or "curve"), a title, a key, and that kind's options
+    controls  a slider each
+    rows      a solution for each position of the one slider. Without rows, the controls are δ, ε
+              and η themselves.
+    target    the law μ0
+    panels    a `kind` ("law" or "curves"), a title, a key, and that kind's options
     reading   the columns of a row to write under the panels, with their names
 
 The page works a spectrum out from δ, ε and η, so a position costs the build one stored solution.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
-
-import pandas as pd
 
 from hdattention.model.targets import MarchenkoPastur, Target
 from hdattention.model.targets.discrete import Discrete
@@ -22,6 +21,7 @@ from hdattention.support.errors import InputError
 Data = dict[str, Any]
 
 MAX_VALUES = 2000  # the page sums over them at each move
+SHAPE = {"delta": "blur δ =", "epsilon": "cut ε =", "eta": "scale η ="}  # for a `reading`
 _COLUMNS = ("delta", "epsilon", "cut", "eta", "test_error", "rank")
 
 
@@ -34,12 +34,6 @@ def slider(name: str, label: str, values: Iterable[float], start: float) -> Data
     stops = rounded(values)
     nearest = min(range(len(stops)), key=lambda i: abs(stops[i] - start))
     return {"name": name, "label": label, "values": stops, "start": nearest}
-
-
-def menu(name: str, labels: Mapping[str, str]) -> Data:
-    """A menu that shows the values of `labels`. An address names them by their keys."""
-    choices = {"values": list(labels), "labels": list(labels.values())}
-    return {"name": name, "label": name, "start": 0} | choices
 
 
 def law(target: Target) -> Data:
@@ -55,8 +49,13 @@ def law(target: Target) -> Data:
 
 def row(solved: Mapping[Any, Any]) -> Data:
     """What the page needs of a solution's row, without what does not apply to it."""
-    names = [name for name in _COLUMNS if pd.notna(solved.get(name))]
+    names = [name for name in _COLUMNS if _is_given(solved.get(name))]
     numbers: Data = dict(zip(names, rounded(solved[name] for name in names), strict=True))
     if solved["caveats"]:
         numbers["caveats"] = solved["caveats"]
     return numbers
+
+
+def _is_given(value: float | None) -> bool:
+    """What does not apply is None in a solution, and NaN in a table."""
+    return value is not None and not math.isnan(value)

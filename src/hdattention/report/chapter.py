@@ -27,11 +27,10 @@ from hdattention.report.statistics import as_names
 from hdattention.report.stored import call
 from hdattention.report.text import escape, frame_table
 from hdattention.support.errors import InputError
-from hdattention.support.export import requested
+from hdattention.support.export import RECORD, requested
 from hdattention.support.notices import warn
 from hdattention.support.tables import write_csv
 
-RECORD = "hdattention"  # the key of an output's metadata under which a record is left
 # nbval ignores images, so a figure also has this output, which changes with its data. Jupyter
 # shows no output of a type that it does not know.
 CHECKSUM = "application/x-hdattention-checksum"

@@ -1,4 +1,4 @@
-"""How figures are to leave a chapter, as `hdattention figures` asks through the environment."""
+"""How figures leave a chapter: as records, or as `hdattention figures` asks in the environment."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from typing import Any
 from hdattention.support.errors import InputError, check_choice, check_integer, check_number
 
 VARIABLE = "HDATTENTION_EXPORT"
+RECORD = "hdattention"  # the key of an output's metadata under which the build finds a record
 FORMATS = ("pdf", "png", "csv", "svg")
 MAX_INCHES = 50  # so that a size in pixels, such as 1920x1080, is refused
 MAX_PANEL = 99

@@ -1,6 +1,7 @@
 """Minimise an objective: choose an optimiser, and follow its steps until they should stop."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from hdattention.optimise.iterate import Iterate, norm
 from hdattention.optimise.lbfgs import Memory, lbfgs
@@ -24,18 +25,26 @@ _CREEPING_TOL = 0.25
 # weights alone if it has not evaluated the true objective.
 Position = Iterate | Array
 Record = Callable[[int, Iterate], None]
+Watch = Callable[[int, Array], None]  # takes a step and a matrix
 
 
 def minimise(
-    objective: Objective, V: Array, options: Options, record: Record, *, one_target: bool
+    objective: Objective,
+    V: Array,
+    options: Options,
+    record: Record,
+    *,
+    one_target: bool,
+    watch: Watch | None = None,
 ) -> Ending:
     """Train from the weights V. `one_target` says that a single head made the labels."""
+    run = partial(follow, objective=objective, options=options, record=record, watch=watch)
     if not isinstance(objective, FullBatch):
-        return follow(gradient_descent(objective, V, options.rate), objective, options, record)
+        return run(gradient_descent(objective, V, options.rate))
     if options.optimizer != "lbfgs":
         descend = adam if options.optimizer == "adam" else gradient_descent
         stopper = Stopper(objective, _CREEPING_TOL * options.tol, SLOW_CHECKS)
-        return follow(descend(objective, V, options.rate), objective, options, record, stopper)
+        return run(descend(objective, V, options.rate), stopper=stopper)
 
     if one_target and needs_aids(objective):
         # The convex start would bring all starts together.
@@ -44,7 +53,7 @@ def minimise(
     else:
         positions = lbfgs_from(objective, objective(V))
     every = 1 if objective.n > _MANY_SAMPLES * objective.d else _LBFGS_CHECKS
-    return follow(positions, objective, options, record, Stopper(objective, options.tol, every))
+    return run(positions, stopper=Stopper(objective, options.tol, every))
 
 
 def lbfgs_from(
@@ -62,6 +71,7 @@ def follow(
     stopper: Stopper | None = None,
     *,
     exhausted: str = "stalled",
+    watch: Watch | None = None,
 ) -> Ending:
     """Where an optimiser's positions end.
 
@@ -69,6 +79,7 @@ def follow(
         record: is given the steps that the options ask for.
         stopper: None takes all the steps.
         exhausted: the status if the optimiser gives up.
+        watch: is given every step, with its weights.
     """
     status = exhausted
     for step, position in enumerate(positions):
@@ -76,6 +87,8 @@ def follow(
             status = "diverged"
             break
         steps, last = step, position
+        if watch:
+            watch(step, _weights(position))
         due = stopper is not None and stopper.is_due(step, isinstance(position, Iterate))
         wanted = options.record and step % options.record == 0
         if due or wanted:
