@@ -1,16 +1,13 @@
 """A run as a page of the site: what the report recorded becomes MyST between the code cells."""
 
-import itertools
 import json
-from collections.abc import Iterator
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from hdattention.live.data import Data
-from hdattention.report.checks import SCOPES
-from hdattention_book import markup, summary
-from hdattention_book.execution import FORMATS, Execution, Record, check_of, record_of
+from hdattention_book import evidence, markup
+from hdattention_book.execution import FORMATS, Execution, Record, record_of
 from hdattention_book.notebook import assemble, cells_of
 from hdattention_book.repository import Repository
 from hdattention_book.results import Offer
@@ -23,14 +20,16 @@ def chapter_page(
     run: Execution, repository: Repository | None, offer: Offer | None, problems: list[str]
 ) -> str:
     """The notebook that Jupyter Book renders."""
-    name, top = run.chapter.name, new_markdown_cell(_top(run, repository, offer))
+    name, opening = run.chapter.name, evidence.opening(run)
+    closing = new_markdown_cell(evidence.closing(run, _links(run, repository, offer)))
     if run.not_run:
         labels = markup.labels(run.chapter.prose) + [f"{name}-{f}" for f in run.chapter.figures]
         targets = "".join(f"({label})=\n" for label in labels)
-        return assemble([new_markdown_cell(f"{targets}# {run.chapter.title}"), top])
+        return assemble(
+            [new_markdown_cell(f"{targets}# {run.chapter.title}\n\n{opening}"), closing]
+        )
 
     cells: list[NotebookNode] = []
-    check_labels = (summary.check_label(name, number) for number in itertools.count(1))
     for cell in cells_of(run, {}, problems):
         if "injected-parameters" in tags(cell):  # folded away with the cell before it
             cells[-1].source += f"\n\n{cell.source}"
@@ -39,21 +38,17 @@ def chapter_page(
         if "parameters" in tags(cell):
             cell.metadata.update(tags=["parameters", "hide-input"], mystnb=_PROMPTS)
         if cell.cell_type == "code":
-            results = _results(name, cell, check_labels)
+            results = _results(name, cell)
             cell.outputs = [output for output in cell.outputs if _stays(output)]
             if results:
                 cells.append(new_markdown_cell(results))
-    lead = [
-        new_markdown_cell(figure_block(name, record, f"see {{numref}}`{name}-{record['name']}`"))
-        for record in run.figures.values()
-        if record["lead"]
-    ]
-    title, *rest = cells
-    return assemble([title, *lead, top, *rest])
+    if opening:
+        cells.insert(1, new_markdown_cell(opening))
+    return assemble([*cells, closing])
 
 
-def _results(chapter: str, cell: NotebookNode, check_labels: Iterator[str]) -> str:
-    """The figures, tables and checks that a code cell recorded."""
+def _results(chapter: str, cell: NotebookNode) -> str:
+    """The figures and tables that a code cell recorded."""
     blocks = []
     for record in map(record_of, cell.outputs):
         kind = record.get("kind")
@@ -63,12 +58,6 @@ def _results(chapter: str, cell: NotebookNode, check_labels: Iterator[str]) -> s
             blocks.append(json_block("cell-panel", chapter, record["panel"]))
         elif kind == "table":
             blocks.append(f":::{{table}} {record['caption']}\n\n{record['table']}\n:::")
-        elif kind == "check":
-            check = check_of(record)
-            box = _box(
-                f"Check: {check.verdict}", check.verdict, f"{check.claim}\n\n{check.evidence}"
-            )
-            blocks.append(f"({next(check_labels)})=\n{box}")
     text = "\n\n".join(blocks)
     if blocks and "hide-cell" in tags(cell):
         return f"::::{{admonition}} Result\n:class: dropdown\n\n{text}\n::::"
@@ -111,26 +100,12 @@ def json_block(kind: str, name: str, data: Data) -> str:
     return f"```{{raw}} html\n{script}\n```"
 
 
-def _box(title: str, verdict: str, body: str) -> str:
-    return f":::{{admonition}} {title}\n:class: verdict {summary.css_class(verdict)}\n\n{body}\n:::"
-
-
-def _top(run: Execution, repository: Repository | None, offer: Offer | None) -> str:
-    name, verdict = run.chapter.name, summary.verdict(run)
+def _links(run: Execution, repository: Repository | None, offer: Offer | None) -> list[str]:
+    name = run.chapter.name
     links = [f'<a href="../_sources/chapters/{name}.ipynb" download>Download the notebook</a>']
     if offer:
         links.append(f'<a href="../{offer.path}" download>Stored results ({offer.size})</a>')
     if repository:
         links.append(f"[Source]({repository.source(f'notebooks/{name}.py')})")
         links.append(f"[Launch on Binder]({repository.binder(name)})")
-    parts = [summary.sentence(run)]
-    for scope, heading in SCOPES.items():
-        exceptions = [
-            f"- {badge}: {check.claim}"
-            for check, badge in summary.checks_in(run, scope)
-            if check.verdict != "holds" or scope == "limit"
-        ]
-        if exceptions:
-            parts += [f"**{heading}**", "\n".join(exceptions)]
-    parts += [summary.describe(run), " · ".join(links), f"```bash\nhdattention chapter {name}\n```"]
-    return _box("Not run" if run.not_run else f"Verdict: {verdict}", verdict, "\n\n".join(parts))
+    return links

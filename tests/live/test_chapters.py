@@ -6,7 +6,7 @@ import pytest
 
 import hdattention as hd
 from hdattention import live
-from hdattention_book.page import live_block
+from hdattention_book.page import json_block
 
 ALPHAS = [0.3, 1.0]
 PROBLEM = hd.Problem(hd.PowerLaw(1, 12), alpha=1, weight_decay=0.3, noise=0.5)
@@ -53,5 +53,5 @@ def test_results_that_do_not_belong_together_are_refused(results):
 
 def test_embedded_text_cannot_end_its_script():
     data = {"caveats": "</script><b>", "error": np.float64(0.5)}
-    text = live_block("name", data)
+    text = json_block("live-data", "name", data)
     assert json.loads(text.split(">", 1)[1].split("</script>")[0]) == data
