@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from hdattention.cli import main
-from hdattention_book import fragments, overlap, saved, site
+from hdattention_book import evidence, overlap, saved, site
 from hdattention_book.execution import Execution
 from hdattention_book.library import library_hash
 from hdattention_book.sources import Chapter
@@ -23,6 +23,10 @@ def replace(path, old, new):
     path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
 
 
+def rows(element):
+    return [[cell.text for cell in row("td")] for row in element.select("tbody tr")]
+
+
 def download():
     return json.loads(Path("_build/html/_sources/chapters/line.ipynb").read_bytes())["cells"]
 
@@ -31,38 +35,44 @@ def check_the_first_page():
     index = page("index.html").article
     assert "The end is 4.00, the result (not run)" in index.text
     assert "was not made in this build" in index.text
-    assert "Some tolerances were set after a first look" in index.text
-    (claim,) = index.select("table.verdicts tbody tr")
-    assert [cell.text for cell in claim("td")] == [
-        "Lines are steep",
-        "Its slope is |2.0|.",
-        "holds",
-    ]
-    limits = index.find(string="Where they stop holding").find_next("ul")
-    assert limits.text.strip() == "fails: The line is flat. (slope: 2)"
-    assert limits.a["href"] == "chapters/line.html#line-check-2"
-    folded = index.select("details:not([open])")
-    assert [each.summary.text for each in folded[:2]] == ["A line: holds", "Offline: not run"]
-    assert [badge.text for badge in folded[0].select(".badge-verdict")] == ["holds", "fails"]
+    verdict = index.find("strong", string="Verdict:").parent
+    assert verdict.text == "Verdict: holds. Its slope is |2.0|."
+    assert verdict.a["href"] == "evidence.html#evidence-line"
+    picture = index.select_one("figure a[href='chapters/line.html'] img")
+    assert picture["alt"] == 'It rises: "fast".' and not picture.find_parent("figure").figcaption
+    assert rows(index.select_one("table.verdicts"))[0] == ["A line", "Its slope is |2.0|.", "holds"]
+
+
+def check_the_evidence():
+    """The same table is folded at the chapter's end, and open on the book's page."""
+    line = page("chapters/line.html").article
+    (folded,) = line.select("details.checks:not([open])")
+    section = page("evidence.html").find(id="evidence-line").parent
+    for place in (folded, section):
+        assert rows(place) == [
+            ["The paper’s claim, within its assumptions", "", "", ""],
+            ["The line is steep.", "slope: 2", "at least 1", "holds"],
+            ["Where it stops holding", "", "", ""],
+            ["The line is flat.", "slope: 2", "at most 0", "fails"],
+        ]
+    assert "There is no <network>." in page("evidence.html").article.text
+    assert not folded.find_next("figure") and not line.select("div.admonition")
+    lesson, _ = line.text.split("Verdict and checks")
+    assert not re.search("Verdict|holds|profile", lesson)
 
 
 def check_the_chapter():
     line = page("chapters/line.html").article
-    top = " ".join(line.select_one(".verdict").text.split())
-    assert (
-        "Verdict: holds Its slope is |2.0|. Where it stops holding fails: The line is flat" in top
-    )
-    assert "Checks: holds (1), fails (1)" in top and "In one sentence" not in line.text
+    assert "It ends at 4.0" in line.h1.find_next("p").text
+    assert "Verdict: holds. Its slope is |2.0|." in line.text
     assert "Its name is <b>plain</b>" in line.text
     assert "mybinder" not in str(line) and str(Path.cwd()) not in str(line)
     assert "slope = 2.0" in line.select_one("details:not([open])").text
     assert line.select_one("div.live[data-kind=line] script").text == "move()"
-    lead, numbered = line.select("figure.result")
-    assert lead.find_next(class_="verdict") and not lead.find_previous(class_="cell")
-    assert lead.find("a", href=f"#{numbered['id']}") and "A line." in lead.figcaption.text
+    (figure,) = line.select("figure.result")
+    assert "A line." in figure.figcaption.text and figure.img["alt"] == 'It rises: "fast".'
     assert [number.text.strip() for number in line.select(".caption-number")] == ["Fig. 1"]
-    assert lead.img["alt"] == 'It rises: "fast".'
-    for tag, address in ((lead.img, "src"), (lead.source, "srcset")):
+    for tag, address in ((figure.img, "src"), (figure.source, "srcset")):
         with Image.open(Path("_build/html/chapters", tag[address])) as picture:
             assert (int(tag["width"]), int(tag["height"])) == picture.size
 
@@ -86,8 +96,13 @@ def check_the_download():
     assert 'src="data:image/png;base64,' in prose and "move()" not in prose
     outputs = [output for cell in download() for output in cell.get("outputs", [])]
     markdown = ["".join(output.get("data", {}).get("text/markdown", "")) for output in outputs]
-    assert markdown[0].startswith("For the text: end = 4")  # which a rerun renews
-    assert markdown[-1] == "**Figure 1.** A line."  # with no link to a file that it lacks
+    caption, last = filter(None, markdown)
+    assert caption == "**Figure 1.** A line."  # with no link to a file that it lacks
+    assert "".join(download()[-1]["source"]) == "report.evidence()"  # so a rerun renews these
+    assert "| The line is steep. | slope: **2** | at least 1 | holds |" in last
+    assert "| end | 4 |" in last
+    plain = ["".join(output.get("data", {}).get("text/plain", "")) for output in outputs]
+    assert list(filter(None, plain)) == ['It rises: "fast".', caption, last]
 
 
 def add_a_copy(book):
@@ -107,7 +122,6 @@ def check_the_copy():
 
 
 def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatch):
-    monkeypatch.setattr(fragments, "PAPER", {"line": "Lines are steep"})
     chapter, mistakes = book / "notebooks" / "line.py", "{glue}`typo` {doc}`nowhere` It ends"
     add_a_copy(book)
     replace(chapter, "It ends", mistakes)
@@ -120,6 +134,7 @@ def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatc
     assert "There is no <network>." in offline and "Never shown" not in offline
     check_the_first_page()
     check_the_chapter()
+    check_the_evidence()
     check_the_way_to_the_source()
     check_the_download()
     check_the_copy()
@@ -136,6 +151,18 @@ def test_a_build_with_faults_and_a_rebuild_of_its_pages(book, capsys, monkeypatc
     assert "hdattention[book] @ git+https://example.org/owner/name@" in str(download()[1])
     assert Path("_build/html/CNAME").read_text() == "mine"
     assert main(["chapter", "line", "--out", "_build/html/_sources/chapters"]) == 2
+
+
+def test_a_run_that_differs_from_the_text_says_so_first_and_unfolds_its_checks(tmp_path):
+    check = {"kind": "check", "claim": "It is small.", "what": "gap", "measured": "2"}
+    check |= {"tolerance": "at most 1", "verdict": "fails", "expected": "holds"}
+    run = Execution(Chapter("model"), "standard", {}, tmp_path, library=library_hash())
+    run.outputs = [[{"metadata": {"hdattention": check}}]]
+    assert "In 1 of its checks this run differs from the text" in evidence.opening(run)
+    closing = evidence.closing(run, [])
+    assert '<details class="checks" open>' in closing and "the text says “holds”" in closing
+    assert "differs from the text" in evidence.verdict_line(run)
+    assert "It is small." in run.problems(strict=True)[0]
 
 
 @pytest.mark.parametrize(
