@@ -1,9 +1,6 @@
 """A run in words: its verdict and how long it took."""
 
-from collections import Counter
-
-from hdattention.report.checks import Check, overall
-from hdattention.report.text import escape
+from hdattention.report.checks import overall
 from hdattention_book.execution import Execution
 
 
@@ -19,24 +16,8 @@ def sentence(run: Execution) -> str:
 
 def badge(verdict: str, target: str = "") -> str:
     text = f"{{ref}}`{verdict} <{target}>`" if target else verdict
-    return f'<span class="badge-verdict {css_class(verdict)}">{text}</span>'
-
-
-def css_class(verdict: str) -> str:
-    return "verdict-" + verdict.replace(" ", "-")
-
-
-def check_label(chapter: str, number: int) -> str:
-    return f"{chapter}-check-{number}"
-
-
-def checks_in(run: Execution, scope: str) -> list[tuple[Check, str]]:
-    """The checks of one scope, each with a badge that links to it."""
-    return [
-        (check, badge(check.verdict, check_label(run.chapter.name, i)))
-        for i, check in enumerate(run.checks, 1)
-        if check.scope == scope
-    ]
+    kind = verdict.replace(" ", "-")
+    return f'<span class="badge-verdict verdict-{kind}">{text}</span>'
 
 
 def duration(seconds: float) -> str:
@@ -46,28 +27,6 @@ def duration(seconds: float) -> str:
     if minutes < 90:
         return f"{minutes:.1f} min"
     return f"{minutes / 60:.1f} h"
-
-
-def describe(run: Execution) -> str:
-    """A paragraph of Markdown for the top of the chapter."""
-    if run.not_run:
-        return f"This chapter was not run. {escape(run.not_run)}"
-    text = ""
-    if run.checks:
-        counts = Counter(check.verdict for check in run.checks).most_common()
-        text += f"Checks: {', '.join(f'{kind} ({count})' for kind, count in counts)}. "
-    store = "" if run.cold or "store" not in run.chapter.defaults else ", reusing stored results"
-    beside = " beside other chapters," if run.shared else ""
-    text += f"Ran in {duration(run.seconds)}{beside} at the `{run.profile}` profile{store}."
-    differing = sum(not check.agrees for check in run.checks)
-    if differing:
-        text += (
-            f" **In {differing} of its checks this run differs from the text,** which is written "
-            "for the `standard` profile with the chapter's own parameters."
-        )
-    if run.stale:
-        text += " **The library has changed since this run.**"
-    return text
 
 
 def timing(run: Execution) -> str:

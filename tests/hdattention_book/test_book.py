@@ -102,7 +102,7 @@ def check_the_download():
     assert "| The line is steep. | slope: **2** | at least 1 | holds |" in last
     assert "| end | 4 |" in last
     plain = ["".join(output.get("data", {}).get("text/plain", "")) for output in outputs]
-    assert list(filter(None, plain)) == ['It rises: "fast".', caption, last]
+    assert plain[-3:] == ['It rises: "fast".', caption, last]
 
 
 def add_a_copy(book):

@@ -46,10 +46,6 @@ class Check:
         return self.verdict == self.expected
 
     @property
-    def evidence(self) -> str:
-        return f"{self.what}: **{self.measured}** ({self.tolerance})."
-
-    @property
     def difference(self) -> str:
         return (
             f"**This run differs from the text,** whose verdict is “{self.expected}” and not "

@@ -45,8 +45,8 @@ def plotted(figure: Figure) -> pd.DataFrame:
 
     `x_low` to `y_high` are the ends of an error bar or the edges of a bin, band or cell. `value` is
     what a colour stands for. `quantity` is the column that `plotting` drew. Where an axis has words
-    at its ticks, `x_label` or `y_label` has the row's. Columns that the figure does not use are left
-    out.
+    at its ticks, `x_label` or `y_label` has the row's. Columns that the figure does not use are
+    left out.
     """
     main = main_axes(figure)
     inside = [child for host in main for child in host.child_axes]
