@@ -91,8 +91,7 @@ def _pools():
         "far longer": [long],
         "squared length": [long, rows * (np.arange(8000) % 2)[:, None]],
         "come twice": [x[:500], np.tile(x[:500], (8, 1, 1))],
-        "does not factor": [swapped, x * [np.linspace(0.5, 1.5, 30), np.ones(30)]],
-        "": [rows, x, np.sign(rows)],
+        "": [rows, x, np.sign(rows), swapped],
     }
 
 

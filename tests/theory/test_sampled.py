@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import hdattention as hd
 from hdattention.theory.sampled import size
-from hdattention.theory.sampled.geometry import Geometry, overlaps, parts
 from hdattention.theory.sampled.iteration import Mixer
+from hdattention.theory.sampled.law import Layout
 from hdattention.theory.sampled.solver import JUDGED, draws, solve_sampled
 
 MP = hd.MarchenkoPastur
@@ -53,19 +53,22 @@ def test_both_priors_agree_within_the_reported_error(changes):
 
 def test_the_covariance_of_scores_is_that_of_sampled_tokens():
     """Rotary and correlated positions together, on tokens of one length."""
-    d, rng, law = 100, np.random.default_rng(0), hd.Tokens("sphere", positions=0.6)
-    geometry = Geometry(UNTIED.replace(tokens=3, loss="linear", rotary=5, inputs=law))
+    rng, law = np.random.default_rng(0), hd.Tokens("sphere", positions=0.6)
+    problem = UNTIED.replace(tokens=3, loss="linear", rotary=5, inputs=law, width=0.2)
+    layout, scores = Layout(problem), next(draws(problem)).prior.law
+    d = scores.d
     U, V = rng.standard_normal((2, 1, d, 20)) * (20 * d) ** -0.25
     rotary, x = hd.Rotary(5), np.empty((20_000, 3, d), np.float32)
     law.fill(rng, x)
     queries, keys = (rotary.turn(x @ W[0], np.arange(3)) for W in (U, U + V))
-    h = np.tensordot(queries @ keys.mT / d**0.5, geometry.patterns / 2, ((1, 2), (1, 2)))
-    S = parts(rotary.matrices(U, U + V, geometry.distances)[0])
-    expected = geometry.covariance(overlaps(S, S))
+    h = np.tensordot(queries @ keys.mT / d**0.5, layout.patterns / 2, ((1, 2), (1, 2)))
+    S = rotary.matrices(U, U + V, layout.distances)[0]
+    expected = scores.covariance(S, S)
     assert np.cov(h.T) == pytest.approx(expected, abs=0.04 * expected.max())
     other = rng.standard_normal(expected.shape)
-    assert np.vdot(expected, other) == pytest.approx(
-        np.vdot(overlaps(S, S), geometry.blocks(other))
+    blocks = rng.standard_normal(scores.blocks(other).shape)
+    assert np.vdot(scores.over_coordinates(blocks), other) == pytest.approx(
+        np.vdot(blocks, scores.blocks(other))
     )
 
 

@@ -60,11 +60,8 @@ def test_the_readout_has_the_derivatives_of_its_value(loss, tokens, causal, coun
 def test_the_prior_meets_the_conditions_for_a_minimum():
     equations = next(draws(TWO))
     state = equations.step(*equations.scores(equations.first_guess()), 1e-7)
-    (q_hat, m_hat, sigma_hat), S, sample = (
-        (M[0] for M in state.hats),
-        state.S[0],
-        equations.prior.draw,
-    )
+    S, sample = state.S, equations.prior.law
+    q_hat, m_hat, sigma_hat = (sample.blocks(hat)[0] for hat in state.hats[:3])
     field = np.tensordot(m_hat, sample.S0[0], 1) + np.tensordot(sqrtm(q_hat), sample.Z[0], 1)
     slack = np.tensordot(sigma_hat, S, 1) - field + 2 * TWO.penalty * np.eye(S.shape[-1])
     assert np.linalg.eigvalsh(slack).min() > -1e-4
@@ -85,9 +82,9 @@ def test_heads_that_share_a_clean_target_are_one_head_with_all_their_weight_deca
 
 @pytest.mark.parametrize("heads", [2, 3])
 def test_heads_that_share_a_noisy_target_split_as_in_training(heads):
-    problem = ONE.replace(heads=heads, noise=0.5, weight_decay=0.03 / heads)
+    problem = ONE.replace(heads=heads, noise=0.5, weight_decay=0.015)
     solution, runs = hd.solve(problem), hd.sweep(problem, d=40, seeds=2, workers=1)
-    equal = hd.solve(problem.replace(heads=1, weight_decay=0.03))
+    equal = hd.solve(problem.replace(heads=1, weight_decay=heads * 0.015))
     q = np.mean(list(runs["q"]), axis=0)
     cosine = q[0, 1] / np.sqrt(q[0, 0] * q[1, 1])
     assert solution.q[0, 1] / solution.q[0, 0] == pytest.approx(cosine, abs=0.15) and cosine < 0.8
@@ -190,7 +187,7 @@ def test_what_does_not_apply_is_refused(call):
 def test_the_sampled_noise_does_not_depend_on_rounding():
     """A target of low rank has no one basis of eigenvectors, and rounding would pick among them."""
     first, second = (
-        next(draws(TWO.replace(target=hd.MarchenkoPastur(kappa0)))).prior.draw.Z
+        next(draws(TWO.replace(target=hd.MarchenkoPastur(kappa0)))).prior.law.Z
         for kappa0 in (0.2, 0.2 + 1e-13)
     )
     np.testing.assert_allclose(first, second, atol=1e-6)

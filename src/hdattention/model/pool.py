@@ -1,8 +1,6 @@
 """Tokens that are drawn from the reader's own rows or sequences."""
 
-import math
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,20 +14,10 @@ DRAWS_PER_ROW = 1.0
 DRAWS_PER_SEQUENCE = 0.25
 LENGTH_KURTOSIS = 10.0
 LENGTH_VARIANCE = 0.3  # of ‖u‖²/d, beyond that of Gaussian tokens
-MISFIT = 0.05  # it took 0.15 for a target unrelated to the misfit; a related one feels it sooner
+# A mean matters if it is beyond chance, and has this share in the variance of a typical score.
+MEAN_SHARE, _BEYOND_CHANCE = 0.05, 3
+_ROUNDING = 1e-12  # of the largest variance: all that float32 leaves of a direction without any
 _COMPARED = 2000  # vectors, each with all the others
-
-
-class Variety(NamedTuple):
-    """What the angles between the whitened members of a pool say about it.
-
-    Attributes:
-        distinct: how many unrelated members it amounts to.
-        misfit: ‖Σ − 𝟙‖²/D for their covariance Σ, of side D, once they are whitened by C and K.
-    """
-
-    distinct: float
-    misfit: float
 
 
 class Pool:
@@ -68,6 +56,14 @@ class Pool:
         cumulant = np.mean((lengths - lengths.mean()) ** 4) - 3 * variance**2
         self._kurtosis = cumulant / (variance + 2 * d) ** 2
 
+    @property
+    def has_mean(self) -> bool:
+        """Whether the rows have a mean that a typical score would notice."""
+        mean, C = self.rows.mean(axis=0, dtype=float), self.covariance
+        by_chance = len(mean) / len(self.rows)  # the squared length of a whitened mean
+        is_real = np.sum((mean @ self._whitener) ** 2) > _BEYOND_CHANCE * by_chance
+        return bool(is_real and mean @ C @ mean > MEAN_SHARE * np.sum(C * C))
+
     def fill(self, rng: np.random.Generator, x: Array) -> None:
         """Draw into x, (n, T, d): a row for each token, or a sequence for each sample."""
         n, T, _ = x.shape
@@ -77,37 +73,51 @@ class Pool:
             members, draws = self.sequences, rng.random((n,))
         x[:] = members[(draws * len(members)).astype(int)]
 
-    def doubts(self, alpha: float, tokens: int) -> list[str]:
+    def gram(self, tokens: int) -> Array:
         """As for `Tokens`."""
         d = len(self.covariance)
-        samples, found = alpha * d * d, []
-        if samples * tokens > DRAWS_PER_ROW * self._distinct_rows:
+        if self.sequences is not None:
+            return np.mean(self.sequences @ self.sequences.mT, axis=0, dtype=float) / d
+        mean = self.rows.mean(axis=0, dtype=float)
+        return np.where(np.eye(tokens), np.trace(self.covariance), mean @ mean) / d
+
+    def doubts(self, alpha: float, tokens: int) -> list[str]:
+        """As for `Tokens`."""
+        samples = alpha * len(self.covariance) ** 2
+        if self.sequences is None:
+            found = self._doubts_of_rows(samples * tokens)
+        else:  # their law has the lengths in it, and the theory tests its scores on them directly
+            found = self._doubts_of_sequences(samples)
+        if self._kurtosis > LENGTH_KURTOSIS:
             found.append(
-                f"Training draws {samples * tokens:,.0f} tokens from rows that are as varied as "
-                f"{self._distinct_rows:,.0f} unrelated ones, where the theory takes each to be new."
+                f"A few rows are far longer than the rest (kurtosis {self._kurtosis:.0f}), where "
+                "the theory takes the spread of length to be Gaussian; try normalising them."
+            )
+        return found
+
+    def _doubts_of_rows(self, draws: float) -> list[str]:
+        d, found = len(self.covariance), []
+        if draws > DRAWS_PER_ROW * self._distinct_members:
+            found.append(
+                f"Training draws {draws:,.0f} tokens from rows that are as varied as "
+                f"{self._distinct_members:,.0f} unrelated ones, where the theory takes each to be "
+                "new."
             )
         if self.spread / d > LENGTH_VARIANCE:
             found.append(
                 f"The rows' squared length varies by {((self.spread + 2) / d) ** 0.5:.0%} of its "
                 "mean, where the theory takes it to be nearly fixed; try normalising them."
             )
-        if self._kurtosis > LENGTH_KURTOSIS:
-            found.append(
-                f"A few rows are far longer than the rest (kurtosis {self._kurtosis:.0f}), where "
-                "the theory takes the spread of length to be Gaussian; try normalising them."
-            )
-        distinct, misfit = self._variety_of_sequences
-        if samples > DRAWS_PER_SEQUENCE * distinct:
-            found.append(
-                f"Training draws {samples:,.0f} sequences from what amounts to {distinct:,.0f} "
-                "unrelated ones, so that some come twice, where the theory takes each to be new."
-            )
-        if misfit > MISFIT:
-            found.append(
-                "The sequences' covariance does not factor into one of tokens and one of "
-                f"positions, as the theory has it: they differ by {misfit**0.5:.0%}."
-            )
         return found
+
+    def _doubts_of_sequences(self, draws: float) -> list[str]:
+        if draws <= DRAWS_PER_SEQUENCE * self._distinct_members:
+            return []
+        return [
+            f"Training draws {draws:,.0f} sequences from what amounts to "
+            f"{self._distinct_members:,.0f} unrelated ones, so that some come twice, where the "
+            "theory takes each to be new."
+        ]
 
     def _white(self, x: Array) -> Array:
         """u, for rows or for sequences. The latter are decorrelated too."""
@@ -121,31 +131,28 @@ class Pool:
         return np.linalg.inv(np.linalg.cholesky(self.covariance)).T
 
     @cached_property
-    def _distinct_rows(self) -> float:
-        return self._variety(self.rows).distinct
+    def _distinct_members(self) -> float:
+        members = self.rows if self.sequences is None else self.sequences
+        return _distinct(members.reshape(len(members), -1))
 
-    @cached_property
-    def _variety_of_sequences(self) -> Variety:
-        if self.sequences is None:
-            return Variety(distinct=math.inf, misfit=0.0)
-        return self._variety(self.sequences)
 
-    def _variety(self, members: Array) -> Variety:
-        """From the cosines between pairs of members.
+def _distinct(members: Array) -> float:
+    """How many unrelated members these rows amount to, from the cosines between pairs of them.
 
-        Whitened, two unrelated members of dimension D have E cos² = 1/D and E cos⁴ = 3/(D(D + 2)).
-        A covariance adds ‖Σ − 𝟙‖²/D² to the first. The second gains the chance that two draws are
-        the same or nearly so.
-        """
-        chosen = np.random.default_rng(0).permutation(len(members))[:_COMPARED]
-        u = self._white(members[chosen]).reshape(len(chosen), -1)
-        u /= np.linalg.norm(u, axis=1, keepdims=True) + np.finfo(float).tiny  # a row may be zero
-        count, D = u.shape
-        squares = np.square(u @ u.T)[np.triu_indices(count, 1)]
-        pairs = max(len(squares), 1)
-        second, fourth = squares.sum() / pairs, squares @ squares / pairs
-        alike = max(fourth - 3 * second**2 * D / (D + 2), 0)
-        return Variety(distinct=1 / (1 / len(members) + alike), misfit=D * (second - alike) - 1)
+    Whitened, two unrelated members of dimension D have E cos² = 1/D and E cos⁴ = 3/(D(D + 2)). The
+    second gains the chance that two draws are the same or nearly so.
+    """
+    variances, axes = np.linalg.eigh(members.T.astype(float) @ members)
+    used = variances > _ROUNDING * variances.max()
+    chosen = np.random.default_rng(0).permutation(len(members))[:_COMPARED]
+    u = members[chosen] @ (axes[:, used] / np.sqrt(variances[used]))
+    u /= np.linalg.norm(u, axis=1, keepdims=True) + np.finfo(float).tiny  # a row may be zero
+    count, D = u.shape
+    squares = np.square(u @ u.T)[np.triu_indices(count, 1)]
+    pairs = max(len(squares), 1)
+    second, fourth = squares.sum() / pairs, squares @ squares / pairs
+    alike = max(fourth - 3 * second**2 * D / (D + 2), 0)
+    return 1 / (1 / len(members) + alike)
 
 
 def _correlation(u: Array) -> Array:

@@ -47,6 +47,7 @@ class Tokens(Labelled):
     rows: Array | None = None
     sequences: Array | None = None
     positions: Array | None = None
+    factors = True  # whether a sample's second moment is K ⊗ C, as it is for every law by name
 
     def __init__(
         self,
@@ -72,8 +73,8 @@ class Tokens(Labelled):
 
         From an (n, T, d) array, with n T ≥ 2d, whole sequences are drawn. The array is used as
         given: C is the mean of x xᵀ, and K that of x_aᵀ C⁻¹ x_b/d, so centre and scale it first
-        if you want that. The theory knows only C, K and the spread of length, and gives a caveat
-        where the array shows that these are not enough.
+        if you want that. The theory knows the tokens' mean, the whole covariance of a sequence and
+        the spread of length, and gives a caveat where the array shows that these are not enough.
         """
         from hdattention.model.pool import Pool  # here, as few problems need it
 
@@ -102,6 +103,11 @@ class Tokens(Labelled):
         if len(K) != tokens:
             raise InputError(f"tokens must be {len(K)}, the inputs' own positions, not {tokens}")
         return K
+
+    def gram(self, tokens: int) -> Array:
+        """The mean of x xᵀ/d, (T, T)."""
+        variance = 1 if self.covariance is None else self.covariance.diagonal().mean()
+        return variance * self.correlation(tokens)
 
     def whitened(self, S: Array) -> Array:
         """C^½ S C^½, the matrix that acts on u. Overlaps and spectra refer to it."""
@@ -144,9 +150,13 @@ class PooledTokens(Tokens):
         self.law, self.label = "rows", pool.label
         self.rows, self.sequences = pool.rows, pool.sequences
         self.covariance, self.positions, self.spread = pool.covariance, pool.positions, pool.spread
+        self.factors = pool.sequences is None and not pool.has_mean
 
     def fill(self, rng: np.random.Generator, x: Array) -> None:
         self.pool.fill(rng, x)
+
+    def gram(self, tokens: int) -> Array:
+        return super().gram(tokens) if self.factors else self.pool.gram(tokens)
 
     def doubts(self, alpha: float, tokens: int) -> list[str]:
         return self.pool.doubts(alpha, tokens)

@@ -13,6 +13,8 @@ KURTOSIS_LIMIT = 1.0  # that of six equal modes
 CROWDING_LIMIT = 0.25
 OVERCORRECTION_LIMIT = 0.5
 CURVATURE_LIMIT = 0.02
+# Of eight real heads, seven were within 0.11 and met the theory. One at 0.71 was far from it.
+SOFTNESS_LIMIT = 0.2
 
 
 def unstable(replicon: float | None) -> list[Caveat]:
@@ -54,6 +56,15 @@ def dominant_mode(kurtosis: float, remedy: bool = False) -> list[Caveat]:
     if remedy:
         text += " The default, modes='auto', keeps strong modes apart."
     return when(kurtosis > KURTOSIS_LIMIT, "dominant_mode", text)
+
+
+def shape_of_scores(softness_gap: float) -> list[Caveat]:
+    return when(
+        abs(softness_gap) > SOFTNESS_LIMIT,
+        "tokens",
+        "On these tokens the target's scores are far from Gaussian: a small error in them costs "
+        f"{1 + softness_gap:.2f} times what the theory takes it to. Expect a gap of that order.",
+    )
 
 
 def overcorrection(fitted: float, kurtosis: float) -> list[Caveat]:

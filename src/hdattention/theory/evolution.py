@@ -72,30 +72,29 @@ def _exact(problem: Problem) -> Iterator[EvolutionStep]:
 
 
 def _sampled(problem: Problem) -> Iterator[EvolutionStep]:
-    from hdattention.theory.sampled.geometry import SYMMETRIC
     from hdattention.theory.sampled.prior import BUDGET
     from hdattention.theory.sampled.solver import draws
 
     equations = next(draws(problem))
-    channel, geometry = equations.channel, equations.geometry
+    channel = equations.channel
     scores, sigma = equations.scores(equations.start(known=0.0, sigma=first_sigma(problem)))
     doubts = caveats.dominant_mode(problem.target.kurtosis)
     last = EvolutionStep(0.0, 0.0, first_sigma(problem), channel.test_error(scores), doubts)
     yield last
-    reported = SYMMETRIC, 0, 0  # of the blocks: the symmetric part, at the distance 0
     while last.q <= _RUNAWAY:
         equations.prior.budget = BUDGET
         step = equations.step(scores, sigma, _PRECISION)
         share = channel.stability(scores, sigma).jump_share if last.q else 0.0
         scores, sigma = equations.scores(step.x)
+        summary = equations.prior.law.summary(step.hats, step.response)
         last = EvolutionStep(
-            m=geometry.at_zero(step.m).item(),
-            q=geometry.at_zero(step.q).item(),
-            sigma=step.response[reported],
+            m=step.m.item(),
+            q=step.q.item(),
+            sigma=summary.sigma,
             test_error=channel.test_error(scores),
             caveats=doubts + caveats.jumps(share),
-            q_hat=step.hats.q_hat[reported],
-            m_hat=step.hats.m_hat[reported],
-            sigma_hat=step.hats.sigma_hat[reported],
+            q_hat=summary.q_hat,
+            m_hat=summary.m_hat,
+            sigma_hat=summary.sigma_hat,
         )
         yield last

@@ -16,6 +16,8 @@ from hdattention.theory.scope import SAMPLED, beyond, exact_prior, no_theory
 MAX_TOKENS, MAX_HEADS, MAX_SIDE = 12, 3, 1024
 MAX_SCORES = 80  # coordinates of one sample's scores, over all heads
 MAX_MODE_COORDINATES = 60  # modes times coordinates: Sobol points must resolve each product
+MAX_SEQUENCE = 1024  # T d, for tokens whose whole covariance counts
+_MAX_NOISE_ENTRIES = 3e7  # in that theory's noise, which then takes 240 MB
 _MAX_REAL_WIDTH = 8  # of a student whose every column must be kept
 
 # These ranges are far wider than any real use, and keep every square within float64.
@@ -52,6 +54,8 @@ def check_solvable(problem: Problem, modes: int | str = 0) -> int:
     if problem.student.factored:
         problem.check_width(problem.d, _LEAST_WIDTH, math.inf if problem.plain else _MAX_REAL_WIDTH)
     _check_size(problem, is_sampled=prior is None)
+    if not problem.token_law.factors:
+        _check_sequences(problem)
     _check_resolvable(problem)
     if prior not in (TiedPrior, DirectPrior):
         check_number("the target's mean square, for this theory,", Q0, _LEAST_Q0)
@@ -112,6 +116,28 @@ def _check_size(problem: Problem, is_sampled: bool) -> None:
         side = own_side(problem)
     if side:
         check_integer("the dimension, where more than a spectrum depends on it,", side, 2, MAX_SIDE)
+
+
+def _check_sequences(problem: Problem) -> None:
+    law, T = problem.token_law, problem.tokens
+    d = problem.d or 0
+    whose = "rows with a mean" if law.sequences is None else "sequences"
+    remedy = "project them on fewer directions"
+    remedy += ", or subtract their mean" if law.sequences is None else ", or take fewer tokens"
+    if T * d > MAX_SEQUENCE:
+        raise InputError(
+            f"the theory for {whose} takes tokens × d up to {MAX_SEQUENCE}, not {T} × {d}; {remedy}"
+        )
+    scores = len(head_patterns(problem, T))
+    matrices = problem.heads * (2 * T - 1 if problem.rotary else 1)
+    if matrices * (scores * d) ** 2 > _MAX_NOISE_ENTRIES:
+        most = int(math.sqrt(_MAX_NOISE_ENTRIES / matrices) / scores)
+        raise InputError(f"the theory for {whose} takes d up to {most} here, not {d}; {remedy}")
+    if law.sequences is not None and len(law.sequences) <= T * d:
+        raise InputError(
+            f"the theory needs more than tokens × d = {T * d} sequences to estimate their "
+            f"covariance, not {len(law.sequences)}; give more, or {remedy}"
+        )
 
 
 def _check_resolvable(problem: Problem) -> None:

@@ -17,10 +17,11 @@ LOSS, OWN_LOSS, MASK = "another built-in loss", "a Loss of your own", "causal=Tr
 SEQ2SEQ, HEADS, MODES, RIDGELESS = "task='seq2seq'", "several heads", "modes", "weight_decay=0"
 LENGTH = "inputs that are 'sphere', 'rademacher' or 'student'"
 COVARIANCE, POSITIONS = "inputs with a covariance or from rows", "inputs with positions"
+SEQUENCES = "inputs that are sequences, or rows with a mean"
 
 CHANNEL = {LOSS, OWN_LOSS, MASK, SEQ2SEQ}  # these change the channel alone
 PAPER = {LOSS, MASK, SEQ2SEQ, RIDGELESS}  # at λ = 0, a loss must be least where it fits the label
-SAMPLED = {*CHANNEL, LENGTH, COVARIANCE, POSITIONS, HEADS, "rotary", "regulariser"}
+SAMPLED = {*CHANNEL, LENGTH, COVARIANCE, POSITIONS, SEQUENCES, HEADS, "rotary", "regulariser"}
 # For each `closed_form` of a student, its priors and what each accepts. The first that does serves.
 EXACT: dict[str | None, list[tuple[type[ExactPrior], set[str]]]] = {
     "threshold": [
@@ -46,7 +47,8 @@ def features(problem: Problem, modes: int = 0) -> list[str]:
         SEQ2SEQ: problem.task == "seq2seq",
         LENGTH: law.spread != 0 and law.rows is None,
         COVARIANCE: law.covariance is not None,
-        POSITIONS: law.positions is not None,
+        POSITIONS: law.positions is not None and law.factors,
+        SEQUENCES: not law.factors,
         MODES: modes > 0,
         HEADS: problem.several_heads,
         RIDGELESS: problem.weight_decay == 0,

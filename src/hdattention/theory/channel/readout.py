@@ -37,8 +37,7 @@ def layer_readout(problem: Problem, beta: float, patterns: Array, heads: int = 1
     """The readout of a layer in which each of these heads has these patterns."""
     loss, law = problem.sample_loss, problem.token_law
     if problem.task == "seq2seq" and loss.quadratic:  # at large d, x xᵀ/d is a fixed matrix
-        variance = 1 if law.covariance is None else law.covariance.diagonal().mean()
-        gram = variance * law.correlation(problem.tokens)
+        gram = law.gram(problem.tokens)
         if not np.allclose(gram, np.eye(len(gram))):
             loss = replace(loss, gram=gram[..., None])
     if heads > 1:

@@ -9,8 +9,7 @@ The words:
 |---|---|
 | side | the d of those matrices, about 100 |
 | draw | one sample of the target and of the noise Z. A result is the mean over several |
-| parts | the symmetric and the antisymmetric part of a matrix |
-| blocks | the overlaps of each part, and of the traces: m, q, Σ and each hat has three |
+| law | how matrices become the mean and covariance of a sample's scores; see `law.py` |
 | distances | under rotary positions, how far a key is from its query. Each has its own matrix |
 | assignment | which of the target's heads each of the student's heads learns |
 
@@ -18,8 +17,8 @@ The way through:
 
 1. `solver.py` takes one draw after another: `size.py` chooses the side, and `draw.py` draws.
 2. `iteration.py` finds the fixed point of one draw, by Anderson's mixing.
-3. `equations.py` goes once round: `channel.py` averages over a sample, `geometry.py` turns that
-   into hats, `prior.py` minimises `objective.py` from the start that `weights.py` gives, and
-   `geometry.py` turns the overlaps back into the law of a sample's scores.
+3. `equations.py` goes once round: `channel.py` gives the hats, the law turns them into forces on
+   S, `prior.py` minimises `objective.py` from the start that `weights.py` gives, and the law turns
+   that Ŝ back into a sample's scores.
 4. `measures.py` reads the results off the fixed point.
 """

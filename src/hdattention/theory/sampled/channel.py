@@ -22,6 +22,7 @@ _ROUNDING = 1e-9  # an entry of the metric below this is zero
 class JointScores:
     """z = slope·u + deviation·ζ, where the labels' scores are Q^½ u. All three are matrices.
 
+    If scores have a mean, u ends in a constant 1, and the last column of the slope is that mean.
     A sample's scores respond to it with Σ·metric².
     """
 
@@ -31,11 +32,12 @@ class JointScores:
 
 
 class MatrixHats(NamedTuple):
-    """q̂, m̂ and Σ̂: over a sample's coordinates from the channel, or as blocks for the prior."""
+    """q̂, m̂ and Σ̂ over a sample's coordinates. On average g = m̂ (z0 − E z0) − Σ̂ z + offset."""
 
     q_hat: Array
     m_hat: Array
     sigma_hat: Array
+    offset: Array  # empty if scores have no mean
 
 
 class JointChannel(Averages[JointScores]):
@@ -45,18 +47,20 @@ class JointChannel(Averages[JointScores]):
         readout: that of the student's heads.
         target: that of the target's heads, which makes the labels.
         Q: the covariance of the target's scores, with their noise.
+        mean: their mean as a column, or no column.
         fitting: the matrix from those scores to a student's that would fit them best.
 
     Attributes:
-        root: Q^½.
+        root: the labels' scores are this times u. It is Q^½, and then their mean.
         fitting: the slope of that best student.
     """
 
     def __init__(
-        self, readout: Readout, target: Readout, rule: Rule, Q: Array, fitting: Array
+        self, readout: Readout, target: Readout, rule: Rule, Q: Array, mean: Array, fitting: Array
     ) -> None:
-        rule = replace(rule, label=rule.label[: target.size], zeta=rule.zeta[: readout.size])
-        self.root, self.inverse_root = power(Q, 0.5), power(Q, -0.5)
+        u = np.vstack([rule.label[: target.size], np.ones((mean.shape[1], len(rule.weights)))])
+        rule = replace(rule, label=u, zeta=rule.zeta[: readout.size])
+        self.root, self.inverse_root = np.hstack([power(Q, 0.5), mean]), power(Q, -0.5)
         self.fitting = fitting @ self.root
         self._exact = self.fitting @ rule.label
         super().__init__(readout, rule, readout.packed(target.shown(self.root @ rule.label)))
@@ -66,8 +70,9 @@ class JointChannel(Averages[JointScores]):
         g = np.linalg.inv(sigma * scores.metric) @ self.settle(scores, sigma).shift
         weighted = 2 * alpha * g * self.rule.weights
         sigma_hat = -divided(weighted @ self.rule.zeta.T, scores.deviation)
-        m_hat = (weighted @ self.rule.label.T + sigma_hat @ scores.slope) @ self.inverse_root
-        return MatrixHats(weighted @ g.T, m_hat, sigma_hat)
+        along_u = weighted @ self.rule.label.T + sigma_hat @ scores.slope
+        pull, offset = np.hsplit(along_u, [len(self.inverse_root)])
+        return MatrixHats(weighted @ g.T, pull @ self.inverse_root, sigma_hat, offset.ravel())
 
     def z(self, scores: JointScores) -> Array:
         return scores.slope @ self.rule.label + scores.deviation @ self.rule.zeta

@@ -10,9 +10,9 @@ import numpy as np
 from hdattention.support.arrays import Array
 from hdattention.theory.channel import nodes
 from hdattention.theory.channel.readout import layer_readout
-from hdattention.theory.sampled.algebra import combined, kron, power
+from hdattention.theory.sampled.algebra import combined, gram, kron, power
 from hdattention.theory.sampled.channel import JointChannel, JointScores, MatrixHats
-from hdattention.theory.sampled.geometry import Geometry, overlaps
+from hdattention.theory.sampled.law import Layout
 from hdattention.theory.sampled.prior import SampledPrior
 from hdattention.theory.sampled.size import SizedStudent
 
@@ -38,8 +38,9 @@ class Step:
     """Once round the equations, from `scores` and `sigma` to the unknowns `x`.
 
     Attributes:
-        S: the parts of the whitened Ŝ.
-        m, q, response: blocks, as are the hats; see `Geometry`.
+        S: the stack of Ŝ.
+        m, q: the overlaps of each whitened head, at the distance 0.
+        response: Σ, over a sample's coordinates.
     """
 
     scores: JointScores
@@ -63,72 +64,66 @@ class SampledEquations:
         seed: of the matrices and of the nodes.
 
     Attributes:
-        Q: the blocks of the target's overlaps.
+        S0: the target's whitened heads, at the distance 0.
     """
 
     def __init__(
-        self, sized: SizedStudent, geometry: Geometry, assignment: Array, level: int, seed: int
+        self, sized: SizedStudent, layout: Layout, assignment: Array, level: int, seed: int
     ) -> None:
-        self.problem, self.geometry, self.assignment = sized.problem, geometry, assignment
-        self.prior = SampledPrior(sized, geometry.distances, np.random.default_rng([_STREAM, seed]))
-        S0, self._seed = self.prior.draw.S0, seed
-        self.Q = self._evened(overlaps(S0, S0), _TARGETS, _TARGETS)
+        self.problem, self.layout, self.assignment = sized.problem, layout, assignment
+        self.prior = SampledPrior(sized, layout, np.random.default_rng([_STREAM, seed]))
+        self.S0, self._seed = self.at_zero(self.prior.draw.S0), seed
         self.use_nodes(level)
 
     def use_nodes(self, level: int) -> None:
-        problem, geometry, B = self.problem, self.geometry, self.geometry.patterns
+        problem, B = self.problem, self.layout.patterns
         student = layer_readout(problem, problem.beta, B, problem.heads)
         target = layer_readout(problem, problem.target_beta, B, problem.target_heads)
         rule = nodes.sobol(max(student.size, target.size), level, self._seed)
-        Q = geometry.covariance(self.Q) + np.kron(np.eye(problem.target_heads), geometry.noise)
+        law, S0 = self.prior.law, self.prior.draw.S0
+        Q = self._evened(law.covariance(S0, S0), _TARGETS, _TARGETS)
+        Q = Q + np.kron(np.eye(problem.target_heads), self.layout.noise)
         fitting = np.kron(problem.target_beta / problem.beta * self.assignment, np.eye(len(B)))
-        self.channel = JointChannel(student, target, rule, Q, fitting)
+        self.channel = JointChannel(student, target, rule, Q, law.mean(S0), fitting)
 
     def step(self, scores: JointScores, sigma: float, precision: float) -> Step:
         """One undamped iteration."""
-        geometry = self.geometry
-        hats = MatrixHats(
-            *map(geometry.blocks, self.channel.hats(self.problem.alpha, scores, sigma))
-        )
+        hats = self.channel.hats(self.problem.alpha, scores, sigma)
         S, response = self.prior.respond(hats, precision)
-        response = self._evened(response, _HEADS, _HEADS)
-        m, q = self._overlaps(S)
+        response, heads = self._evened(response, _HEADS, _HEADS), self.at_zero(S)
+        m = self._evened(gram(heads, self.S0), _HEADS, _TARGETS)
+        q = self._evened(gram(heads, heads), _HEADS, _HEADS)
 
-        # Split Ŝ into a multiple of its targets and the rest, whose overlaps keep their digits.
-        targets = combined(
-            kron(self.assignment, np.eye(len(geometry.distances))), self.prior.draw.S0
-        )
-        scale = np.vdot(S, targets) / np.vdot(targets, targets)
-        slope, variance = self.law(scale * self.assignment, self._overlaps(S - scale * targets))
-        heads = geometry.at_zero(q)
-        return Step(
-            scores=scores,
-            sigma=sigma,
-            hats=hats,
-            S=S,
-            m=m,
-            q=q,
-            response=response,
-            x=self.unknowns(slope, variance, geometry.covariance(response)),
-            is_zero=self.prior.trained.is_zero,
-            heads_merged=len(heads) > 1 and heads.min() > _ALIKE * heads.max(),
-        )
+        # Split Ŝ into a multiple of its targets and the rest, whose covariance keeps its digits.
+        own = combined(self.assignment, self.S0)
+        G = self.assignment * (np.vdot(heads, own) / np.vdot(own, own))
+        along = combined(kron(G, np.eye(len(self.layout.distances))), self.prior.draw.S0)
+        x = self.unknowns(*self.scores_of(G, S - along), response)
+        merged = len(q) > 1 and q.min() > _ALIKE * q.max()
+        return Step(scores, sigma, hats, S, m, q, response, x, self.prior.trained.is_zero, merged)
 
-    def law(self, G: Array, rest: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
+    def scores_of(self, G: Array, D: Array | None = None) -> tuple[Array, Array]:
         """The scores' slope, and their covariance given the labels', for the heads G S0 + D.
 
-        G acts across heads, and `rest` holds the overlaps m and q of D. The heads' scores are G
-        times the labels', less G times the label noise, plus those of D.
+        G acts across heads. The heads' scores are G times the labels', less G times the label
+        noise, plus those of D.
         """
-        geometry, channel = self.geometry, self.channel
-        noise, G = kron(G, geometry.noise), kron(G, np.eye(len(geometry.noise)))
-        with_labels, variance = -noise, noise @ G.T
-        if rest is not None:
-            m, q = rest
-            with_labels = with_labels + geometry.covariance(m)
-            variance = variance + geometry.covariance(q)
-        slope = with_labels @ channel.inverse_root
-        return G @ channel.root + slope, variance - slope @ slope.T
+        law, channel, noise = self.prior.law, self.channel, self.layout.noise
+        noise, G = kron(G, noise), kron(G, np.eye(len(noise)))
+        with_labels, variance, slope = -noise, noise @ G.T, G @ channel.root
+        gaussian = len(channel.inverse_root)  # columns of the slope; any other is the mean
+        if D is not None:
+            m = self._evened(law.covariance(D, self.prior.draw.S0), _HEADS, _TARGETS)
+            with_labels = with_labels + m
+            variance = variance + self._evened(law.covariance(D, D), _HEADS, _HEADS)
+            slope[:, gaussian:] += law.mean(D)
+        known = with_labels @ channel.inverse_root
+        slope[:, :gaussian] += known
+        return slope, variance - known @ known.T
+
+    def at_zero(self, S: Array) -> Array:
+        """Each head's whitened matrix at the distance 0, from a stack."""
+        return self.prior.draw.whitened(S[:: len(self.layout.distances)])
 
     @cached_property
     def zero_phase(self) -> Step | None:
@@ -176,25 +171,20 @@ class SampledEquations:
         metric, deviation = x[first : first + 2 * k * k].reshape(2, k, k)
         return metric, deviation, x[first + 2 * k * k :].reshape(k, -1)
 
-    def _overlaps(self, S: Array) -> tuple[Array, Array]:
-        """m and q."""
-        m = self._evened(overlaps(S, self.prior.draw.S0), _HEADS, _TARGETS)
-        return m, self._evened(overlaps(S, S), _HEADS, _HEADS)
-
-    def _evened(self, blocks: Array, rows: int, columns: int) -> Array:
+    def _evened(self, M: Array, rows: int, columns: int) -> Array:
         """The mean over the relabellings of heads and targets that keep the assignment.
 
-        `rows` and `columns` say whether each axis of a block runs over heads or over targets.
+        `rows` and `columns` say whether each axis of M runs over heads or over targets.
         """
-        P, count = self.assignment, len(self.geometry.distances)
+        P = self.assignment
         if P.size == 1:
-            return blocks
-        split = blocks.reshape(len(blocks), P.shape[rows], count, P.shape[columns], count)
+            return M
+        split = M.reshape(P.shape[rows], len(M) // P.shape[rows], P.shape[columns], -1)
         relabelled = []
         for order in product(permutations(range(len(P))), permutations(range(len(P.T)))):
             if np.array_equal(P[np.ix_(*order)], P):
-                relabelled.append(split.take(order[rows], axis=1).take(order[columns], axis=3))
-        return np.mean(relabelled, axis=0).reshape(blocks.shape)
+                relabelled.append(split.take(order[rows], axis=0).take(order[columns], axis=2))
+        return np.mean(relabelled, axis=0).reshape(M.shape)
 
 
 def _size_and_root(M: Array, least: float) -> tuple[float, Array]:

@@ -10,11 +10,9 @@ from scipy.optimize import minimize
 
 from hdattention.model.students.factored import FactoredStudent
 from hdattention.support.arrays import Array
-from hdattention.theory.sampled.algebra import power
+from hdattention.theory.sampled.algebra import gram, power
 from hdattention.theory.sampled.channel import JointScores
 from hdattention.theory.sampled.equations import SampledEquations, Step
-from hdattention.theory.sampled.geometry import SYMMETRIC
-from hdattention.theory.scalar import TINY
 
 _EDGE = 0.07  # the share of the singular values that gives the density at a narrow student's cut
 _SHRUNK, _MIXTURE_PRECISION = 0.9, 1e-5  # under label noise the best mixture is a little shrunk
@@ -65,8 +63,12 @@ def mean_of(draws: list[Measures]) -> Measures:
 def measure(equations: SampledEquations, step: Step, mixture: Array, with_growth: bool) -> Measures:
     """`mixture` is that of `best_mixture`, from which the excess error is counted."""
     problem, prior, channel = equations.problem, equations.prior, equations.channel
-    student, point, count = prior.student, prior.trained.point, len(equations.geometry.distances)
-    S, S0 = step.S.sum(axis=0)[::count], prior.draw.S0.sum(axis=0)[::count]  # at the distance 0
+    student, point = prior.student, prior.trained.point
+    S, S0, summary = (
+        equations.at_zero(step.S),
+        equations.S0,
+        prior.law.summary(step.hats, step.response),
+    )
     ranks = np.zeros(len(S), int) if step.is_zero else prior.certificate.rank(point)
     values = np.linalg.eigvalsh(S)[:, ::-1] if student.symmetric else np.linalg.svdvals(S)
     for head, rank in zip(values, ranks, strict=True):  # the rest would vanish, given time
@@ -80,13 +82,15 @@ def measure(equations: SampledEquations, step: Step, mixture: Array, with_growth
         train_loss=problem.alpha * channel.fit(step.scores, step.sigma) + penalty,
         excess_error=test_error - _error_along(equations, mixture),
         mse=distances.min(axis=1).mean(),
-        m=equations.geometry.at_zero(step.m),
-        q=equations.geometry.at_zero(step.q),
-        sigma=_mean_response(step, count),
+        m=step.m,
+        q=step.q,
+        sigma=summary.sigma,
         rank=ranks.mean() / student.d,
         residual=step.residual,
         jump_share=channel.stability(step.scores, step.sigma).jump_share,
-        curvature=_curvature(step, count) if problem.several_heads and not step.is_zero else None,
+        curvature=_flatness(summary.across_heads)
+        if problem.several_heads and not step.is_zero
+        else None,
         frequency_overlaps=_frequency_overlaps(equations) if problem.rotary else None,
         signed_squares=values * np.abs(values),
         crowding=_crowding(equations, values),
@@ -111,20 +115,13 @@ def best_mixture(equations: SampledEquations) -> Array:
 
 def _error_along(equations: SampledEquations, mixture: Array) -> float:
     """The test error of heads that are these combinations of the targets."""
-    slope, variance = equations.law(mixture.reshape(equations.assignment.shape))
+    slope, variance = equations.scores_of(mixture.reshape(equations.assignment.shape))
     scores = JointScores(slope, power(variance, 0.5), metric=np.eye(len(variance)))
     return equations.channel.test_error(scores)
 
 
-def _mean_response(step: Step, count: int) -> float:
-    """Σ is measured well only at the distances that many scores have, so those count most."""
-    responses = step.response[SYMMETRIC].diagonal().reshape(-1, count)
-    q_hats = step.hats.q_hat[SYMMETRIC].diagonal().reshape(-1, count)
-    return np.average(responses, axis=1, weights=q_hats + TINY).mean()
-
-
-def _curvature(step: Step, count: int) -> float:
-    sizes = np.linalg.eigvalsh(step.hats.sigma_hat[SYMMETRIC, ::count, ::count])
+def _flatness(sigma_hat: Array) -> float:
+    sizes = np.linalg.eigvalsh(sigma_hat)
     return sizes[0] / sizes[-1]
 
 
@@ -149,13 +146,14 @@ def _crowding(equations: SampledEquations, values: Array) -> float:
 
 def _growth(equations: SampledEquations, step: Step) -> float:
     """The factor by which one iteration multiplies a small lead of each head on one target."""
-    heads, k = len(equations.assignment), len(equations.geometry.patterns)
+    heads, k = len(equations.assignment), len(equations.layout.patterns)
     if step.is_zero or heads == 1:
         return 0.0
     lead = np.eye(heads) - equations.assignment
-    q, Q = step.q[SYMMETRIC], equations.Q[SYMMETRIC]
     # The squared difference between the heads, over the size of a target.
-    apart = np.trace(np.kron(lead, np.eye(len(q) // heads)) @ q) / np.trace(Q) * heads / (heads - 1)
+    apart = (
+        np.trace(lead @ step.q) / np.trace(gram(equations.S0, equations.S0)) * heads / (heads - 1)
+    )
     push = _LEAD * apart**0.5 * np.kron(lead, np.eye(k)) @ equations.channel.root
     free = copy(equations)  # whose heads are no longer kept alike
     free.use_nodes(_PROBE_LEVEL)

@@ -1,24 +1,24 @@
 """From the hats to Ŝ and Σ, by training the student on the objective of `objective.py`."""
 
 from collections import deque
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from hdattention.optimise.certificates import certificate_for
-from hdattention.optimise.iterate import Iterate, norm, penalised
+from hdattention.optimise.iterate import Iterate, penalised
 from hdattention.optimise.lbfgs import Memory, lbfgs
 from hdattention.optimise.preconditioners import preconditioner_for
 from hdattention.support.arrays import Array
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory.sampled import weights
-from hdattention.theory.sampled.algebra import combined, divided, gram, power, traces
 from hdattention.theory.sampled.channel import MatrixHats
 from hdattention.theory.sampled.draw import Draw
-from hdattention.theory.sampled.geometry import PARTS, SYMMETRIC, TRACE, parts
-from hdattention.theory.sampled.objective import Model, Objective
+from hdattention.theory.sampled.factored import FactoredLaw
+from hdattention.theory.sampled.law import Forces, Layout, ScoreLaw
+from hdattention.theory.sampled.objective import Objective, matrices
+from hdattention.theory.sampled.sequences import SequenceLaw
 from hdattention.theory.sampled.size import SizedStudent
 
 _STEPS = 60  # of L-BFGS in one minimisation. The hats will change anyway, and the next goes on
@@ -26,7 +26,6 @@ BUDGET = 12_000  # and in all, which takes some seconds
 _WINDOW = 3  # steps over which the decrease is judged
 _LOUDER = 10  # a part of Ŝ that is this much the smaller must be resolved on its own
 _NOTHING = 1e-7  # logits' weights below this are Ŝ = 0
-_SILENT = 3e-3  # of the variance that the noise gives Ŝ
 
 
 class Trained(NamedTuple):
@@ -37,78 +36,61 @@ class Trained(NamedTuple):
     cut_short: bool = False  # whether it ran out of steps
 
 
-@dataclass
-class Response:
-    """Σ of each part, as last measured, and which parts the noise still drives."""
-
-    sigma: Array | None
-    driven: Array
-
-
 class SampledPrior:
     """Each minimisation starts where the last ended, since the hats change little between them.
 
     Attributes:
+        law: that of the scores on this draw.
         trained: the end of the last one.
         budget: the steps of L-BFGS that are left.
     """
 
-    def __init__(self, sized: SizedStudent, distances: Array, rng: np.random.Generator) -> None:
+    def __init__(self, sized: SizedStudent, layout: Layout, rng: np.random.Generator) -> None:
         self.problem, self.student, self._rng = sized.problem, sized.student, rng
-        self.model, self.draw = Model(sized, distances), Draw(sized, distances, rng)
+        self._distances, self.draw = layout.distances, Draw(sized, layout.distances, rng)
+        law = FactoredLaw if self.problem.token_law.factors else SequenceLaw
+        self.law: ScoreLaw = law(sized, layout, self.draw, rng)
         self.certificate = certificate_for(self.student)
-        self._preconditioner = preconditioner_for(self.student, sized.covariance)
-        self._first = weights.first_weights(self.model, self.problem, self.draw, rng)
+        self._preconditioner = preconditioner_for(self.student, sized.covariance, self.law.keys)
+        self._first = weights.first_weights(self.student, self.problem, self.draw, rng)
         self._memory, self._memory_shape = Memory(), self._first.shape
-        self._response = Response(None, driven=np.array([True, not self.student.symmetric]))
-        self.trained = self._zero(np.zeros((len(self._first), self.model.d, self.model.d)))
+        self.trained = self._zero(np.zeros((len(self._first), self.draw.d, self.draw.d)))
         self.budget = BUDGET
 
     def respond(self, hats: MatrixHats, precision: float) -> tuple[Array, Array]:
-        """The `parts` of the whitened Ŝ, and the blocks of Σ.
-
-        Ŝ is found to about `precision` times what the noise drives in it.
-        """
+        """The stack of Ŝ, found to about `precision` times what the noise drives in it; and Σ."""
         if self.budget < 0:
             raise ConvergenceError("the search reached its limit of work")
-        draw, d = self.draw, self.model.d
-        loudness = power(hats.q_hat[PARTS], 0.5)
-        noise = combined(loudness, draw.Z)
-        field = (noise + combined(hats.m_hat[PARTS], draw.S0)).sum(axis=0)  # m̂ S0 + q̂^½ Z
-        field += np.multiply.outer(hats.m_hat[TRACE] @ traces(draw.S0[SYMMETRIC]), np.eye(d))
-        pull = d / 2 * draw.whitened(field)
-
-        if self.trained.is_zero and self._stays_zero(pull):
-            self.trained = self._zero(-pull)
+        forces = self.law.forces(hats)
+        if self.trained.is_zero and self._stays_zero(forces.pull):
+            self.trained = self._zero(-forces.pull)
         else:
-            noise_size = norm(loudness) / (norm(hats.sigma_hat[PARTS]) or 1)
-            V = self._start(field, hats.sigma_hat, precision, noise_size)
-            objective = Objective(self.model, V, pull, hats.sigma_hat)
-            start = objective(V)
-            if self.trained.cut_short and self.student.plain:  # a fresh guess may be ahead by now
-                fresh = objective(weights.guess(self.model, draw, field, hats.sigma_hat))
-                start = fresh if fresh.value < start.value else start
-            noise_pulls = d / 2 * draw.whitened(noise[self._response.driven])
-            self.trained = self._minimise(objective, start, noise_pulls, precision)
+            self.trained = self._minimise(forces, precision)
         if self.trained.is_zero:
-            return np.zeros(draw.Z.shape), np.zeros(hats.q_hat.shape)
-        S = parts(draw.whitened(self.model.matrices(self.trained.point.V)))
-        return S, self._measure_response(S, loudness)
+            return np.zeros(forces.pull.shape), np.zeros(hats.q_hat.shape)
+        S = matrices(self.student, self.trained.point.V, self._distances)
+        return S, self.law.response(S, hats)
 
-    def _start(self, field: Array, sigma_hat: Array, precision: float, noise_size: float) -> Array:
-        if not self.trained.is_zero:
-            V = self.trained.point.V
-        elif self.student.plain:
-            V = weights.guess(self.model, self.draw, field, sigma_hat)
+    def _start(self, forces: Forces, precision: float) -> tuple[Objective, Iterate]:
+        """The objective about the weights to start from, and its value there."""
+        student, last = self.student, self.trained
+        if not last.is_zero:
+            V = last.point.V
+        elif student.plain:
+            V = weights.guess(student, forces)
         else:
             V = self._first
-        if not self.student.factored:
-            return V
-        return weights.with_reserve(self.model, V, precision, noise_size, self._rng)
+        if student.factored:
+            V = weights.with_reserve(student, V, precision, forces.noise_size, self._rng)
+        objective = Objective(student, self._distances, V, forces)
+        start = objective(V)
+        if last.cut_short and student.plain:  # a fresh guess may be ahead by now
+            fresh = objective(weights.guess(student, forces))
+            start = fresh if fresh.value < start.value else start
+        return objective, start
 
-    def _minimise(
-        self, objective: Objective, start: Iterate, noise_pulls: Array, precision: float
-    ) -> Trained:
+    def _minimise(self, forces: Forces, precision: float) -> Trained:
+        objective, start = self._start(forces, precision)
         if self._memory_shape != start.V.shape:
             self._memory, self._memory_shape = Memory(), start.V.shape
         point, values, steps = start, deque([start.value], _WINDOW + 1), 0
@@ -118,31 +100,10 @@ class SampledPrior:
             if self._is_nothing(point):
                 break
             fall = (values[0] - values[-1]) / precision**2
-            if steps >= _WINDOW and self._is_negligible(fall, objective, noise_pulls):
+            if steps >= _WINDOW and _is_negligible(fall, objective.latest, forces):
                 break
         self.budget -= steps
         return Trained(point, self._is_nothing(point), cut_short=steps == _STEPS)
-
-    def _is_negligible(self, fall: float, objective: Objective, noise_pulls: Array) -> bool:
-        """Whether a fall of the objective is small beside what the noise gains in each part."""
-        S = objective.latest
-        gains = [abs(np.vdot(S, pull)) for pull in noise_pulls]
-        if fall > min(sum(gains), _LOUDER * min(gains)):
-            return False
-        # Just above the threshold Ŝ gains far less than its overlap with the noise.
-        return bool(fall <= np.vdot(S, self.model.bend(S, objective.curvature)))
-
-    def _measure_response(self, S: Array, loudness: Array) -> Array:
-        """Σ = ⟨Ŝ, Z⟩ q̂^−½, by Stein's lemma. The traces have none, since they see no noise."""
-        sigma, last = divided(gram(S, self.draw.Z), loudness), self._response.sigma
-        # A part that the noise no longer drives, as S⁻ can be under symmetric labels, adds nothing
-        # to the scores. Its Σ cannot be measured, and stays as it was.
-        variances = np.sum((sigma @ loudness) ** 2, axis=(1, 2))
-        driven = variances >= _SILENT * variances.sum()
-        if last is not None:
-            sigma[~driven] = last[~driven]
-        self._response = Response(sigma, driven)
-        return np.array([*sigma, np.zeros(sigma.shape[1:])])
 
     def _is_nothing(self, point: Iterate) -> bool:
         return bool(np.abs(point.S).max() * self.problem.beta < _NOTHING)
@@ -157,3 +118,12 @@ class SampledPrior:
         """V = 0, where the data term has the gradient G in S."""
         V = np.zeros(self.student.shape)
         return Trained(penalised(self.student, V, np.zeros(G.shape), 0.0, V, G), is_zero=True)
+
+
+def _is_negligible(fall: float, S: Array, forces: Forces) -> bool:
+    """Whether a fall of the objective is small beside what the noise gains in each part of S."""
+    gains = [abs(np.vdot(S, pull)) for pull in forces.noise_pulls]
+    if fall > min(sum(gains), _LOUDER * min(gains)):
+        return False
+    # Just above the threshold Ŝ gains far less than its overlap with the noise.
+    return bool(fall <= np.vdot(S, forces.positive_bend(S)))

@@ -8,26 +8,31 @@ from typing import NamedTuple
 import numpy as np
 
 from hdattention.model.problem import Problem
-from hdattention.model.targets.discrete import kurtosis
 from hdattention.support.arrays import Array
 from hdattention.support.caveats import Caveat
 from hdattention.support.errors import ConvergenceError
 from hdattention.theory import caveats, token_caveats
-from hdattention.theory.sampled import size
+from hdattention.theory.sampled import shape, size
 from hdattention.theory.sampled.equations import SampledEquations
-from hdattention.theory.sampled.geometry import Geometry
 from hdattention.theory.sampled.iteration import ROUGH, HeadsMerged, Mixer
+from hdattention.theory.sampled.law import Layout
 from hdattention.theory.sampled.measures import Measures, best_mixture, mean_of, measure
 from hdattention.theory.scalar import TINY
 from hdattention.theory.solution import Internals, Solution
 
 DRAWS, MOST_DRAWS = 4, 48  # by default, and for an accuracy
+_SEQUENCE_DRAWS = 16  # at most, by default. A few loud directions make their draws scatter more
 TOLERANCE = 1e-4  # on the residual
 JUDGED = ("m", "q", "sigma", "test_error", "train_loss")  # what the sampling error speaks for
 _BIAS = 1.5  # over the side: how far a finite matrix is from the limit, by the exact priors
 _BIAS_SHARE = 2 / 3  # of an accuracy that is asked for; the rest is for the scatter
 _LARGEST_SIDE = 600  # that an accuracy can ask for
 _FREE_HEAD_JUMPS = 0.3  # up to this share training ended within 15% of the theory, and then 25% off
+_FREE_HEADS = (
+    "with more heads than target_heads and little weight decay, the spare heads can fit the noise "
+    "in very many ways, and the theory cannot say where training stops, so raise weight_decay, or "
+    "use simulate"
+)
 _LARGE_SCATTER = 0.1  # beside which the residual's last digit is idle
 
 
@@ -57,28 +62,23 @@ def solve_sampled(
     except HeadsMerged:  # equal heads are one head, with all their penalty
         one = problem.replace(heads=1, weight_decay=problem.heads * problem.weight_decay)
         sample = _sample(draws(one, specialised, side, seed), accuracy, rough, with_growth=False)
-    _refuse_free_heads(problem, sample.mean.jump_share)
+    except ConvergenceError as error:
+        if problem.heads > problem.target_heads:
+            raise ConvergenceError(f"{error}; {_FREE_HEADS}") from None
+        raise
+    if problem.heads > problem.target_heads and sample.mean.jump_share > _FREE_HEAD_JUMPS:
+        raise ConvergenceError(f"the jump share is {sample.mean.jump_share:.0%}; {_FREE_HEADS}")
     return _report(problem, sample)
-
-
-def _refuse_free_heads(problem: Problem, jump_share: float) -> None:
-    """A head with no target of its own is free to fit the noise, in any of very many ways."""
-    if problem.heads > problem.target_heads and jump_share > _FREE_HEAD_JUMPS:
-        raise ConvergenceError(
-            "with more heads than target_heads and so little weight decay, the heads split to fit "
-            f"the noise (jump share {jump_share:.0%}), and the theory cannot say where training "
-            "stops; raise weight_decay, or use simulate"
-        )
 
 
 def draws(
     problem: Problem, specialised: bool = True, side: int = 0, seed: int = 0
 ) -> Iterator[SampledEquations]:
     """The equations on one draw after another. A larger side than usual gets finer nodes too."""
-    sized, geometry = size.sized_student(problem, max(side, size.SIDE)), Geometry(problem)
+    sized, layout = size.sized_student(problem, max(side, size.SIDE)), Layout(problem)
     assignment, level = _assignment(problem, specialised), 2 if side > size.SIDE else 1
     for index in count(seed * MOST_DRAWS):
-        yield SampledEquations(sized, geometry, assignment, level, index)
+        yield SampledEquations(sized, layout, assignment, level, index)
 
 
 def _assignment(problem: Problem, specialised: bool) -> Array:
@@ -97,8 +97,9 @@ def _sample(
     mixer, mixture, error = Mixer(), None, 0.0
     found: list[Measures] = []
     for equations in all_draws:
-        student = equations.prior.student
-        bias = _BIAS / student.d
+        student, factors = equations.prior.student, equations.problem.token_law.factors
+        # Sequences are solved at their own d, with no limit of large d in view.
+        bias = _BIAS / student.d if factors else 0.0
         if accuracy and bias + ROUGH >= accuracy:
             raise ConvergenceError(
                 f"matrices of side {student.d} reach an accuracy of {bias + ROUGH:.3g} at best, "
@@ -115,8 +116,12 @@ def _sample(
 
         if accuracy:
             enough = len(found) >= DRAWS and error + ROUGH <= accuracy
+        elif found[0].rank == 0:  # Ŝ = 0 has no scatter
+            enough = True
+        elif factors or error <= caveats.SAMPLING_LIMIT:
+            enough = len(found) >= DRAWS
         else:
-            enough = len(found) >= DRAWS or found[0].rank == 0  # Ŝ = 0 has no scatter
+            enough = len(found) >= _SEQUENCE_DRAWS
         if rough or enough or len(found) == MOST_DRAWS:
             break
     return Sample(mean_of(found), error, equations)
@@ -164,15 +169,10 @@ def _report(problem: Problem, sample: Sample) -> Solution:
 
 def _doubts(problem: Problem, sample: Sample, merged: bool) -> list[Caveat]:
     mean, prior = sample.mean, sample.equations.prior
-    side, tails = prior.student.d, problem.target.kurtosis
-    if (
-        problem.token_law.d
-    ):  # then it is the whitened target that counts, as it was before repeating
-        S0 = prior.draw.S0[:, 0].sum(axis=0)
-        tails = kurtosis(np.linalg.svdvals(S0)) * side / problem.token_law.d
+    side = prior.student.d
     rounding = 0 if size.own_side(problem) else size.rounding(problem, np.array([side]))[0]
     return [
-        *caveats.dominant_mode(tails),
+        *shape.doubts(problem, sample.equations),
         *caveats.crowded_cut(mean.crowding),
         *token_caveats.of_tokens(problem),
         *caveats.flat_heads(mean.curvature),

@@ -7,17 +7,15 @@ start keeps a few small directions in reserve. None of these numbers changes the
 import numpy as np
 
 from hdattention.model.problem import Problem
+from hdattention.model.students import Student
 from hdattention.support.arrays import Array
-from hdattention.theory.sampled.algebra import combined, power
 from hdattention.theory.sampled.draw import Draw
-from hdattention.theory.sampled.geometry import PARTS, SYMMETRIC, parts
-from hdattention.theory.sampled.objective import Model
+from hdattention.theory.sampled.law import Forces
 from hdattention.theory.scalar import TINY
 
 SPARE = 8  # columns in reserve, at least; a change of size makes it twice as many
 _RANDOM_SIZE = 0.3  # of the entries of W
 _TOWARDS_TARGET = 0.8  # the share of its target that a rotary head starts with
-_FLATTEST = 0.02  # of the largest curvature: a guess is not blown up along flatter directions
 _LEAST_KEPT = 0.02  # of a guess's first direction, and less of later ones
 _UNUSED = 1e-3  # of the mean squared singular value
 _LIFT = 0.03  # the least squared singular value, over the mean and the precision
@@ -25,9 +23,10 @@ _SETTLED = 1e-3  # the precision from which no direction is lifted
 _SEED_SIZE = 1e-7  # of the noise in W that gives a zero column a direction
 
 
-def first_weights(model: Model, problem: Problem, draw: Draw, rng: np.random.Generator) -> Array:
+def first_weights(
+    student: Student, problem: Problem, draw: Draw, rng: np.random.Generator
+) -> Array:
     """Random ones. Rotary columns are slow to trade their frequencies, so those start near S0."""
-    student = model.student
     V = _RANDOM_SIZE * student.unit * rng.standard_normal(student.shape)
     if not problem.rotary:
         return V
@@ -36,20 +35,13 @@ def first_weights(model: Model, problem: Problem, draw: Draw, rng: np.random.Gen
     return V / 2 + _TOWARDS_TARGET * target @ problem.rotary.nearest(target.shape[-1], student.p)
 
 
-def guess(model: Model, draw: Draw, field: Array, sigma_hat: Array) -> Array:
-    """The minimum without the penalty, field/Σ̂, with its directions shrunk, but not to zero."""
-    student = model.student
-    inverse = power(sigma_hat[PARTS], -1, least=_FLATTEST * sigma_hat.max())
-    both = combined(inverse, parts(field))
-    S = both[SYMMETRIC] if student.symmetric else both.sum(axis=0)
-    if draw.root is not None:
-        back = np.linalg.inv(draw.root)
-        S = back @ S @ back
-    V = student.factorize(S)
+def guess(student: Student, forces: Forces) -> Array:
+    """The minimum without the penalty, with its directions shrunk, but not to zero."""
+    V = student.factorize(forces.unpenalised())
     if not student.factored:
         return V
     # Soft thresholding, column by column: what the data gain by it against what the penalty costs.
-    gain = np.sum(V * student.pullback(V, model.bend(model.matrices(V), sigma_hat)), axis=1)
+    gain = np.sum(V * student.pullback(V, forces.bend(student.matrix(V))), axis=1)
     cost = np.sum(V * student.penalty_slope(V)[1], axis=1)
     least = _LEAST_KEPT / np.arange(1, student.p + 1) ** 2
     kept = np.maximum(1 - cost / np.maximum(gain, cost + TINY), least)
@@ -58,13 +50,12 @@ def guess(model: Model, draw: Draw, field: Array, sigma_hat: Array) -> Array:
 
 
 def with_reserve(
-    model: Model, V: Array, precision: float, noise: float, rng: np.random.Generator
+    student: Student, V: Array, precision: float, noise: float, rng: np.random.Generator
 ) -> Array:
     """Factored weights with some columns to spare, and every direction above a small size.
 
     That size stays well below the `noise` in Ŝ, or it would swamp a tiny error.
     """
-    student = model.student
     if precision <= _SETTLED and V.shape == student.shape:
         return V
     squares = np.linalg.eigvalsh(V.mT @ V)
