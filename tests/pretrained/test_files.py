@@ -55,6 +55,9 @@ def shard(folder, **names):
         ({"quantization_config": {"load_in_4bit": True}}, "is quantised"),
         ({"quantization": {"bits": 4}}, "is quantised"),
         ({"pruned_heads": {"1": [0]}}, "has pruned heads"),
+        ({"transformers_weights": "../model/model.safetensors"}, "may only name"),
+        ({"transformers_weights": "adapter_model.bin"}, "may only name"),
+        ({"transformers_weights": "gone.safetensors"}, "has no gone.safetensors"),
         ({"n_layer": 3}, "lacks the tensor h.2"),
         ({"n_embd": 24}, r"has shape \(12, 36\), but config.json implies \(24, 72\)"),
         (
@@ -268,6 +271,28 @@ def test_a_downloaded_model_is_read_without_a_network(hub, folder, sharded):
     assert offline.revision == COMMIT
     np.testing.assert_array_equal(offline.head(1, 1).singular_values, online)
     assert not hub.waited
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_the_weights_that_the_configuration_names_are_read(hub, folder, sharded):
+    expected = pretrained.read(folder).head(1, 2).query
+    decoy = {name: 2 * tensor for name, tensor in load_file(folder / WEIGHTS).items()}
+    if sharded:
+        shard(folder)
+    listing = INDEX if sharded else WEIGHTS
+    (folder / listing).rename(folder / f"tuned.{listing}")
+    save_file(decoy, folder / WEIGHTS)
+    configure(folder, transformers_weights=f"tuned.{listing}")
+    for model in (folder, "owner/model"):
+        np.testing.assert_array_equal(pretrained.read(model).head(1, 2).query, expected)
+    assert WEIGHTS not in hub.downloaded
+
+
+def test_an_adapter_beside_the_weights_is_refused(hub, folder):
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    for model in (folder, "owner/model"):
+        refusal(model, "has an adapter")
+    assert WEIGHTS not in hub.downloaded
 
 
 def test_shards_that_another_program_downloaded_are_read_offline(hub, folder, monkeypatch):

@@ -145,7 +145,7 @@ def test_samples_are_the_models_own_attention_within_each_window(tmp_path, tiny,
 
 
 def test_a_long_text_is_read_in_pieces_and_can_be_projected_and_kept(tmp_path, tiny, monkeypatch):
-    model, text = build("gpt2", False, n_positions=10), pretrained.PASSAGES[0][:21]
+    model, text = build("gpt2", False, n_positions=8), pretrained.PASSAGES[0][:21]
     model.save_pretrained(tmp_path)
     shutil.copy(tiny / "tokenizer.json", tmp_path)
     checkpoint, store = pretrained.read(tmp_path), tmp_path / "store"
@@ -153,12 +153,13 @@ def test_a_long_text_is_read_in_pieces_and_can_be_projected_and_kept(tmp_path, t
     assert (x.shape, labels.shape) == ((5, 4, 24), (5, 4, 4))
     second = in_windows(model, tokens_of(tiny, text)[8:16], 1, 0, 4)[1]
     np.testing.assert_allclose(labels[2:4], second, atol=1e-5)
-    small, same = checkpoint.samples(1, 0, text, d=3, store=store)
+    small, same = checkpoint.samples(1, 0, text[:20], d=3, basis="text", store=store)
     np.testing.assert_array_equal(same, labels)
     largest = np.linalg.svdvals(x.reshape(-1, 24))[:3]
     np.testing.assert_allclose(np.linalg.norm(small, axis=(0, 1)), largest, rtol=1e-5)
-    monkeypatch.setattr("hdattention.pretrained.checkpoint.language_model", None)
-    np.testing.assert_array_equal(checkpoint.samples(1, 0, text, d=3, store=store)[0], small)
+    monkeypatch.setattr("hdattention.pretrained.samples.language_model", None)
+    again = checkpoint.samples(1, 0, text[:20], d=3, basis="text", store=store)
+    np.testing.assert_array_equal(again[0], small)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +169,11 @@ def test_a_long_text_is_read_in_pieces_and_can_be_projected_and_kept(tmp_path, t
         ({"tokens": 1}, "tokens must be"),
         ({"d": 65}, "d must be .* to 64"),
         ({"text": ["", "abc"]}, "a passage of at least 4 tokens"),
-        ({"text": b"bytes"}, "must be text"),
+        ({"basis": "text"}, "needs d"),
+        ({"basis": "own", "d": 2}, "basis must be .*text"),
+        ({"basis": np.eye(3, 64)}, r"of shape \(64, d\) .* not of shape \(3, 64\)"),
+        ({"basis": np.eye(64, 3), "d": 2}, r"of shape \(64, 2\)"),
+        ({"basis": np.full((64, 3), np.nan)}, "basis must be finite"),
     ],
 )
 def test_samples_that_cannot_be_had_are_refused(tiny, changes, match):

@@ -109,10 +109,8 @@ def test_a_redrawn_bulk_does_not_depend_on_the_signs_of_the_svd(tiny, monkeypatc
 @pytest.mark.parametrize(
     ("passages", "edits", "match"),
     [
-        ("one string", [1], "passages must be a list"),
         ([], [1], "passages must be a list"),
-        (["a"], [1], "tokens in a passage"),
-        (["a" * 3000], [1], "from 2 to 2048"),
+        (["a"], [1], "at least 2 tokens"),
         ([7], [1], "must be text"),
         (TEXTS, ["most"], "an edit must be one of"),
         (TEXTS, [17], "from 0 to 16"),
@@ -169,7 +167,7 @@ def test_the_models_own_settings_count_and_those_that_name_code_do_not(tiny, tmp
     path.write_text(json.dumps(own))
     expected = own_loss(transformers.GPT2LMHeadModel.from_pretrained(path.parent), tiny)
     foreign = {"_attn_implementation": "absent", "fusion_config": {"absent": True}}
-    path.write_text(json.dumps(own | foreign | {"transformers_weights": "absent.bin"}))
+    path.write_text(json.dumps(own | foreign | {"attn_implementation": "absent/kernel"}))
     capfd.readouterr()
     table = pretrained.truncate(pretrained.read(path.parent), TEXTS, ["as trained"])
     np.testing.assert_allclose(table.loss, expected, rtol=1e-5)
@@ -204,8 +202,6 @@ def test_an_edit_in_the_metric_keeps_the_largest_modes_of_the_whitened_product(t
 def test_a_metric_needs_enough_text(tiny):
     with pytest.raises(InputError, match="at least 2p = 32 tokens"):
         pretrained.read(tiny).in_metric(["too short"]).statistics()
-    with pytest.raises(InputError, match="passages must be a list"):
-        pretrained.read(tiny).in_metric("one string")
 
 
 def test_a_model_that_gives_nan_is_refused(tiny, tmp_path):

@@ -11,6 +11,7 @@ from hdattention.pretrained.figures import plot_spectra, plot_statistic
 from hdattention.pretrained.head import Head
 from hdattention.pretrained.hub import UnavailableError
 from hdattention.pretrained.passages import PASSAGES
+from hdattention.pretrained.samples import Samples
 from hdattention.pretrained.stand_in import untrained
 from hdattention.pretrained.truncation import truncate
 
@@ -18,6 +19,7 @@ __all__ = [
     "PASSAGES",
     "Checkpoint",
     "Head",
+    "Samples",
     "UnavailableError",
     "from_arrays",
     "plot_spectra",

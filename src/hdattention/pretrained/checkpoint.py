@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from hdattention.pretrained.head import Head
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.metric import Metric
 from hdattention.pretrained.passages import MAX_PIECE, check_passages
-from hdattention.pretrained.running import language_model
+from hdattention.pretrained.samples import Sampler, Samples
 from hdattention.pretrained.statistics import Null, gaussian_null, measure, scale
 from hdattention.pretrained.stored import digest, stored
 from hdattention.support.errors import InputError, check_integer
@@ -99,7 +100,7 @@ class Checkpoint:
         def compute() -> pd.DataFrame:
             return pd.DataFrame([at | measure(head, null) for at, head, null in self._all_heads()])
 
-        return self._stored("statistics", store, compute)
+        return self._stored(store, "statistics", compute)
 
     def spectra(self, *, store: str | Path | None = None) -> pd.DataFrame:
         """A row a singular value: `layer`, `head`, `index` (from 1) and `singular_value`.
@@ -112,17 +113,18 @@ class Checkpoint:
             frames = [_spectrum(*each) for each in self._all_heads()]
             return pd.concat(frames, ignore_index=True)
 
-        return self._stored("spectra", store, compute)
+        return self._stored(store, "spectra", compute)
 
-    def in_metric(self, passages: Sequence[str]) -> "Checkpoint":
+    def in_metric(self, passages: str | Sequence[str]) -> "Checkpoint":
         """The same heads as C^½ M C^½, where C is the covariance of the tokens that they get.
 
         C is estimated for each layer by running the model on `passages`, which needs the `book`
         extra and the model's tokenizer.json. The null sees the same tokens. Factors are given in
         the basis of C's eigenvectors.
         """
-        metric = Metric(self.text_model("in_metric"), check_passages(passages))
-        return Checkpoint(self._weights, metric)
+        layout = self.text_model("in_metric")
+        texts = list(check_passages("passages", passages).values())
+        return Checkpoint(self._weights, Metric(layout, texts))
 
     def samples(
         self,
@@ -132,8 +134,9 @@ class Checkpoint:
         tokens: int = 4,
         *,
         d: int | None = None,
+        basis: ArrayLike | str | None = None,
         store: str | Path | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Samples:
         """A head's inputs x, (n, T, d), and its attention, (n, T, T), as `hd.fit` takes them.
 
         The model reads each passage of `text`, in pieces of at most 1,024 tokens if it is long. A
@@ -142,27 +145,19 @@ class Checkpoint:
         window. Needs the `book` extra and the model's tokenizer.json.
 
         Args:
-            d: project x on the d leading eigenvectors of its second moment over this text. The
-                labels stay the same. Split one call's samples to get a test set in the same basis.
+            d: project x on the d leading eigenvectors of its second moment over `PASSAGES`. They
+                depend on the model and the layer alone, so that a head fitted to one call's
+                samples applies to another's. The labels stay the same.
+            basis: the `basis` of earlier samples, or any (model's d, d) array, to project on that
+                instead; or "text", for the leading directions of this text.
             store: keeps the result.
         """
         layout = self.text_model("samples")
-        texts = check_passages([text] if isinstance(text, str) else text)
+        passages = check_passages("text", text)
         layer, head = self._place(layer, head)
         T = check_integer("tokens", tokens, 2, MAX_PIECE)
-        size = self.d if d is None else check_integer("d", d, 1, self.d)
-
-        def compute() -> pd.DataFrame:
-            x, labels = language_model(layout).windows(texts, layer, head, T)
-            if d is not None:
-                x = x @ _leading_directions(x, size)
-            # A record is a table, so each token and its row of the label go into one column.
-            return pd.DataFrame({"value": np.dstack([x, labels]).astype(np.float32).ravel()})
-
-        measurement = f"samples {(layer, head, T)} {d} {digest(*texts)}"
-        table = self.plain._stored(measurement, store, compute)
-        x, labels = np.dsplit(table["value"].to_numpy().reshape(-1, T, size + T), [size])
-        return x.copy(), labels.copy()
+        sampler = Sampler(layout, layer, passages, partial(self.plain._stored, store))
+        return sampler.samples(head, T, d, basis)
 
     def embeddings(self) -> np.ndarray:
         """The model's table of token embeddings, shape (tokens, d)."""
@@ -205,17 +200,10 @@ class Checkpoint:
             yield {"layer": layer, "head": head}, self.head(layer, head), self.null(layer)
 
     def _stored(
-        self, measurement: str, store: str | Path | None, compute: Callable[[], pd.DataFrame]
+        self, store: str | Path | None, measurement: str, compute: Callable[[], pd.DataFrame]
     ) -> pd.DataFrame:
         (table,) = stored(store, [self.request(measurement, store)], lambda _: [compute()])
         return table
-
-
-def _leading_directions(x: np.ndarray, count: int) -> np.ndarray:
-    """The eigenvectors of the tokens' second moment with the largest eigenvalues, as columns."""
-    rows = x.reshape(-1, x.shape[-1]).astype(float)
-    ascending = np.linalg.eigh(rows.T @ rows).eigenvectors
-    return np.fliplr(ascending)[:, :count]
 
 
 def _spectrum(place: dict[str, int], head: Head, null: Null) -> pd.DataFrame:

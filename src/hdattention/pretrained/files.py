@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hdattention.pretrained.hub import Repository
-from hdattention.pretrained.names import CONFIG, INDEX, TOKENIZER, WEIGHTS, one_line
+from hdattention.pretrained.names import ADAPTER, CONFIG, INDEX, TOKENIZER, WEIGHTS, one_line
 from hdattention.support.errors import InputError, require
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ MAX_JSON_BYTES = 50_000_000  # far above any index, and small enough to parse at
 _FLOAT_BYTES = 4
 LFS_POINTER = b"version https://git-lfs"
 SHARD_NAME = re.compile(r"\w[\w .+-]{0,200}\.safetensors")
+INDEX_NAME = re.compile(SHARD_NAME.pattern + r"\.index\.json")
 # owner/model or model, each of at most the 96 characters that the Hub allows
 HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 
@@ -79,7 +80,7 @@ class Files:
         if self._hub is not None:
             return f"{self.name}@{self.revision}"
         digest = hashlib.sha256()
-        for filename in (CONFIG, TOKENIZER, INDEX, *sorted(set(self.shards.values()))):
+        for filename in sorted({CONFIG, TOKENIZER, self._listing, *self.shards.values()}):
             path = self.find(filename)
             if path is not None:
                 with path.open("rb") as file:
@@ -102,27 +103,53 @@ class Files:
     @cached_property
     def shards(self) -> dict[str, str]:
         """The file that holds each tensor, by the tensor's name."""
-        # Without a network nobody could say that a downloaded model in shards has no whole file.
-        hub = self._hub
-        is_in_shards = hub is not None and hub.has_cached(INDEX) and not hub.has_cached(WEIGHTS)
-        if not is_in_shards and self.find(WEIGHTS):
-            with self._open(WEIGHTS) as file:
-                return dict.fromkeys(file.keys(), WEIGHTS)
-        if not self.find(INDEX):
-            raise InputError(
-                f"{self} has no {WEIGHTS} or {INDEX}; pickled weights (pytorch_model.bin) can run "
-                "code and are never loaded, so convert them to safetensors"
-            )
-        shards = self.json(INDEX).get("weight_map")
+        listing = self._listing
+        if SHARD_NAME.fullmatch(listing):
+            with self._open(listing) as file:
+                return dict.fromkeys(file.keys(), listing)
+        shards = self.json(listing).get("weight_map")
         if not isinstance(shards, dict):
-            raise InputError(f"{self}: {INDEX} has no weight_map from tensors to files")
+            raise InputError(f"{self}: {listing} has no weight_map from tensors to files")
         for shard in shards.values():
             if not (isinstance(shard, str) and SHARD_NAME.fullmatch(shard)):
                 raise InputError(
-                    f"{self}: {INDEX} may only name .safetensors files in its own folder, "
+                    f"{self}: {listing} may only name .safetensors files in its own folder, "
                     f"not {shard!r:.80}"
                 )
         return shards
+
+    @cached_property
+    def _listing(self) -> str:
+        """The file that transformers would start from: the weights themselves, or their index."""
+        named = self.json(CONFIG).get("transformers_weights")
+        if named is None:
+            candidates = [WEIGHTS, INDEX]
+        elif isinstance(named, str) and any(n.fullmatch(named) for n in (SHARD_NAME, INDEX_NAME)):
+            candidates = [named]
+        else:
+            raise InputError(
+                f"{self}: in {CONFIG}, transformers_weights may only name a .safetensors file or "
+                f"index in its own folder, not {named!r:.80}"
+            )
+        # A model that is already here needs no network, which alone could say what else it has.
+        here = [name for name in candidates if self._is_here(name)]
+        if self._is_here(ADAPTER) or (not here and self.find(ADAPTER)):
+            raise InputError(
+                f"{self} has an adapter ({ADAPTER}), so its files' weights are not those that "
+                "run: merge it into them first"
+            )
+        for name in here or candidates:
+            if self.find(name):
+                return name
+        raise InputError(
+            f"{self} has no {' or '.join(candidates)}; pickled weights (pytorch_model.bin) can run "
+            "code and are never loaded, so convert them to safetensors"
+        )
+
+    def _is_here(self, filename: str) -> bool:
+        if self._hub is not None:
+            return self._hub.has_cached(filename)
+        return self.find(filename) is not None
 
     def tensor(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         """One finite tensor of the expected shape, in float32 or wider. No other is read."""

@@ -110,6 +110,12 @@ class Layout:
         caveats = []
         if self.positions in ("rotary", "rope"):
             caveats.append("With rotary embeddings the product gives the scores at offset 0 only.")
+            scaling = self._rotary_scaling()
+            if scaling:
+                caveats.append(
+                    f"Its rotary frequencies are scaled ({scaling}), so `Rotary` with its base "
+                    "does not give its attention exactly."
+                )
         elif self.positions != "absolute":
             caveats.append(
                 f"Positions enter the scores directly ({self.positions}), "
@@ -119,12 +125,25 @@ class Layout:
             caveats.append("The heads of cross-attention are left out.")
         return caveats
 
+    def _rotary_scaling(self) -> str | None:
+        """The kind of scaling, if any. Older configurations say rope_scaling and type."""
+        settings = self.config.get("rope_scaling") or self.config.get("rope_parameters")
+        if not isinstance(settings, dict):
+            return None
+        kind = settings.get("rope_type", settings.get("type"))
+        return None if kind in (None, "default") else one_line(kind)
+
     def _doubts(self) -> list[str]:
         doubts = []
         if self.config.get("auto_map"):
             doubts.append(
                 "The model names code of its own (auto_map), which is not run. Its scores may "
                 f"differ from those of a plain {self.family.name}."
+            )
+        if self.config.get("configuration_files"):
+            doubts.append(
+                f"Its {CONFIG} names others to take its place (configuration_files), which are "
+                "not read."
             )
         block = self.prefix + self.family.block.format(0)
         names = [name.removeprefix(block) for name in self.files.shards if name.startswith(block)]

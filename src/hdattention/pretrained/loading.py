@@ -1,4 +1,4 @@
-"""A checkpoint as a model of `transformers`, which is given tensors and sizes but no file."""
+"""A checkpoint as a model of `transformers`, which reads its configuration but no other file."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,25 +13,41 @@ from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.names import CONFIG, one_line
 from hdattention.support.errors import InputError
 
-_OLD_ROTARY_SETTINGS = ("rope_theta", "rope_scaling", "rotary_pct", "rotary_emb_base")
+# A configuration also says how its model was last run. That changes no number, but it can name
+# kernels to fetch, or ask for outputs and lengths that do not suit here.
+_HOW_TO_RUN = {
+    "chunk_size_feed_forward": 0,
+    "fusion_config": None,
+    "output_attentions": False,
+    "output_hidden_states": False,
+    "return_dict": True,
+    "use_cache": False,
+}
 
 
 def load(layout: Layout, predicts: bool) -> transformers.PreTrainedModel:
     """The model in float32. If it `predicts`, it has its head for the next token."""
     files = layout.files
-    tensors = files.state()
+    with plain_torch():
+        tensors = files.state()
     classes: Any = transformers.MODEL_MAPPING
     if predicts:
         classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     try:
-        with _quiet():
-            config = _config(layout.config)
+        # A pooler that the files lack is drawn at random, which must not move the caller's seed.
+        with _quiet(), plain_torch(), torch.random.fork_rng(devices=[]):
+            config = transformers.AutoConfig.from_pretrained(
+                files.need(CONFIG), trust_remote_code=False
+            )
+            config.update(_HOW_TO_RUN)
             model, report = classes[type(config)].from_pretrained(
                 None,
                 config=config,
                 state_dict=tensors,
                 dtype=torch.float32,
                 attn_implementation="sdpa",
+                experts_implementation="eager",
+                use_kernels=False,  # they would come from the Hub
                 ignore_mismatched_sizes=True,  # so that they are listed below
                 output_loading_info=True,
             )
@@ -57,14 +73,11 @@ def load(layout: Layout, predicts: bool) -> transformers.PreTrainedModel:
     return model
 
 
-def _config(given: dict[str, Any]) -> transformers.PreTrainedConfig:
-    """Only the settings that are the family's own: others can name code or files to load."""
-    default = transformers.AutoConfig.for_model(given["model_type"])
-    own = set(default.to_dict()) - set(transformers.PreTrainedConfig().to_dict())
-    known = own | {*default.attribute_map, *_OLD_ROTARY_SETTINGS}
-    settings = {key: value for key, value in given.items() if key in known}
-    settings["use_cache"] = False
-    return type(default)(**settings)
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """Full precision on the CPU, whatever autocast and default device the caller has."""
+    with torch.autocast("cpu", enabled=False), torch.device("cpu"):
+        yield
 
 
 def _linear(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:

@@ -47,8 +47,9 @@ class Metric:
     @cached_property
     def _moments(self) -> list[_Moments]:
         model = language_model(self._layout)
-        tokens = [model.encode(text) for text in self.passages]
-        count, needed = sum(map(len, tokens)), 2 * self._layout.p
+        pieces = list(model.inputs(self.passages, range(self._layout.layers)))
+        count = sum(len(layers[0]) for layers in pieces)
+        needed = 2 * self._layout.p
         if count < needed:
             raise InputError(
                 f"passages must have at least 2p = {needed} tokens in all to give a head's "
@@ -56,7 +57,7 @@ class Metric:
             )
         moments = []
         with one_thread():
-            for rows in model.inputs(tokens):
+            for rows in map(np.vstack, zip(*pieces, strict=True)):
                 variances, directions = np.linalg.eigh(np.cov(rows.T))
                 mean = rows.mean(axis=0, dtype=float)
                 moments.append(_Moments(mean, np.maximum(variances, 0), directions))

@@ -3,6 +3,7 @@
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+ADAPTER = "adapter_config.json"
 TOKENIZER = "tokenizer.json"
 
 _LONGEST_LINE = 200

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def truncate(
     checkpoint: Checkpoint,
-    passages: Sequence[str],
+    passages: str | Sequence[str],
     edits: Sequence[str | int] = EDITS,
     *,
     seed: int = 0,
@@ -38,8 +38,9 @@ def truncate(
     - "random removed": as many singular values go as there are outliers, picked from the bulk.
 
     Returns a row an edit and passage: `edit`, `passage`, `tokens` (predicted), `loss` (nats a
-    token), `increase` (over the trained model) and `kept` (mean singular values a head). Biases
-    and files stay as they are. Needs the `book` extra and the model's tokenizer.json.
+    token), `increase` (over the trained model) and `kept` (mean singular values a head). A
+    passage with nothing to predict has no row, and a long one is read in pieces. Biases and files
+    stay as they are. Needs the `book` extra and the model's tokenizer.json.
 
     For a checkpoint from `in_metric`, the modes are those of that metric and the bulk cannot be
     redrawn. The metric does not see the mean token, so the bias changes to keep its queries.
@@ -47,7 +48,8 @@ def truncate(
     """
     chosen = [_checked(edit, checkpoint.p) for edit in listed("edits", edits)]
     seed = check_integer("seed", seed, 0, 2**32)
-    texts = check_passages(passages)
+    numbered = check_passages("passages", passages)
+    texts = list(numbered.values())
     experiment = _Experiment(checkpoint, texts, seed)
     if checkpoint.metric is not None and "bulk redrawn" in chosen:
         raise InputError("in a metric, edits must be listed and cannot include 'bulk redrawn'")
@@ -64,11 +66,14 @@ def truncate(
         requests = [request | {"text": digest(text)} for text in texts]
         rows = stored(store, requests, partial(experiment.losses, edit))
         table = tables[edit] = pd.concat(rows, ignore_index=True)
+        if not table["tokens"].any():
+            raise InputError("passages must have one of at least 2 tokens")
         table["edit"] = edit if isinstance(edit, str) else f"top {edit}"
-        table["passage"] = table.index
+        table["passage"] = list(numbered)
         table["increase"] = table["loss"] - tables["as trained"]["loss"]
     columns = ["edit", "passage", "tokens", "loss", "increase", "kept"]
-    return pd.concat([tables[edit] for edit in chosen], ignore_index=True)[columns]
+    every = pd.concat([tables[edit] for edit in chosen])
+    return every.loc[every["tokens"] > 0, columns].reset_index(drop=True)
 
 
 class _Experiment:
@@ -82,10 +87,11 @@ class _Experiment:
 
     def losses(self, edit: Edit, passages: list[int]) -> Iterator[pd.DataFrame]:
         """A row for each of these passages."""
-        tokens = [self._model.encode(self._texts[i]) for i in passages]
+        model = self._model  # one that cannot be run is refused before its heads are decomposed
         kept = self._apply(edit)
-        for ids, loss in zip(tokens, self._model.losses(tokens), strict=True):
-            yield pd.DataFrame({"tokens": [len(ids) - 1], "loss": loss, "kept": kept})
+        for count, total in model.losses([self._texts[i] for i in passages]):
+            loss = total / count if count else np.nan
+            yield pd.DataFrame({"tokens": [count], "loss": loss, "kept": kept})
 
     def _apply(self, edit: Edit) -> float:
         """Edit every head, and return the mean number of singular values that they keep."""
