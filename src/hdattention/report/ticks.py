@@ -35,7 +35,7 @@ def _words(axis: Axis) -> dict[float, str]:
     ):
         return {}
     ticks = [float(tick) for tick in locator()]
-    labels = [" ".join(label.split()) for label in formatter.format_ticks(ticks)]
+    labels = [" ".join(str(label).split()) for label in formatter.format_ticks(ticks)]
     if labels == [f"{tick:g}" for tick in ticks]:
         return {}
     return dict(zip(ticks, labels, strict=True))
