@@ -66,9 +66,8 @@ def test_every_piece_opens_and_closes_as_a_text_does(
     model = save(tmp_path, kind, processor, {"max_position_embeddings": positions})
     room = 12 - len(opening + closing)
     pieces = [opening + IDS[a : a + room] + closing for a in range(0, len(IDS), room)]
-    np.testing.assert_allclose(
-        model.samples(1, 1, TEXT).labels, theirs(tmp_path, pieces), atol=1e-5
-    )
+    labels = model.samples(1, 1, TEXT).labels
+    np.testing.assert_allclose(labels, theirs(tmp_path, pieces), atol=1e-5)
     with pytest.raises(InputError, match="at least 2 tokens"):  # the normaliser leaves nothing
         model.samples(1, 1, "\N{ZERO WIDTH SPACE}", tokens=2)
 
@@ -128,6 +127,7 @@ def test_the_samples_rotary_gives_their_labels_or_a_caveat_says_why_not(
     A = np.tril(np.exp(q @ k.mT / np.sqrt(model.p)))
     gap = np.abs(A / A.sum(axis=-1, keepdims=True) - samples.labels).max()
     said = [caveat for caveat in model.caveats if "scaled" in caveat]
+    assert list(samples.caveats) == said
     if scaled:
         assert gap > 1e-2
         assert scaled in said[0]

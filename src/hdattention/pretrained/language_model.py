@@ -93,19 +93,21 @@ class LanguageModel:
             for ids in self._pieces(text, self._longest):
                 yield self._run(ids, layers, Watcher(max(layers)))
 
-    def windows(
-        self, text: str, layer: int, head: int, T: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Piece by piece, a head's inputs (n, T, d) and attention (n, T, T) in windows of T."""
+    def windowed_pieces(self, text: str, T: int) -> list[np.ndarray]:
+        """The pieces of a text, cut between windows of T tokens. Each fills at least one."""
         check_integer("tokens", T, 2, self._longest)
         whole_windows = self._longest - self._longest % T
-        for ids in self._pieces(text, whole_windows):
-            if len(ids) >= T:
-                watcher = Watcher(layer)
-                (x,) = self._run(ids, [layer], watcher)
-                labels = softmax(watcher.scores(head, T), axis=-1)
-                self._check_finite([labels])
-                yield in_windows(x, T), labels
+        return [ids for ids in self._pieces(text, whole_windows) if len(ids) >= T]
+
+    def windows(
+        self, ids: np.ndarray, layer: int, head: int, T: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A head's inputs (n, T, d) and attention (n, T, T) in the windows of a piece."""
+        watcher = Watcher(layer)
+        (x,) = self._run(ids, [layer], watcher)
+        labels = softmax(watcher.scores(head, T), axis=-1)
+        self._check_finite([labels])
+        return in_windows(x, T), labels
 
     def _pieces(self, text: str, length: int) -> list[np.ndarray]:
         return self._cutter.pieces(text, length, self._model.config.vocab_size)

@@ -63,6 +63,20 @@ class Layout:
         shape = (self._size("vocab_size", MAX_VOCABULARY), self.d)
         return self.files.tensor(f"{self.prefix}{self.family.embeddings}", shape)
 
+    def rotary_caveats(self) -> tuple[str, ...]:
+        """What a base alone does not say about the model's rotary positions."""
+        # Older configurations have rope_scaling, and the oldest of those have type.
+        settings = self.config.get("rope_scaling") or self.config.get("rope_parameters")
+        if not isinstance(settings, dict):
+            return ()
+        kind = settings.get("rope_type", settings.get("type"))
+        if kind in (None, "default"):
+            return ()
+        return (
+            f"The model's rotary frequencies are scaled ({one_line(kind)}), so plain rotary "
+            "positions with its base do not give its attention exactly.",
+        )
+
     def _size(self, key: str, high: int, default: int | None = None) -> int:
         if key not in self.config:
             key = self.family.spelling.get(key, key)
@@ -110,12 +124,7 @@ class Layout:
         caveats = []
         if self.positions in ("rotary", "rope"):
             caveats.append("With rotary embeddings the product gives the scores at offset 0 only.")
-            scaling = self._rotary_scaling()
-            if scaling:
-                caveats.append(
-                    f"Its rotary frequencies are scaled ({scaling}), so `Rotary` with its base "
-                    "does not give its attention exactly."
-                )
+            caveats += self.rotary_caveats()
         elif self.positions != "absolute":
             caveats.append(
                 f"Positions enter the scores directly ({self.positions}), "
@@ -124,14 +133,6 @@ class Layout:
         if self.config.get("add_cross_attention"):
             caveats.append("The heads of cross-attention are left out.")
         return caveats
-
-    def _rotary_scaling(self) -> str | None:
-        """The kind of scaling, if any. Older configurations say rope_scaling and type."""
-        settings = self.config.get("rope_scaling") or self.config.get("rope_parameters")
-        if not isinstance(settings, dict):
-            return None
-        kind = settings.get("rope_type", settings.get("type"))
-        return None if kind in (None, "default") else one_line(kind)
 
     def _doubts(self) -> list[str]:
         doubts = []

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from hdattention.jobs.progress import progress
 from hdattention.model.positions import Rotary
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.passages import PASSAGES, Passages
@@ -40,6 +41,7 @@ class Samples:
         groups: the place in the list of each window's passage, (n,). A copy counts as the first.
         basis: the projection, (the model's d, d), which `basis=` takes back; None if there is none.
         rotary: the model's rotary positions, as `hd.fit` takes them, or None.
+        caveats: sentences that say where `rotary` differs from the model's own.
     """
 
     x: np.ndarray
@@ -47,6 +49,7 @@ class Samples:
     groups: np.ndarray
     basis: np.ndarray | None
     rotary: Rotary | None
+    caveats: tuple[str, ...]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter((self.x, self.labels))
@@ -81,7 +84,8 @@ class Sampler:
         first_places = {text: place for place, text in reversed(self._passages.items())}
         places = np.array([first_places[text] for text in texts])
         groups = places[which_text[:, 0, 0].astype(int)]
-        return Samples(x.copy(), labels.copy(), groups, projection, self._rotary())
+        caveats = self._layout.rotary_caveats()
+        return Samples(x.copy(), labels.copy(), groups, projection, self._rotary(), caveats)
 
     @cached_property
     def _model(self) -> "LanguageModel":
@@ -89,14 +93,21 @@ class Sampler:
 
     def _windows(self, head: int, T: int, projection: np.ndarray | None) -> pd.DataFrame:
         """A record is a table, so a token, its row of the label and its text go in one column."""
+        pieces = [
+            (which_text, ids)
+            for which_text, text in enumerate(self._passages.values())
+            for ids in self._model.windowed_pieces(text, T)
+        ]
+        if not pieces:
+            raise InputError(f"text must have a passage of at least {T} tokens")
         rows = []
-        for which_text, text in enumerate(self._passages.values()):
-            for x, labels in self._model.windows(text, self._layer, head, T):
+        with progress("reading", sum(len(ids) for _, ids in pieces)) as advance:
+            for which_text, ids in pieces:
+                x, labels = self._model.windows(ids, self._layer, head, T)
                 tokens = x if projection is None else x @ projection
                 numbers = np.full((len(x), T, 1), which_text)
                 rows.append(np.dstack([tokens, labels, numbers]).astype(np.float32).ravel())
-        if not rows:
-            raise InputError(f"text must have a passage of at least {T} tokens")
+                advance(len(ids))
         return pd.DataFrame({"value": np.concatenate(rows)})
 
     def _projection(self, d: int | None, basis: ArrayLike | str | None) -> np.ndarray | None:
