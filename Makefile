@@ -4,7 +4,7 @@ PROFILE ?= standard
 BIN := $(CURDIR)/.venv/bin
 VENV := .venv/.installed
 TEST := _build/test
-# The tests run side by side, so each keeps to one thread, and none may download.
+# The tests run side by side, so each keeps to one thread, and none may download a model.
 CONTAINED := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 HF_HUB_OFFLINE=1
 
 .PHONY: book test test-all lint unit chapters test-book site-test bench lock

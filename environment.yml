@@ -11,6 +11,7 @@ dependencies:
   - pandas>=2.2
   - matplotlib-base>=3.10
   - jupyterlab
+  - nodejs  # for npm, which fetches the Python that runs in the pages
   - pip
   - pip:
       - --editable .[book,cluster]

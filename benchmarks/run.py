@@ -11,6 +11,7 @@ import warnings
 from datetime import date
 from pathlib import Path
 
+import browser
 import convergence
 import defaults
 import fitting
@@ -38,6 +39,7 @@ PARTS = {
     "solver": solver_speed.measure,
     "training": training_speed.measure,
     "fit": fitting.measure,
+    "browser": browser.measure,
     "convergence": convergence.measure,
     "strong_modes": defaults.strong_modes,
     "jumps": defaults.jumps,

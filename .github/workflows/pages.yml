@@ -26,6 +26,10 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
+      # For npm, which fetches the Python that runs in the pages. .ci/run fails without that Python.
+      - uses: actions/setup-node@v6
+        with:
+          node-version: "22"
       - run: .ci/run
       # Without its models this chapter says "Not run", and the build still succeeds.
       - name: Refuse to publish without the real transformers

@@ -40,7 +40,7 @@ const ExplorerPlots = (() => {
     const range = [(-high * BARS_BELOW_ZERO) / BARS_ABOVE_ZERO, high];
     const density = { range: DENSITIES.map((value) => value / target.size), log: true };
     let key = { target: "target", learned: "student, in theory" };
-    if (eigenvalues) key = { target: "target", theory: "theory", learned: "training" };
+    if (eigenvalues) key = { theory: "theory", learned: "training" };
     const trained = eigenvalues && histogram(eigenvalues, range);
     LivePanels.law(svg, { range, density, key }, { row, target, trained });
     LiveParts.setKey(svg, key);
@@ -64,13 +64,13 @@ const ExplorerPlots = (() => {
     const decaysOf = (at) => grid.weight_decay.map((weight_decay) => ({ ...at, weight_decay }));
 
     const kind = kindOf(setting);
-    const key = { chosen: "this student" };
+    const key = { chosen: "yours" };
     const lines = decaysOf(setting).map((at) => ({ look: "other", points: curveOf(at) }));
     for (const [name, at] of students) {
       const points = curveOf(at);
       if (kindOf(at) === kind || !points.some(Boolean)) continue;
       lines.push({ look: `other rival student-${kindOf(at)}`, points });
-      key[`student-${kindOf(at)}`] = at.width ? `${name}, κ = ${at.width}` : name;
+      key[`student-${kindOf(at)}`] = name;
     }
     const here = pointAt(setting);
     const alphas = [...new Set([...grid.alpha, here?.x ?? grid.alpha[0]])].sort((a, b) => a - b);

@@ -3,6 +3,7 @@ const LivePanels = (() => {
   const [LEFT, RIGHT, TOP, BOTTOM] = [52, 326, 14, 196];
   const BINS = 137; // two units of the drawing each
   const LEAST_SHOWN = 5e-4; // the least share that is not written as 0.0%
+  const NUMBERED = 5; // modes; the others are dots
   const MOST_TICKS = 7;
   const ROOM = 1.2; // a logarithmic axis reaches this many times as far as its values
 
@@ -96,16 +97,21 @@ const LivePanels = (() => {
       const at = x(edge(heights.indexOf(peak) + 0.5, bins.length));
       path(svg, "beyond", `M${at},${TOP - 9}l4,7h-8z`);
     }
-    const stem = (look, share) => path(svg, look, `M${x(0)},${BOTTOM}v${(TOP - BOTTOM) * share}`);
+    // The share at zero is no density, so its arrow has one height, and the share is written.
+    function arrow(look, share) {
+      if (share < LEAST_SHOWN) return;
+      path(svg, look, `M${x(0)},${BOTTOM}V${TOP + 8}`);
+      path(svg, `tip ${look}`, `M${x(0)},${TOP - 1}l5,10h-10z`);
+    }
 
     if (panel.key.target) {
       const own = LiveLaw.shares(target, { delta: 0, epsilon: 0 }, edges);
       steps("target", own.bins);
-      if (panel.blurred && !panel.log) stem("target zeros", own.atom);
+      if (panel.blurred && !panel.log) arrow("target zeros", own.atom);
     }
     if (trained) {
       steps("learned trained", trained.bars);
-      stem("atom trained", trained.zeros);
+      arrow("atom trained", trained.zeros);
     }
     if (!row) return;
     const found = row.law ?? LiveLaw.shares(target, panel.blurred ? { delta: row.delta } : row, edges);
@@ -116,12 +122,16 @@ const LivePanels = (() => {
       path(svg, "cut", `M${cut},${TOP}V${BOTTOM}`);
       write(svg, cut, TOP - 4, "middle", "ε");
       (row.modes ?? []).forEach((place, i) => {
+        if (i >= NUMBERED) {
+          add(svg, "circle", { cx: x(place), cy: BOTTOM - 44, r: 2.5, class: "mode" });
+          return;
+        }
         const at = { cx: x(place), cy: BOTTOM - 10 - 17 * (i % 2), r: 8 }; // in two rows, for they crowd
         add(svg, "circle", { ...at, class: "mode" });
         write(svg, at.cx, at.cy + 4, "middle", i + 1, { class: "mode-number" });
       });
     } else {
-      stem(trained ? "atom theory" : "atom", found.atom);
+      arrow(trained ? "atom theory" : "atom", found.atom);
       note(`at zero: ${percent(found.atom)}`);
       if (trained) note(`trained: ${percent(trained.zeros)}`);
     }

@@ -49,6 +49,12 @@ def site():
 
 
 @pytest.fixture(scope="session")
+def runtime(site):
+    if not (site / "python").is_dir():
+        _unavailable("the site has no Python for its pages: build it with npm and a network")
+
+
+@pytest.fixture(scope="session")
 def address(site):
     """The site's URL. It is not the server's root, as on GitHub Pages."""
     handler = functools.partial(_Quiet, directory=site.parent)

@@ -49,7 +49,7 @@ def test_a_copy_from_git_has_the_whole_book_and_knows_its_commit(tmp_path):
     git = partial(subprocess.check_output, cwd=ROOT, text=True)
     commit = run("-c", "from hdattention_book.repository import commit; print(commit()[0])")
     assert commit == git(["git", "rev-parse", "HEAD"])
-    sources = ["_config.yml", "_toc.yml", "benchmarks", "book", "notebooks"]
+    sources = ["LICENSE", "_config.yml", "_toc.yml", "benchmarks", "book", "notebooks"]
     files = git(["git", "ls-tree", "-r", "--name-only", "HEAD", *sources]).splitlines()
     book = tmp_path / "installed" / "hdattention_book" / "_book"
     assert files and [name for name in files if not (book / name).is_file()] == []

@@ -3,12 +3,17 @@
 import itertools
 import json
 import re
+import shlex
+import subprocess
+from urllib.parse import urlencode
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import hdattention as hd
+from hdattention.cli import main
 from hdattention.theory.convolution.convolution import Convolution
 
 pytestmark = pytest.mark.site
@@ -81,24 +86,22 @@ def test_the_pages_law_is_the_librarys(desk):
         ("target=half_rank&student=tied", hd.MarchenkoPastur(0.5), {}),
         ("target=low_rank&student=direct", hd.MarchenkoPastur(0.1), {"model": "direct"}),
         ("target=half_rank&student=narrow", hd.MarchenkoPastur(0.5), {"width": 0.25}),
-        ("target=power_law&student=tied", hd.PowerLaw(1, 100), {}),
+        ("target=power_law&student=tied", hd.PowerLaw(1, 48), {}),
     ],
 )
 def test_the_explorer_shows_what_the_solver_gives(desk, address, target, student):
     desk.goto(f"explorer.html?{address}&noise=0.5&weight_decay=0.1&alpha=0.63")
     solution = hd.solve(hd.Problem(target, 0.63, 0.1, 0.5, **student), modes=0)
-    law, data = hd.learned_spectrum(solution), data_of(desk, "explorer")
+    law = hd.learned_spectrum(solution)
     assert number(desk, "explorer", "test error") == pytest.approx(solution.test_error, rel=2e-3)
+    assert number(desk, "explorer", "blur δ =") == pytest.approx(solution.delta, rel=2e-3)
 
-    span = data["targets"][desk.locator("#explorer-target").evaluate("e => e.selectedIndex")]
     spectrum, curve = (panel(desk, "explorer", i) for i in (0, 1))
-    assert_drawn(
-        spectrum,
-        "law",
-        data["panels"][0],
-        span["range"],
-        lambda y: law.cdf(y) - law.atom * (y >= 0),
-    )
+    size = target.second_moment**0.5
+    high = target.support.max() + 1.5 * size
+    options = {"density": {"range": [0.003 / size, 10 / size], "log": True}}
+    span = (-high / 4, high)
+    assert_drawn(spectrum, "law", options, span, lambda y: law.cdf(y) - law.atom * (y >= 0))
     atom = re.search(r"at zero: ([\d.]+)%", spectrum.text_content())[1]
     assert float(atom) == pytest.approx(100 * law.atom, abs=0.1)
     x, y = (float(curve.locator(".here").get_attribute(name)) for name in ("cx", "cy"))
@@ -110,11 +113,11 @@ def test_the_least_and_the_greatest_error_are_drawn_where_they_are(desk):
     desk.goto("explorer.html")
     data = data_of(desk, "explorer")
     errors = [row["test_error"] if row else np.nan for row in data["rows"]]
-    states = list(itertools.product(*(control["values"] for control in data["controls"])))
+    states = list(itertools.product(data["cases"], *data["grid"].values()))
     assert np.nanmax(errors) > 1000 * np.nanmin(errors)
     for i in (np.nanargmin(errors), np.nanargmax(errors)):
-        pairs = zip(data["controls"], states[i], strict=True)
-        desk.goto("explorer.html?" + "&".join(f"{c['name']}={value}" for c, value in pairs))
+        case, *values = states[i]
+        desk.goto(f"explorer.html?{urlencode(case | dict(zip(data['grid'], values, strict=True)))}")
         curve = panel(desk, "explorer", 1)
         drawn = axis(curve, "y", log=True)(float(curve.locator(".here").get_attribute("cy")))
         assert drawn == pytest.approx(errors[i], rel=0.01)
@@ -124,27 +127,104 @@ def test_the_explorer_keeps_its_state_in_its_address_and_on_going_back(desk):
     def state():
         controls = desk.locator("#explorer-panel :is(input, select)")
         values = controls.evaluate_all("all => all.map(e => e.value)")
-        return values, desk.locator("#explorer-panel").inner_html()
+        return values, desk.locator("#explorer-panel .plots").inner_html()
 
     desk.goto("explorer.html")
     first = state()
-    desk.locator("#explorer-target").select_option(index=1)
+    desk.locator("#explorer-kappa0").press("Home")
     desk.locator("#explorer-alpha").press("End")
     chosen, address = state(), desk.url
     assert chosen != first
-    assert "target=low_rank" in address
+    assert "kappa0=0.1" in address
     desk.locator("article a[href*=glossary]").first.click()
     desk.go_back()
     assert state() == chosen
-    desk.goto("explorer.html?target=<b>&alpha=many&noise=&weight_decay=Infinity")
+    desk.goto("explorer.html")
     assert state() == first
     desk.goto(address)
     assert state() == chosen
 
 
+def test_a_value_that_cannot_be_shown_stays_and_is_named(desk):
+    desk.goto("explorer.html?target=<b>x&alpha=many&noise=&weight_decay=1e9&d=8.5&tokens=3")
+    expect(desk.locator("#explorer-alpha-value")).to_have_value("many")
+    said = {"target": "“<b>x” is not one", "alpha": "from 0.02 to 20", "d": "a whole number"}
+    for name, words in (said | {"noise": "“” is not", "weight_decay": "“1e9”"}).items():
+        expect(desk.locator(f"#explorer-{name}-fault")).to_contain_text(words)
+    expect(desk.locator("#explorer-caveats")).to_contain_text("“tokens”, which has no effect")
+    expect(desk.locator("#explorer-reading")).to_contain_text("Nothing is solved")
+    expect(panel(desk, "explorer", 0)).to_be_hidden()
+
+    desk.goto("explorer.html?alpha=0.7&beta=2")
+    expect(desk.locator("#explorer-reading")).to_contain_text("not among the stored points")
+    assert desk.locator("#explorer-panel :is(.law, .here)").count() == 0
+    desk.locator("#explorer-noise").press("Home")
+    expect(desk.locator("#explorer-beta-value")).to_be_visible()
+    assert "alpha=0.7&" in desk.url and "beta=2&" in desk.url
+
+
+def test_pasted_eigenvalues_have_one_reading_or_are_refused(desk):
+    desk.goto("explorer.html?target=own")
+    box = desk.locator("#explorer-eigenvalues")
+    for text in [
+        "3,1.5,0",
+        "3\n1.5e0\n0\n",
+        "3; 1.5; 0",
+        "array([3. , 1.5,\n 0. ])",
+        "[3 1.5\n 0]",
+    ]:
+        box.fill(text)
+        expect(desk.locator("#explorer-python")).to_contain_text("Eigenvalues([3, 1.5, 0])")
+    refused = {
+        "3,5\n1,5": "decimal mark",
+        "1 3.5\n2 1.5": "several rows and columns",
+        "3,,1": "Eigenvalue 2",
+        "3 __import__('os')": "is not a number",
+        "3": "2 to 1000",
+        "0 0": "largest",
+    }
+    for text, words in refused.items():
+        box.fill(text)
+        expect(desk.locator("#explorer-eigenvalues-fault")).to_contain_text(words)
+        expect(desk.locator("#explorer-python")).to_be_hidden()
+    box.fill("2 1 0")
+    desk.reload()
+    expect(box).to_have_value("2 1 0")
+
+
+@pytest.mark.parametrize(
+    ("address", "target", "fields"),
+    [
+        ("kappa0=0.3&beta=2&d=8", hd.MarchenkoPastur(0.3), {"beta": 2, "target_beta": 2}),
+        ("target=power_law&gamma=1.5&d=8&width=0.5", hd.PowerLaw(1.5, 8), {"width": 0.5}),
+        (
+            "target=own&student=direct#eigenvalues=1,2,3",
+            hd.Eigenvalues([1, 2, 3]),
+            {"model": "direct"},
+        ),
+    ],
+)
+def test_the_code_to_copy_is_that_of_the_setting(
+    desk, address, target, fields, capsys, tmp_path, monkeypatch
+):
+    desk.goto(f"explorer.html?weight_decay=0.2&alpha=2&{address}")
+    problem = hd.Problem(target, 2, 0.2, 0.5, **fields)
+    results = [hd.solve(problem, modes=0), hd.simulate(problem, problem.d or 8)]
+    errors = [result.test_error for result in results]
+    exec(desk.locator("#explorer-python").inner_text(), {})
+    assert list(map(float, capsys.readouterr().out.split())) == pytest.approx(errors)
+
+    monkeypatch.chdir(tmp_path)
+    *preparation, solve, simulate = desk.locator("#explorer-commands").inner_text().splitlines()
+    subprocess.run(["sh", "-c", "".join(preparation)], check=True)
+    for command, error in zip([solve, simulate], errors, strict=True):
+        assert main([*shlex.split(command)[1:], "--out", "found.csv"]) == 0
+        assert pd.read_csv("found.csv")["test_error"].item() == pytest.approx(error)
+
+
 def test_back_within_the_explorer_puts_the_controls_back(desk):
     desk.goto("explorer.html")
-    figure = desk.locator("#explorer-panel")
+    figure = desk.locator("#explorer-panel .plots")
     first, stop = figure.inner_html(), desk.locator("#explorer-alpha").input_value()
     desk.locator("#things-to-try .headerlink").dispatch_event("click")
     desk.locator("#explorer-alpha").press("End")
@@ -188,11 +268,11 @@ def test_the_first_page_blurs_cuts_and_scales(desk):
     for name, stop in {"delta": 30, "epsilon": 20, "eta": 10}.items():
         desk.locator(f"#learned_map-{name}").fill(str(stop))
     delta, epsilon, eta = map(float, desk.locator("#learned_map-panel .value").all_inner_texts())
-    target = data["targets"][0]
-    blurred = Convolution(target_of(target), delta).cdf
+    blurred = Convolution(target_of(data["target"]), delta).cdf
     laws = [blurred, lambda y: blurred(np.maximum(y, 0) / eta + epsilon)]
     for i, cdf in enumerate(laws):
-        assert_drawn(panel(desk, "learned_map", i), "law", data["panels"][i], target["range"], cdf)
+        options = data["panels"][i]
+        assert_drawn(panel(desk, "learned_map", i), "law", options, options["range"], cdf)
 
     assert panel(desk, "learned_map", 0).locator(".beyond").count() == 0
     desk.locator("#learned_map-delta").fill("1")  # the target's zeros become a tall, thin peak
@@ -204,7 +284,7 @@ def test_alpha_moves_the_law_over_the_trained_histograms(desk):
     desk.locator("#moving_law-alpha").press("End")
     data, svg = data_of(desk, "moving_law"), panel(desk, "moving_law", 0)
     row, options = data["rows"][-1], data["panels"][0]
-    blurred = Convolution(target_of(data["targets"][0]), row["delta"]).cdf
+    blurred = Convolution(target_of(data["target"]), row["delta"]).cdf
     laws = {
         "law": lambda s: blurred(s**2 / row["eta"] + row["epsilon"]),
         "learned.trained": lambda _: np.cumsum([0, *row["bars"]]),
@@ -226,7 +306,7 @@ def test_n_brings_the_modes_out_of_the_bulk(desk):
     options, counts = data["panels"][0], []
     for key, row in {"Home": data["rows"][0], "End": data["rows"][-1]}.items():
         desk.locator("#rising_modes-n").press(key)
-        blurred = Convolution(target_of(data["targets"][0]), row["delta"]).cdf
+        blurred = Convolution(target_of(data["target"]), row["delta"]).cdf
         assert_drawn(svg, "law", options, options["range"], blurred)
         marks = svg.locator(".mode").evaluate_all("all => all.map(e => e.cx.baseVal.value)")
         assert axis(svg, "x", log=True)(marks) == pytest.approx(row["modes"], rel=0.01)
@@ -239,13 +319,16 @@ def test_keys_and_fingers_move_a_figure_and_paper_gets_a_picture(phone, name):
     phone.goto(FIGURES[name])
     figure = phone.locator(f"#{name}-panel")
     plots = figure.locator(".plots")
-    for control in figure.locator("input, select").all():
+    sliders = figure.locator("input[type=range]:visible")
+    for control in sliders.all():
         control.press("Home")
         before = plots.inner_html()
-        control.press("ArrowDown" if control.get_attribute("type") is None else "ArrowRight")
+        control.press("ArrowRight")
         assert plots.inner_html() != before
+        for numbers in figure.locator(".reading:not(:empty)").all():
+            expect(numbers).to_be_in_viewport(ratio=0.99)
 
-    slider = figure.locator("input").last
+    slider = figure.locator("input[type=range]").first
     box = slider.bounding_box()
     assert box["height"] >= 40
     slider.tap(position={"x": 2, "y": 20})
@@ -256,5 +339,5 @@ def test_keys_and_fingers_move_a_figure_and_paper_gets_a_picture(phone, name):
 
     phone.emulate_media(media="print")
     expect(slider).to_be_hidden()
-    for shown in [*figure.locator("svg").all(), *figure.locator(".value").all()]:
+    for shown in [*figure.locator("svg").all(), figure.locator(".value").first]:
         expect(shown).to_be_visible()

@@ -18,7 +18,6 @@ from hdattention.theory.spectrum import learned_spectrum
 
 _BARS = 34  # of a histogram
 _STEPS = 137  # of the blurred target's density
-_NUMBERED = 5  # modes
 _EXPECTED = "dominant_mode"  # the kind of caveat that a target with separate modes always has
 # An axis reaches this many times as far as what it shows.
 _BEYOND_VALUES, _ABOVE_BARS, _BEYOND_MODES = 1.08, 1.3, 1.15
@@ -91,7 +90,7 @@ def emergence(
         caveats = " ".join(each for each in solution.caveats if each.kind != _EXPECTED)
         row = data.row(solution.row() | {"caveats": caveats})
         # Where each mode stood in S0 + δZ, before the cut and the scale.
-        places = data.rounded(learned[:_NUMBERED] / row["eta"] + row["epsilon"])
+        places = data.rounded(learned / row["eta"] + row["epsilon"])
         rows.append(row | {"modes": places, "count": len(learned)})
     strengths = np.array(data.law(target)["values"])
     d = len(strengths)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -40,7 +41,7 @@ def _png(panel: Data) -> bytes:
 def _draw_law(ax: Axes, panel: Data) -> None:
     row, (low, high) = panel["row"], panel["range"]
 
-    def stairs(shares: list[float], **look: object) -> None:
+    def stairs(shares: list[float], **look: Any) -> None:
         edges = np.linspace(low, high, len(shares) + 1)
         ax.stairs(shares / np.diff(edges), edges, **look)
 

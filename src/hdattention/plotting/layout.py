@@ -3,16 +3,14 @@
 import re
 
 from matplotlib.axes import Axes
-from matplotlib.container import Container
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.legend import Legend
-from matplotlib.lines import Line2D
 from matplotlib.transforms import blended_transform_factory
 
 from hdattention.plotting import marks
 from hdattention.plotting.figures import usual_size
-from hdattention.plotting.legends import legend
+from hdattention.plotting.legends import Entries, explanations, legend, legend_of, named, shown_in
 from hdattention.plotting.styles import styled
 from hdattention.plotting.theme import axis_names
 from hdattention.support.errors import InputError
@@ -72,36 +70,47 @@ def stack(figure: Figure) -> bool:
 @styled
 def isolate(figure: Figure, panel: int) -> None:
     """Keep one panel, counted from 1, with its colour bar and the legend of what it shows."""
-    axes, panels = main_axes(figure), _panels(figure)
+    panels = _panels(figure)
     if panel > len(panels):
         raise InputError(f"panel must be from 1 to {len(panels)} for this figure, not {panel}")
     kept = panels[panel - 1]
-    listed = {label for ax in axes for label in ax.get_legend_handles_labels()[1]}
-    had_legend = bool(figure.legends) or any(ax.get_legend() for ax in axes)
+    title = figure.legends[0].get_title().get_text() if figure.legends else ""
+    entries = _entries_from_elsewhere(figure, kept)
 
     _place_panel(kept, figure.add_gridspec(1, 1)[0])
     for ax in kept:
         ax.set_title(re.sub(r"^\([a-z]\) *", "", ax.get_title("left")), loc="left")
-        series: list[Line2D | Container] = [*ax.lines, *ax.containers]
-        for each in series:  # another panel may have had its entry in the legend
-            label = str(each.get_label()).removeprefix("_")
-            if label in listed:
-                each.set_label(label)
     coloured = [artist for ax in kept for artist in (*ax.images, *ax.collections)]
     colour_bars = [artist.colorbar.ax for artist in coloured if artist.colorbar]
     for ax in figure.axes:
         if ax not in kept + colour_bars:
             figure.delaxes(ax)
 
-    figure.legends.clear()
-    needs_legend = had_legend and not any(ax.get_legend() for ax in kept)
+    # One that matplotlib's own method made may have any handles, so it stays as it is.
+    figure.legends[:] = [made for made in figure.legends if made.get_gid() != marks.LEGEND]
     width, height = usual_size(1)
     height += _STRIP_HEIGHT * len(colour_bars)
-    if needs_legend:
+    if entries or figure.legends:
         height += _STRIP_HEIGHT
     figure.set_size_inches(width, height)
-    if needs_legend and kept[0].get_legend_handles_labels()[1]:
-        legend(figure)
+    if entries:
+        legend_of(figure, entries, title=title)
+
+
+def _entries_from_elsewhere(figure: Figure, panel: list[Axes]) -> Entries:
+    """The entries that `panel` relies on, of the legends that go when it is left alone."""
+    axes = main_axes(figure)
+    staying = [ax.get_legend() for ax in panel]
+    staying += [made for made in figure.legends if made.get_gid() != marks.LEGEND]
+    every = [*figure.legends, *(ax.get_legend() for ax in axes)]
+    lost = _words(every) - _words(staying)
+    shared = bool(figure.legends) or not any(staying)
+    entries = shown_in(panel, named(axes) | named(panel), shared) | explanations(panel)
+    return {name: handles for name, handles in entries.items() if name in lost}
+
+
+def _words(legends: list[Legend | None]) -> set[str]:
+    return {text.get_text() for made in legends if made for text in made.get_texts()}
 
 
 def _can_stack(figure: Figure) -> bool:
