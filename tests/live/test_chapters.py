@@ -40,7 +40,7 @@ def test_a_learned_mode_is_marked_above_the_cut_and_the_bulk(results):
         places = (s + delta**2 / s)[s > delta]
         places = places[places > solution.epsilon]
         assert row["count"] == len(places) > 0
-        assert row["modes"] == pytest.approx(places[:5], rel=1e-5)
+        assert row["modes"] == pytest.approx(places, rel=1e-5)
 
 
 def test_results_that_do_not_belong_together_are_refused(results):
