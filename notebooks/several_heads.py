@@ -257,7 +257,7 @@ report.glue(
     appears=appears,
     unstable=unstable,
     last_stuck=stuck["alpha"].max(),
-    stuck_gap=np.median(stuck["gap"].abs()),
+    stuck_gap=stuck["gap"].abs().median(skipna=False),
     example_alpha=example_alpha,
     goal=goal,
     small_d=patient_means.index[0],
