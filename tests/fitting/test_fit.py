@@ -7,7 +7,11 @@ from torch.nn.functional import scaled_dot_product_attention
 
 import hdattention as hd
 from hdattention.fitting.fitter import Fitter
-from hdattention.fitting.given import check_labels
+from hdattention.fitting.geometry import Geometry
+from hdattention.fitting.given import check_labels, check_tokens
+from hdattention.fitting.left_out import Tilter
+from hdattention.fitting.pace import Pace
+from hdattention.optimise.lbfgs import Memory
 from hdattention.training import limits
 from hdattention.training.options import Options
 
@@ -71,7 +75,7 @@ def test_its_weights_give_its_predictions_in_torch(options):
 
 @pytest.mark.parametrize("options", [{}, {"model": "direct", "loss": "square"}], ids=str)
 def test_left_out_losses_are_those_of_fits_without_the_sample(options):
-    options = HEAD | {"width": 1} | options
+    options = HEAD | {"width": 1, "method": "left out"} | options
     fit, exact, fitted = hd.fit(X, Y, 0.1, **options), [], []
     for i in range(40):
         others = hd.fit(np.delete(X, i, 0), np.delete(Y, i, 0), 0.1, **options)
@@ -107,19 +111,26 @@ def test_a_constant_in_the_loss_does_not_end_the_search():
 
 def test_a_refit_that_ends_in_another_minimum_leaves_a_doubt():
     head = PROBLEM.replace(target=hd.MarchenkoPastur(0.5), model="tied").head
-    samples = check_labels(head, X, Y, 0)[0]
-    fitter, other = (Fitter(head, samples, False, Options(), seed) for seed in (0, 1))
-    objective, end = fitter.fit(0.3)
+    given, pace = check_labels(head, check_tokens(X), Y, 0), Pace(lambda *_: None)
+    fitter = Fitter(head, given, Geometry(X), False, Options(), 0, pace)
+
+    def minimum(decay):
+        objective = fitter.objective(decay)
+        return fitter.minimise(objective, objective(fitter.start), Memory())
+
+    fitted = minimum(0.3)
     for decay in (0.01, 3):  # on either side of the fit, and blind to the signs
-        left = fitter._compare(objective, end, other.fit(decay)[1])
-        assert not left.losses.mean() <= left.fitted.mean()
+        left = Tilter(fitter).compare(fitted, minimum(decay))
+        assert not left.losses.mean() <= given.losses(fitted.logits).mean()
         assert not left.doubt <= 0 and 0 <= left.leverage <= 1
 
 
 def test_a_large_weight_decay_keeps_its_leverage_along_a_path():
     data = hd.dataset(hd.Problem(hd.MarchenkoPastur(0.2), 2, 0.1, 0.1, T, loss="linear"), 20)
-    options = {"loss": "linear", "centre": True}
-    path = hd.fit(*data[:], **options).path.query("leverage < 0.05").iloc[1:]
+    options = {"model": "tied", "loss": "linear", "centre": True, "method": "left out"}
+    top = hd.fit(*data[:], **options).path.weight_decay[0]
+    path = hd.fit(*data[:], 2 * top * 0.6 ** np.arange(8), **options).path
+    path = path.query("leverage < 0.05").iloc[1:]
     close = hd.fit(*data[:], path.weight_decay, tol=3e-4, **options).path
     assert len(path) > 2
     np.testing.assert_allclose(path.leverage, close.leverage, rtol=0.25)
@@ -160,16 +171,20 @@ def test_labels_may_be_attended_tokens_or_masked_logits_and_arrays_tensors():
 
 
 WINDOWS = np.lib.stride_tricks.sliding_window_view(X[:, 0], T, axis=0).mT
+UNCHECKED = {"method": "left out"}
 
 
 @pytest.mark.parametrize(
     ("arguments", "options", "kind"),
     [
         ((X, Y, 0.3), {"max_steps": 2}, "unconverged"),
-        ((X[:30], Y[:30], 1e-3), {}, "interpolation"),
-        ((np.r_[X, X[:50]], np.r_[Y, Y[:50]], 0.3), {}, "repeats"),
-        ((WINDOWS, Y[:-2], 0.3), {}, "repeats"),
-        ((X[:30], Y[:30], 0.1), {}, "sampling"),
+        ((X[:30], Y[:30], 1e-3), UNCHECKED, "interpolation"),
+        ((np.r_[X, X[:50]], np.r_[Y, Y[:50]], 0.3), UNCHECKED, "repeats"),
+        ((WINDOWS, Y[:-2], 0.3), UNCHECKED, "repeats"),
+        ((np.r_[10 * X[:1], X[1:]], Y, 0.3), UNCHECKED, "lengths"),
+        ((X[:30], Y[:30], 0.1), UNCHECKED, "sampling"),
+        ((X, Y[::-1], 0.03), {}, "baseline"),
+        ((X, Y, 0.3), {"groups": np.arange(N) % 3}, "groups"),
         ((X, Y, [10, 3]), {}, "edge"),
         ((X, Y, [0.03, 0.003]), {}, "edge"),
     ],
@@ -179,6 +194,9 @@ def test_caveats(arguments, options, kind):
         fit = hd.fit(*arguments, **HEAD, **options)
     assert kind in fit.row()["caveat_kinds"].split()
     assert fit.converged == (kind != "unconverged")
+    if options == UNCHECKED:  # by default, folds take the place of this doubt
+        checked = hd.fit(*arguments, **HEAD)
+        assert checked.method == "folds" and kind not in checked.row()["caveat_kinds"]
 
 
 def test_a_head_that_learns_nothing_leaves_nothing_out():
@@ -205,6 +223,23 @@ def test_a_head_that_learns_nothing_leaves_nothing_out():
         (X, Y, {"regulariser": hd.Penalty(lambda U, V: 0 * U.sum())}, "penalty is constant"),
         (np.ones_like(X), Y, {}, "loss or the penalty is constant"),
         (X, Y, {"bias": "yes"}, "bias"),
+        (X, Y, {"causal": "yes"}, "causal"),
+        (X, None, {}, "labels must be given"),
+        (X.astype(complex), Y, {}, "x must be .* dtype complex128"),
+        (X, Y.astype(str), {}, "labels must be .* dtype <U"),
+        ([X[0], X[1, :2]], Y, {}, "ragged"),
+        (X, Y, {"method": "cv"}, "method"),
+        (X, Y, {"width": "wide"}, "best"),
+        (X, Y, {"width": [0.5, 0]}, "width"),
+        (X, Y, {"width": [0.5, 1], "model": "direct"}, "has none"),
+        (X, Y, {"groups": np.arange(5)}, "400 numbers or strings"),
+        (X, Y, {"groups": np.zeros(N)}, "at least two"),
+        (X, Y, {"groups": np.r_[np.nan, np.arange(N - 1)]}, "missing"),
+        (X, Y, {"groups": [None, "a"] * (N // 2)}, "missing"),
+        (X, Y, {"groups": np.arange(N), "method": "left out"}, "whole groups"),
+        (X, Y, {"mask": np.ones((N, 2))}, r"mask must be of shape \(400, 3\)"),
+        (X, Y, {"mask": np.full((N, T), -1e4)}, "nothing else"),
+        (X, Y, {"mask": np.zeros((N, T))}, "no token in sample 0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -215,7 +250,9 @@ def test_refusals(x, labels, options, message):
 
 def test_a_size_beyond_the_memory_and_other_shapes_are_refused(monkeypatch):
     with pytest.raises(hd.InputError, match=r"\(n, 3, 12\)"):
-        hd.fit(X, Y, 1000, **HEAD).predict(X[:, :2])
+        hd.fit(X, Y, 1000, centre=True, **HEAD).predict(X[:, :2])
+    with pytest.raises(hd.InputError, match=r"\(n, T, 12\)"):
+        hd.fit(X, Y, 1000, **HEAD).predict(X[..., :5])
     monkeypatch.setattr(limits, "memory_limit", lambda: 10**8)
     with pytest.raises(hd.InputError, match="400 samples with d = 12 would need"):
         hd.fit(X, Y, **HEAD)

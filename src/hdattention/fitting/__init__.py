@@ -1,5 +1,15 @@
 """Fit a head to arrays of the reader's own.
 
-`fit.py` checks the arguments, and `given.py` the arrays. `search.py` walks down the weight decays,
-and at each `fitter.py` trains the head and estimates its left-out error. `result.py` has the `Fit`.
+Read `fit.py` first, and then `choice.py`, which decides how the error is estimated. A *trial* is
+the fit at one weight decay, with an estimate of its error on new samples.
+
+    given.py      tokens and labels, checked and laid out; `padding.py` hides what is no token
+    groups.py     which samples must be left out together; `repeats.py` finds copies among them
+    geometry.py   the tokens' second moment, and each sample's length
+    fitter.py     one minimisation, with any weights on the samples
+    left_out.py   the estimate from one more fit
+    folds.py      the estimate from fits that really leave samples out
+    trials.py     both kinds of trial; `search.py` brackets the best of them
+    baseline.py   the error of a constant guess
+    result.py     the `Fit`
 """

@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hdattention.fitting import given
+from hdattention.fitting.padding import Padding
+from hdattention.model.covariances import MAX_TOKENS
 from hdattention.model.head import Head
 from hdattention.support.arrays import Array
 from hdattention.support.caveats import Caveat, columns
-from hdattention.training.fastest import labels_of, loss_on, scores_of
+from hdattention.support.errors import InputError, check_integer
+from hdattention.training.fastest import labels_of, scores_of
 from hdattention.training.scores import Scoring
 
 if TYPE_CHECKING:
@@ -21,9 +24,14 @@ if TYPE_CHECKING:
 
 _SCALARS = (
     "weight_decay",
+    "width",
+    "causal",
     "train_error",
     "left_out_error",
     "standard_error",
+    "baseline_error",
+    "method",
+    "groups",
     "leverage",
     "converged",
     "passes",
@@ -36,15 +44,22 @@ class Fit:
 
     Attributes:
         weight_decay: λ, as given or as chosen.
+        width: p/d, likewise.
+        causal: whether the head is, as given or as the labels showed.
         train_error: on the samples that were fitted.
-        left_out_error: the estimate of the error on new samples, the mean of `left_out_losses`.
-            It is NaN, with a caveat, if the fit follows every label.
+        left_out_error: the estimate of the error on new samples, or on a new group if groups were
+            given. It is the mean of `left_out_losses`. With method="left out" it is NaN, with a
+            caveat, if the fit follows every label.
         standard_error: of that estimate.
+        baseline_error: that of the best constant guess, which has the same logits for all samples.
+        method: where the estimate comes from, "left out" or "folds".
+        groups: how many groups the folds left out whole, or None if there were none.
         leverage: the share of a change in a sample's labels that the fit would follow, 0 to 1.
         converged: whether the fit came to rest, as for a `Run`.
-        passes: evaluations of the loss and its gradient, for the fit and its left-out error.
-        caveats: sentences that say why to doubt the left-out error. Each has a `kind`:
-            "unconverged", "interpolation", "repeats", "sampling" or "edge".
+        passes: evaluations of the loss and its gradient, for the fit and its estimate.
+        caveats: sentences that say why to doubt the fit or its error. Each has a `kind`:
+            "unconverged", "baseline", "groups" or "edge"; and with method="left out" also
+            "interpolation", "repeats", "lengths" or "sampling".
         left_out_losses: each sample's loss, had it been left out of the fit.
         weights: float32 arrays "query" and "key", (d, p), and "query_bias" and "key_bias", (p,),
             scaled for `scaled_dot_product_attention`. With `centre`, "mask" is its `attn_mask`,
@@ -53,9 +68,14 @@ class Fit:
     """
 
     weight_decay: float
+    width: float
+    causal: bool
     train_error: float
     left_out_error: float
     standard_error: float
+    baseline_error: float
+    method: str
+    groups: int | None
     leverage: float
     converged: bool
     passes: int
@@ -68,7 +88,7 @@ class Fit:
 
     @property
     def path(self) -> pd.DataFrame:
-        """`row()` for every weight decay that was tried, largest first."""
+        """`row()` for every width and weight decay that was tried, largest first."""
         import pandas as pd
 
         return pd.DataFrame(self._rows)
@@ -78,23 +98,29 @@ class Fit:
         """Those of `query_key`, largest first."""
         return np.linalg.svdvals(self.query_key)
 
-    def predict(self, x: ArrayLike) -> Array:
-        """What the labels are for these tokens: attention, logits or attended tokens."""
+    def predict(self, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
+        """What the labels are for these tokens: attention, logits or attended tokens.
+
+        Samples may have another T, unless the fit was centred. Padding gets zeros.
+        """
         trained, loss = self._trained, self._trained.head.sample_loss
-        x = given.check_tokens(x, trained.shape)
+        x, real = trained.checked(x, mask)
         logits = trained.logits(given.with_constant(x, trained.constant))
-        output = np.moveaxis(labels_of(loss, logits), -1, 0)
+        if real is None:
+            output = labels_of(loss, logits)
+        else:
+            padding = Padding(real, loss)
+            output = labels_of(loss, padding.masked(logits)) * padding.pairs
+        output = np.moveaxis(output, -1, 0)
         if trained.head.task == "seq2seq":
             return (output * loss.visible(x.shape[1])[..., 0]) @ x
         return output
 
-    def error(self, x: ArrayLike, labels: ArrayLike) -> float:
+    def error(self, x: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None) -> float:
         """The mean loss on these samples."""
         trained = self._trained
-        x = given.check_tokens(x, trained.shape)
-        samples, floor = given.check_labels(trained.head, x, labels, trained.constant)
-        losses = loss_on(samples, trained.head.sample_loss).value(trained.logits(samples.x))
-        return float(np.mean(losses + floor))
+        data = given.check_labels(trained.head, trained.checked(x, mask), labels, trained.constant)
+        return float(data.losses(trained.logits(data.samples.x)).mean())
 
     def row(self) -> dict[str, Any]:
         """The scalars. The caveats are one string, and their kinds another."""
@@ -105,24 +131,39 @@ class Fit:
 
 @dataclass(frozen=True)
 class TrainedHead:
-    """The `weights` that `scoring` applies to samples of this `shape`, (T, d).
+    """The `weights` that `scoring` applies to tokens of d entries.
 
     Each token first gets the further entry `constant`, unless that is 0.
     """
 
     head: Head
     scoring: Scoring
-    shape: tuple[int, int]
+    d: int
     constant: float
     weights: Array
 
+    def checked(self, x: ArrayLike, mask: ArrayLike | None) -> given.Sequences:
+        """Samples that this head can take. Only centring ties it to one number of tokens."""
+        sequences = given.check_tokens(x, mask, self.d)
+        T, fitted_T = sequences.x.shape[1], len(self.scoring.K)
+        self.head.check_tokens(check_integer("tokens", T, 1, MAX_TOKENS))
+        if fitted_T != T and self.scoring.K.any():
+            raise InputError(
+                f"x must be of shape (n, {fitted_T}, {self.d}), since centre=True has fixed the "
+                f"mean of the scores for that many tokens, not {sequences.x.shape}"
+            )
+        return sequences
+
     def logits(self, x: Array) -> Array:
         """For tokens that have their constant."""
-        return scores_of(self.scoring, self.weights, x, self.head.beta)
+        T, scoring = x.shape[1], self.scoring
+        if not scoring.K.any():
+            scoring = scoring._replace(K=np.zeros((T, T)))
+        return scores_of(scoring, self.weights, x, self.head.beta)
 
     def exported(self, factors: list[Array], S: Array) -> dict[str, Array]:
         """Queries and keys whose product over √p is the logits. A direct student's keys are x."""
-        (T, d), size = self.shape, len(S)
+        T, d, size = len(self.scoring.K), self.d, len(S)
         sides = factors or [size * S, np.eye(size)]
         scale = math.sqrt(self.head.beta / size)
         query, key = scale * sides[0], scale * sides[-1]

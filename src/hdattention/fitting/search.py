@@ -1,71 +1,105 @@
-"""The search for the weight decay of least left-out error, from the largest down."""
+"""The search for the weight decay of least error: bracket it, and then close in."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hdattention.fitting.fitter import Fitter
-from hdattention.fitting.result import Fit
-from hdattention.jobs.progress import progress
-from hdattention.support.caveats import when
+from hdattention.fitting.trials import Trial
 
-LEVERAGE_LIMIT = 0.5  # beyond it a fit follows its labels more than not, and nearly interpolates
+NO_GAIN = 0.003  # of the error
+CLEAR_RISE = 0.05  # of the error
 
-_STEP = 0.6  # from one weight decay to the next; finer steps cost more fits
-_STEPS_BELOW_QUIET = 24  # five decades
-_LEAST_GAIN = 1e-3  # a smaller share of the error counts as none
-_PATIENCE = 2  # steps with no gain
-_PATIENCE_WHILE_FALLING = 4  # the path should pass its minimum, so tiny gains earn some more steps
+_STEP = 3.0  # from one weight decay to the next. The error changes by some percent over such a step
+_MARGIN = 10  # below the weight decay at which the quiet directions begin to be learned
+_DEPTH = 1e4  # below that again, the search gives up on an error that goes on falling
+_MOST_STEPS_UP = 20
+_REFINEMENTS = 2
+_SURE = 2  # standard errors
 
 
-class Ladder(NamedTuple):
-    """The weight decays to try, largest first.
+class Span(NamedTuple):
+    """Where to look, in the units of the data.
 
-    A mean or a few loud coordinates are learned long before the rest, and the error then rests on
-    a plateau. So the search may end early only below `quiet`, the weight decay at which the quiet
-    directions are learned, or near interpolation. If that is None it tries them all.
+    Attributes:
+        first: the weight decay to start from.
+        quiet: that at which the tokens' quiet directions are learned. A mean, a few loud
+            coordinates or a few long samples are learned long before, and the error may then rest
+            or even rise. So a rise above `quiet` brackets nothing, unless the fit overfits.
     """
 
-    decays: list[float]
-    quiet: float | None = None
+    first: float
+    quiet: float
 
 
-def ladder_for(fitter: Fitter) -> Ladder:
-    """From where the penalty outweighs the data, to far below where all directions are learned."""
-    top, reach = 2 * fitter.balance(), fitter.reach()
-    steps = np.arange(math.log(reach, _STEP) + _STEPS_BELOW_QUIET)
-    return Ladder(list(top * _STEP**steps), quiet=top * reach)
+def span_for(fitter: Fitter) -> Span:
+    balance, quietness = fitter.balance(), fitter.geometry.quietness
+    # The penalty on factors grows like S, and that on S itself like S².
+    reach = quietness if fitter.student.factored else quietness**2
+    return Span(balance, balance * reach / _MARGIN)
 
 
-def search(fit_at: Callable[[float], Fit], ladder: Ladder) -> Fit:
-    """The fit of least left-out error, with the path."""
-    decays, quiet = ladder
-    with progress("fit", len(decays)) as advance:
-        best = fit_at(decays[0])
-        first_error, rows, idle_steps = best.left_out_error, [best.row()], 0
-        for decay in decays[1:]:
-            advance(note=f"left-out error {best.left_out_error:.4g} at λ = {best.weight_decay:.3g}")
-            found = fit_at(decay)
-            rows.append(found.row())
-            gain = best.left_out_error - found.left_out_error
-            if gain >= 0:
-                best = found
-            # A reader's own loss may have a large constant, so the fall so far is a scale too.
-            scale = min(abs(best.left_out_error), first_error - best.left_out_error)
-            still_zero = not found.query_key.any()  # then there is no gain, but it must go on
-            if gain > _LEAST_GAIN * abs(scale) or still_zero:
-                idle_steps = 0
-            else:
-                idle_steps += 1
-            patience = _PATIENCE_WHILE_FALLING if best is found else _PATIENCE
-            may_end = quiet is not None and (decay < quiet or found.leverage > LEVERAGE_LIMIT)
-            if may_end and idle_steps >= patience:
-                break
+def least(trials: list[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.excess)
 
-    at_top = best.weight_decay == decays[0] and bool(best.query_key.any())
-    at_an_end = len(rows) > 1 and (at_top or idle_steps == 0)
-    text = "The least left-out error is at an end of the weight decays tried."
-    return replace(best, caveats=(*best.caveats, *when(at_an_end, "edge", text)), _rows=rows)
+
+def bracket(trial_at: Callable[[float], Trial], span: Span) -> list[Trial]:
+    """Trials on both sides of the least error, with the largest weight decay first."""
+    trials = [trial_at(span.first), trial_at(span.first / _STEP)]
+    while not _has_passed_the_least(trials, span) and trials[-1].weight_decay > span.quiet / _DEPTH:
+        trials.append(trial_at(trials[-1].weight_decay / _STEP))
+    for _ in range(_MOST_STEPS_UP):
+        if trials[0].is_zero or not gains(trials[0], over=trials[1]):
+            break
+        trials.insert(0, trial_at(trials[0].weight_decay * _STEP))
+    for _ in range(_REFINEMENTS):
+        decay = _vertex(trials)
+        if decay is None:
+            break
+        trials = sorted([*trials, trial_at(decay)], key=lambda trial: -trial.weight_decay)
+    return trials
+
+
+def gains(trial: Trial, over: Trial) -> bool:
+    return over.excess - trial.excess > NO_GAIN * abs(trial.excess)
+
+
+def falls_at_an_end(trials: list[Trial]) -> bool:
+    """Whether the least error is at an end of these weight decays, and still falls there."""
+    best = least(trials)
+    if len(trials) == 1 or best.is_zero:
+        return False
+    if best is trials[0]:
+        return gains(best, over=trials[1])
+    return best is trials[-1] and gains(best, over=trials[-2])
+
+
+def _has_passed_the_least(trials: list[Trial], span: Span) -> bool:
+    """Whether the error has clearly risen again, or two steps have gained nothing."""
+    best, last = least(trials), trials[-1]
+    if last.weight_decay > span.quiet and not last.overfits:
+        return False
+    if len(trials) > 2 and not gains(best, over=least(trials[:-2])):
+        return True
+    rises = last.losses - best.losses
+    noise = math.hypot(rises.std() / math.sqrt(len(rises)), last.doubt)
+    return bool(rises.mean() > max(CLEAR_RISE * abs(best.excess), _SURE * noise))
+
+
+def _vertex(trials: list[Trial]) -> float | None:
+    """The bottom of the parabola in log λ through the best three, if it promises a gain."""
+    best = least(trials)
+    place = trials.index(best)
+    if place in (0, len(trials) - 1):
+        return None
+    three = trials[place - 1 : place + 2]
+    steps = [math.log(trial.weight_decay / best.weight_decay) for trial in three]
+    rises = [trial.excess - best.excess for trial in three]
+    if not np.isfinite(rises).all():
+        return None
+    bend, slope, _ = np.polyfit(steps, rises, 2)
+    if not slope**2 > 4 * bend * NO_GAIN * abs(best.excess) > 0:
+        return None
+    return best.weight_decay * math.exp(-slope / (2 * bend))

@@ -89,7 +89,9 @@ class FactoredCertificate(Certificate):
             return super().residual(point)
         V = point.V * (1 / size)
         pull = 2 * student.strength / len(student.names)
-        return norm(point.gradient @ V.mT) / (pull * size * norm(V.mT @ V))
+        gram, gradient = V.mT @ V, point.gradient
+        pushed = abs(np.vdot(gradient.mT @ gradient, gram)) ** 0.5  # ‖gradient Vᵀ‖, from p × p
+        return float(pushed) / (pull * size * norm(gram))
 
 
 class TiedCertificate(FactoredCertificate):

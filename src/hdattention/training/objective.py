@@ -95,17 +95,27 @@ class FullBatch(Objective):
     so once steps are tiny one float64 pass sets an anchor. Both products are linear in S, so later
     passes compute only the change since the anchor, and their error shrinks with that change.
     In the factors they are not linear, and there all later passes are float64.
+
+    Args:
+        loss_of: gives the loss on a slice of the samples, if that is not the head's own.
     """
 
     def __init__(
-        self, student: Student, samples: Samples, scoring: Scoring, device: Device = SINGLE
+        self,
+        student: Student,
+        samples: Samples,
+        scoring: Scoring,
+        device: Device = SINGLE,
+        loss_of: Callable[[slice], Slope] | None = None,
     ) -> None:
         super().__init__(student, scoring, device)
         self.samples = samples
         self.n = self.seen = samples.n
-        self.blocks = [samples[rows] for rows in self._products.blocks(samples.n, self.d)]
-        loss = self.head.sample_loss
-        self._losses: Sequence[Slope] = [loss_on(block, loss) for block in self.blocks]
+        slices, loss = list(self._products.blocks(samples.n, self.d)), self.head.sample_loss
+        self.blocks = [samples[rows] for rows in slices]
+        self._losses: Sequence[Slope] = [
+            loss_of(rows) if loss_of else loss_on(samples[rows], loss) for rows in slices
+        ]
         self._held = [device.hold(block.x) for block in self.blocks]
         self._original: FullBatch | None = None  # which counts the passes of its copies
         self._anchor: _Anchor | None = None

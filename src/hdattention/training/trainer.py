@@ -12,7 +12,7 @@ from hdattention.training.options import Options
 from hdattention.training.ridgeless import nearly_ridgeless, needs_aids
 from hdattention.training.stopping import AT_REST, SLOW_CHECKS, Ending, Stopper, at_rest
 
-DIVERGED = 1e8  # the norm of V, whose entries should be of order 1/√d
+DIVERGED = 1e8  # the norm of V, over that of its start or over 1, whichever is larger
 
 # A check costs as much as a pass over 2d samples. With this many times d samples that is little,
 # and L-BFGS is checked at every step.
@@ -83,7 +83,10 @@ def follow(
     """
     status = exhausted
     for step, position in enumerate(positions):
-        if step > 0 and not norm(_weights(position)) < DIVERGED:
+        size = norm(_weights(position))
+        if step == 0:
+            limit = DIVERGED * max(size, 1.0)
+        elif not size < limit:
             status = "diverged"
             break
         steps, last = step, position
