@@ -37,10 +37,6 @@ class Rotary:
         """r, how many of p columns turn. It is rounded down, as in GPT-NeoX."""
         return int(self.fraction * p)
 
-    def turning(self, p: int) -> int:
-        """r, how many of p columns turn. It is rounded down, as in GPT-NeoX."""
-        return int(self.fraction * p)
-
     def frequencies(self, p: int, whose: str = "the student") -> Array:
         """The angle for each place of each pair of columns that turns, (r/2,)."""
         r = self.turning(p)
