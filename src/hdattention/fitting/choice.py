@@ -22,7 +22,7 @@ _USUAL_TRIALS = 7  # of a search, for the progress bar
 
 
 class Choice(NamedTuple):
-    """The `best` of the trials on the `path`, and whether the error still falls at its end."""
+    """The `best` of the trials on the `path`, and whether a better one may lie beyond an end."""
 
     best: Trial
     path: list[Trial]
@@ -36,7 +36,7 @@ def choose(trials: Trials, decays: list[float] | None, method: str) -> Choice:
 
     def tried(trial_at: Callable[[float], Trial]) -> Choice:
         path = search.bracket(trial_at, span) if span else [trial_at(each) for each in decays or []]
-        return Choice(search.least(path), path, search.falls_at_an_end(path))
+        return Choice(search.least(path), path, search.is_open(path, listed=span is None))
 
     pace.begin(2 * count)
     if method == LEFT_OUT:

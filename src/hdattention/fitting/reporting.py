@@ -24,7 +24,7 @@ class Reporter:
     def fit(self, choice: Choice) -> Fit:
         """That of the best trial, with a row for each one on the path."""
         best = self._fit(choice.best)
-        text = "The least error is at an end of the weight decays tried, and still falls there."
+        text = "The least error is at an end of the weight decays tried."
         caveats = (*best.caveats, *when(choice.at_an_end, "edge", text))
         return replace(best, caveats=caveats, _rows=[self._fit(t).row() for t in choice.path])
 

@@ -66,14 +66,16 @@ def gains(trial: Trial, over: Trial) -> bool:
     return over.excess - trial.excess > NO_GAIN * abs(trial.excess)
 
 
-def falls_at_an_end(trials: list[Trial]) -> bool:
-    """Whether the least error is at an end of these weight decays, and still falls there."""
+def is_open(trials: list[Trial], listed: bool) -> bool:
+    """Whether a better weight decay may lie beyond an end of these.
+
+    A search may end where the error has levelled off. But a level stretch among weight decays that
+    the caller has `listed` may be anywhere.
+    """
     best = least(trials)
-    if len(trials) == 1 or best.is_zero:
+    if len(trials) == 1 or best.is_zero or best not in (trials[0], trials[-1]):
         return False
-    if best is trials[0]:
-        return gains(best, over=trials[1])
-    return best is trials[-1] and gains(best, over=trials[-2])
+    return listed or gains(best, over=trials[1] if best is trials[0] else trials[-2])
 
 
 def _has_passed_the_least(trials: list[Trial], span: Span) -> bool:
