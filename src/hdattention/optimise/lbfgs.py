@@ -46,7 +46,9 @@ class Memory:
     def __init__(self) -> None:
         self.count = 0  # of the pairs that have been added
         self._s = self._y = np.empty((_MEMORY, 0), np.float32)
-        self._R = np.empty((_MEMORY, _MEMORY))  # s_i · y_j, or 0 if i is newer than j
+        # R_ij is s_i · y_j, or 0 if i is newer than j. Only its diagonal and its inverse are used.
+        self._curvatures = np.empty(_MEMORY)
+        self._inverse = np.zeros((_MEMORY, _MEMORY))
 
     def clear(self) -> None:
         self.count = 0
@@ -64,15 +66,21 @@ class Memory:
         kept = min(self.count, _MEMORY)
         self._s[row] = s * (1 / length)
         self._y[row] = y * (1 / length)
-        self._R[row] = 0
-        self._R[:kept, row] = self._s[:kept] @ self._y[row]
-        self._R[row, row] = bend / length**2  # from float64, so that it is surely positive
+        curvature = self._curvatures[row] = bend / length**2  # from float64, so surely positive
+
+        # R is triangular. So its inverse loses the oldest pair with that pair's row and column, and
+        # gains the newest by one more column.
+        inverse = self._inverse[:kept, :kept]
+        inverse[row] = inverse[:, row] = 0
+        inverse[:, row] = inverse.dot(self._s[:kept].dot(self._y[row])) * (-1 / curvature)
+        inverse[row, row] = 1 / curvature
 
     def direction(self, point: Iterate, guess: InverseHessian) -> Array:
         """−H · gradient, where H is the `guess` corrected by the pairs.
 
         Each loop of the usual two-loop recursion solves a triangular system in R (Byrd, Nocedal and
         Schnabel's compact form). Written so, it takes four products and no loop in Python.
+        They are written with `dot`, which on small arrays takes half the time of `@`.
         """
         shape, size = point.V.shape, norm(point.gradient) or 1.0
         q = _single(point.gradient.ravel() * (-1 / size))
@@ -81,15 +89,15 @@ class Memory:
             return r * (_FIRST_STEP * (norm(point.V) or 1.0) / (norm(r) or 1.0))
 
         kept, newest = min(self.count, _MEMORY), (self.count - 1) % _MEMORY
-        s, y, R = self._s[:kept], self._y[:kept], self._R[:kept, :kept]
-        inverse, curvatures = np.linalg.inv(R), R.diagonal()
-        weights = inverse @ (s @ q)
-        q -= _single(weights) @ y
+        s, y = self._s[:kept], self._y[:kept]
+        inverse, curvatures = self._inverse[:kept, :kept], self._curvatures[:kept]
+        weights = inverse.dot(s.dot(q))
+        q -= _single(weights).dot(y)
         # The guess is scaled so that it has the curvature of the newest step.
         r, guessed_step = guess(np.array([q, y[newest]]).reshape(2, *shape)).reshape(2, -1)
         guessed_bend = y[newest].astype(float).dot(guessed_step)  # y² may be beyond float32
         r *= float(curvatures[newest] / guessed_bend)
-        r += _single(inverse.T @ (curvatures * weights - y @ r)) @ s
+        r += _single((curvatures * weights - y.dot(r)).dot(inverse)).dot(s)
         return size * r.reshape(shape).astype(float)
 
 
