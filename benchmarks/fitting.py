@@ -1,28 +1,52 @@
-"""`hd.fit`: its left-out error against cross-validation, and its cost. Times are CPU seconds.
+"""`hd.fit`: its error and its choice against independent test sets, and its cost in CPU seconds.
 
-The real heads are two of distilgpt2's, on the text of Python's own help.
+Times are compared with those of an earlier commit, which is taken from the git repository.
 """
 
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
-from pydoc_data.topics import topics
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from fitting_sets import ENTROPY, REAL_HEADS, data_sets, real, real_samples
 from training_speed import in_a_fresh_process
 
 import hdattention as hd
-from hdattention import pretrained
-from hdattention.fitting.fitter import Fitter
-from hdattention.fitting.given import check_labels
-from hdattention.model.head import Head
 from hdattention.support.threads import one_thread
-from hdattention.training.fastest import loss_on
-from hdattention.training.options import Options
 
-D, FOLDS = 32, 50
-SIZES = (1000, 250)  # the second comes near interpolation
-WORST_GAP = 0.10  # beyond this a point must have a caveat
+CLOSE = 0.15  # of the test error
+GRID = 1.5 ** np.arange(-16, 17)  # times a data set's unit
+GRID_STEPS = 500  # a fit that needs more is far below the best weight decay
+EARLIER = "2712d27"
 CAUSAL = {"model": "untied", "causal": True}
+WIDE_HEAD, WIDE_SAMPLES = (3, 7), 2000
+
+# Both of these run on the earlier commit. Its benchmark has the folds, with warm starts.
+_EARLIER_FIT = "result = hd.fit(x, labels, **options).train_error"
+_EARLIER_FOLDS = """
+decays = fitter(x, labels, **options).balance() * np.geomspace(0.5, 0.005, 10)
+best = decays[cross_validation(x, labels, 5, decays, options).argmin()]
+fitter(x, labels, **options).fit(best)
+"""
+_TIMED = """
+import json, sys, time, warnings
+import numpy as np
+import hdattention as hd
+from fitting import cross_validation, fitter
+from hdattention.support.threads import one_thread
+(x, labels), options, result = np.load(sys.argv[2]).values(), json.loads(sys.argv[3]), None
+with one_thread(), warnings.catch_warnings(action="ignore"):
+    hd.fit(x[:50, :, :8], labels[:50], 1, loss=options.get("loss", "square"))  # loads the kernels
+    start = time.process_time()
+    exec(sys.argv[1])
+print(json.dumps([time.process_time() - start, result]))
+"""
 
 # Tokens with a mean and variances that fall as 1/i, and labels from a noisy head of the same width.
 _ONE_FIT = """
@@ -36,109 +60,121 @@ for i in range(n):
     A = np.tril(np.exp(x[i] @ U @ (x[i] @ V).T / p**0.5 + 0.5 * rng.standard_normal((T, T))))
     labels[i] = A / A.sum(axis=1, keepdims=True)
 start = time.process_time()
-fit = hd.fit(x, labels, decay, model="untied", width=p / d, loss="cross_entropy", causal=True)
+fit = hd.fit(x, labels, decay, width=p / d, loss="cross_entropy")
 result = fit.row() | {"seconds": time.process_time() - start, "bytes": x.nbytes + labels.nbytes}
 """
 
 
-def cases():
-    """Tokens and labels, of which the first few are fitted, and the options of the fit."""
-    tied = hd.Problem(hd.MarchenkoPastur(0.5), 1, 1, noise=0.5)
-    tokens = hd.Tokens("sphere", 4 / np.arange(1, D + 1), positions=0.4)
-    whole = tied.replace(target=hd.Product(0.25), tokens=4, inputs=tokens, rotary=100, **CAUSAL)
-    for problem, options in [
-        (tied, {}),
-        (tied.replace(noise=0.05), {"model": "direct"}),
-        (whole, CAUSAL | {"width": 0.25, "loss": "cross_entropy", "rotary": hd.Rotary(100)}),
-    ]:
-        yield *hd.dataset(problem, D, 1, n=20_000)[:], options | {"centre": True}
-    paragraphs = dict.fromkeys(p for text in topics.values() for p in text.split("\n\n"))
-    prose = " ".join(" ".join(p for p in paragraphs if len(p) > 200 and p[0] != " ").split())
-    model = pretrained.read("distilbert/distilgpt2")
-    for place, options in [((1, 6), {}), ((3, 7), {"width": 0.25, "loss": "cross_entropy"})]:
-        x, labels = model.samples(*place, prose[:80_000], tokens=4, d=D)
-        order = np.random.default_rng(0).permutation(len(x))
-        yield x[order], labels[order], CAUSAL | options
-
-
-def fitter(x, labels, centre=False, **fields):
-    """The trainer behind `hd.fit`."""
-    head = Head(weight_decay=1, **fields)
-    return Fitter(head, check_labels(head, x, labels, 0).samples, centre, Options(), 0)
-
-
-def path_errors(train, test, decays, options):
-    """The error on `test` of fits to `train`, each started from the last."""
-    trainer, errors = fitter(*train, **options), []
-    samples = check_labels(trainer.head, *test, 0).samples
-    for decay in decays:
-        objective, end = trainer.fit(decay)
-        logits = trainer.logits(objective, end.point, samples.x)
-        errors.append(loss_on(samples, trainer.head.sample_loss).value(logits).mean())
-    return np.array(errors)
-
-
-def cross_validation(x, labels, folds, decays, options):
-    held = [np.arange(len(x)) % folds == fold for fold in range(folds)]
-    paths = [path_errors((x[~h], labels[~h]), (x[h], labels[h]), decays, options) for h in held]
-    return np.mean(paths, axis=0)
-
-
-def trial(n, x, labels, options):
-    """Four weight decays against many folds, and a choice among ten against five folds."""
-    train, test = (x[:n], labels[:n]), (x[n:], labels[n:])
-    decays = fitter(*train, **options).balance() * np.geomspace(0.5, 0.005, 10)
-    few = hd.fit(*train, decays[::3], **options).path
-    gaps = few.left_out_error / cross_validation(*train, FOLDS, decays[::3], options) - 1
-
+def timed_fit(*arguments, **options):
     start = time.process_time()
-    fit = hd.fit(*train, decays, **options)
-    middle = time.process_time()
-    fitter(*train, **options).fit(decays[cross_validation(*train, 5, decays, options).argmin()])
-    ratio = (time.process_time() - middle) / (middle - start)
-    regret = fit.error(*test) / path_errors(train, test, decays, options).min() - 1
-    return gaps.abs().to_numpy(), (few.caveats != "").to_numpy(), ratio, regret
+    fit = hd.fit(*arguments, **options)
+    return fit, time.process_time() - start
 
 
-def accuracy_and_speed(n):
-    with one_thread(), warnings.catch_warnings(action="ignore"):
-        gaps, warned, ratios, regrets = map(
-            np.array, zip(*[trial(n, *c) for c in cases()], strict=True)
-        )
-    far = gaps > WORST_GAP
-    heads = f"three synthetic and two real heads, d = {D}"
-    return [
+def judged(data):
+    """The default fit against the test set, and against fits from scratch on a fine grid."""
+    fit, seconds = timed_fit(*data.train, **data.options)
+    test = fit.error(*data.test, mask=data.test_mask)
+    options = data.options | {"groups": None, "method": "left out", "max_steps": GRID_STEPS}
+    others = (hd.fit(*data.train, decay, **options) for decay in data.unit * GRID)
+    least = min(other.error(*data.test, mask=data.test_mask) for other in others)
+    miss = fit.left_out_error - test
+    return {
+        "name": data.name,
+        "kind": data.kind,
+        "by_folds": fit.method == "folds",
+        "gap": miss / test,
+        "standard_errors": miss / fit.standard_error,
+        "right": abs(miss) <= max(CLOSE * test, 2 * fit.standard_error),
+        "regret": test / least - 1,
+        "seconds": seconds,
+    }
+
+
+def accuracy(table):
+    """A row for all data sets, and one for each kind."""
+    parts = [("all", table), *table.groupby("kind", sort=False)]
+    rows = [
         {
-            "What": f"the left-out error against {FOLDS} folds, n = {n:,}",
-            "Measured": f"{np.median(gaps):.1%} off in the median, {np.median(gaps[3:]):.1%} on "
-            f"real heads; {far.sum()} of {gaps.size} beyond {WORST_GAP:.0%}, of which "
-            f"{(far & warned).sum()} with a caveat",
-            "Method": f"{heads}; four weight decays each; {warned.sum()} points have a caveat",
-        },
-        {
-            "What": f"choosing among ten weight decays, n = {n:,}",
-            "Measured": f"{np.median(ratios):.1f} times as fast as five folds in the median "
-            f"({ratios.min():.1f} to {ratios.max():.1f}); at most {regrets.max():.1%} above the "
-            "best test error",
-            "Method": "the same heads; the folds have the same trainer and warm starts, and a last "
-            "fit to all samples",
-        },
+            "What": f"the default fit: {kind}, {len(part)} data sets",
+            "Measured": f"the error is right in {part.right.sum()}, and "
+            f"{part.gap.abs().median():.1%} off in the median; λ loses {part.regret.median():.1%} "
+            f"in the median, and at most {part.regret.max():.1%}",
+            "Method": f"{part.by_folds.sum()} by folds",
+        }
+        for kind, part in parts
     ]
+    rows[0]["Method"] += (
+        f"; *right* is within {CLOSE:.0%} or two standard errors of a test set's error; the loss is "
+        f"against the least test error of {len(GRID)} weight decays, a factor 1.5 apart"
+    )
+    for row, (_, part) in zip(rows[1:], parts[1:], strict=True):
+        for wrong in part[~part.right].itertuples():
+            row["Method"] += f'; "{wrong.name}" is off by {wrong.gap:+.0%}'
+    return rows
+
+
+def earlier(code, x, labels, options):
+    """The seconds that `code` takes on the earlier commit, and its `result`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, command = Path(name), ["git", "archive", EARLIER, "src", "benchmarks"]
+        archive = subprocess.check_output(command, cwd=Path(__file__).parents[1])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        np.savez(folder / "data.npz", x, labels)
+        command = [sys.executable, "-c", _TIMED, code, "data.npz", json.dumps(options)]
+        paths = {"PYTHONPATH": os.pathsep.join(["src", "benchmarks"])}
+        return json.loads(subprocess.check_output(command, cwd=folder, env=os.environ | paths))
+
+
+def against_five_folds(table):
+    """The earlier commit's folds have no biases, so the head with biases is left out."""
+    places = [place for place, (_, options) in REAL_HEADS.items() if "bias" not in options]
+    seconds, ratios = table.set_index("name").seconds, []
+    for place in places:
+        windows, topics = real(place, by_topic=False), real(place, by_topic=True)
+        before, _ = earlier(_EARLIER_FOLDS, *windows.train, windows.options | CAUSAL)
+        ratios.append([before / seconds[windows.name], before / seconds[topics.name]])
+    plain, grouped = np.transpose(ratios)
+    return {
+        "What": f'"best" with its check, on {len(places)} real heads',
+        "Measured": f"{np.median(plain):.1f} times as fast as five folds were in the median "
+        f"({plain.min():.1f} to {plain.max():.1f}); {np.median(grouped):.1f} with groups",
+        "Method": f"at commit {EARLIER}: ten weight decays with warm starts, and a last fit",
+    }
+
+
+def wide_head():
+    """At the weight decay that the search itself chooses."""
+    x, labels = (array[:WIDE_SAMPLES] for array in real_samples(*WIDE_HEAD, None))
+    options = CAUSAL | ENTROPY | {"width": 64 / 768}
+    options["weight_decay"] = hd.fit(x, labels, method="left out", **options).weight_decay
+    fit, seconds = timed_fit(x, labels, method="left out", **options)
+    _, checked_seconds = timed_fit(x, labels, **options)
+    before, train_error = earlier(_EARLIER_FIT, x, labels, options)
+    return {
+        "What": f"one fit of a real head, d = 768, 64 columns, n = {len(x):,}",
+        "Measured": f"{seconds:.3g} s: {before / seconds:.1f} times as fast as at commit {EARLIER}; "
+        f"{checked_seconds:.3g} s with the check by folds",
+        "Method": f"{fit.passes} passes at the best weight decay, left-out error included; the "
+        f"train errors differ by {abs(fit.train_error / train_error - 1):.1%}",
+    }
 
 
 def cost(n, T, d, p, decay):
     fit = in_a_fresh_process(_ONE_FIT, n, T, d, p, decay)
     peak, data = fit["peak_bytes"] / 1e6, fit["bytes"] / 1e6
     return {
-        "What": f"a fit, d = {d}, {p} columns, T = {T}, n = {n:,}",
+        "What": f"a checked fit, d = {d}, {p} columns, T = {T}, n = {n:,}",
         "Measured": f"{fit['seconds']:.3g} s, and {peak:.0f} MB at its peak",
-        "Method": f"a fresh process; {data:.0f} MB of data; {fit['passes']} passes, left-out error "
-        f"included; {'converged' if fit['converged'] else 'not converged'}",
+        "Method": f"a fresh process; {data:.0f} MB of data; "
+        f"{'converged' if fit['converged'] else 'not converged'}",
     }
 
 
 def measure():
     """The rows of this file's table. The weight decay grows with the noise of the gradient, √n."""
-    sizes = [(4000, 4, 128, 16, 0.5), (64_000, 4, 128, 16, 2), (5000, 16, 768, 64, 0.3)]
-    rows = [row for n in SIZES for row in accuracy_and_speed(n)]
-    return rows + [cost(*size) for size in sizes]
+    with one_thread(), warnings.catch_warnings(action="ignore"):
+        table = pd.DataFrame(judged(data) for data in data_sets())
+        print(table.round(3).to_string(), file=sys.stderr)
+        rows = [*accuracy(table), against_five_folds(table), wide_head()]
+    return rows + [cost(4000, 4, 128, 16, 0.5), cost(64_000, 4, 128, 16, 2)]

@@ -20,7 +20,7 @@ ENTROPY, LINEAR = {"loss": "cross_entropy"}, {"loss": "linear"}
 
 @dataclass
 class DataSet:
-    """`options` go to `hd.fit`. A weight decay of `unit` suits these units as 1 suits plain ones."""
+    """`options` go to `hd.fit`. In these units a weight decay of `unit` is like one of 1."""
 
     name: str
     kind: str
