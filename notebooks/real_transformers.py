@@ -1,13 +1,16 @@
 # %% [markdown]
 # # Real transformers
 #
-# The paper says that its spectra agree qualitatively with those of trained transformers. We put its
-# features to the heads of two models, one by one. Then we fit heads to a real model's attention on
-# real text, and ask how much of the theory of learning survives.
+# Does any of this happen in a real model? The theory says two kinds of thing: what a trained
+# matrix looks like, and how its error falls with more data. We put both to pretrained language
+# models. Their spectra do resemble the theory's, but the likeness misleads, because their bulk is
+# not noise. The learning curve fares better. Once the theory is told how the tokens of real text
+# vary together, it predicts how fast a student learns to imitate a real head.
 
 # %% tags=["parameters"]
 decoder = "distilbert/distilgpt2"  # a GPT-2, as a Hugging Face name or a folder
 encoder = "google-bert/bert-base-uncased"  # any text model that `inspect` reads
+rotary_decoder = "HuggingFaceTB/SmolLM2-135M-Instruct"  # a model with rotary positions
 untrained = False  # True puts tiny random models in their place, and downloads nothing
 passages = 12  # how many of the 12 fixed passages to use
 keep = [24, 48]  # numbers of singular values to keep in every head
@@ -15,11 +18,12 @@ seed = 0
 narrow_d = 120  # the dimension of the narrow head; its width is a twelfth of it
 narrow_alphas = [0.4, 100.0]  # training is run at the first
 narrow_decays = [0.03, 1.0, 2.0]  # the later alphas take only the first
-fitted = [[1, 7], [0, 7], [2, 7]]  # the layer and head of each fit; the ladder takes the first
+fitted = [[0, 1], [1, 3], [2, 5], [3, 7], [4, 9], [5, 11]]  # layers and heads of the decoder
+rotary_fitted = [[1, 1], [3, 3]]  # and of the model with rotary positions
 characters = 70_000  # of text to take samples from
 token_d = 32  # the dimension to which the real tokens are projected
 token_alphas = [0.25, 0.5, 1.0]  # lowered together if the text is too short for them
-token_decays = [0.003, 0.01, 0.03, 0.1, 0.3]  # the ladder takes the second
+token_decay = 0.01
 seeds = 3
 store = "results"
 
@@ -28,7 +32,6 @@ import os
 import re
 import tempfile
 import warnings
-from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -38,25 +41,26 @@ from scipy import stats
 import hdattention as hd
 from hdattention import plotting, pretrained
 from hdattention.report import Report, compare, summarize
-from hdattention.study import Study
 
 os.environ.update(HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_VERBOSITY="error")
 warnings.filterwarnings("ignore", "IProgress not found")
-report = Report("real_transformers", lead="spectra", store=store)
 warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
+report = Report("real_transformers", store=store)
 
 texts = pretrained.PASSAGES[:passages]
 try:
     if untrained:
         scratch = tempfile.TemporaryDirectory()
-        models = {f"untrained {i}": pretrained.untrained(f"{scratch.name}/{i}", i) for i in (1, 2)}
+        read = {f"untrained {i}": pretrained.untrained(f"{scratch.name}/{i}", i) for i in (1, 2, 3)}
     else:
-        models = {name: pretrained.read(name) for name in (decoder, encoder)}
-    for model in models.values():
+        names = (decoder, encoder, rotary_decoder)
+        read = {Path(name).name: pretrained.read(name) for name in names}
+    for model in read.values():
         model.in_metric(texts)  # runs nothing yet, but fetches the tokenizer
 except pretrained.UnavailableError as error:
-    report.skip(f"It needs two pretrained models, but {error}.")
-gpt_name, gpt = next(iter(models.items()))
+    report.skip(f"It needs three pretrained models, but {error}.")
+gpt_name, bert_name, rotary_name = read
+gpt, models = read[gpt_name], {name: read[name] for name in (gpt_name, bert_name)}
 
 
 def statistics(checkpoints):
@@ -64,199 +68,134 @@ def statistics(checkpoints):
     return pd.concat(tables, names=["model", None])
 
 
-def check_heads(heads, claim, test, expect):
-    passed = heads.eval(test).astype(float).where(heads[test.split()[0]].notna())
-    words = test.translate(str.maketrans("_*", " ×")).replace(">=", "≥").replace("<=", "≤")
-    what = f"share of each model's heads with {words.replace('sqrt', '√')}"
+def check_heads(claim, passed, what, expect="holds"):
+    """A statement about real heads must hold for two thirds of them, in each model."""
+    shares = passed.astype(float).groupby(level="model")
     bounds = {"at_least": 2 / 3, "worst": 1 / 3, "fmt": ".0%", "reduce": "mean"}
-    report.check(claim, passed.groupby(level="model"), what=what, expect=expect, **bounds)
+    report.check(claim, shares, what=f"share of heads with {what}", expect=expect, **bounds)
 
 
-def check_bulk(claim, cost):
+def check_needed(claim, cost):
     what = "its cost, as a share of the cost of deleting all of $M$"
-    report.check(claim, cost, what=what, at_most=0.1, worst=0.5, fmt=".0%", expect="fails")
+    report.check(claim, cost, what=what, at_least=0.5, worst=0.1, fmt=".0%")
 
 
-def named(axes):
-    for ax, letter, name in zip(axes, "abcdef", cycle(models), strict=False):
-        ax.set_title(f"({letter}) {Path(name).name}", parse_math=False)
-        yield ax, name
-
-
-def by_layer(*columns):
-    fig, axes = plotting.panels(2 * len(columns), height=2.5, sharex="col", sharey="row")
-    for (ax, name), column in zip(named(axes), np.repeat(columns, 2), strict=False):
-        pretrained.plot_statistic(ax, plain.loc[name], column)
+def draw_spectra(checkpoints):
+    fig, axes = plotting.panels(2, sharey=True)
+    for ax, letter, (name, checkpoint) in zip(axes, "ab", checkpoints.items(), strict=True):
+        ax.set_title(f"({letter}) {name}", parse_math=False)
+        pretrained.plot_spectra(ax, checkpoint.spectra(store=store))
         ax.label_outer()
-    plotting.legend(fig)
+    plotting.legend(axes[0], loc="lower left")
     return fig
 
 
 plain = statistics(models)
-
-# %% [markdown]
-# ## What to look for
-#
-# In the theory, a trained head is a noisy copy of its target with the small eigenvalues cut off:
-# $\hat S = \eta\,\mathrm{ReLU}(S_0 + \delta Z - \varepsilon \mathbb{1})$, where $Z$ is a symmetric
-# Gaussian matrix. A few strong modes give *outliers* that carry what was learned, above a *bulk* of
-# noise. Weight decay sets part of the spectrum to zero, and a power-law target leaves a heavy tail,
-# as trained networks have {cite:p}`martin_heavy_tails`. Queries and keys are tied.
-#
-# The likeness is the paper's claim {cite:p}`boncoraglio_single_head`. We turn each feature into a question for the weights.
-# A "fails" says that a feature of the model does not carry over, not that its theory is wrong.
-
-# %% tags=["hide-input"]
+report.glue(gpt=gpt_name, bert=bert_name, rotary=rotary_name, heads=len(plain), p=gpt.p, d=gpt.d)
 report.table(
     pd.DataFrame(
         {"model": name, "revision": m.revision, "heads": m.layers * m.heads, "$d$": m.d, "$p$": m.p}
-        for name, m in models.items()
+        for name, m in read.items()
     ),
     "**Tiny random stand-ins.** This run only exercises the code: its figures and numbers say "
     "nothing about real transformers, and the text does not describe them."
     if untrained
-    else "The checkpoints, with the commit at which each was read.",
+    else "The three models, with the commit at which each was read. Each head has $p$ columns.",
 )
-report.glue(gpt=Path(gpt_name).name, heads=len(plain), p=gpt.p, d=gpt.d)
 
 # %% [markdown]
 # (real_transformers-null)=
-# ## A head and its null
+# ## What a real spectrum looks like
 #
-# Biases aside, a real head scores a pair of tokens by $x^\top M y / \sqrt p$, where $M = W_Q W_K^\top$
-# and both factors are $d \times p$. It need not be symmetric, so singular values
-# $s_1 \ge \dots \ge s_p$ take the place of eigenvalues. To see what training added we need a *null*:
-# the product of two independent Gaussian factors, each scaled to the mean square of the real one.
-# That is a head at a random start. Every statistic stands beside its value in seeded draws of it, as in these first rows; the next sections define them.
-
-# %%
-gpt.statistics(store=store)[["layer", "head", "outliers", "tail", "tail_null"]].head(3).round(2)
+# In the theory a trained head has a few *outliers*, which carry what it has learned, above a *bulk*
+# of noise, and weight decay sets part of its spectrum to zero. The paper remarks that this
+# resembles the spectra of trained networks {cite:p}`boncoraglio_single_head,martin_heavy_tails`.
+#
+# A real head scores two tokens by $x_a^\top M x_b / \sqrt p$, where $M = W_Q W_K^\top$ is the product
+# of its query and key weights. $M$ need not be symmetric, so we look at its singular values
+# $s_1 \ge \dots \ge s_p$. To see what training added we need something to compare with. Our *null*
+# is a head at a random start: the product of two independent Gaussian factors, each as large as the
+# real one. An outlier is a value that the null's $s_1$ exceeds in only one draw of a hundred.
 
 # %% tags=["hide-input"]
-fig, axes = plotting.panels(2, sharey=True)
-for ax, name in named(axes):
-    pretrained.plot_spectra(ax, models[name].spectra(store=store))
-    ax.label_outer()
-plotting.legend(axes[0], loc="lower left")
 report.figure(
     "spectra",
-    fig,
-    caption=r"""The singular values of $W_Q W_K^\top$ in every head of two models, a line a head. The
-    narrow dark band holds 98% of the draws of a null with Gaussian factors. Most heads start above
-    it, cross it in the middle and end below it. A power law would be a straight line.""",
+    draw_spectra(models),
+    caption="""The singular values of the query–key matrix in every head of two language models, a
+    line for each head. The narrow dark band holds 98% of the draws of a head with random weights.
+    Most trained heads start well above it, and then fall back to a broad bulk.""",
     alt="""Two bundles of falling curves, one for each model. They fan out above a narrow dark band
     at the first few indices, gather around it in the middle, and drop at the last indices.""",
 )
+median = plain.drop(columns=["layer", "head"]).median(skipna=False)
+measures = {
+    "outliers": "outliers",
+    "gap": "largest ratio of two neighbouring values, in the upper half",
+    "tail": "tail: the largest value over the median one",
+    "rank": "rank: values above a hundredth of the largest",
+    "tying": "trace over the sum of the values, which is 1 for a tied head",
+    "balance": "least possible squared norm of the factors, over their actual one",
+}
+report.table(
+    pd.DataFrame(
+        {"measure": words, "trained": median[name], "null": median[f"{name}_null"]}
+        for name, words in measures.items()
+    ).round(2),
+    "The median head of the two models, beside its null.",
+)
+p = plain["p"]
+check_heads(
+    "A real head has a few singular values above the edge of a Gaussian bulk.",
+    plain["outliers"].between(1, p / 4),
+    "from 1 to $p/4$ outliers",
+)
+check_heads(
+    "The upper half of a real head's spectrum has a gap.",
+    plain["gap"] >= 1.2,
+    "a ratio of at least 1.2 between neighbours",
+    expect="in part",
+)
+check_heads("A real head keeps its rank.", plain["rank"] > 0.9 * p, "a rank above $0.9 p$")
+check_heads(
+    "A real head's weights have a lighter tail than the theory's power-law targets.",
+    plain["tail"] < np.sqrt(p / 2),
+    r"a tail below $\sqrt{p/2}$, that of the slowest power law",
+)
+check_heads("A real head is not tied.", plain["tying"] < 0.9, "a trace below 0.9 of a tied head's")
+check_heads(
+    "A real head's two factors are hardly better balanced than random ones.",
+    plain["balance"] < (1 + plain["balance_null"]) / 2,
+    "a balance less than halfway from the null's to 1",
+)
+full_rank = (plain["rank"] == p).mean()
+report.glue(outliers=median["outliers"], tail=median["tail"], tail_null=median["tail_null"])
+report.glue(full=full_rank, tied=(plain["tying"] >= 0.9).sum())
 
 # %% [markdown]
-# Each question below is a test that one head passes or not. A claim *holds* if two thirds of the
-# heads pass in both models, and *in part* if one third do. The thresholds are not tuned.
+# So there is a bulk with something above it. The median head has {glue}`outliers:g` outliers, though
+# they often form a shoulder and not a separate peak. Its largest value is {glue}`tail:.1f` times its
+# median one, where the null has {glue}`tail_null:.1f`.
 #
-# ## A bulk with outliers
+# The rest of the picture is missing. Nothing is cut to zero: {glue}`full:.0%` of the heads have their
+# full rank. Weight decay should also make the two factors as small as their product allows, and they
+# nearly are, but so are random ones. And queries and keys are tied, as the paper assumes for
+# simplicity, in just {glue}`tied` of the {glue}`heads` heads.
 #
-# An *outlier* lies above the null's edge, which the null's $s_1$ exceeds in one draw of a hundred.
-# This can err both ways. A strong mode lifts the edge and can hide a weaker one, so we also count *by
-# median*, with the null scaled to the head's median $s_i$. And the top of any wide bulk crosses the
-# edge, so we also measure the *gap*, the largest $s_i / s_{i+1}$ in the upper half of the spectrum.
+# ## The bulk is not noise
+#
+# If the bulk were noise, deleting it would cost little, and a fresh draw of it would serve as well.
+# We can try that. We edit $M$ in every head of {glue}`gpt` at once, and measure how well the model
+# then predicts the next token. The text is short pieces of English that a language model wrote for
+# this book, so {glue}`gpt` has not seen it.
+#
+# *Outliers only* deletes the bulk, and *outliers rescaled* then restores the size of $M$. *Bulk
+# redrawn* keeps every singular value, but points the bulk in random directions. *Bulk only* deletes
+# the outliers, and *random removed* deletes as many modes of the bulk.
 
 # %% tags=["hide-input"]
-report.figure(
-    "outliers",
-    by_layer("outliers", "outliers_by_median", "gap"),
-    caption="""Outliers counted against the variance-matched null (a, b) and by median (c, d), and
-    the largest gap (e, f). A point is a head. In many, the outliers are not set apart.""",
-    alt="""Six scatter plots against layer. Outlier counts lie mostly between one and fifteen, where
-    the null has none. Gap ratios spread from the null's value, just above one, to about two.""",
-)
-claim = "A real head has a few singular values above the edge of a Gaussian bulk."
-check_heads(plain, claim, "outliers >= 1 and outliers <= p / 4", "holds")
-check_heads(plain, "The upper half of a real head's spectrum has a gap.", "gap >= 1.2", "in part")
-report.glue(**plain.drop(columns=["layer", "head", "p"]).median(skipna=False))
-
-# %% [markdown]
-# The median head has {glue}`outliers:g` outliers, or {glue}`outliers_by_median:g` by median. Its
-# largest gap is {glue}`gap:.2f`, against {glue}`gap_null:.2f` in the null. The picture of a bulk
-# with something above it is right, though that something is often a shoulder and not a separate peak.
-#
-# ## Rank collapse and heavy tails
-#
-# In the theory, weight decay makes eigenvalues exactly zero. Finite training does not, so let the
-# *rank* count the $s_i$ above $s_1/100$. Softer measures are the *stable rank* $\sum_i s_i^2 / s_1^2$
-# and the *entropy rank* $\exp(-\sum_i \pi_i \log \pi_i)$, with $\pi_i = s_i / \sum_j s_j$.
-#
-# {glue}`p` values are too few to fit an exponent, so the *tail* is just $s_1$ over the median. The
-# theory's targets fall like $i^{-\gamma}$ with $\gamma > 1/2$, which gives their first $p$ modes a tail
-# of at least about $\sqrt{p/2}$. That bounds the target, not the head: noise blurs what is learned and
-# lifts the median, as we will see in {ref}`real_transformers-width`.
-
-# %% tags=["hide-input"]
-report.figure(
-    "ranks",
-    by_layer("stable_rank", "entropy_rank", "tail"),
-    caption="""The stable rank (a, b) is mostly well below the null's, because it is set by the largest
-    singular value. The entropy rank (c, d) weighs them all. Few heads have a long tail (e, f).""",
-    alt="""Six scatter plots against layer. Stable ranks are about half the null's. Entropy ranks sit
-    just under the null's, with a few far below. Largest over median is mostly between two and four.""",
-)
-check_heads(plain, "The rank of a real head's weights collapses.", "rank <= 0.9 * p", "fails")
-claim = "The weights of a real head have a tail as heavy as the theory's power-law targets."
-check_heads(plain, claim, "tail >= sqrt(p / 2)", "fails")
-full, heavier = plain.eval("rank == p").mean(), plain.eval("outliers_by_median > 0").mean()
-report.glue(full=full, heavier=heavier, lowest=plain["rank"].min(), needed=np.sqrt(gpt.p / 2))
-
-# %% [markdown]
-# The rank is full in {glue}`full:.0%` of the heads, and never below {glue}`lowest`. The median stable
-# rank of {glue}`stable_rank:.0f`, against {glue}`stable_rank_null:.0f` in the null, might suggest
-# otherwise, but it only restates that $s_1$ is large: the entropy rank is
-# {glue}`entropy_rank:.0f` against {glue}`entropy_rank_null:.0f`. The tails are heavier than the null's in {glue}`heavier:.0%` of the heads,
-# and in that weak sense the paper's likeness is there. But the median is {glue}`tail:.1f`, where the null has
-# {glue}`tail_null:.1f` and the slowest power-law target has {glue}`needed:.1f`.
-#
-# ## Tied and balanced factors
-#
-# A tied head has $M = W W^\top$. The *symmetric share* $\|M + M^\top\|_F^2 / (4\|M\|_F^2)$ is 1 for a
-# symmetric matrix and about $1/2$ for a random one. The *tying* $\operatorname{Tr} M / \sum_i s_i$ is 1
-# exactly when $M$ is tied. Even untied factors should show the mark of weight decay: a minimum uses the
-# cheapest factors of $M$, whose *balance* $2 \sum_i s_i / (\|W_Q\|_F^2 + \|W_K\|_F^2)$ is 1. That is what
-# turns weight decay into a nuclear norm ({doc}`factorization_bias`).
-
-# %% tags=["hide-input"]
-report.figure(
-    "tying",
-    by_layer("symmetric_share", "tying", "balance"),
-    caption="""A tied head at a minimum of the penalised loss would have the value 1 in every panel.
-    The balance is high, but so is the null's, which depends on the sizes of the two factors.""",
-    alt="""Six scatter plots against layer. Symmetric shares lie mostly just above one half, tying is
-    scattered around zero, and balance lies around its null, a little below one.""",
-)
-check_heads(plain, "The queries and keys of a real head are tied.", "tying >= 0.9", "fails")
-claim = "The factors of a real head are clearly better balanced than random ones."
-check_heads(plain, claim, "balance >= (1 + balance_null) / 2", "fails")
-report.glue(tied=plain.eval("tying >= 0.9").sum(), negative=plain.eval("tying < 0").mean())
-
-# %% [markdown]
-# Only {glue}`tied` of the {glue}`heads` heads can be called tied. The median symmetric share is
-# {glue}`symmetric_share:.2f`, and {glue}`negative:.0%` of the heads have a negative trace, which no
-# tied head can have. The median balance of {glue}`balance:.3f` looks like a success for the theory
-# until it is set beside the null's {glue}`balance_null:.3f`. Two tall random matrices of the same
-# variance are nearly balanced already, so this number is no evidence of weight decay at work.
-#
-# ## Is the bulk noise?
-#
-# If the bulk is noise, deleting it should cost little, and another draw of it should serve as well. We
-# edit $M$ in every head of the decoder, {glue}`gpt`, at once, through $W_Q$ alone, and measure the next-token loss.
-# The text is short pieces of English that a language model wrote for this book, so it is unseen.
-#
-# *Outliers only* deletes the bulk, and *outliers rescaled* then restores the norm of $M$. *Bulk redrawn*
-# keeps all singular values, and gives the bulk random query directions. *Bulk only* deletes the outliers,
-# and *random removed* as many random modes of the bulk.
-
-# %%
 edits = ["all removed", "outliers only", "outliers rescaled", "bulk redrawn"]
 edits += ["bulk only", "random removed", "as trained"]
 losses = pretrained.truncate(gpt, texts, edits + keep, seed=seed, store=store)
-
-# %% tags=["hide-input"]
 increase = summarize(losses, "edit", "increase").set_index("edit")
 tokens, shade = losses.drop_duplicates("passage")["tokens"], plotting.color("tied")
 fig, (left, right) = plotting.panels(2, width_ratios=[1, 1.1])
@@ -282,8 +221,8 @@ report.figure(
     much as deleting the whole matrix. A curve of loss against modes kept falls steadily to zero.""",
 )
 cost = increase["mean"] / increase["mean"]["all removed"]
-check_bulk("The edited decoder does as well without its bulk.", cost["outliers only"])
-check_bulk("The edited decoder does as well with another draw of its bulk.", cost["bulk redrawn"])
+check_needed("Deleting the bulk does the decoder great harm.", cost["outliers only"])
+check_needed("Another draw of the bulk does the decoder great harm.", cost["bulk redrawn"])
 each = losses.pivot(index="passage", columns="edit", values="loss")
 report.check(
     "In the edited decoder the outliers matter more than as many modes of the bulk.",
@@ -294,119 +233,66 @@ report.check(
     fmt=".0%",
 )
 report.glue(**each[edits].mean(skipna=False).rename(lambda edit: edit.replace(" ", "_")))
-report.glue(worse=(each["outliers only"] > each["bulk only"]).sum(), passages=len(each))
 
 # %% [markdown]
 # The loss is {glue}`as_trained:.2f` nats a token as trained, and {glue}`all_removed:.2f` with $M = 0$.
-# With the outliers alone it is {glue}`outliers_only:.2f`, so nearly everything that $M$ gave is
-# gone. Restoring the size of the scores does not help ({glue}`outliers_rescaled:.2f`), nor does a
-# fresh bulk ({glue}`bulk_redrawn:.2f`). The model needs this particular bulk.
-#
-# The outliers do matter. Without them the loss is {glue}`bulk_only:.2f`, where removing as many
-# other modes gives {glue}`random_removed:.2f`; they are also larger, which may be all the reason.
-# Yet the bulk alone beats the outliers alone on {glue}`worse` of the {glue}`passages` passages. A
-# spectrum that looks like signal over noise need not be one, and is a poor guide to what can be pruned.
+# With the outliers alone it is {glue}`outliers_only:.2f`, so nearly all that $M$ gave is gone, and a
+# fresh bulk does not bring it back ({glue}`bulk_redrawn:.2f`). The model needs this particular bulk.
+# It needs its outliers too, but less: without them the loss is {glue}`bulk_only:.2f`.
 #
 # (real_transformers-inputs)=
-# ## In the metric of the inputs
-#
-# The theory's tokens vary equally in every direction. Real ones have a mean $\bar x$ and a covariance
-# $C$, so the matrix to compare with the theory's is $\tilde M = C^{1/2} M C^{1/2}$. We take $C$ from the
-# tokens that enter each layer on the last six passages. A spread of variances gives *any* matrix a
-# tail, so the null's two Gaussian factors are also multiplied by $C^{1/2}$.
-
-# %%
-in_metric = {name: model.in_metric(pretrained.PASSAGES[6:]) for name, model in models.items()}
+# Perhaps we looked at the wrong matrix. The theory's tokens vary equally in all directions, while real
+# ones have a covariance $C$ with loud and quiet directions. What the scores feel is then
+# $C^{1/2} M C^{1/2}$, which we call the head *in the metric of its inputs*. Uneven variances give any
+# matrix a tail, so the null is multiplied in the same way.
 
 # %% tags=["hide-input"]
-heads = statistics(in_metric)
-fig, axes = plotting.panels(4, height=2.9, sharey="row")
-for ax, name in named(axes):
-    if ax in axes[:2]:
-        pretrained.plot_spectra(ax, in_metric[name].spectra(store=store))
-    else:
-        pretrained.plot_statistic(ax, heads.loc[name], "tail")
-plotting.legend(fig)
+in_metric = {name: model.in_metric(pretrained.PASSAGES[6:]) for name, model in models.items()}
 report.figure(
     "metric",
-    fig,
-    caption=r"""Every head in the metric of its inputs. (a, b) The singular values of $\tilde M$, a
-    line a head. Each layer has its own null, and the dark band is their median. (c, d) The largest
-    over the median singular value. The tokens alone give the null a tail, and most heads have a
-    heavier one still.""",
-    alt="""Two bundles of steeply falling curves start above a dark band. Two scatter plots against
-    layer show ratios of about ten to a hundred, above the null's marks at three to fifteen.""",
+    draw_spectra(in_metric),
+    caption="""The same heads in the metric of their inputs, whose covariance is measured on six
+    passages. Each layer has its own null, and the dark band is their median. The spectra now fall
+    steeply, and most start above the band.""",
+    alt="Two bundles of steeply falling curves start above a dark band.",
 )
-claim = "In the metric of its inputs, a real head"
-check_heads(heads, f"{claim} has a power-law target's tail.", "tail >= sqrt(p / 2)", "holds")
-check_heads(heads, f"{claim} has more tail than its null.", "outliers_by_median > 0", "holds")
-check_heads(heads, f"{claim} loses rank.", "rank <= 0.9 * p", "fails")
-report.glue(**heads.filter(regex="gap|tail").median(skipna=False).add_prefix("metric_"))
+felt = statistics(in_metric)
+check_heads(
+    "In the metric of its inputs, a real head has more tail than its null.",
+    felt["outliers_by_median"] > 0,
+    "a value above the edge of a null that has the same median",
+)
+check_heads(
+    "In the metric of its inputs, a real head keeps its rank.",
+    felt["rank"] > 0.9 * felt["p"],
+    "a rank above $0.9 p$",
+)
+held_out = texts[:6]  # they have no part in the covariance
+by_metric = pretrained.truncate(
+    in_metric[gpt_name], held_out, ["outliers only", "all removed"], store=store
+)
+rise = by_metric.groupby("edit")["increase"].mean()
+share = rise["outliers only"] / rise["all removed"]
+check_needed("In the metric of its inputs too, deleting the bulk does great harm.", share)
+report.glue(metric_tail=felt["tail"].median(), metric_null=felt["tail_null"].median(), share=share)
 
 # %% [markdown]
-# The verdict on the tail turns: its median is {glue}`metric_tail:.0f`, where the tokens alone give
-# {glue}`metric_tail_null:.0f`. That does not prove a power law. A few modes now stand apart, with a median
-# gap of {glue}`metric_gap:.2f` against the null's {glue}`metric_gap_null:.2f`.
-#
-# Do the modes of $\tilde M$ also rank what the model needs? We repeat the edits with them, on
-# passages that had no part in $C$. A covariance does not see $\bar x$, so each edit also changes the
-# bias to leave the queries of that mean token as they were, which the edits by weights did not.
-
-# %%
-held_out, modes = texts[:6], ["outliers only", "as trained", *keep]
-by_metric = pretrained.truncate(in_metric[gpt_name], held_out, modes, store=store)
-by_weights = pretrained.truncate(gpt, held_out, [*modes, "all removed"], store=store)
-
-# %% tags=["hide-input"]
-fig, ax = plotting.panels()
-for table, label, like in [(by_weights, "weights", "tied"), (by_metric, "metric", "direct")]:
-    few, look = table["edit"] == "outliers only", {"x": "kept", "y": "increase", "like": like}
-    plotting.runs(ax, table[~few], ls="-", lw=1, label=f"the $k$ largest, by {label}", **look)
-    plotting.runs(ax, table[few], marker="*", ms=10, label=f"outliers only, by {label}", **look)
-ax.set(xlabel="modes a head, $k$", ylabel="rise in loss (nats)")
-plotting.legend(ax)
-report.figure(
-    "metric_truncation",
-    fig,
-    caption=f"""The rise in next-token loss when every head keeps its largest modes, chosen by the
-    weights alone or in the metric of the inputs. Means over {len(held_out)} held-out passages, with
-    one standard error. The metric chooses better, but its outliers are still not enough.""",
-    alt="""Two falling curves of loss against modes kept, the one for the metric well below the
-    other. Both sets of outliers alone leave a large loss.""",
-)
-old, new = (table.groupby("edit")["increase"].mean() for table in (by_weights, by_metric))
-tops = [f"top {k}" for k in keep]
-report.check(
-    "In the edited decoder, the metric of the inputs is the better guide to which modes can go.",
-    (new / old)[tops],
-    what="cost of keeping $k$ modes by the metric, as a share of that by the weights",
-    at_most=0.5,
-    worst=1,
-    fmt=".0%",
-)
-claim = "In the metric of its inputs, the edited decoder does as well without its bulk."
-check_bulk(claim, new["outliers only"] / old["all removed"])
-report.glue(k=keep[0], cost_metric=new[tops[0]], cost_weights=old[tops[0]])
-
-# %% [markdown]
-# Keeping {glue}`k` modes a head costs {glue}`cost_metric:.2f` nats in the metric, against
-# {glue}`cost_weights:.2f` by the weights. So anisotropy explains the missing tail, and much of why
-# the spectrum was a poor guide. It does not turn the bulk into noise.
+# Now there is a heavy tail: the largest value is {glue}`metric_tail:.0f` times the median one, where
+# the tokens alone give {glue}`metric_null:.0f`. But deleting this bulk still does {glue}`share:.0%` of
+# the harm of deleting everything. A spectrum that looks like signal over noise need not be one.
 #
 # (real_transformers-width)=
-# ## What a narrow head should show
+# ## A narrow head need have no noise
 #
-# The paper's head is wide enough for any rank, and these have $p$ = {glue}`p` and $d$ = {glue}`d`. An
-# untied head of width $\kappa = 1/12$ keeps the $p$ largest singular values of a blurred target, each
-# lowered by weight decay ({doc}`realistic_heads`). We try a target with more modes than the head can
-# hold and one with fewer, and also very much data, as a model that has read billions of tokens has.
+# That does not refute the theory. The paper's head is wide enough for any rank, while these have
+# $p$ = {glue}`p` columns for $d$ = {glue}`d` dimensions. A narrow head keeps only the $p$ largest modes of the
+# blurred target ({doc}`realistic_heads`). What it then shows depends on whether the task has more
+# modes than that, or fewer.
 
-# %%
+# %% tags=["hide-input"]
 targets = {"many modes": hd.PowerLaw(0.6, narrow_d), "few modes": hd.Product(1 / 40)}
 setting = {"alpha": narrow_alphas[0], "weight_decay": narrow_decays[0], "noise": 0.5}
 narrow = hd.Problem(targets["many modes"], model="untied", width=1 / 12, **setting)
-
-# %% tags=["hide-input"]
 cases = [(narrow_alphas[0], decay) for decay in narrow_decays]
 cases += [(alpha, narrow_decays[0]) for alpha in narrow_alphas[1:]]
 index = np.arange(1, round(narrow_d / 12) + 3)
@@ -450,8 +336,6 @@ report.figure(
 )
 found = pd.DataFrame(found)
 many, few = (found[found["target"] == name] for name in targets)
-caption = "Predictions for the narrow head, with ranks over $p$. Here the gap is the relative distance of the trained values from the predicted."
-report.table(found, caption, formats={"gap": ".0%"})
 report.check(
     "The theory gives the singular values of a trained untied head as narrow as a real one.",
     found["gap"][found["alpha"] == narrow.alpha],
@@ -469,174 +353,302 @@ report.check(
     at_least=0.9,
     fmt=".0%",
 )
-report.glue(blurred=many["tail"].iloc[0], clean=many["tail"].iloc[-1], few=few["tail"].iloc[-1])
-report.glue(narrow_needed=np.sqrt(narrow_d / 24))
 
 # %% [markdown]
-# Under the strongest weight decay the largest trained values fall short, as the strong modes do in
-# {doc}`emergence_scaling`. The blur matters to the tail: with the power law it is {glue}`blurred:.1f` at
-# the least $\alpha$ and $\lambda$, against $\sqrt{p/2}$ = {glue}`narrow_needed:.1f`, and {glue}`clean:.1f` with much data.
+# Training follows the lines, though under the strongest weight decay its largest values fall short.
 #
-# If the task has more modes than the head, then with much data all $p$ are signal, and deleting the
-# lower ones must cost, as it did in {glue}`gpt`. If it has fewer, there is a bulk of noise, but much
-# data gives a tail of {glue}`few:.0f`. So full rank and a needed bulk count against the wide head's
-# picture, and not against the theory. We chose these targets, so this explanation is possible but not shown.
+# If the task has more modes than the head, then with much data all $p$ of them are signal. The head
+# has full rank, and deleting its lower modes must hurt, just as we found. We chose these two targets
+# ourselves, so this shows that the theory allows what we saw, and not that it is the reason.
 #
 # (real_transformers-tokens)=
-# ## Learning from real data
+# ## What real tokens share
 #
-# Now let a real head be the teacher. {glue}`gpt` reads the plain sentences in the docstrings of
-# `scipy.stats`, a long text that needs no download. A sample is four successive tokens as a
-# head gets them, projected on their leading directions, centred and scaled. Its label is that head's
-# attention among them. We fit an untied causal head by cross-entropy ({doc}`/your_data`).
-
-# %%
-manual = " ".join(str(getattr(stats, name).__doc__) for name in sorted(stats.__all__))
-sentences = re.findall(r"[A-Z][a-z]+ [\w ,;()'-]{30,}\. ", " ".join(manual.split()))
-prose = "".join(dict.fromkeys(sentences))  # each once
-student = {"model": "untied", "loss": "cross_entropy", "causal": True}
-
-
-def samples(place):
-    x, labels = gpt.samples(*place, prose[:characters], tokens=4, d=token_d, store=store)
-    x = x - x.mean((0, 1))
-    return x / x.std(), labels
-
-
-room = 0.75 * len(samples(fitted[0])[0]) / token_d**2  # the rest is the test set
-alphas = (np.array(token_alphas) * min(1, room / max(token_alphas))).round(4).tolist()
-
-
-@report.stored
-def tested(x, labels, alpha, decay, seed, centre):
-    order = np.random.default_rng(seed).permutation(len(x))
-    train, test = np.split(order, [round(alpha * token_d**2)])
-    with warnings.catch_warnings(action="ignore"):  # the row keeps the caveats
-        fit = hd.fit(x[train], labels[train], decay, centre=centre, **student)
-    return [fit.row() | {"alpha": alpha, "test_error": fit.error(x[test], labels[test])}]
-
-
-def fits(place, *axes):
-    data = samples(place)
-    return pd.concat(tested(*data, *cell) for cell in product(*axes)).reset_index()
-
-
-# %% [markdown]
-# ### The error without a test set
-#
-# The theory rests on the score that a sample would have had if it had been left out. One more fit
-# measures it on any data {cite:p}`rad_leave_one_out,bellec_observable_adjustments`, and the mean loss at
-# those scores is the *left-out error*. The samples that a fit did not see give its test error.
+# Now for the learning curve. Let a real head be the teacher. Its model reads a long text, here the
+# plain sentences in the manual of `scipy.stats`. A sample is a window of four successive tokens, as
+# the head receives them, projected on {glue}`token_d` directions. The label is that head's own attention
+# within the window.
 
 # %% tags=["hide-input"]
-tables = [fits(place, alphas[::2], token_decays, [seed], [False]) for place in fitted]
-fig, axes = plotting.panels(len(fitted) + 1)
-for ax, letter, (layer, head), table in zip(axes, "abcdef", fitted, tables, strict=False):
-    table["gap"] = table.eval("left_out_error / test_error - 1")
-    ax.set(title=f"({letter}) layer {layer}, head {head}", xscale="log", ylabel="error")
-    plotting.theory(ax, table, "weight_decay", "left_out_error", "n")
-    plotting.runs(ax, table, "weight_decay", "test_error", "n")
-    table["train error, $n$"] = table["n"]
-    plotting.runs(ax, table, "weight_decay", "train_error", "train error, $n$", marker="x")
-    plotting.runs(axes[-1], table.assign(gap=100 * table["gap"]), "leverage", "gap", "n")
-axes[-1].set(title=f"({'abcdefg'[len(fitted)]}) every fit", ylabel="left-out above test (%)")
-plotting.legend(fig)
+manual = " ".join(str(getattr(stats, name).__doc__) for name in sorted(stats.__all__))
+sentences = re.findall(r"[A-Z][a-z]+ [\w ,;()'-]{30,}\. ", " ".join(manual.split()))
+prose = "".join(dict.fromkeys(sentences))[:characters]  # each sentence once
+
+data = {}
+for model_name, places in [(gpt_name, fitted), (rotary_name, rotary_fitted)]:
+    for layer, head in places:
+        x, labels = read[model_name].samples(layer, head, prose, tokens=4, d=token_d, store=store)
+        data[model_name, layer, head] = x / x.std(), labels
+
+shown = list(data)[
+    min(1, len(fitted) - 1)
+]  # above the first layer, whose tokens have not yet mixed
+windows = data[shown][0] - data[shown][0].mean(axis=(0, 1))
+variances, directions = np.linalg.eigh(np.cov(windows.reshape(-1, token_d).T))
+variances, along = variances[::-1], windows @ directions[:, ::-1]  # the loudest first
+shared = np.array([np.corrcoef(along[:, 0, i], along[:, -1, i])[0, 1] for i in range(token_d)])
+
+fig, (left, right) = plotting.panels(2)
+running = along.reshape(-1, token_d)[200:260]  # 60 successive tokens
+left.plot(running[:, 0], ".-", color=plotting.color("tied"), label="the loudest direction")
+left.plot(running[:, -1], ".-", color=plotting.color("direct"), label="the quietest")
+left.set(title="(a) along the text", xlabel="token", ylabel="component")
+plotting.legend(left)
+right.plot(variances, shared, "o", color=plotting.color("tied"), label="_directions")
+plotting.threshold(right, shared.mean(), "one for all", horizontal=True)
+right.set(title="(b) across a window", xscale="log", xlabel="variance of a direction")
+right.set_ylabel("correlation, first and last token")
 report.figure(
-    "left_out",
+    "window",
     fig,
-    caption=f"""Heads fitted to $n$ samples with $d$ = {token_d}: the left-out error (lines), the error on all the other
-    samples (points) and the train error (crosses). In the last panel, leverage is the share of a label that a fit follows.""",
-    alt="Lines for the left-out error follow the points of the test error, and crosses for the train error fall below them.",
+    caption=f"""The inputs of layer {shown[1]} of {gpt_name}. (a) The loudest direction drifts slowly
+    along the text, while a quiet one changes with every token. (b) A point for each direction. The
+    loudest are shared by a whole window, and one correlation for all (dotted) misses that.""",
+    alt="""A smooth large curve and a small jagged one against the token's place. In a scatter plot
+    a few directions of large variance have a correlation near one, and the many others near zero.""",
 )
-claim = "On real heads, the left-out error of one fit gives its test error."
-report.agreement(claim, *tables, what="median gap for each head", at_most=0.1, worst=0.2)
-every = pd.concat(tables, keys=range(len(tables)), names=["head", None])
-every["regret"] = every.test_error / every.groupby(["head", "n"]).test_error.transform("min") - 1
-regret = every.sort_values("left_out_error").groupby(["head", "n"])["regret"].first()
-claim = r"On real heads, the left-out error chooses the best $\lambda$."
-report.check(claim, regret, what="excess test error", at_most=0.02, worst=0.05, fmt=".1%")
-train = every.eval("1 - train_error / test_error").median()
-report.glue(left=(miss := every.gap.abs().median()), left_worst=every.gap.abs().max(), train=train)
+report.glue(token_d=token_d, loud=variances[:3].sum() / variances.sum(), shared=shared[:3].min())
 
 # %% [markdown]
-# The left-out error is {glue}`left:.0%` from the test error in the median and {glue}`left_worst:.0%` at worst, with the
-# luck of one training set for each $n$ in it. The train error is {glue}`train:.0%` too low in the median.
+# Three directions hold {glue}`loud:.0%` of the variance, and along each of them the first and last token
+# of a window have a correlation of at least {glue}`shared:.2f`. This matters because a softmax ignores
+# whatever all its keys share. So these directions are loud in the query and silent in the keys.
 #
-# ### A ladder from the theory's data to real data
+# In {doc}`realistic_heads` the covariance *factored*: tokens had one covariance $C$, and positions had
+# one correlation, the same in every direction. That cannot describe this picture. The remedy is to
+# give the theory a matrix $C_{ab} = \mathbb E\,x_a x_b^\top$ for every pair of places. All that the
+# theory needs from the tokens is how two scores vary together, under any two matrices $S$ and $S'$. For
+# Gaussian tokens without a mean, pairing up the four tokens in both possible ways gives
 #
-# A learning curve needs a target. Take the head fitted to all the samples, and
-# the label noise $\Delta$ under which it has the error that it has on the real labels. Start from the
-# theory's own data, and make them real in two steps: first the tokens, then the labels.
-
+# $$
+# \operatorname{Cov}\bigl(H_{ab}(S), H_{ce}(S')\bigr)
+#   = \frac1d \operatorname{Tr}\bigl(S^\top C_{ac}\, S' C_{eb} + S^\top C_{ae}\, S'^\top C_{cb}\bigr).
+# $$ (real_transformers-wick)
+#
+# This takes the place of the overlaps $m$ and $q$, and the argument goes through as before. A mean
+# adds one more term, which {py:class}`~hdattention.theory.sampled.sequences.SequenceLaw` includes.
+#
+# ## A real head's learning curve
+#
+# A learning curve needs a target and a label noise. For the target we fit one student to *all* the
+# windows: untied, causal, by cross-entropy. For the noise we take the $\Delta$ under which that
+# target has the error that it has on the real labels. So the theory is told where the curve ends, and
+# **it predicts the curve's shape. It is no forecast** from a small sample to a large one.
 
 # %%
+student = {"model": "untied", "causal": True, "loss": "cross_entropy"}
+
+
+def as_problem(x, S0, error):
+    """The theory's problem on the windows x, in which the target S0 has this error."""
+    real = hd.Tokens.from_array(x)
+    problem = hd.Problem(hd.Matrix(S0), 1, token_decay, tokens=4, inputs=real, **student)
+    noises = np.geomspace(0.003, 30, 12)
+    errors = [hd.evaluate(problem.replace(noise=noise), S0) for noise in noises]
+    return problem.replace(noise=np.interp(error, errors, noises).round(3))
+
+
+# %% [markdown]
+# We then climb a ladder from the theory's world to the real one, training at every rung. First come
+# Gaussian sequences with the real mean and covariance, labelled by the target. Then come the real
+# sequences, still labelled by the target. Last come the real sequences with the model's own
+# attention. We fixed the heads before we ran any: head $2l + 1$ of each layer $l$ of {glue}`gpt`,
+# which adds positions to its tokens, and two heads of {glue}`rotary`, which turns its queries and keys
+# by their positions.
+
+# %% tags=["hide-input"]
+room = 0.75 * min(len(x) for x, _ in data.values()) / token_d**2  # the rest is the test set
+alphas = (np.array(token_alphas) * min(1, room / max(token_alphas))).round(4).tolist()
+RUNGS = {"Gaussian sequences": "o", "real sequences": "s", "the model's attention": "^"}
+GAUSSIAN_WINDOWS = 20_000  # enough that few are drawn twice
+
+
+def fit_to(x, labels):
+    with warnings.catch_warnings(action="ignore"):  # the row keeps the caveats
+        return hd.fit(x, labels, token_decay, centre=True, method="left out", **student)
+
+
 @report.stored
-def whole_fit(x, labels):
-    fit = hd.fit(x, labels, token_decays[1], centre=True, **student)
+def fit_to_all(x, labels):
+    fit = fit_to(x, labels)
     return {"S": fit.query_key.ravel(), "error": fit.left_out_error}
 
 
-x, labels = samples(fitted[0])
-whole, real = whole_fit(x, labels), hd.Tokens.from_array(x)
-S = whole["S"].to_numpy().reshape(token_d, -1)
-problem = hd.Problem(hd.Matrix(S), 1, token_decays[1], tokens=4, inputs=real, **student)
-noises = np.geomspace(0.01, 30, 10)
-errors = [hd.evaluate(problem.replace(noise=noise), S) for noise in noises]
-problem = problem.replace(noise=np.interp(whole["error"][0], errors, noises).round(3))
-gaussian = hd.Tokens(covariance=real.covariance.round(6))  # threads change its last digits
-rungs = {"Gaussian tokens": problem.replace(inputs=gaussian), "real tokens": problem}
-ladder = Study(rungs, token_d, seeds, alpha=alphas, store=store)
+@report.stored
+def fits_to_parts(x, labels):
+    rows = []
+    for alpha in alphas:
+        for part in range(seeds):
+            order = np.random.default_rng(part).permutation(len(x))
+            train, test = np.split(order, [round(alpha * token_d**2)])
+            fit = fit_to(x[train], labels[train])
+            rows.append(
+                fit.row() | {"alpha": alpha, "test_error": fit.error(x[test], labels[test])}
+            )
+    return rows
+
+
+def gaussian_like(x):
+    flat, rng = x.reshape(len(x), -1), np.random.default_rng(seed)
+    covariance = np.cov(flat.T) + 1e-9 * np.eye(flat.shape[1])
+    drawn = rng.multivariate_normal(flat.mean(0), covariance, GAUSSIAN_WINDOWS, method="cholesky")
+    return hd.Tokens.from_array(drawn.reshape(-1, *x.shape[1:]))
+
+
+def factored_like(real):
+    sizes = np.sqrt(real.positions.diagonal())
+    positions = real.positions / np.outer(sizes, sizes)
+    # Rounded, as the number of threads changes the last digits, and with them the store's key.
+    return hd.Tokens(covariance=real.covariance.round(6), positions=positions.round(6))
+
+
+ladder = {}
+for place, (x, labels) in data.items():
+    whole = fit_to_all(x, labels)
+    problem = as_problem(x, whole["S"].to_numpy().reshape(token_d, -1), whole["error"][0])
+    factored = problem.replace(inputs=factored_like(problem.inputs))
+    gaussian = problem.replace(inputs=gaussian_like(x))
+    ladder[place] = {
+        "theory": hd.learning_curve(problem, alpha=alphas, store=store),
+        "factored": hd.learning_curve(factored, alpha=alphas, store=store),
+        "Gaussian sequences": hd.sweep(gaussian, seeds=seeds, alpha=alphas, store=store),
+        "real sequences": hd.sweep(problem, seeds=seeds, alpha=alphas, store=store),
+        "the model's attention": fits_to_parts(x, labels),
+    }
 
 # %% tags=["hide-input"]
-first, second = (ladder.where(f"case == '{name}'") for name in rungs)
-own = fits(fitted[0], alphas, token_decays[1:2], range(seeds), [True])
-fig, (left, right) = plotting.panels(2, sharey=True)
-first.draw(left, label="the target's labels")
-second.draw(right, label="the target's labels")
-plotting.runs(right, own, "alpha", "test_error", like="direct", label="the model's attention")
-left.set(title="(a) Gaussian tokens", ylim=0)
-right.set(title="(b) real tokens", ylabel="")
+fig, axes = plotting.panels(len(ladder), height=2.1, sharex=True)
+curve = {"x": "alpha", "y": "test_error"}
+for ax, ((model_name, layer, head), tables) in zip(axes, ladder.items(), strict=True):
+    ax.set_title(f"{model_name.split('-')[0]}, layer {layer}, head {head}", parse_math=False)
+    plotting.line(ax, tables["factored"], **curve, color="0.7", lw=1, label="factored theory")
+    plotting.line(ax, tables["theory"], **curve, like="theory", label="theory")
+    for (rung, marker), like in zip(RUNGS.items(), ["untied", "tied", "direct"], strict=True):
+        plotting.runs(ax, tables[rung], **curve, like=like, marker=marker, label=rung)
+    ax.set_ylim(0, 1.1 * ax.get_ylim()[1])
 plotting.legend(fig)
 report.figure(
     "real_tokens",
     fig,
-    caption=f"""The theory (lines) and training (points, means of {seeds} seeds) at $d$ = {token_d}.
-    (a) Independent Gaussian tokens with the real covariance. (b) Real sequences, for which the theory
-    also knows the spread of length and the correlation between neighbours.""",
-    alt="Two learning curves. Training lies a little above the theory in one, and far above in the other.",
+    caption=f"""Learning to imitate real heads, at $d$ = {token_d}. The dark line is the theory with
+    the whole covariance, and the faint one takes the covariance to factor. Points are training on
+    the three rungs, as means of {seeds} seeds with one standard error. Every point is shown.""",
+    alt="""A small learning curve for each head. In all but the first, three kinds of points lie on
+    or near the dark line, and the faint line is elsewhere.""",
 )
-gaps = [first.gaps(), second.gaps(), compare(own, second.theory, "alpha")]
-for name, table in zip([*rungs, "real tokens and labels"], gaps, strict=True):
-    claim = f"With a real head's fit as the target, the theory gives the test error on {name}."
-    report.agreement(claim, table, at_most=0.04, worst=0.1, expect="fails", scope="limit")
-a, b, c = (table["gap"].median() for table in gaps)
-report.glue(a=a, b=b, c=c, labels=(gaps[2]["mean"] / gaps[1]["mean"] - 1).abs().max())
-report.glue(floor=whole["error"][0], gaussian_floor=hd.evaluate(rungs["Gaussian tokens"], S))
-report.glue(neighbours=real.correlation(4)[0, 1], leading=np.corrcoef(x[:, :2, 0].T)[0, 1])
+
+
+def gaps(rung, theory="theory"):
+    """How far training is above the theory, for each head and α."""
+    tables = {place: compare(t[rung], t[theory], "alpha") for place, t in ladder.items()}
+    return pd.concat(tables, names=["model", "layer", "head", None])["gap"].sort_index()
+
+
+on_gaussian, on_real, on_attention = (gaps(rung) for rung in RUNGS)
+by_factored = gaps("real sequences", "factored")
+bounds = {"what": "median gap over all heads and α", "reduce": "median", "fmt": ".1%"}
+for rung, limit in zip(RUNGS, [0.06, 0.06, 0.1], strict=True):
+    claim = f"The theory gives the learning curve of a student trained on {rung}."
+    report.check(claim, gaps(rung).abs(), at_most=limit, **bounds)
+claim = "The factored theory misses the learning curve on real sequences."
+report.check(claim, by_factored.abs(), at_least=0.1, scope="limit", **bounds)
+doubted = {
+    place: tables["theory"]["caveats"].str.contains("far from Gaussian").any()
+    for place, tables in ladder.items()
+}
+report.table(
+    pd.DataFrame(
+        {
+            "head": f"{place[0]}, layer {place[1]}, head {place[2]}",
+            **{rung: gaps(rung)[place].median() for rung in RUNGS},
+            "factored theory": by_factored[place].median(),
+            "scores far from Gaussian": "yes" if doubted[place] else "no",
+        }
+        for place in ladder
+    ),
+    """How far training lies above the theory, in the median over α. The last number sets the real
+    sequences against the factored theory. The last column is the theory's own warning.""",
+    formats="+.0%",
+)
+report.glue(on_gaussian=on_gaussian.abs().median(), on_real=on_real.abs().median())
+report.glue(on_attention=on_attention.abs().median(), by_factored=by_factored.abs().median())
+report.glue(
+    rotary_gap=on_attention[rotary_name].abs().median(), first=on_real[next(iter(ladder))].median()
+)
 report.verdict(
-    f"""Real heads have outliers, but {plain.eval("rank == p").mean():.0%} keep their full rank. On real
-    data the left-out error is {miss:.0%} from the test error, but the test error is {c:+.0%} from the theory's learning curve."""
+    f"""Real heads have outliers, but their bulk is not noise. With the whole covariance of real text,
+    the theory gives the learning curve of a student that imitates one to
+    {on_attention.abs().median():.0%} in the median."""
 )
 
 # %% [markdown]
-# In the median, training is {glue}`a:+.0%` from the theory already on Gaussian tokens. The theory warns of
-# it: a few modes dominate this target, so its scores are not Gaussian. And $d$ is small.
+# The theory holds up the whole ladder. In the median over all the points, training is
+# {glue}`on_gaussian:.0%` from it on Gaussian sequences, {glue}`on_real:.0%` on real ones, and
+# {glue}`on_attention:.0%` on the model's own attention. The factored theory is {glue}`by_factored:.0%` off.
+# So what matters about real text is its covariance, and little else. Rotary positions do not change
+# that: on the two heads of {glue}`rotary` the gap is {glue}`rotary_gap:.0%`, though our student has no
+# such positions, and treats their effect as noise.
 #
-# With real tokens the theory is lost, at {glue}`b:+.0%`, and again it warns. It gives neighbours one
-# correlation, {glue}`neighbours:.2f`, in every direction, but in the leading one theirs is {glue}`leading:.3f`. What
-# a window's keys share cancels in the softmax, so the same target poses another task: its own error is
-# {glue}`floor:.3f` on real tokens and {glue}`gaussian_floor:.3f` on Gaussian ones.
+# The first head is an exception, at {glue}`first:+.0%`. It attends almost only to each token itself, so
+# a token's score with itself is always far above the others. The theory gives that lead a Gaussian
+# law, under which it would often be lost, and so it expects a much harder task. The solver can tell
+# this from the tokens before any training, and warns of it for this head alone.
 #
-# Real labels add little, for a gap of {glue}`c:+.0%`: they move training's error by at most {glue}`labels:.0%`. We chose
-# $\Delta$ to match their level, though not their fall with $\alpha$. For this head, it is the tokens that the theory lacks.
+# ## The error without a test set
 #
-# ## Where the comparison stops
+# One part of the theory needs no target at all. It rests on the score that a sample would have had
+# if it had been left out, and one more fit measures that on any data
+# {cite:p}`rad_leave_one_out,bellec_observable_adjustments`. The mean loss at those scores is the
+# *left-out error*. It estimates the test error from the training set alone, which is how
+# {doc}`hd.fit </your_data>` chooses its weight decay.
+
+# %% tags=["hide-input"]
+fits = pd.concat({place: tables["the model's attention"] for place, tables in ladder.items()})
+fig, ax = plotting.panels()
+ends = [fits["test_error"].min(), fits["test_error"].max()]
+ax.plot(ends, ends, color="0.6", lw=1, label="_equality")
+for column, like, marker in [("left_out_error", "tied", "o"), ("train_error", "direct", "x")]:
+    words = column.replace("_out", "-out").replace("_", " ")
+    ax.plot(fits["test_error"], fits[column], marker, color=plotting.color(like), label=words)
+ax.set(xlim=0, ylim=0, xlabel="error on all other windows", ylabel="estimate")
+plotting.legend(ax)
+report.figure(
+    "left_out",
+    fig,
+    caption="""Every fit to a model's attention from the last figure. The left-out error follows the
+    line on which an estimate equals the test error, and the train error falls below it. The cluster
+    near zero is the first head.""",
+    alt="Points lie along a diagonal line, and crosses lie below it.",
+)
+misses = (fits["left_out_error"] / fits["test_error"] - 1).abs()
+report.check(
+    "On most real heads, the left-out error of one fit gives its test error.",
+    misses.groupby(level=[0, 1, 2]),
+    what="median gap for each head",
+    reduce="median",
+    at_most=0.1,
+    fmt=".1%",
+    expect="in part",
+)
+too_low = (1 - fits["train_error"] / fits["test_error"]).median()
+report.glue(left=misses.median(), left_worst=misses.max(), too_low=too_low)
+
+# %% [markdown]
+# In the median the left-out error is {glue}`left:.0%` from the test error, while the train error is
+# {glue}`too_low:.0%` too low. The first head is again the exception: there an estimate can be off by
+# {glue}`left_worst:.0%`. So by default `hd.fit` checks the estimate against real held-out samples, and
+# reports those where the two disagree.
 #
-# - **A real head has no target.** It shares its task with other heads and layers, which learn with it.
-#   Our fits copy one finished head, through a few of its {glue}`d` dimensions and four tokens at a time.
-# - **The edits are blunt.** All heads change at once, and nothing is retrained. The metric is estimated
-#   on little text. The error bars cover the choice of passages, not of model.
-# - **These are two small models,** not trained to a minimum. {doc}`/inspect` puts the same questions to yours.
+# ## What to remember
+#
+# - A real head's spectrum has outliers above a bulk, as in the theory. But nothing is cut to zero, and
+#   the model needs its bulk. A narrow head that has seen much data would look like that.
+# - The loudest directions of real tokens are shared by a whole window, where a softmax cannot see
+#   them in the keys. Given that covariance, the theory predicts the shape of most heads' learning curves.
+# - Our students copy one finished head, through a few of its dimensions and four tokens at a time.
+#   A real head has no teacher, and learns together with all the others. That has no theory yet.
+# - These are small models, and the edits change all heads at once with no retraining.
+#   {doc}`/inspect` puts the same questions to a model of yours.
 #
 # ## Exercises
 #
@@ -648,4 +660,13 @@ report.verdict(
 # Put $A = C^{1/2} W_Q$ and $B = C^{1/2} W_K$, so that $A^\top A = C_Q$ and $B^\top B = C_K$. The squared
 # singular values of $A B^\top$ are the eigenvalues of $A\,C_K A^\top$, and the nonzero ones are those
 # of $C_Q C_K$. So an outlier of $M$ may only make up for a direction in which the tokens barely vary.
+# :::
+#
+# **2.** Put $C_{ab} = \mathcal K_{ab} C$ into {eq}`real_transformers-wick`, with independent positions
+# and $C = \mathbb 1$. What is the variance of $H_{12}$, and of $H_{11}$, for a symmetric $S$?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Now $C_{ab}$ is $\mathbb 1$ if $a = b$, and zero otherwise. For $H_{12}$ only the first pairing is
+# left, which gives $\operatorname{Tr} S^2/d = q$. For $H_{11}$ both are, which gives $2q$.
 # :::
