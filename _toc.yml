@@ -18,8 +18,11 @@ parts:
       - file: chapters/losses_and_masks
       - file: chapters/realistic_heads
       - file: chapters/training_time
-      - file: chapters/several_heads
       - file: chapters/real_transformers
+      - file: closing
+  - caption: Appendix
+    chapters:
+      - file: chapters/several_heads
   - caption: Use it
     chapters:
       - file: reproduce

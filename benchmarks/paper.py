@@ -4,6 +4,7 @@ import ast
 import contextlib
 import io
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -31,7 +32,8 @@ def timed():
         notebook = json.loads(Path(folder, "run", f"{CHAPTER}.ipynb").read_bytes())
     outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
     texts = ["".join(output.get("data", {}).get("text/markdown", "")) for output in outputs]
-    checks, held = (sum(mark in text for text in texts) for mark in ("Check: ", "Check: holds"))
+    verdicts = re.findall(r"(?m)\| (holds|in part|fails|not measured)[^|]*\|$", texts[-1])
+    checks, held = len(verdicts), verdicts.count("holds")
     return [{"Chapter": f"`{CHAPTER}`", "Seconds": seconds, "Checks": checks, "Held": held}]
 
 
