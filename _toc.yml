@@ -30,6 +30,7 @@ parts:
       - file: theories
       - file: your_data
       - file: own_loop
+      - file: own_loss
       - file: your_spectrum
       - file: inspect
       - file: store

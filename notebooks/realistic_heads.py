@@ -1,9 +1,10 @@
 # %% [markdown]
 # # Realistic heads
 #
-# A real head is narrow, has separate query and key weights, turns them by their position, and reads tokens that are
-# normalised, anisotropic and correlated. Each of these moves training off the paper's curve, and one form of the central
-# formula takes them all.
+# The paper's head is wide, shares its weights between queries and keys, and reads tokens that look alike in every
+# direction. A head in a real transformer does none of this. Can we still predict what it learns? We can, once we read
+# the central formula in a new way: training on all the samples is like training on *one noisy copy of the target*. That
+# stays true whatever the student is made of.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -15,19 +16,11 @@ alphas = [0.1, 0.2, 0.35, 0.5]
 widths = [0.05, 0.1, 0.15, 0.25, 0.4, 1.0]
 width_alpha = 0.35
 low_kappa0 = 0.1  # a target of low rank
-search_alphas = [0.1, 0.15, 0.2, 0.35, 1.0]  # where the best width is found
-map_widths = [0.05, 0.1, 0.2, 0.3]
-map_alphas = [0.03, 0.06, 0.1, 0.16, 0.3]
-map_seeds = 2
-narrow_untied_alphas = [0.15, 0.25, 0.4]
-other_count = 16  # of the narrow heads drawn at random, which test the caveats
 head_width = 0.3  # of the whole head and its target
 head_alpha = 0.3
 head_d = 80
-bases = [3.0, 100.0, 10000.0]
-goal = 0.25  # a test error
-frequency_alphas = [0.1, 0.3]
-correlations = [0.3, 0.6, 0.8]
+base = 10000.0  # of its rotary positions
+correlation = 0.8  # between its neighbouring tokens
 line_points = 12  # on a theory line
 store = "results"
 
@@ -36,25 +29,22 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ortho_group
 
 import hdattention as hd
 from hdattention import plotting
 from hdattention.report import Report, cdf_gap, compare
 from hdattention.study import Study
 
-report = Report("realistic_heads", lead="all_at_once", store=store)
+report = Report("realistic_heads", store=store)
 warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
 problem = hd.Problem(hd.MarchenkoPastur(kappa0), max(alphas), weight_decay, noise)
 close = {"at_most": 0.04, "worst": 0.1}
+elsewhere = {"what": "median gap from the paper's theory", "at_least": 0.03, "scope": "limit"}
 
 
-def study(problems, d=d, seeds=seeds, **axes):
-    return Study(problems, d, seeds, store=store, **axes)
-
-
-def variances(d):
-    values = np.arange(1, d + 1) ** -0.5
+def uneven_variances(size):
+    """Variances that fall like 1/√i, with a mean of one."""
+    values = np.arange(1, size + 1) ** -0.5
     return values / values.mean()
 
 
@@ -63,327 +53,245 @@ def narrowed(head, width):
     return head.replace(width=width, weight_decay=head.penalty / width**0.5)
 
 
-def spectrum(head, ax=None, d=d, **style):
-    """Draw the trained spectrum of `head` under its law. Returns the largest gap in their CDFs."""
-    runs = hd.sweep(head, d, seeds, store=store)
+def check_spectrum(subject, head, size):
+    """Check the trained spectrum of `head` against its law, and return both for drawing."""
+    runs = hd.sweep(head, size, seeds, store=store)
     law = hd.learned_spectrum(hd.solve(head, store=store))
-    if ax:
-        plotting.spectrum(ax, runs, law, 20, **style)
-    return cdf_gap(runs, law)
-
-
-def check_spectra(subject, gaps):
-    what = "largest gap between the distribution functions"
     report.check(
-        f"The theory predicts {subject}.", gaps, what=what, at_most=0.04, worst=0.08, fmt=".3f"
+        f"The theory predicts {subject}.",
+        cdf_gap(runs, law),
+        what="largest gap between the distribution functions",
+        at_most=0.04,
+        worst=0.08,
+        fmt=".3f",
     )
+    return runs, law
 
-
-paper = hd.Problem(hd.MarchenkoPastur(head_width), head_alpha, 4 * weight_decay, noise, tokens=3)
-untied = paper.replace(model="untied", target=hd.Product(head_width))
-masked = narrowed(untied, head_width).replace(causal=True, loss="cross_entropy")
-real = masked.replace(inputs=hd.Tokens("sphere", variances(head_d)))
 
 # %% [markdown]
-# ## The formula as a projection
+# ## One noisy matrix in place of the data
 #
-# In {ref}`erm_asymptotics-equations` the samples pulled on $S$ with the force
-# $\hat m S_0 + \sqrt{\hat q}\, Z - \hat\Sigma S$, and weight decay pushed back. To balance those forces is to
-# minimise
+# In {ref}`erm_asymptotics-equations`, the samples together pulled on $S$ with the force
+# $\hat m S_0 + \sqrt{\hat q}\, Z - \hat\Sigma S$. That is the force of a spring of stiffness $\hat\Sigma$, whose other
+# end is held at a noisy copy of the target, $\eta\,(S_0 + \delta Z)$. Weight decay pushes back, with the strength
+# $\tilde\lambda = \lambda\sqrt\kappa$. The matrix comes to rest where the cost of stretching the spring, plus the penalty, is least:
 #
 # $$
 # \begin{aligned}
-# & \frac{\hat\Sigma}{2} \|S\|_F^2 - \big\langle \hat m S_0 + \sqrt{\hat q}\, Z,\; S \big\rangle \\
-# & \quad + 2\tilde\lambda \operatorname{Tr} S
+# \min_S \;\; & \frac{\hat\Sigma}{2}\, \big\| S - \eta\,(S_0 + \delta Z) \big\|_F^2 \\
+# & + 2\tilde\lambda \operatorname{Tr} S .
 # \end{aligned}
 # $$ (realistic_heads-bowl)
 #
-# over the matrices that the student can form. Completing the square, $\hat S$ is the one *nearest* to
-# $\eta\,(S_0 + \delta Z - \varepsilon \mathbb 1)$. A wide, tied student can form any symmetric matrix with no negative
-# eigenvalue, and the nearest of those is the ReLU of the central formula.
+# The minimum is over all the matrices that the student can form. The penalty is linear in $S$, so completing the square
+# only lowers the noisy copy by $\eta\varepsilon \mathbb 1$. Hence *training returns the matrix nearest to
+# $\eta\,(S_0 + \delta Z - \varepsilon \mathbb 1)$ that the student can form*. A wide, tied student can form any symmetric
+# matrix with no negative eigenvalue, and the nearest of those has the negative eigenvalues set to zero. That is the
+# ReLU of the central formula.
 #
-# Read this way, the formula says where each change goes. A width changes the set of matrices, and the tokens the
-# metric in which the data see $S$. These extensions are the book's, and not the paper's. Like the paper's equations
-# they are not proved, so we test each against training. In the figures a grey line is the paper's unchanged theory.
+# Nothing before that last step depended on the student. So for another student we need only ask again which matrix is
+# nearest. These extensions are the book's own, and like the paper's equations they are not proved, so we test each
+# against training. In the figures, a grey line is the paper's unchanged theory.
 #
 # (realistic_heads-narrow)=
-# ## Narrow heads
+# ## A narrow head
 #
-# With $p = \kappa d$ columns, $S$ has a rank of at most $\kappa d$. The nearest matrix of that rank keeps the largest
-# eigenvalues and drops the others. If the ReLU leaves no more than a share $\kappa$, nothing changes. Otherwise
+# The simplest change is the width. With $p = \kappa d$ columns, $S$ has at most $\kappa d$ eigenvalues that are not
+# zero, and a real head typically has $\kappa$ of a tenth or less. The nearest matrix of that rank keeps the largest eigenvalues
+# and drops the rest. If weight decay already leaves few enough, nothing changes. Otherwise there is a second, higher
+# cut $\varepsilon_\kappa$, placed so that just $\kappa d$ eigenvalues pass it. An eigenvalue $y$ of the blurred target
+# $S_0 + \delta Z$ becomes
 #
 # $$
-# \begin{gathered}
-# \hat S = \eta\, f(S_0 + \delta Z), \\
-# f(x) = \begin{cases} x - \varepsilon & x > c \\ 0 & x \le c \end{cases}
-# \end{gathered}
+# \hat s = \begin{cases} \eta\,(y - \varepsilon) & y > \varepsilon_\kappa \\ 0 & y \le \varepsilon_\kappa . \end{cases}
 # $$ (realistic_heads-cut)
 #
-# with a second cut $c > \varepsilon$ that a share $\kappa$ of the eigenvalues exceed. Weight decay *shrinks* by
-# $\varepsilon$, and the width *selects* at $c$, so the spectrum has a gap $\eta\,(c - \varepsilon)$ above its atom. The
-# equations for $m$, $q$ and $\Sigma$ keep their form, with $I$ and $J$ taken over $x > c$, and with $K$ defined as the
-# output's correlation with the noise, $\operatorname{Tr}(fZ)/(\delta d)$. The same cut solves narrow quadratic networks
-# {cite:p}`girardin_width,martin_gradient_flow`.
-
-# %%
-low_rank = problem.replace(target=hd.MarchenkoPastur(low_kappa0), alpha=width_alpha)
-heads = {"high": problem.replace(alpha=width_alpha), "low": low_rank}
-curves = study(heads, width=widths)
-targets = [problem.target, low_rank.target]
-best = hd.learning_curve(problem, target=targets, alpha=search_alphas, width="best", store=store)
+# So the width decides which modes are kept, and weight decay how much they shrink. The smallest mode that is kept has
+# the size $\eta\,(\varepsilon_\kappa - \varepsilon)$, and the spectrum should be empty between that and zero. The same
+# cut solves narrow quadratic networks {cite:p}`girardin_width,martin_gradient_flow`.
+#
+# We vary the width for two targets, and hold $\tilde\lambda$ fixed, so that the paper's theory predicts no change at all.
 
 # %% tags=["hide-input"]
-fig, axes = plotting.panels(4)
+wide = {
+    "high": problem.replace(alpha=width_alpha),
+    "low": problem.replace(alpha=width_alpha, target=hd.MarchenkoPastur(low_kappa0)),
+}
 line = np.union1d(np.geomspace(min(widths), max(widths), line_points).round(3), widths)
-for ax, letter, (case, head) in zip(axes, "ab", heads.items(), strict=False):
-    wide = hd.learning_curve(head, weight_decay=weight_decay * line**0.5, store=store)
-    cut = hd.learning_curve(head, width=line, store=store)
-    plotting.theory(ax, wide.assign(width=line), "width", "test_error", like="paper")
-    plotting.theory(ax, cut, "width", "test_error", like="narrow")
-    plotting.runs(ax, curves.runs.query(f"case == '{case}'"), "width", "test_error", like="narrow")
-    plotting.threshold(ax, head.target.kappa0, "_the target's width")
-    ax.set(title=rf"({letter}) target with $\kappa_0$ = {head.target.kappa0}", xscale="log")
-    ax.set_ylim(0, 1.1 * cut["test_error"].max())
-distance = spectrum(heads["high"].replace(width=0.25), axes[2], like="narrow")
-axes[2].set_title(r"(c) spectrum for (a), $\kappa$ = 0.25")
-plotting.theory(axes[3], best, "alpha", "width", "kappa0", marker="o")
-axes[3].set(title="(d) the best width", ylim=0)
+
+fig, (left, right) = plotting.panels(2)
+by_width = {}
+for rank, like in [("high", "tied"), ("low", "narrow")]:
+    head = wide[rank]
+    name = rf"target with $\kappa_0$ = {head.target.kappa0}"
+    predicted = hd.learning_curve([narrowed(head, width) for width in line], store=store)
+    trained = hd.sweep([narrowed(head, width) for width in widths], d, seeds, store=store)
+    level = predicted.assign(test_error=hd.solve(head, store=store).test_error, caveats="")
+    plotting.theory(left, level, "width", "test_error", like="paper", label=f"_paper's, {name}")
+    plotting.theory(left, predicted, "width", "test_error", like=like, label=name)
+    plotting.runs(left, trained, "width", "test_error", like=like, label=name)
+    by_width[rank] = compare(trained, predicted, "width")
+    report.agreement(
+        f"Narrowing a head moves its test error off the paper's, for a target of {rank} rank.",
+        compare(trained, level, "width"),
+        **elsewhere,
+    )
+left.set(title="(a) test error", xscale="log", ylim=(0, None))
+
+example = narrowed(wide["high"], 0.25)
+runs, law = check_spectrum("a narrow head's spectrum, with its empty stretch", example, d)
+plotting.spectrum(right, runs, law, 20)
+right.set_title(rf"(b) spectrum at $\kappa$ = {example.width}")
 plotting.legend(fig)
 report.figure(
     "width",
     fig,
-    caption=f"""A narrow head is worse than the paper predicts if its target has a high rank (a). For a target of low
-    rank (b) it is better, near the target's own width (dotted), and in theory even a little below it. The spectrum has a gap (c). Panel (d) is theory alone.
-    In (a) to (c), $\\alpha = {width_alpha}$, $d = {d}$ and {seeds} seeds. $\\lambda = {weight_decay}$ at every width, so the paper's line
-    moves with $\\tilde\\lambda = \\lambda\\sqrt\\kappa$.""",
+    caption=f"""(a) Narrowing a head hurts if its target has a high rank. If the target has a low rank it helps, down to
+    about the target's own width $\\kappa_0$. The paper's theory (grey) knows only wide heads. (b) A narrow head has no small
+    eigenvalues; $\\kappa_0 = {kappa0}$. $\\alpha = {width_alpha}$, $\\tilde\\lambda = {weight_decay}$, $d = {d}$,
+    {seeds} seeds.""",
     alt="""Test error against width for two targets: it falls and flattens for the first, and has a valley for the
-    second. A histogram with an empty stretch above zero. The best width against samples.""",
+    second. A histogram with an empty stretch above zero.""",
 )
-for case, expect in [("high", "holds"), ("low", "in part")]:
-    claim = f"The theory predicts a narrow head's test error, for a target of {case} rank."
-    report.agreement(claim, curves.where(f"case == '{case}'").gaps(), expect=expect, **close)
-check_spectra("a narrow head's spectrum, gap included", distance)
-pair = [hd.best_width(low_rank, store=store).problem, low_rank]
-tuned = [hd.best_weight_decay(head, store=store).problem for head in pair]
-errors = (
-    hd.sweep(pair + tuned, d, seeds, store=store)["test_error"].to_numpy().reshape(4, -1).mean(1)
-)
-report.check(
-    "For a target of low rank, a head of the predicted best width beats a wide one with the same $\\lambda$.",
-    errors[0] / errors[1],
-    what="ratio of their trained test errors",
-    at_most=0.9,
-    worst=1,
-    fmt=".2f",
-)
+for rank, expect in [("high", "holds"), ("low", "in part")]:
+    claim = f"The theory predicts a narrow head's test error, for a target of {rank} rank."
+    report.agreement(claim, by_width[rank], expect=expect, **close)
+low = by_width["low"].set_index("width")
 report.glue(
-    best_width=pair[0].width,
-    gain=1 - errors[0] / errors[1],
-    tuned_gain=1 - errors[2] / errors[3],
-    wide_gap=curves.gaps().query("case == 'low'")["gap"].iloc[-1],
+    high_gap=by_width["high"]["gap"].abs().median(skipna=False),
+    low_gap=low["gap"].abs().median(skipna=False),
+    wide_gap=low["gap"].iloc[-1],
+    best_width=low["mean"].idxmin(),
+    gain=1 - low["mean"].min() / low["mean"].iloc[-1],
 )
 
 # %% [markdown]
-# The cut drops the smallest eigenvalues, whatever they are. If they belong to the target, as in (a), the head loses
-# signal. If the target has low rank they are the bulk of noise, and the cut removes it *without shrinking the signal*.
-# In (b) `best_width` gives {glue}`best_width:.2f`, which in training lowers the error by {glue}`gain:.0%`. Much of that
-# is the wide head's poor $\lambda$: once each head has its best weight decay, the gain is {glue}`tuned_gain:.0%`. With
-# the fewest samples the widest head is best for this target too (d), as at a fixed $\lambda$ it has the strongest penalty.
-# Training lies above the theory in (b), but not because of the width: the gap is {glue}`wide_gap:+.1%` at $\kappa = 1$ too. That target has few columns at this
-# $d$, so its scores are less Gaussian.
+# The second cut drops the smallest eigenvalues, whatever they are. If they belong to the target, the head loses signal.
+# But if the target has a low rank they are noise, and the width removes them *without shrinking the signal*, which
+# weight decay cannot do. Here a head of width {glue}`best_width` has {glue}`gain:.0%` less error than a wide one.
 #
-# (realistic_heads-map)=
-# ## Where a narrow head strays
-#
-# A narrow head has fewer parameters, so it has an interpolation peak of its own, at fewer samples. And a limit on the
-# rank is not convex. Near the peak many directions have almost the same claim on the head's last columns, and each
-# choice among them can be a minimum. The theory assumes there is one.
-#
-# The usual alarms do not serve ({ref}`limits_of_the_theory-minima`). The jump share watches the samples, and is zero
-# for a convex loss. The replicon averages the squared slope of $f$ between two eigenvalues, and as $f$ now jumps, that
-# diverges whenever the cut is inside a bulk. But it diverges only as a logarithm, so at a given $d$ what matters is the
-# coefficient. For the linear loss, that is
-#
-# $$
-# \text{crowding} = \big[(c - \varepsilon)\, \mu_\delta(c)\big]^2 / \bar\alpha .
-# $$
-#
-# In the bracket, $\mu_\delta(c)$ is how densely eigenvalues crowd at the cut, and $c - \varepsilon$ is how much
-# $\hat S$ changes when two of them swap sides. `solve` gives the caveat `width` above 1/4, for every loss. We set that
-# limit from the two maps below, so they do not test it. Heads drawn at random do.
-
-# %% tags=["hide-input"]
-losses, rng = ["square", "cross_entropy"], np.random.default_rng(0)
-cells = [narrowed(problem, width) for width in map_widths]
-maps = study(cells, d, map_seeds, loss=losses, alpha=map_alphas).gaps().eval("percent = 100 * gap")
-peak = study(
-    narrowed(problem.replace(model="untied"), 0.25), d, map_seeds, alpha=narrow_untied_alphas
-)
-drawn = []
-for _ in range(other_count):
-    head = narrowed(problem, rng.integers(5, 21) / 100).replace(
-        loss=losses[rng.integers(2)], tokens=int(rng.integers(2, 4)), causal=rng.random() < 0.5
-    )
-    drawn.append(head.replace(alpha=0.06 * 10 ** rng.random() / head.constraints))
-others = study(drawn, d, map_seeds).gaps().eval("percent = 100 * gap")
-
-fig, axes = plotting.panels(4, height=3.6)
-for ax, letter, loss in zip(axes, "ab", losses, strict=False):
-    label, shades = f"({letter}) gap in %, {loss.replace('_', '-')}", {"vmin": -25, "vmax": 25}
-    plotting.heatmap(
-        ax,
-        maps.query("loss == @loss"),
-        "alpha",
-        "width",
-        "percent",
-        label=label,
-        cmap="RdBu",
-        **shades,
-    )
-    ax.set_xticks(map_alphas, map_alphas)
-    ax.set_yticks(map_widths, map_widths)
-    ax.minorticks_off()
-peak.draw(axes[2], like="untied")
-axes[2].set(title=r"(c) untied, $\kappa$ = 0.25", ylim=(0, 0.45))
-axes[3].plot("width", "percent", "o", data=others, label="drawn at random")
-axes[3].set(title="(d) other tied heads", xlabel=r"width $\kappa$", ylabel="gap in %")
-for kind, marker, label in [("width", "ko", "crowded cut"), ("jumps", "kx", "jumps")]:
-    look = {"markersize": 11, "fillstyle": "none", "label": label}
-    warned = f"caveat_kinds.str.contains('{kind}')"
-    for ax, loss in zip(axes, losses, strict=False):
-        ax.plot("alpha", "width", marker, data=maps.query(f"loss == '{loss}' and {warned}"), **look)
-    axes[3].plot("width", "percent", marker, data=others.query(warned), **look)
-plotting.legend(fig)
-report.figure(
-    "where_it_holds",
-    fig,
-    caption=f"""The gap between training and theory for narrow heads, tied (a, b) and untied (c). Rings mark the
-    caveat for crowding, and crosses that for jumps.
-    The heads in (d) have a random width, loss, mask, length and $\\alpha$. $\\tilde\\lambda = {weight_decay}$,
-    $d = {d}$, {map_seeds} seeds.""",
-    alt="""Two maps over samples and width, pale except for a patch at small widths, which is marked with rings. A learning
-    curve whose last point falls below its dashed end. A scatter of gaps against width, the largest of them ringed.""",
-)
-for name, points in [("On the maps", maps), ("Among heads drawn at random", others)]:
-    trusted = points.query("caveats == ''")
-    report.check(
-        f"{name}, no narrow tied head without a caveat is off by more than 10% and two standard errors.",
-        trusted["gap"].abs() / np.maximum(0.1, 2 * trusted["sem"] / trusted["theory"]),
-        what="gap over the larger of those two",
-        at_most=1,
-        fmt=".2f",
-    )
-report.agreement(
-    "Where a narrow tied head has no caveat, the theory predicts it across the map.",
-    maps.query("caveats == ''"),
-    by="loss",
-    **close,
-)
-crowded = maps["gap"][maps["caveat_kinds"].str.contains("width")]
-report.glue(
-    **maps.groupby("loss")["gap"].min(skipna=False),
-    crowded=len(crowded),
-    crowded_gap=crowded.median(skipna=False),
-    unwarned=others.query("caveats == ''")["gap"].abs().max(),
-    warned=others["gap"].abs().max(skipna=False),
-    untied_gap=peak.gaps()["gap"].iloc[-1],
-)
-
-# %% [markdown]
-# On its peak the theory overstates the error. The gap reaches {glue}`square:.0%` with the squared loss and
-# {glue}`cross_entropy:.0%` with cross-entropy, so a convex loss removes the jumps and leaves the failure. At the end of
-# the untied curve (c) it is {glue}`untied_gap:+.0%`. The crowding is cautious: it warns in {glue}`crowded` cells, whose
-# median gap is {glue}`crowded_gap:.0%`. Among the random heads the largest gap is {glue}`warned:.0%`, and without a
-# caveat {glue}`unwarned:.0%`, so they are only a mild test of the limit. The region that fails may grow with $d$; we have not measured that.
+# The theory follows training to {glue}`high_gap:.1%` in the median for the first target, and to {glue}`low_gap:.1%` for
+# the second. The larger gap is not due to the width, for the widest head has one of {glue}`wide_gap:.1%` too. At this
+# $d$ that target has only a few modes, so its scores are less Gaussian.
 #
 # (realistic_heads-inputs)=
-# ## Real tokens
+# ## Uneven tokens
 #
-# Write a token as $x = C^{1/2} u$, where $C$ is its covariance and $u$ is white, and centre the scores by
-# $\operatorname{Tr} SC$. Then $x^\top S x' = u^\top \tilde S u'$ with $\tilde S = C^{1/2} S\, C^{1/2}$. So the data see
-# $\tilde S$ through white tokens, and from here on $m$, $q$ and the spectrum refer to $\tilde S$. Two things are left over.
-#
-# **Length.** Split $\tilde S$ into $\tau \mathbb 1$, with $\tau$ its mean eigenvalue, and a part with no trace. The
-# first adds $\tau\,(\|u\|^2 - d)/\sqrt d$ to a token's score with itself, and so sees only the token's length. Let
-# $k = \operatorname{Var} \|u\|^2/d - 2$. It is 0 for Gaussian tokens, $-2$ for tokens of one length, as after a
-# normalisation layer, and positive for heavy tails. In the question about one sample, the diagonal scores then add
-# $k \tau_0^2/2$ to $Q$, $k \tau_0 \tau/2$ to $m$ and $k \tau^2/2$ to $q$. The data thus measure $\tau$ better or worse
-# than the other directions of $S$. Integrating by parts as before gives an extra force $\nu \mathbb 1$, with
-# $\nu = (\hat m \tau_0 - \hat\Sigma \tau)\, k/2$, where $\hat m$ and $\hat\Sigma$ count only the diagonal scores.
-#
-# **Covariance.** Weight decay does not know about $C$. It is still $\operatorname{Tr} S$, which is
-# $\operatorname{Tr} C^{-1} \tilde S$. Putting both into {eq}`realistic_heads-bowl`,
+# Real tokens vary much more in some directions than in others. We call those directions *loud*, and the others *quiet*.
+# Write a token as $x = C^{1/2} u$, where $C$ is the tokens' covariance and $u$ has the same variance in every direction.
+# A score is then
 #
 # $$
 # \begin{gathered}
-# \tilde S = \eta \operatorname{ReLU}(\tilde S_0 + \delta Z - E), \\
-# E = \big(2\tilde\lambda\, C^{-1} - \nu \mathbb 1\big)/\hat m .
+# x_a^\top S\, x_b = u_a^\top \tilde S\, u_b, \\
+# \tilde S = C^{1/2} S\, C^{1/2} .
 # \end{gathered}
+# $$
+#
+# (To centre a token's score with itself, we now subtract $\operatorname{Tr} \tilde S$.)
+# So as far as the data can tell, this is the old problem for the matrix $\tilde S$, and the spring in
+# {eq}`realistic_heads-bowl` pulls on $\tilde S$. From here on, overlaps and spectra refer to it. Weight decay, however,
+# knows nothing of the tokens. It still charges for $\operatorname{Tr} S$, which is $\operatorname{Tr} C^{-1} \tilde S$.
+# Completing the square now puts $C^{-1}$ where the identity was:
+#
+# $$
+# \tilde S = \eta \operatorname{ReLU}\Big(\tilde S_0 + \delta Z - \frac{2\tilde\lambda}{\hat m}\, C^{-1}\Big).
 # $$ (realistic_heads-quiet)
 #
-# The cut has become a matrix. Length moves it up or down, and covariance makes it deepest in the *quiet* directions, those
-# in which the tokens vary least: a score there takes large weights, and large weights are dear. The rest is as before, with
-# $\tilde S_0 - E$ as the matrix that is blurred.
+# The cut has become a matrix, and it is deepest in the quiet directions. That makes sense: to get a given score from a
+# quiet direction takes large weights, and large weights are expensive.
 #
-# To see the uneven cut alone, we stretch the tokens and shrink the target to match, so that $\tilde S_0$ and the labels
-# are those of the paper's problem. Along each axis $i$ we measure the share of the target that is learned,
-# $(\tilde S \tilde S_0)_{ii}/(\tilde S_0^2)_{ii}$, in training and in one draw of {eq}`realistic_heads-quiet`.
+# To see this effect alone, we stretch the tokens and shrink the target to match, so that the labels still depend equally
+# on every direction. Then we train, and also draw matrices from {eq}`realistic_heads-quiet`. (The `epsilon` of a
+# solution is the mean of the cut over directions.)
 
 # %%
 rng = np.random.default_rng(0)
-white, c = problem.target.sample(d, rng), np.geomspace(0.03, 3, d)
-scale = np.sqrt(np.outer(c, c))
-stretched = problem.replace(target=hd.Matrix(white / scale), inputs=hd.Tokens(covariance=c))
-solution = hd.solve(stretched, store=store)
-trained = hd.sweep(stretched, d, seeds, keep="query_key", store=store)["query_key"]
+C = np.geomspace(0.03, 3, d)  # a diagonal covariance
+stretch = np.sqrt(np.outer(C, C))  # S̃ = stretch * S
+S0_tilde = problem.target.sample(d, rng)
+stretched = problem.replace(target=hd.Matrix(S0_tilde / stretch), inputs=hd.Tokens(covariance=C))
 
 
-def draw_from_formula():
+def draw_from_formula(solution, rng):
     Z = rng.standard_normal((d, d))
-    E = solution.epsilon * np.diag(1 / c) / np.mean(1 / c)
-    x, V = np.linalg.eigh(white + solution.delta * (Z + Z.T) / np.sqrt(2 * d) - E)
-    return solution.eta * (V * np.maximum(x, 0)) @ V.T
+    Z = (Z + Z.T) / np.sqrt(2 * d)
+    cut = solution.epsilon * np.diag(1 / C) / np.mean(1 / C)
+    y, vectors = np.linalg.eigh(S0_tilde + solution.delta * Z - cut)
+    return solution.eta * (vectors * np.maximum(y, 0)) @ vectors.T
+
+
+# %% [markdown]
+# Tokens also differ in how much their *length* varies, which we measured in {ref}`limits_of_the_theory-tokens` by the
+# spread $\omega = \operatorname{Var}\|u\|^2/d - 2$. A normalisation layer gives every token the same length, and so
+# $\omega = -2$. This too moves the cut, in three steps.
+#
+# 1. Length enters only a token's score with itself, and only through the mean eigenvalue of $\tilde S$, which is $\tau$
+#    for the student and $\tau_0$ for the target. It multiplies that part's variance by $1 + \omega/2$.
+# 2. Data pull on a part of the matrix in proportion to the variance that it gives the scores. With Gaussian tokens, these
+#    scores pull on $\tau$ with the force $\hat m_\text{self}\, \tau_0 - \hat\Sigma_\text{self}\, \tau$, where the
+#    subscript marks their part of each average. Now they pull $1 + \omega/2$ times as hard.
+# 3. The extra force, $\omega/2$ times the old one, acts on all eigenvalues alike, just as weight decay does. So it
+#    raises or lowers the cut in {eq}`realistic_heads-quiet` by a multiple of the identity.
+#
+# A student that has fitted noise has too large a $\tau$, and the old force pushes that down. Tokens of one length
+# cancel this force, so they lower the cut and let more noise through. Tokens of uneven length do the opposite.
 
 
 # %% tags=["hide-input"]
-def learned(S):
-    """The share of the target that S has learned, in ten groups of axes."""
-    axis = pd.DataFrame({"variance": c, "part": np.diag(S @ white), "all": np.diag(white @ white)})
-    return axis.groupby(np.arange(d) * 10 // d).mean().eval("share = part / all")
+def share_learned(S_tilde):
+    """How much of the target a matrix has learned along the axes, in ten groups by variance."""
+    learned, whole = np.diag(S_tilde @ S0_tilde), np.diag(S0_tilde @ S0_tilde)
+    along_axes = pd.DataFrame({"variance": C, "learned": learned, "whole": whole})
+    tenths = along_axes.groupby(np.arange(d) * 10 // d).mean()
+    return tenths.assign(share=tenths["learned"] / tenths["whole"])
 
 
-shares = pd.concat(learned(S * scale) for S in trained)
-formula = learned(np.mean([draw_from_formula() for _ in range(16)], axis=0))
-rows = rng.standard_normal((2 * d * d, d))
-rows *= np.sqrt(rng.gamma(d / 8, 8, len(rows)) / np.sum(rows**2, axis=1))[:, None]
+def rows_of_uneven_length(omega, rng):
+    """Tokens in random directions, whose squared lengths have a Gamma law with this spread."""
+    directions = rng.standard_normal((2 * d * d, d))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    squared_lengths = rng.gamma(d / (omega + 2), omega + 2, (len(directions), 1))
+    return directions * np.sqrt(squared_lengths)
+
+
+OMEGA = 6
+rng = np.random.default_rng(1)
+solution = hd.solve(stretched, store=store)
+formula = share_learned(np.mean([draw_from_formula(solution, rng) for _ in range(16)], axis=0))
+matrices = hd.sweep(stretched, d, seeds, keep="query_key", store=store)["query_key"]
+shares = pd.concat(share_learned(stretch * S) for S in matrices)
+
 laws = {
     "one length": problem.replace(inputs="sphere"),
-    "uneven lengths": problem.replace(inputs=hd.Tokens.from_array(rows)),
-    "anisotropic": problem.replace(inputs=hd.Tokens(covariance=variances(d))),
+    "uneven lengths": problem.replace(
+        inputs=hd.Tokens.from_array(rows_of_uneven_length(OMEGA, rng))
+    ),
+    "uneven variances": problem.replace(inputs=hd.Tokens(covariance=uneven_variances(d))),
 }
-curves = study(laws, alpha=alphas)
+curves = Study(laws, d, seeds, alpha=alphas, store=store)
+gaussian = hd.learning_curve(problem, alpha=alphas, store=store)
 
-fig, axes = plotting.panels(2)
-plain = hd.learning_curve(problem, alpha=alphas, store=store)
-plotting.theory(axes[0], plain, "alpha", "test_error", like="paper")
-curves.draw(axes[0], by="case")
-look = {"like": "untied", "label": "stretched"}
-plotting.theory(axes[1], formula, "variance", "share", **look)
-plotting.runs(axes[1], shares, "variance", "share", **look)
-axes[0].set(title="(a) length and covariance")
-axes[1].set(title="(b) quiet directions", xscale="log", ylim=(0, 1), ylabel="share learned")
+fig, (left, right) = plotting.panels(2)
+left.set(title="(a) quiet and loud directions", xscale="log", ylim=(0, 1))
+left.set(xlabel="variance of the direction", ylabel="share of the target learned")
+look = {"color": plotting.color("untied"), "label": "stretched tokens"}
+plotting.theory(left, formula, "variance", "share", **look)
+plotting.runs(left, shares, "variance", "share", marker="D", **look)
+plotting.theory(right, gaussian, "alpha", "test_error", like="paper")
+curves.draw(right, by="case")
+right.set_title("(b) learning curves")
 plotting.legend(fig)
 report.figure(
     "tokens",
     fig,
-    caption=f"""(a) Tokens of one length ($k = -2$), with a Gamma law of squared lengths ($k = 6$), and with variances
-    $\\propto i^{{-1/2}}$. (b) On stretched tokens, less of the target is learned along quiet directions;
-    $\\alpha = {problem.alpha}$. $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Learning curves above and below a grey one, with training points on each. The share of the target that is
-    learned rises with the variance of a direction.""",
+    caption=f"""Theory (lines) and training (points). (a) Less of the target is learned along quiet directions. The share
+    along axis $i$ is $(\\tilde S \\tilde S_0)_{{ii}}/(\\tilde S_0^2)_{{ii}}$; $\\alpha = {problem.alpha}$. (b) Tokens of one
+    length ($\\omega = -2$), of uneven lengths ($\\omega = {OMEGA}$), and with variances $\\propto 1/\\sqrt i$.
+    $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
+    alt="""The share of the target that is learned rises with the variance of a direction. Three learning curves, one
+    above and two below a grey one, with training points on each.""",
 )
-claim = "The theory predicts the test error for tokens of one length, of uneven lengths, and with a covariance."
-report.agreement(claim, curves.gaps(), **close)
 by_axis = compare(shares, formula, "variance", "share")
 report.check(
     "The theory predicts how much of the target is learned along quiet and loud directions.",
@@ -393,255 +301,243 @@ report.check(
     worst=0.1,
     fmt=".3f",
 )
-check_spectra("the spectrum on tokens with a covariance", spectrum(laws["anisotropic"]))
-report.glue(quiet=by_axis["mean"].iloc[0], loud=by_axis["mean"].iloc[-1])
+report.agreement(
+    "The theory predicts the test error for tokens of one length, of uneven lengths, and with a covariance.",
+    curves.gaps(),
+    **close,
+)
+check_spectrum("the spectrum on tokens with a covariance", laws["uneven variances"], d)
+report.glue(
+    quiet=by_axis["mean"].iloc[0],
+    loud=by_axis["mean"].iloc[-1],
+    tokens_gap=curves.gaps()["gap"].abs().median(skipna=False),
+)
 
 # %% [markdown]
-# The labels in (b) depend equally on every direction. Yet the head learns {glue}`loud:.0%` of the target along the
-# loudest tenth of them, and {glue}`quiet:.0%` along the quietest. This is why the spectrum of a real head should be
-# read in the metric of its inputs ({doc}`real_transformers`). Entries with heavy tails can have $k = 6$ too, but reach
-# this limit only slowly ({doc}`limits_of_the_theory`).
+# Although every direction matters equally to the labels in (a), the head learns {glue}`loud:.0%` of the target along
+# the loudest tenth of them, and only {glue}`quiet:.0%` along the quietest. So the weights of a real head should be read
+# together with the covariance of its inputs, as {doc}`real_transformers` does. In (b) length moves the curve in the
+# directions that we expected, and the theory follows all three kinds of token to {glue}`tokens_gap:.1%` in the median.
 #
 # (realistic_heads-factors)=
 # (realistic_heads-sampled)=
-# ## Any student: the sampled prior
+# ## Separate queries and keys
 #
-# With separate queries and keys, $S = U V^\top/\sqrt{pd}$ can be any matrix, and weight decay is the sum of its
-# singular values {cite:p}`srebro_matrix_factorization`. The data hold the symmetric and antisymmetric parts of $S$ with
-# different stiffnesses, so the nearest matrix has no formula. But {eq}`realistic_heads-bowl` needs none. It is a
-# training problem, in which one noisy matrix stands in for all $\alpha d^2$ samples.
+# An *untied* head has query weights $U$ and key weights $V$, so $S = U V^\top/\sqrt{pd}$ need not be symmetric. Its
+# symmetric part and its antisymmetric part are measured by different combinations of the scores, $H_{ab} + H_{ba}$ and
+# $H_{ab} - H_{ba}$. So each part gets a spring of its own, with its own stiffness and its own noise. With two unequal
+# springs, we know no formula for the matrix at which they come to rest.
 #
-# So let the weights $w$ form whichever matrices $M_i(w)$ the scores are linear in, such as $\tilde S$ and
-# $\tilde S^\top$. The target's are $M_0$, each has its own noise, and $\hat m$, $\hat q$ and $\hat\Sigma$ become small
-# matrices. The weights minimise
+# But we do not need one. The problem {eq}`realistic_heads-bowl` is a small training problem, in which a noisy matrix
+# stands in for all $\alpha d^2$ samples, and we can solve it by training. Let $S_j$ be the matrices in which the scores
+# are linear, here the two parts of $S$, and let $S_{0j}$ be the target's. The student's weights minimise
 #
 # $$
 # \begin{aligned}
-# & \tfrac12 \sum_{ij} \hat\Sigma_{ij} \langle M_i, M_j \rangle + \text{penalty} \\
-# & - \sum_i \big\langle (\hat m M_0 + \hat q^{1/2} Z)_i,\; M_i \big\rangle .
+# & \sum_j \frac{\hat\Sigma_j}{2}\, \big\| S_j - \eta_j\,(S_{0j} + \delta_j Z_j) \big\|_F^2 \\
+# & \quad + \text{penalty} .
 # \end{aligned}
 # $$ (realistic_heads-parts)
 #
-# `solve` draws the $Z$, trains *the student itself* on this, reads off $m$, $q$ and $\Sigma$, and returns to the
-# question about one sample. We call that the *sampled prior*. It sees no sample, and repeats the draw to give a
-# `sampling_error`. State evolution is known to allow such a general map
-# {cite:p}`berthier_state_evolution,gerbelot_graph_amp`, Gaussian stand-ins for data {cite:p}`loureiro_learning_curves`
-# and some non-convex problems {cite:p}`vilucchio_nonconvex`. For ours, training is the evidence. We give an untied
-# student the usual target, and then `hd.Product`, whose queries and keys are independent.
+# (If two of the matrices feed the same score, their springs are coupled, and $\hat\Sigma$ becomes a small matrix.)
+# `solve` draws the noise $Z_j$, trains the student on this, and measures its overlap, norm and response. Those go into
+# the question about one sample, which gives new springs, and so on until nothing changes. We call this step the
+# *sampled prior*: "prior" is the usual name for the half of the equations that describes the student, and here we draw
+# its noise at random where before we had an integral. No training sample is ever drawn.
+#
+# State evolution is known to allow so general a step {cite:p}`berthier_state_evolution,gerbelot_graph_amp`, Gaussian
+# stand-ins for data {cite:p}`loureiro_learning_curves`, and some problems that are not convex
+# {cite:p}`vilucchio_nonconvex`. For ours, the evidence is training. We give an untied student the paper's target.
+
+# %%
+untied = problem.replace(model="untied")
 
 # %% tags=["hide-input"]
-heads = {"symmetric": problem.replace(model="untied")}
-heads["product"] = heads["symmetric"].replace(target=hd.Product(0.25))
-curves, distances = study(heads, alpha=alphas), []
-fig, axes = plotting.panels(4)
-plain = hd.learning_curve(problem, alpha=alphas, store=store)
-plotting.theory(axes[0], plain, "alpha", "test_error", like="paper")
-for i, case in enumerate(heads):
-    curves.where("case == @case").draw(axes[i], like="untied")
-    axes[i].set(title=f"({'ab'[i]}) {case} target", ylim=(0, 0.45))
-    distances.append(spectrum(heads[case], axes[2 + i]))
-    axes[2 + i].set_title(f"({'cd'[i]}) spectrum for ({'ab'[i]})")
+separate = Study(untied, d, seeds, alpha=alphas, store=store)
+tied = hd.learning_curve(problem, alpha=alphas, store=store)
+runs, law = check_spectrum("an untied head's singular values", untied, d)
+
+fig, (left, right) = plotting.panels(2)
+plotting.theory(left, tied, "alpha", "test_error", like="paper", label="tied")
+separate.draw(left, like="untied")
+plotting.spectrum(right, runs, law, 20)
+left.set(title="(a) test error", ylim=(0, None))
+right.set_title("(b) spectrum of the untied head")
 plotting.legend(fig)
 report.figure(
     "untied",
     fig,
-    caption=f"""An untied head pays for not knowing that its target is symmetric (a). The theory also covers a target
-    that is not (b; $\\kappa_0 = 0.25$), and gives the singular values of $S$ for both (c, d; $\\alpha = {problem.alpha}$).
-    $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Two learning curves with training points on them, the first well above a grey curve, and two histograms of
-    singular values under their predicted laws.""",
+    caption=f"""(a) On a symmetric target an untied head does worse than a tied one, by as much as the sampled prior says.
+    (b) The theory also gives the singular values of $S$, here at $\\alpha = {untied.alpha}$. Its line wiggles because it
+    comes from a few random matrices. $\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
+    alt="""A learning curve with training points on it, well above a grey curve, and a histogram of singular values under
+    its predicted law.""",
 )
-report.agreement(
-    "The theory predicts an untied head's test error, for each target.", curves.gaps(), **close
+price = compare(separate.runs, tied, "alpha")
+report.agreement("Untying a head moves its learning curve off the paper's.", price, **elsewhere)
+report.agreement("The theory predicts an untied head's test error.", separate.gaps(), **close)
+report.glue(
+    untied_gap=separate.gaps()["gap"].abs().median(skipna=False),
+    least_price=price["gap"].min(skipna=False),
+    most_price=price["gap"].max(skipna=False),
 )
-check_spectra("an untied head's singular values", distances)
-price = compare(curves.runs.query("case == 'symmetric'"), plain, "alpha")["gap"]
-report.glue(least_price=price.min(skipna=False), most_price=price.max(skipna=False))
 
 # %% [markdown]
-# On the symmetric target the untied head's error is {glue}`least_price:.0%` to {glue}`most_price:.0%` above the tied
-# theory's. It must learn two things that the tied head is told. One is that the antisymmetric part is zero, so there it
-# fits pure noise. The other is that no eigenvalue is negative: the ReLU removes the lower half of the noise for
-# nothing, while a cut on singular values keeps both ends.
+# The sampled prior is right to {glue}`untied_gap:.1%` in the median. The untied head's error is
+# {glue}`least_price:.0%` to {glue}`most_price:.0%` above the tied one's, because it must learn two things that the tied
+# head is told. One is that the antisymmetric part is zero, so whatever it fits there is noise. The other is that no
+# eigenvalue is negative. The tied head's ReLU removes the negative half of the noise for free. The untied head's weight
+# decay cuts singular values {cite:p}`srebro_matrix_factorization`, and so keeps large noise of either sign.
 #
 # (realistic_heads-whole)=
+# (realistic_heads-rotary)=
 # ## The whole head
 #
-# Two parts are still missing, and both fit {eq}`realistic_heads-parts`. *Rotary positions* turn pair $i$ of the $p$
-# columns by the angle $a \cdot \text{base}^{-2i/p}$ at position $a$, in queries and keys alike. A key $k$ places back
-# then meets the matrix $S_k = U R_k V^\top/\sqrt{pd}$, where $R_k$ is the turn by $k$ places, so each distance brings
-# one more $M_i$. *Correlated positions* are tokens $x = L u$, mixed along the sequence, with the correlation
-# $L L^\top$. Their centred scores are $L H L^\top$, which changes only the question about one sample. We now add the
-# parts to the paper's head, one or two at a time, and ask that training be within 4% of the theory in the median.
+# The sampled prior takes any student whose scores are linear in a few matrices. That covers the last two things that a
+# real head has.
+#
+# *Rotary positions* tell a head how far apart two tokens are. They take the coordinates of a query or a key in pairs,
+# and turn each pair by an angle in proportion to the token's position; a number called the *base* sets how much slower
+# each pair turns than the last. The score of tokens $a$ and $b$ then uses the matrix $U R_{a-b} V^\top/\sqrt{pd}$, where
+# $R_{a-b}$ is the turn for their distance. So each distance adds one more $S_j$ to {eq}`realistic_heads-parts`.
+#
+# *Correlated positions* say that neighbouring tokens resemble each other. Tokens $a$ and $b$ have the correlation
+# $\mathcal K_{ab} = \rho^{|a-b|}$ in every coordinate. They are mixtures of independent tokens, so their scores are the
+# same mixtures of independent tokens' scores. Like a new loss, this changes only the question about one sample.
+#
+# We now build a whole head out of the paper's, one or two parts at a time. The target changes along with
+# the student: `hd.Product` is one whose queries and keys are independent.
 
 # %%
-rotary = real.replace(rotary=max(bases))
-whole = rotary.replace(inputs=hd.Tokens("sphere", variances(head_d), positions=correlations[0]))
-steps = {
-    "the paper's head": paper,
-    "+ untied, target too": untied,
-    "+ narrow": narrowed(untied, head_width),
-    "+ mask, cross-entropy": masked,
-    "+ one length, covariance": real,
-    "+ rotary": rotary,
-    "+ correlated": whole,
+variances = uneven_variances(head_d)
+changes = {
+    "the paper's head": {},
+    "+ untied, target too": {"model": "untied", "target": hd.Product(head_width)},
+    "+ narrow": {"width": head_width, "weight_decay": 4 * weight_decay / head_width**0.5},
+    "+ mask, cross-entropy": {"causal": True, "loss": "cross_entropy"},
+    "+ one length, covariance": {"inputs": hd.Tokens("sphere", variances)},
+    "+ rotary positions": {"rotary": base},
+    "+ correlated positions": {"inputs": hd.Tokens("sphere", variances, positions=correlation)},
 }
-ladder = study(steps, head_d)
+
+head = hd.Problem(hd.MarchenkoPastur(head_width), head_alpha, 4 * weight_decay, noise, tokens=3)
+steps = {}
+for name, change in changes.items():
+    head = head.replace(**change)
+    steps[name] = head
 
 # %% tags=["hide-input"]
-gaps = ladder.gaps().set_index("case").loc[list(steps)]
+ladder = Study(steps, head_d, seeds, store=store).gaps().set_index("case").loc[list(steps)]
+
 fig, ax = plotting.panels()
-rows = np.arange(len(steps))
-ax.barh(rows, gaps["theory"], 0.6, color=plotting.color("paper"), alpha=0.4, label="theory")
-ax.errorbar(gaps["mean"], rows, xerr=gaps["sem"], fmt="o", label="training")
-ax.set_yticks(rows, gaps.index)
-ax.set(xlabel="test error, in the loss trained", ylim=(len(steps) - 0.5, -0.5))
+rows = range(len(steps))
+tick = {"color": plotting.color("theory"), "markersize": 18, "markeredgewidth": 2}
+ax.plot(ladder["theory"], rows, "|", label="theory", **tick)
+ax.errorbar(ladder["mean"], rows, xerr=ladder["sem"], fmt="o", label="training")
+ax.set_yticks(rows, list(steps))
+ax.set(xlabel="test error, in the loss trained", ylabel="step", ylim=(len(steps) - 0.5, -0.5))
+ax.grid(axis="y", alpha=0.3)
 plotting.legend(fig)
 report.figure(
     "all_at_once",
     fig,
-    caption=f"""From the paper's head to a whole one, step by step: theory (bars) and training (points), with
-    nothing fitted. $\\alpha = {head_alpha}$, $T = 3$, $\\kappa_0 = {head_width}$, $\\tilde\\lambda = {paper.penalty}$, then
-    $\\kappa = {head_width}$, variances $\\propto i^{{-1/2}}$, a base of {max(bases):,.0f} and a correlation of {correlations[0]}
-    between neighbours; $d = {head_d}$, {seeds} seeds.""",
-    alt="Seven bars, one for each step, with the trained test error at the end of each.",
-)
-claim = "The theory predicts the test error on the way to a whole head."
-report.agreement(claim, gaps.reset_index(drop=True), **close)
-check_spectra("a whole head's singular values", spectrum(whole, d=head_d))
-report.verdict(
-    f"""From the paper's head to one that is causal, narrow, untied and rotary, on normalised, anisotropic and correlated tokens,
-    training stays within {gaps["gap"].abs().median():.1%} of the theory in the median and {gaps["gap"].abs().max():.1%} at worst;
-    the theory fails on a narrow head's interpolation peak."""
-)
-
-# %% [markdown]
-# (realistic_heads-rotary)=
-# ## What do rotary positions cost?
-#
-# Under a causal mask, turning a random target's queries and keys does not change the law of its scores, so test errors
-# can be compared between bases. We ask the theory how many samples the head needs to reach one goal, and then train
-# with just that many. To see which frequencies are learned first, we take white tokens and a target whose pairs of
-# columns are all equally strong. `frequency_overlaps` says how much of each pair has been learned.
-
-# %%
-heads = [real.replace(rotary=base) for base in [None, *bases]]
-with warnings.catch_warnings(action="ignore"):  # the table below has the caveats
-    needed = np.array([hd.samples_needed(head, goal, store=store) for head in heads])
-reached = study([h.replace(alpha=a) for h, a in zip(heads, needed.round(3), strict=True)], head_d)
-
-columns = ortho_group.rvs(head_d, 2, random_state=0)[..., : round(head_width * head_d)]
-even = masked.replace(target=hd.Matrix.from_factors(*columns * head_d**0.5), rotary=max(bases))
-pairs = study(even, head_d, alpha=frequency_alphas)
-
-# %% tags=["hide-input"]
-cost = needed[1:] / needed[0] - 1
-fig, axes = plotting.panels(2)
-axes[0].semilogx(bases, 100 * cost, "ko-", label="_cost")
-axes[0].set(title="(a) the cost", xlabel="base", ylabel="more samples needed (%)", ylim=0)
-theory, runs = (table.explode("frequency_overlaps") for table in (pairs.theory, pairs.runs))
-for table in (theory, runs):
-    table["angle"] = max(bases) ** (-2 * table.groupby(level=0).cumcount() / columns.shape[-1])
-plotting.theory(axes[1], theory, "angle", "frequency_overlaps", "alpha", ignore="sampling")
-plotting.runs(axes[1], runs, "angle", "frequency_overlaps", "alpha")
-axes[1].set(title="(b) each pair", xlabel="angle per place", xscale="log", ylim=(0, 1))
-plotting.legend(axes[1])
-report.figure(
-    "rotary_cost",
-    fig,
-    caption=f"""(a) The further samples that the theory needs for a test error of {goal}, against a head
-    without positions. (b) How much of each frequency is learned at a base of {max(bases):,.0f}, in theory
-    (lines, which wiggle with their draws) and training (points). $T = 3$, $d = {head_d}$, {seeds} seeds.""",
-    alt="A cost that falls as the base grows, and two nearly level lines with training points on them.",
-)
-gaps = reached.gaps().sort_values("alpha").eval("gap = mean / @goal - 1")
-report.table(
-    gaps.eval("caveats = caveat_kinds")[["rotary", "alpha", "gap", "caveats"]],
-    """Each base (a dash for none), the samples that the theory asks for, and by how much training then misses the goal.
-    The caveat `sampling` says that the sampled prior's own error is large.""",
-    formats={"gap": "+.1%"},
-)
-claim = "With the predicted samples, a rotary head reaches its goal."
-report.agreement(claim, gaps.dropna(subset="rotary"), **close)
-overlaps = compare(runs, theory, ["alpha", "angle"], "frequency_overlaps")
-report.check(
-    "The theory predicts how much of each rotary frequency is learned.",
-    overlaps.eval("abs(mean - theory)").groupby(overlaps["alpha"]),
-    reduce="mean",
-    what="mean difference in the overlap, at each $\\alpha$",
-    at_most=0.03,
-    worst=0.06,
-    fmt=".3f",
-)
-early = overlaps.query("alpha == alpha.min()").sort_values("angle")["mean"].to_numpy()
-report.glue(
-    dear=cost[0], cheap=cost[-1], fastest=early[-1], least=early[:-1].min(), most=early[:-1].max()
-)
-
-# %% [markdown]
-# Positions cost {glue}`dear:.0%` more samples at the least base, and {glue}`cheap:.0%` at the greatest. Columns that
-# turn at different speeds cannot stand in for each other, so there is more to learn (exercise 1), and with a large base
-# most pairs hardly turn within a sample. Where training misses the goal by more than it does without positions, the
-# theory understates the cost. No frequency has a head start: with the fewest samples, training has learned
-# {glue}`least:.2f` to {glue}`most:.2f` of every pair but the fastest, and {glue}`fastest:.2f` of that one.
-#
-# (realistic_heads-correlated)=
-# ## What is a correlated sample worth?
-#
-# Neighbouring tokens that resemble each other repeat part of what they tell. Take a wide, tied, causal head with four
-# tokens, whose correlation at distance $k$ is $\rho^k$. Correlation changes the labels, and so the scale of the test
-# error, but mse keeps its meaning. A sample is *worth* the number of independent tokens that give the same mse from as
-# many samples, at the same $\lambda$. We interpolate the theory between whole numbers.
-
-# %%
-four = paper.replace(tokens=4, causal=True, loss="cross_entropy")
-correlated = study(
-    {rho: four.replace(inputs=hd.Tokens(positions=rho)) for rho in correlations}, head_d
-)
-independent = hd.learning_curve(four, tokens=[4, 3, 2], store=store)
-
-# %% tags=["hide-input"]
-mse = correlated.gaps("mse")
-worth = mse[["theory", "mean"]].apply(
-    np.interp, args=(independent["mse"], independent["tokens"]), right=np.nan
-)
-report.table(
-    worth.set_axis(["theory", "training"], axis=1).set_index(mse["case"].rename("$\\rho$")),
-    f"What four correlated tokens are worth at $\\alpha = {head_alpha}$; $d = {head_d}$, {seeds} seeds.",
-    formats=".2f",
+    caption=f"""From the paper's head to a whole one. Each row keeps the changes above it, and nothing is fitted.
+    $\\alpha = {head_alpha}$, $T = {head.tokens}$, $\\kappa_0 = {head_width}$ and $\\tilde\\lambda = {head.penalty:.3g}$; then
+    $\\kappa = {head_width}$, variances $\\propto 1/\\sqrt i$, a base of {base:,.0f} and $\\rho = {correlation}$.
+    $d = {head_d}$, {seeds} seeds.""",
+    alt="Seven rows, one for each step, each with the predicted test error and the trained one just beside it.",
 )
 report.agreement(
-    "The theory predicts the test error at each correlation.", correlated.gaps(), **close
+    "The theory predicts the test error at every step on the way to a whole head.",
+    ladder.reset_index(),
+    what="gap from theory, at each step",
+    **close,
 )
-report.glue(rho=correlations[-1], worth=worth["theory"].iloc[-1])
+moves = ladder["theory"].pct_change().abs().iloc[1:]
+report.check(
+    "Every step moves the prediction by more than the tolerance, so that each is a test.",
+    moves,
+    what="change in the predicted test error",
+    at_least=close["at_most"],
+    fmt=".1%",
+)
+check_spectrum("a whole head's singular values", head, head_d)
+worst_gap = ladder["gap"].abs().max(skipna=False)
+report.verdict(
+    f"""The theory extends to a head that is narrow, untied, causal and rotary, on normalised and correlated tokens: at
+    every step on the way there, training is within {worst_gap:.1%} of it."""
+)
+report.glue(least_move=moves.min(skipna=False), worst_gap=worst_gap)
 
 # %% [markdown]
-# So even at $\rho$ = {glue}`rho`, four tokens are worth {glue}`worth:.1f`. This needs every score to be centred, as
-# `positions=` does. Were only the diagonal centred, the other scores would grow with $d$.
+# Every step moves the predicted error, by {glue}`least_move:.0%` or more, and training moves with it: it is never more
+# than {glue}`worst_gap:.1%` from the prediction. What is still artificial is the data, and
+# {ref}`real_transformers-tokens` replaces those by real text.
 #
+# (realistic_heads-map)=
 # ## Where it stops holding
 #
-# - **A narrow or rotary student is not convex,** and the sampled prior starts near the target. Training from a random
-#   start could end elsewhere.
-# - **A steep covariance** gives $\tilde S_0$ a dominant mode, whose scores are not Gaussian. `solve` then gives a caveat.
-# - **Sequences are short.** Over a few tokens only the fastest pairs turn far. A long context would bring in the slow
-#   ones too.
+# - **A narrow head has an interpolation peak of its own,** at fewer samples than a wide one. There many directions have
+#   almost the same claim on its last few columns, each choice among them can be a minimum, and the theory overstates the
+#   error. `solve` then attaches a caveat ({doc}`../theories`).
+# - **A narrow or rotary student is not convex,** whatever the loss. The sampled prior starts near the target, and
+#   training from a random start can end in a worse minimum.
+# - **A very uneven covariance** gives $\tilde S_0$ a strong mode, whose scores are not Gaussian (exercise 3).
+# - **Our sequences are short.** Over a few tokens only the fastest pairs of a rotary head turn far.
+#
+# ## What to remember
+#
+# For the student, all the data amount to one noisy copy of the target, and training returns the nearest matrix that the
+# student can form and afford. A narrow head keeps only the largest modes, which helps if the rest are noise. On uneven
+# tokens weight decay cuts deepest in the quiet directions. Where the nearest matrix has no formula, we find it by
+# training on the noisy copy, and that predicts a whole modern head to a few percent.
 #
 # ## Exercises
 #
-# **1.** Why does a rotary target have to be given by its factors, and not by $S_0$?
+# **1.** On the target of low rank, a narrow head beat a wide one. Could the wide head catch up with a better weight
+# decay?
 #
 # :::{admonition} Solution
 # :class: dropdown
-# $U \to UG$ and $V \to V G^{-\top}$ leave $UV^\top$ alone for any invertible $G$, but leave $U R_k V^\top$ alone only
-# if $G$ commutes with the turn. So of the $p^2$ numbers in $G$, which mean nothing without positions, all but $p$ now
-# change the labels, and must be learned.
+# Mostly, but not quite. A deeper cut removes the noise too, but it also shrinks the modes that it keeps, and the width
+# does not. The folded cell trains a head of the best predicted width and a wide one, first with the same $\lambda$, and
+# then each with its best.
+# :::
+
+# %% tags=["hide-cell"]
+low_rank = problem.replace(alpha=width_alpha, target=hd.MarchenkoPastur(low_kappa0))
+pair = {"narrow": hd.best_width(low_rank, store=store).problem, "wide": low_rank}
+errors = pd.DataFrame(index=pd.Index(pair, name="head"))
+for name, student in pair.items():
+    tuned = hd.best_weight_decay(student, store=store).problem
+    for column, each in [("the same $\\lambda$", student), ("its best $\\lambda$", tuned)]:
+        errors.loc[name, column] = hd.sweep(each, d, seeds, store=store)["test_error"].mean()
+report.table(errors, f"Trained test errors; $d = {d}$, {seeds} seeds.", formats=".3f")
+same_decay = errors["the same $\\lambda$"]
+report.check(
+    "For a target of low rank, a head of the predicted best width beats a wide one with the same $\\lambda$.",
+    same_decay["narrow"] / same_decay["wide"],
+    what="ratio of their trained test errors",
+    at_most=0.9,
+    worst=1,
+    fmt=".2f",
+)
+
+# %% [markdown]
+# **2.** Why must a rotary target be given by its queries and keys, and not just by $S_0$?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Without positions, we can multiply $U$ by any invertible $p \times p$ matrix and undo that in $V$, and $UV^\top$ stays
+# as it was. With the turn $R_{a-b}$ standing between them, this works only for matrices that commute with the turn. So
+# heads with the same $S_0$ can now give different labels, and there is more to learn.
 # :::
 #
-# **2.** With variances $c_i \propto i^{-a}$, how steep may the covariance be before one mode dominates?
+# **3.** Let the tokens' variances fall like a power of their index. How fast may they fall before one mode dominates?
 #
 # :::{admonition} Solution
 # :class: dropdown
-# The largest eigenvalue of $\tilde S_0$ is of the order of $c_1$, and it dominates once its square is a fair share of
-# $\sum_i c_i^2$. That sum grows with $d$ only for $a \le 1/2$, so beyond that a larger $d$ does not help.
+# The largest eigenvalue of $\tilde S_0$ is of the order of the largest variance, $C_{11}$. It dominates once its square
+# is a fair share of $\sum_i C_{ii}^2$. That sum outgrows its first term, as $d$ grows, only if the variances fall no faster
+# than $1/\sqrt i$. For any steeper law a larger $d$ does not help.
 # :::

@@ -10,9 +10,7 @@ token_counts: [2, 3]
 revealed: [0.2, 0.6]
 threshold_weight_decay: 1.0e-3
 threshold_ratios: [0.8, 1.3]
-network_alphas: [0.1, 0.6]
 line_points: 3
-few_alphas: [0.1, 0.3]
-network_seeds: 2
-network_ds: [10, 20]
+linear_alphas: [0.1, 0.3]
 seeds: 2
+linear_seeds: 2
