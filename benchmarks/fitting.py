@@ -25,7 +25,7 @@ GRID = 1.5 ** np.arange(-16, 17)  # times a data set's unit
 GRID_STEPS = 500  # a fit that needs more is far below the best weight decay
 EARLIER = "2712d27"
 CAUSAL = {"model": "untied", "causal": True}
-WIDE_HEAD, WIDE_SAMPLES = (3, 7), 2000
+WIDE_HEAD, WIDE_SAMPLES, WIDE_DECAY = (3, 7), 2000, 0.01
 
 # Both of these run on the earlier commit. Its benchmark has the folds, with warm starts.
 _EARLIER_FIT = "result = hd.fit(x, labels, **options).train_error"
@@ -79,7 +79,7 @@ def judged(data):
     others = (hd.fit(*data.train, decay, **options) for decay in data.unit * GRID)
     least = min(other.error(*data.test, mask=data.test_mask) for other in others)
     miss = fit.left_out_error - test
-    return {
+    row = {
         "name": data.name,
         "kind": data.kind,
         "by_folds": fit.method == "folds",
@@ -89,6 +89,8 @@ def judged(data):
         "regret": test / least - 1,
         "seconds": seconds,
     }
+    print(json.dumps(row), file=sys.stderr, flush=True)
+    return row
 
 
 def accuracy(table):
@@ -105,8 +107,8 @@ def accuracy(table):
         for kind, part in parts
     ]
     rows[0]["Method"] += (
-        f"; *right* is within {CLOSE:.0%} or two standard errors of a test set's error; the loss is "
-        f"against the least test error of {len(GRID)} weight decays, a factor 1.5 apart"
+        f"; *right* is within {CLOSE:.0%} or two standard errors of a test set's error; the loss "
+        f"is against the least test error of {len(GRID)} weight decays, a factor 1.5 apart"
     )
     for row, (_, part) in zip(rows[1:], parts[1:], strict=True):
         for wrong in part[~part.right].itertuples():
@@ -144,18 +146,16 @@ def against_five_folds(table):
 
 
 def wide_head():
-    """At the weight decay that the search itself chooses."""
     x, labels = (array[:WIDE_SAMPLES] for array in real_samples(*WIDE_HEAD, None))
-    options = CAUSAL | ENTROPY | {"width": 64 / 768}
-    options["weight_decay"] = hd.fit(x, labels, method="left out", **options).weight_decay
+    options = CAUSAL | ENTROPY | {"width": 64 / 768, "weight_decay": WIDE_DECAY}
     fit, seconds = timed_fit(x, labels, method="left out", **options)
     _, checked_seconds = timed_fit(x, labels, **options)
     before, train_error = earlier(_EARLIER_FIT, x, labels, options)
     return {
         "What": f"one fit of a real head, d = 768, 64 columns, n = {len(x):,}",
-        "Measured": f"{seconds:.3g} s: {before / seconds:.1f} times as fast as at commit {EARLIER}; "
+        "Measured": f"{seconds:.3g} s: {before / seconds:.1f} times as fast as at {EARLIER}; "
         f"{checked_seconds:.3g} s with the check by folds",
-        "Method": f"{fit.passes} passes at the best weight decay, left-out error included; the "
+        "Method": f"{fit.passes} passes at λ = {WIDE_DECAY}, left-out error included; the "
         f"train errors differ by {abs(fit.train_error / train_error - 1):.1%}",
     }
 
@@ -175,6 +175,5 @@ def measure():
     """The rows of this file's table. The weight decay grows with the noise of the gradient, √n."""
     with one_thread(), warnings.catch_warnings(action="ignore"):
         table = pd.DataFrame(judged(data) for data in data_sets())
-        print(table.round(3).to_string(), file=sys.stderr)
         rows = [*accuracy(table), against_five_folds(table), wide_head()]
-    return rows + [cost(4000, 4, 128, 16, 0.5), cost(64_000, 4, 128, 16, 2)]
+    return [*rows, cost(4000, 4, 128, 16, 0.5), cost(64_000, 4, 128, 16, 2)]
