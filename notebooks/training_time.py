@@ -146,7 +146,7 @@ problem = two_levels(d)
 #
 # $$
 # \begin{gathered}
-# S_{ii} = \chi \Gamma_i^2\, (1 - \pi_i), \quad
+# S_{ii} = \chi \Gamma_i^2\, (1 - \pi_i), \\
 # \pi_i = \frac{\chi D_i}{1 + \chi D_i}, \\
 # \frac{\chi}{\sqrt\kappa\, \sigma^2} + \frac1p \sum_i \pi_i = 1 .
 # \end{gathered}
@@ -159,7 +159,8 @@ problem = two_levels(d)
 # $$
 # \begin{aligned}
 # m\,d &= \sum_i s_i S_{ii}, \\
-# q\,d &= \sum_i S_{ii}^2 + \frac{\big(\sum_i S_{ii}\,(1 - \pi_i)\big)^2}{p - \sum_i \pi_i^2} .
+# q\,d &= \sum_i S_{ii}^2 \\
+# &\quad + \frac{\big(\sum_i S_{ii}\,(1 - \pi_i)\big)^2}{p - \sum_i \pi_i^2} .
 # \end{aligned}
 # $$
 #
