@@ -28,7 +28,7 @@ def search(page, words):
 
 @pytest.mark.parametrize(
     ("words", "section"),
-    [("replicon", "where-minima-multiply"), ("weight decay", "the-layer")],
+    [("replicon", "many-minima"), ("weight decay", "the-student")],
 )
 def test_search_finds_a_term_first_and_the_term_leads_to_its_section(phone, words, section):
     phone.goto("glossary.html")
