@@ -202,7 +202,8 @@ report.glue(step_gap=np.max(step_gaps))
 #
 # The first average says how much a small change in a sample's scores changes its force. The second says how much of a
 # small change in the total force gets through the cut; $y$ and $y'$ are two eigenvalues of the blurred target
-# $S_0 + \delta Z$, picked at random. The paper makes its claims only where the replicon is below 1.
+# $S_0 + \delta Z$, picked at random. The paper makes its claims only where the replicon is below 1,
+# which is why that is part of {ref}`the rule <scope-rule>` by which we judge it.
 #
 # That test is made of derivatives, so it sees only small changes, and the squared loss also allows large ones. A
 # softmax saturates, so a badly wrong score costs hardly more than a rather wrong one. A sample with an awkward label
@@ -322,8 +323,8 @@ report.glue(
 # the dimension, and at $d$ = {glue}`peak_d` it is {glue}`peak_spread:.0%`.
 #
 # The replicon gives no warning of it, since it never passes {glue}`replicon:.2f` on this map. The jump share does
-# better. Of the {glue}`many` cells with a spread above 5% it flags {glue}`caught`, and it flags {glue}`false_alarms`
-# others. So it is a guide and no guarantee. (We leave out of the map any run that did not converge:
+# better. Of the {glue}`many` cells with a spread above 5% it flags {glue}`caught`, and it raises {glue}`false_alarms`
+# false alarms. So it is a guide and no guarantee. (We leave out of the map any run that did not converge:
 # {glue}`stopped_short` of {glue}`map_runs`.)
 #
 # What do the many minima cost? The test error is the least affected. For the largest heads of (b) its gap is
@@ -443,7 +444,7 @@ report.glue(
 )
 
 # %% [markdown]
-# This disagreement fails our test, for it does not shrink like $1/d$. At $d$ = {glue}`top_d` training is still
+# The gap from the paper's theory does not shrink like $1/d$, so an assumption has failed. At $d$ = {glue}`top_d` training is still
 # {glue}`uncorrected:.0%` above the paper's test error, and with the correction the gap is {glue}`corrected:+.1%`. The
 # correction changes the constants in a scaling law, but not the reasoning behind its exponent, which asked only that
 # each sample pull with a force of order one.

@@ -412,12 +412,12 @@ report.glue(
 variances = uneven_variances(head_d)
 changes = {
     "the paper's head": {},
-    "+ untied, target too": {"model": "untied", "target": hd.Product(head_width)},
-    "+ narrow": {"width": head_width, "weight_decay": 4 * weight_decay / head_width**0.5},
-    "+ mask, cross-entropy": {"causal": True, "loss": "cross_entropy"},
-    "+ one length, covariance": {"inputs": hd.Tokens("sphere", variances)},
-    "+ rotary positions": {"rotary": base},
-    "+ correlated positions": {"inputs": hd.Tokens("sphere", variances, positions=correlation)},
+    "then untied": {"model": "untied", "target": hd.Product(head_width)},
+    "then narrow": {"width": head_width, "weight_decay": 4 * weight_decay / head_width**0.5},
+    "then mask, cross-entropy": {"causal": True, "loss": "cross_entropy"},
+    "then one length, covariance": {"inputs": hd.Tokens("sphere", variances)},
+    "then rotary positions": {"rotary": base},
+    "then correlated positions": {"inputs": hd.Tokens("sphere", variances, positions=correlation)},
 }
 
 head = hd.Problem(hd.MarchenkoPastur(head_width), head_alpha, 4 * weight_decay, noise, tokens=3)
