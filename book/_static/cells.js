@@ -100,11 +100,12 @@ document.addEventListener("DOMContentLoaded", () => {
   function reset(cell) {
     const section = sectionOf(cell);
     const index = section.cells.indexOf(cell);
-    if (cell === waiting || (running && sectionOf(running) === section)) stop();
+    if (running && sectionOf(running) === section) stop();
+    if (cell === waiting) waiting = undefined;
     // After the run that was stopped has said so.
     setTimeout(() => {
       cell.reset();
-      cell.say("Reset.");
+      settle(cell, "Reset.");
       section.ran = [];
       if (cell.code !== section.shown[index]) outdateBelow(section, index);
       section.shown[index] = cell.code;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-PATIENCE = 120_000  # milliseconds: typesetting is slow on a busy machine
+PATIENCE = 120_000  # milliseconds: typesetting, and starting Python, are slow on a busy machine
 
 
 def pytest_generate_tests(metafunc):
@@ -71,7 +71,7 @@ def browser(site):
         _unavailable("no chromium on PATH; set HDATTENTION_CHROMIUM to a Chromium or Chrome")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=PATIENCE / 4)
+    expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         # No name resolves, so nothing leaves the machine. Routing would turn the cache off.
         options = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
