@@ -1,25 +1,34 @@
 # %% [markdown]
 # # Emergence and scaling laws
 #
-# For a target whose eigenvalues fall as a power law, the paper claims that training recovers the modes one at a time,
-# and that these small steps add up to power-law learning curves. We test the first by training, the second by solving.
+# The test error of a large model often falls as a smooth power of the amount of data, and yet particular abilities seem to
+# appear all at once. How can both be true? The paper's fourth finding is that one attention head does both. It learns the
+# target's directions one at a time, strongest first: more data lowers the noise, and each direction appears when it rises
+# above it. If the strengths follow a power law, these small gains add up to a power-law learning curve.
+#
+# Here is the law. Let the target's $i$-th largest eigenvalue be proportional to $i^{-\gamma}$, with $\gamma > 1/2$. Train on $n$ noisy
+# samples in dimension $d$, with a weight decay that grows like $\sqrt n$ and is just enough to remove the noise from the spectrum. Then, from when $n$ is well above $d$ until
+# all the directions have been learned,
+#
+# $$
+# \text{excess error} \;\propto\; \Big(\frac nd\Big)^{-\left(1 - \frac1{2\gamma}\right)} .
+# $$ (emergence_scaling-law)
+#
+# The *excess error* is the test error above the floor that the label noise sets. For $\gamma = 1$, four times the data halves it. We can
+# see the order of the directions in training. The exponent needs larger heads than we can train, so we compute it from the equations.
 
 # %% tags=["parameters"]
 gamma = 1.0
 noise = 0.5
-decay_scale = 0.7  # λ/√α, about enough to clear the noise bulk
-strong_scale = 1.2  # a second value, for the first figure
-d = 200
+decay_scale = 0.7  # λ/√α, about enough to remove the bulk of noise
+d = 200  # the largest head trained; the others have a half and a quarter of it
 seeds = 4
-alphas = [0.007, 0.015, 0.03, 0.06, 0.12, 0.22, 0.4, 0.7]
-modes = 5
-modes_apart = 3  # K, the strong modes that the corrected theory keeps apart
+alphas = [0.007, 0.015, 0.03, 0.06, 0.12, 0.22, 0.4, 0.7]  # at that d
+modes = 5  # how many are followed
 gammas = [1.0, 1.25, 1.5]
-large_d = 1000000
-per_decade = 4  # points on the solver's curves
+large_d = 1000000  # for the equations alone
+per_decade = 4  # points on a theory line
 map_size = 17
-descent_d = 50
-descent_steps = 300
 store = "results"
 
 # %% tags=["hide-input"]
@@ -33,552 +42,672 @@ import hdattention as hd
 from hdattention import live, plotting, scaling
 from hdattention.report import Report, compare
 
-if max(modes, modes_apart) > d:
-    raise hd.InputError(f"modes and modes_apart must be at most d, which is {d}")
+sizes = [d // 4, d // 2, d]
+if modes > min(sizes):
+    raise hd.InputError(f"modes must be at most a quarter of d, which is {min(sizes)}")
 
-report = Report("emergence_scaling", lead="sequential_recovery", store=store)
+report = Report("emergence_scaling", store=store)
 warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line that has a caveat
-target, index, keys = hd.PowerLaw(gamma, d), np.arange(1, d + 1), ["mode", "alpha"]
-line = np.union1d(np.geomspace(min(alphas) / 3, max(alphas), 12 * per_decade), alphas)
 draw = functools.partial(plotting.theory, ignore="dominant_mode")  # it would dash every line
+line = np.union1d(np.geomspace(min(alphas) / 3, max(alphas), 12 * per_decade), alphas)
 exponents = {"what": "gap in the exponent", "at_most": 0.05, "worst": 0.15, "fmt": ".3f"}
 
 
-def decades(low, high, count=per_decade):
-    return np.geomspace(low, high, round(count * np.log10(high / low)) + 1)
+def decades(low, high):
+    return np.geomspace(low, high, round(per_decade * np.log10(high / low)) + 1)
 
 
-def cleared(target, alphas, scale=decay_scale, power=0.5):
-    return [hd.Problem(target, alpha, scale * alpha**power, noise) for alpha in alphas]
+def in_step(target, alphas, scale=decay_scale):
+    """A problem for each α, with λ = scale · √α, which keeps the cut in step with the blur."""
+    return [hd.Problem(target, alpha, scale * alpha**0.5, noise) for alpha in alphas]
 
 
-def solved(problems, modes=0):
-    return hd.learning_curve(problems, modes=modes, store=store).eval("n = alpha * d * d")
+def at_size(size, alphas):
+    """The problems in dimension `size` that have the n/d which `alphas` have at d."""
+    return in_step(hd.PowerLaw(gamma, size), [alpha * (d / size) for alpha in alphas])
 
 
-def trained(scale, target=target):
-    return hd.sweep(cleared(target, alphas, scale), None, seeds, store=store).eval("n = alpha*d*d")
+def with_samples(table):
+    return table.eval("n = alpha * d * d").eval("n_over_d = alpha * d")
 
 
-def trained_modes(scale, count=modes):
-    """A row for each mode of each run. An unused direction has no meaningful eigenvector."""
-    runs = trained(scale).rename(columns={"eigenvalues": "eigenvalue"})
-    runs = runs.assign(mode=[index] * len(runs)).explode(["mode", "eigenvalue", "overlaps"])
-    return runs.assign(overlap=runs["overlaps"] * (runs["eigenvalue"] > 0))[runs["mode"] <= count]
+def solved(problems):
+    """The solutions of the paper's equations, as a table."""
+    return with_samples(hd.learning_curve(problems, modes=0, store=store))
 
 
-@report.stored
-def predicted_modes(scale, alphas, apart):
-    for problem in cleared(target, alphas, scale):
-        s = hd.solve(problem, modes=apart)
-        row = {name: s.row()[name] for name in ("test_error", "caveats", "caveat_kinds")}
-        row |= {"alpha": problem.alpha, "n": problem.alpha * d * d, "radius": 2 * s.eta * s.delta}
-        yield from hd.learned_spectrum(s).modes[:modes].assign(**row).to_dict("records")
+def trained(size):
+    return with_samples(hd.sweep(at_size(size, alphas), None, seeds, store=store))
 
 
-def outlier_gaps(scale, predicted):
-    """Training's gaps from `predicted`, for the modes that the paper puts above the bulk's radius."""
-    clear = predicted_modes(scale, line, 0).query("eigenvalue > radius")[keys]
-    return compare(trained_modes(scale), predicted, keys, "eigenvalue").merge(clear)
+def scope_of(*curves):
+    """A statement about the equations alone judges the paper if their solutions are stable."""
+    return "limit" if any((curve["replicon"] >= 1).any() for curve in curves) else "paper"
 
+
+report.glue(d=d, large_d=large_d, smallest=min(sizes), decay_scale=decay_scale)
 
 # %% [markdown]
-# :::{warning}
-# This chapter uses the theory **outside its strict limit**, as the paper does in a conjecture. A few eigenvalues grow
-# with $d$, so the scores are not Gaussian, and $\alpha$ ranges over many decades. Beyond the $d$ that training can
-# reach, we have the solver's word alone. The caveat about the scores would dash every line here, so the figures leave it out.
-#
-# To test the paper we solve its own equations, with `modes=0`. By default `solve` corrects them for the strongest modes,
-# as {ref}`emergence_scaling-strong` explains.
-# :::
-#
 # (emergence_scaling-onsets)=
 # ## Modes emerge one at a time
 #
-# The target now has eigenvalues $s_i \propto i^{-\gamma}$, scaled to $Q_0 = 1$, so that $s_1$ is of order $\sqrt d$. As
-# in {doc}`spectrum_generalization`, mode $i$ is learned once it stands above both the blur and the cut: $s_i > \delta$
-# and $s_i + \delta^2/s_i > \varepsilon$. The labels are noisy. Unless the student fits them exactly, each sample pulls
-# with a force of order one, so $\hat m$ and $\hat q$ are proportional to $\alpha$, and
+# Recall that a *mode* is an eigenvector of the target, and that its *strength* $s_i$ is its eigenvalue. We scale the strengths to a mean
+# square of 1, so that $s_i \sim \sqrt d\; i^{-\gamma}$. In this chapter $\sim$ means "equal up to a constant factor".
+#
+# By {doc}`spectrum_generalization`, a mode is learned once it is stronger than the blur $\delta$, and its outlier is above the cut $\varepsilon$. So we
+# need to know how these two fall as the data $\alpha = n/d^2$ grow. Each sample pulls on the matrix. The parts of the pulls that point at the
+# target add up in proportion to $\alpha$, their random parts only in proportion to $\sqrt\alpha$, and the weight decay $\lambda$ does not grow at all. The
+# blur is the second of these over the first, and the cut is the third over the first:
 #
 # $$
 # \delta \sim \frac{1}{\sqrt\alpha}, \qquad \varepsilon \sim \frac{\lambda}{\alpha} .
 # $$ (emergence_scaling-scales)
 #
-# Think of a tide going out, and the modes as rocks: the tallest appears first. Weight decay $\lambda \propto \sqrt\alpha$
-# keeps the cut in step with the noise bulk, so that little but the rocks is seen. {py:func}`~hdattention.scaling.onsets` gives the $n$ at which each appears.
+# A weight decay $\lambda \sim \sqrt\alpha$ therefore keeps the cut in step with the blur. We take $\lambda$ = {glue}`decay_scale:g` $\sqrt\alpha$, which puts the cut near
+# the edge of the noise, or a little above it. Think of the noise as a tide going out, and of the modes as rocks: the tallest appears first. Mode $i$ *emerges* when
+# $\sqrt d\; i^{-\gamma}$ passes $d/\sqrt n$, which is at
+#
+# $$
+# n \sim d\; i^{2\gamma} .
+# $$ (emergence_scaling-onset)
+#
+# The first mode needs only about $d$ samples, since a direction has $d$ entries. We call the $n$ at which a mode emerges its *onset*, and
+# {py:func}`~hdattention.scaling.onsets` finds it from the full equations.
 
 # %%
-problem = hd.Problem(target, alpha=1, weight_decay=strong_scale, noise=noise)
-print(scaling.onsets(problem, modes, scaled_decay=True, store=store).round())
+target = hd.PowerLaw(gamma, d)
+problem = hd.Problem(target, alpha=1, weight_decay=decay_scale, noise=noise)
+onsets = scaling.onsets(problem, modes, scaled_decay=True)  # with λ in proportion to √α
+for i, onset in enumerate(onsets, start=1):
+    print(f"mode {i} emerges at n = {onset:,.0f}")
+
 
 # %% tags=["hide-input"]
-fig, axes = plotting.panels(4)
-gaps, turns, spacing = [], [], []
-for scale, pair, letters in [(decay_scale, axes[:2], "ab"), (strong_scale, axes[2:], "cd")]:
-    predicted, measured = predicted_modes(scale, line, 0), trained_modes(scale)
-    onsets = scaling.onsets(*cleared(target, [1], scale), modes, scaled_decay=True, store=store)
-    for ax, y, letter in zip(pair, ["eigenvalue", "overlap"], letters, strict=True):
-        draw(ax, predicted, "n", y, by="mode")
-        plotting.runs(ax, measured, "n", y, by="mode")
-        for mode, shade in plotting.ramp(index[:modes]).items():
-            plotting.threshold(ax, onsets[mode - 1], f"_onset of mode {mode}", color=shade)
-        ax.set(title=rf"({letter}) $\lambda = {scale}\sqrt{{\alpha}}$", xscale="log")
-    pair[1].set_ylabel("squared overlap")
-    gaps.append(outlier_gaps(scale, predicted)["gap"].abs())
-    turns.append(compare(measured, predicted, keys, "overlap").eval("abs(mean - theory)"))
-    rising = measured.pivot_table("overlap", "n", "mode").astype(float).cummax()
-    spacing += [*np.diff([np.interp(0.5, rising[i], np.log(rising.index)) for i in rising])]
+@report.stored
+def predicted_modes(size, alphas):
+    for each in at_size(size, alphas):
+        solution = hd.solve(each, modes=0)
+        row = {name: solution.row()[name] for name in ("caveats", "caveat_kinds")}
+        row |= {"alpha": each.alpha, "n": each.alpha * size**2}
+        yield from hd.learned_spectrum(solution).modes[:modes].assign(**row).to_dict("records")
+
+
+def trained_modes(size):
+    """A row for each of the first modes of each run."""
+    rows = []
+    for run in trained(size).itertuples():
+        for i in range(modes):
+            # An eigenvalue of zero has no meaningful eigenvector.
+            overlap = run.overlaps[i] if run.eigenvalues[i] > 0 else 0
+            row = {"alpha": run.alpha, "n": run.n, "converged": run.converged, "mode": i + 1}
+            rows.append(row | {"eigenvalue": run.eigenvalues[i], "overlap": overlap})
+    return pd.DataFrame(rows)
+
+
+fig, axes = plotting.panels(2)
+for ax, y in zip(axes, ["eigenvalue", "overlap"], strict=True):
+    draw(ax, predicted_modes(d, line), "n", y, by="mode")
+    plotting.runs(ax, trained_modes(d), "n", y, by="mode")
+    ax.set_xscale("log")
+axes[0].set(title="(a) how large it grows", ylabel="trained eigenvalue")
+axes[1].set(title="(b) how well it is aligned", ylabel="squared overlap")
 plotting.legend(fig)
 report.figure(
     "sequential_recovery",
     fig,
-    caption=f"""The {modes} largest eigenvalues (a, c) and their eigenvectors' overlaps with the target's (b, d), at two
-    weight decays, under the paper's theory and its onsets (dotted). In (a) the cut lets the tip of the noise bulk
-    through, so points stand above zero before their onsets. In (d) a predicted overlap jumps, because the direction
-    is partly known when the cut lets it through; training rounds the jump. $\\gamma = {gamma}$, $d = {d}$, {seeds} seeds.""",
+    caption=f"""A head learns the target's {modes} strongest directions, its modes, one after another. (a) The largest eigenvalues of the
+    trained matrix. (b) The alignment of their eigenvectors with the target's, from 0 for none to 1 for perfect. Points are training, and lines the paper's theory,
+    which has the order right but is a little early. Before its mode emerges, an eigenvalue in (a) is the tip of the noise.
+    $\\gamma = {gamma:g}$, $d = {d}$, {seeds} seeds.""",
     alt="Eigenvalues that leave zero one after another as samples arrive, and overlaps that rise in the same order.",
 )
-claim = "The modes emerge in the predicted order, strongest first."
-what = "least ratio of the $n$ at which successive overlaps reach one half"
-report.check(claim, np.exp(np.min(spacing)), what=what, at_least=1.01, fmt=".2f", scope="paper")
-claim = "The top eigenvectors have the predicted overlaps with the target's."
-bounds = exponents | {"what": "mean gap in squared overlap, at each weight decay"}
-report.check(claim, turns, reduce="mean", expect="in part", scope="paper", **bounds)
-report.glue(turn=np.max(turns))
-first = compare(measured, predicted, keys, "eigenvalue").query("mode == 1")["gap"]
-report.glue(weak_gap=np.mean(gaps[0].array), strong_gap=np.mean(gaps[1].array), low=-first.min())
+
+spacings, overlap_gaps = [], []
+for size in sizes:
+    measured = trained_modes(size)
+    rising = measured.pivot_table("overlap", "n", "mode").cummax()
+    halfway = [np.interp(0.5, rising[mode], np.log(rising.index)) for mode in rising]
+    spacings.append(np.exp(np.diff(halfway)))
+    gaps = compare(measured, predicted_modes(size, alphas), ["mode", "alpha"], "overlap")
+    overlap_gaps.append(np.mean(gaps.eval("abs(mean - theory)").to_numpy()))
+report.check(
+    "In training the modes emerge in the predicted order, strongest first.",
+    spacings,
+    reduce="min",
+    what=f"least ratio of the $n$ at which successive overlaps reach one half, at each of $d$ = {sizes}",
+    at_least=1.01,
+    fmt=".2f",
+    scope="limit",
+)
+report.check(
+    "The top eigenvectors have roughly the predicted overlaps with the target's.",
+    overlap_gaps,
+    what=f"mean gap in squared overlap, at each of $d$ = {sizes}",
+    at_most=0.05,
+    worst=0.15,
+    fmt=".3f",
+    expect="in part",
+    scope="limit",
+)
+report.check(
+    "The gap in the overlaps shrinks as $d$ grows.",
+    np.divide(overlap_gaps[1:], overlap_gaps[:-1]),
+    what="ratio of the mean gaps at each doubling of $d$",
+    at_most=1,
+    fmt=".2f",
+    scope="limit",
+)
+report.glue(small_overlap_gap=overlap_gaps[0], large_overlap_gap=overlap_gaps[-1])
 
 # %% [markdown]
-# The order is right, but near its onset a mode's overlap is off by up to {glue}`turn:.2f`. Outliers above the bulk's radius
-# $2\eta\delta$ miss their heights by {glue}`weak_gap:.0%` on average in (a) and by {glue}`strong_gap:.0%` in (c), where the first
-# mode is up to {glue}`low:.0%` too low. {ref}`emergence_scaling-strong` mends those heights. Here is the tide itself.
+# In {numref}`emergence_scaling-sequential_recovery` the trained modes do come in that order, and so they do in heads of a half and a quarter of that
+# dimension. Their directions are learned somewhat later than predicted, but the mean gap in squared overlap shrinks as the head grows, from
+# {glue}`small_overlap_gap:.2f` at $d$ = {glue}`smallest` to {glue}`large_overlap_gap:.2f` at $d$ = {glue}`d`. The first eigenvalue also lies below its line, and we
+# return to that at the end.
+#
+# {numref}`emergence_scaling-rising_modes` shows the tide itself. As it falls, the trained spectrum copies the target's from the top down. So it
+# grows a heavy tail of large eigenvalues, as the weights of trained networks do {cite:p}`martin_heavy_tails`.
 
 # %% tags=["hide-input"]
-stops = cleared(target, np.geomspace(line[0], line[-1], 6 * per_decade))
-stops = [hd.solve(stop, modes=0, store=store) for stop in stops]
-fig, moving = live.emergence(stops, trained(decay_scale), alpha=0.06)
+stops = at_size(d, np.geomspace(line[0], line[-1], 6 * per_decade))
+solutions = [hd.solve(stop, modes=0, store=store) for stop in stops]
+fig, slider = live.emergence(solutions, trained(d), alpha=0.06)
 report.figure(
     "rising_modes",
     fig,
-    live=moving,
-    caption=f"""(a) The top of the blurred target's spectrum. All below the cut becomes zero. (b) The test error there.
-    On the book's page a slider moves $n$. $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$, {seeds} seeds.""",
+    live=slider,
+    caption=f"""(a) The top of the blurred target's spectrum. Everything left of the cut becomes zero, and the learned modes stand to its right.
+    (b) The test error there. On the book's page a slider moves $n$. $\\gamma = {gamma:g}$, $d = {d}$, {seeds} seeds.""",
     alt="A bulk of eigenvalues with islands beyond a cut, beside a learning curve with one point ringed.",
 )
 
 # %% [markdown]
-# So the learned spectrum copies the target's from the top down, and grows a heavy tail, as the weights of trained
-# networks do {cite:p}`martin_heavy_tails`. Against the index, on logarithmic axes, a power law is a straight line.
-
-# %% tags=["hide-input"]
-fig, ax = plotting.panels()
-shown = sorted(alphas)[::-2][:3]
-kept = trained_modes(decay_scale, d).query("alpha in @shown")
-kept = kept[kept.groupby(["n", "mode"])["eigenvalue"].transform("min") > 0]
-plotting.runs(ax, kept, "mode", "eigenvalue", by="n", levels=np.multiply(shown, d) * d)
-for problem in cleared(target, shown):
-    outliers = hd.learned_spectrum(hd.solve(problem, modes=0, store=store)).modes.query("learned")
-    if len(outliers):
-        draw(ax, outliers.assign(n=problem.alpha * d * d), "mode", "eigenvalue", by="n")
-ax.plot(index[: d // 4], target.values[: d // 4], color=plotting.color("target"), label="target")
-ax.set(xscale="log", yscale="log", xlabel="index $i$")
-plotting.legend(ax, loc="upper right")
-report.figure(
-    "heavy_tail",
-    fig,
-    caption=f"""More samples let more of the tail through. Each mode is scaled by $\\eta$ and lowered by the cut, which
-    bends the end down. Lines are the predicted outliers. Points are the eigenvalues that all {seeds} seeds keep, with the
-    tip of the noise bulk among them. $\\lambda = {decay_scale}\\sqrt\\alpha$, $d = {d}$.""",
-    alt="Eigenvalue against index. Three learned spectra follow the target's straight line, and then drop.",
-)
-
-# %% [markdown]
 # (emergence_scaling-steps)=
-# ## From steps to a power law
+# ## From single modes to a power law
 #
-# With the bulk cleared, a hidden mode costs $s_i^2/d$, and a learned one about $\varepsilon^2/d$. So, up to constants,
+# Now add up what the modes cost. We use the *weight error* $E_w = \|\hat S/\eta - S_0\|_F^2/d$, the squared distance from the target once the
+# scale $\eta$ is undone. When it is small, the excess error is proportional to it ({ref}`spectrum_generalization-errors`). A hidden mode is
+# missing, and costs $s_i^2/d$. A learned mode has been lowered by the cut, and costs about $\varepsilon^2/d$. With the bulk of noise removed, that is all:
 #
 # $$
-# E_w \approx \frac1d \sum_i \min(s_i^2, \varepsilon^2).
+# E_w \sim \frac1d \sum_i \min(s_i^2, \varepsilon^2).
 # $$ (emergence_scaling-sum)
 #
-# If the strengths are far apart, one expects the error to rest while the cut approaches the next one, and to fall once it has passed.
-# That staircase is *emergence*, and we measure it by the *rebound*: how far the slope comes back towards zero after a fall.
-# If the strengths are close, the steps merge. For a power law the number of learned modes is
-# $k \sim (\sqrt d/\varepsilon)^{1/\gamma}$, both parts of the sum are of the same order, and
+# Let $i^*$ be the number of modes learned, so that $s_{i^*} \sim \varepsilon$. The hidden modes cost the tail of the sum of $i^{-2\gamma}$, which
+# is about $(i^*)^{1 - 2\gamma}$. Each of the $i^*$ learned modes costs about $(i^*)^{-2\gamma}$, so together they cost as much again. Hence
 #
 # $$
-# E_w \sim k^{1 - 2\gamma} \sim \Big(\frac{\varepsilon}{\sqrt d}\Big)^{2 - 1/\gamma} .
-# $$ (emergence_scaling-law)
+# E_w \sim (i^*)^{1 - 2\gamma} \sim \Big(\frac{\varepsilon}{\sqrt d}\Big)^{2 - 1/\gamma} .
+# $$ (emergence_scaling-cut)
 #
-# The function {py:func}`~hdattention.scaling.regime` has this exponent, and those of the other regimes.
+# With the cut in step with the blur, $\varepsilon \sim d/\sqrt n$, and this is the law {eq}`emergence_scaling-law`. The rough sum already has the exponent:
+
+
+# %%
+def rough_error(n, target):
+    epsilon = target.d / np.sqrt(n)
+    return np.mean(np.minimum(target.values**2, epsilon**2))
+
+
+huge = hd.PowerLaw(gamma, large_d)
+fall = rough_error(10_000 * large_d, huge) / rough_error(1_000 * large_d, huge)
+print(f"exponent of the sum: {np.log10(fall):.3f}")
+print(f"exponent of the law: {-(1 - 1 / (2 * gamma)):.3f}")
+
+# %% [markdown]
+# That argument dropped every constant. The six equations of {doc}`erm_asymptotics` drop none, and we can solve them at $d$ = {glue}`large_d:,`, where
+# there is room for many decades of $n$.
 
 # %% tags=["hide-input"]
-size, laws, steps = min(large_d, 10**5), {}, []
-for name, counts in {"3 modes": [1, 1, 1], "3 groups of modes": [1, 15, 225]}.items():
-    values = np.repeat([1, 0.1, 0.01, 0], [*counts, size - sum(counts)])
-    laws[name] = hd.Eigenvalues(values / np.sqrt(np.mean(values**2)))
-for name, law in (laws | {"power law": hd.PowerLaw(gamma, size)}).items():
-    curve = solved(cleared(law, np.geomspace(30, 3e7, 14 * per_decade) / size, 6))
+fig, axes = plotting.panels(2, height=4.0)
+axes[0].set(title=f"(a) the equations, $d$ = {large_d:,}", ylabel="excess test error")
+axes[1].set(title=rf"(b) training, $\gamma$ = {gamma:g}", ylabel="squared distance from the target")
+for ax in axes:
+    ax.set(xlabel="samples per dimension, $n/d$", xscale="log", yscale="log")
+
+windows, misses = [], []
+for each_gamma in gammas:
+    curve = solved(in_step(hd.PowerLaw(each_gamma, large_d), decades(1 / large_d, 1e4)))
+    thick = {"linewidth": 4.5, "alpha": 0.55}
+    draw(axes[0], curve, "n_over_d", "excess_error", by="gamma", levels=gammas, **thick)
+    for y in ("weight_error", "excess_error"):
+        window = scaling.fit_regime(curve, "thresholded", y, scaled_decay=True)
+        misses.append(abs(window["fitted"] - window["predicted"]).max())
+    slope = window["n"] ** window["predicted"]
+    height = np.exp(np.log(window["excess_error"] / slope).mean())
+    windows.append(window.assign(excess_error=height * slope))
+for guide in windows:
+    thin = {"color": plotting.color("theory"), "linewidth": 1.1, "label": "the law"}
+    draw(axes[0], guide, "n_over_d", "excess_error", by="gamma", **thin)
+
+mse_gaps, error_gaps = [], []
+for size in sizes:
+    theory, runs = solved(at_size(size, line)), trained(size)
+    draw(axes[1], theory, "n_over_d", "mse", by="d", levels=sizes)
+    plotting.runs(axes[1], runs, "n_over_d", "mse", by="d")
+    mse_gaps.append(compare(runs, theory, "alpha", "mse"))
+    error_gaps.append(compare(runs, theory, "alpha", "test_error"))
+axes[1].yaxis.set_major_formatter("{x:g}")
+axes[1].yaxis.set_minor_formatter("{x:g}")
+for ax in axes:
+    plotting.legend(ax, loc="lower left")
+report.figure(
+    "scaling_laws",
+    fig,
+    caption=f"""(a) With no training involved, the theory's error falls as a power of the data, and faster if the target's eigenvalues
+    fall faster, as $i^{{-\\gamma}}$. Each thin line has the slope $-(1 - 1/(2\\gamma))$, and only its height is fitted. (b) Heads that we can train (points) reach only the
+    start of such a curve (lines). At three sizes their error is nearly the same function of $n/d$, a little above the prediction. {seeds} seeds.""",
+    alt="Three straight falling lines on logarithmic axes, and three short falling curves that coincide, with points from training just above them.",
+)
+
+report.check(
+    "In the equations, with no training, the weight error and the excess test error follow the scaling law along $\\lambda \\propto \\sqrt\\alpha$.",
+    misses,
+    scope=scope_of(*windows),
+    **exponents,
+)
+report.check(
+    "For a power-law target, whose scores are not Gaussian, training stays above the paper's prediction as $d$ grows.",
+    [table["gap"] for table in mse_gaps + error_gaps],
+    reduce="median",
+    what=f"median gap in mse and in test error, at each of $d$ = {sizes}",
+    at_least=0.03,
+    fmt=".1%",
+    scope="limit",
+)
+report.verdict(
+    f"""Trained heads learn the target's directions strongest first, and in the paper's equations, solved for heads too large to train,
+    the error falls as a power of the data whose exponent is the predicted one to within {np.max(misses):.3f}."""
+)
+report.glue(law_miss=np.max(misses), law_decades=min(each["decades"].min() for each in windows))
+report.glue(small_gap=mse_gaps[0]["gap"].median(), large_gap=mse_gaps[-1]["gap"].median())
+
+# %% [markdown]
+# We fit the slopes in {numref}`emergence_scaling-scaling_laws` from $n = 10\,d$ on, over {glue}`law_decades:.0f` decades. For the excess error and for the
+# weight error alike, they are within {glue}`law_miss:.3f` of the law's. Training cannot test an exponent, because a head of $d$ = {glue}`d` is still on the bend
+# at the start of the curve. It does confirm that what counts is $n/d$: heads of three sizes fall on nearly one curve.
+#
+# Nothing in {eq}`emergence_scaling-sum` is special to attention. Observe each entry $s_i/\sqrt d$ of a *vector* in Gaussian noise of variance $d/n$, and
+# shrink the observations towards zero by a threshold. That is the LASSO, and its error obeys the same sum {cite:p}`defilippis_scaling_laws`. The one difference is that
+# Gaussian noise has no sharp edge, as the semicircle has, so the LASSO needs a higher threshold and loses a logarithmic factor.
+
+# %% tags=["hide-input"]
+lasso_misses, compared = [], []
+for each_gamma in gammas:
+    strengths = hd.PowerLaw(each_gamma, large_d)
+    curve = solved(in_step(strengths, decades(1 / large_d, 1e4)))
+    # From a decade after the LASSO finds its first coefficient.
+    late = curve.query("20 * log(d) <= n_over_d <= d")
+    lasso_errors = [scaling.lasso_error(strengths, each) for each in late["n_over_d"]]
+    logarithm = np.log(large_d / late["n_over_d"] ** (0.5 / each_gamma))  # of d over i*
+    lasso = scaling.fit_slope(late["n_over_d"] / logarithm, lasso_errors)
+    attention = scaling.fit_slope(late["n_over_d"], late["weight_error"])
+    lasso_misses.append(abs(lasso.exponent - attention.exponent))
+    compared.append(late)
+report.check(
+    "In the equations, with no training, attention has the LASSO's exponent, up to a logarithm.",
+    lasso_misses,
+    what="gap in the exponent",
+    at_most=0.05,
+    fmt=".3f",
+    scope=scope_of(*compared),
+)
+report.glue(lasso_miss=np.max(lasso_misses))
+
+# %% [markdown]
+# With that factor allowed for, the two exponents agree to {glue}`lasso_miss:.3f`.
+#
+# ## Why the learning curve has no steps
+#
+# If modes appear suddenly, one might expect a staircase: the error rests while the cut approaches the next mode, and drops once it has passed.
+# But look again at {eq}`emergence_scaling-sum`. The error of the modes already learned keeps falling with $\varepsilon$, and when a new mode
+# emerges, each of them still costs as much as the new one does. So a single mode never holds up the curve. It takes a *group* of
+# equally strong modes, which outnumbers all those learned before it, to make a step.
+
+# %% tags=["hide-input"]
+stairs_d = min(large_d, 10**5)
+stairs_targets = {}
+for name, counts in {"3 single modes": [1, 1, 1], "3 groups of modes": [1, 15, 225]}.items():
+    values = np.repeat([1, 0.1, 0.01, 0], [*counts, stairs_d - sum(counts)])
+    stairs_targets[name] = hd.Eigenvalues(values / np.sqrt(np.mean(values**2)))
+stairs_targets["power law"] = hd.PowerLaw(gamma, stairs_d)
+
+stairs = []
+for name, strengths in stairs_targets.items():
+    along = np.geomspace(30, 3e7, 14 * per_decade) / stairs_d
+    curve = solved(in_step(strengths, along, scale=6))
     slope = np.gradient(np.log(curve["excess_error"]), np.log(curve["n"]))
-    steps.append(curve.assign(target=name, slope=slope))
+    stairs.append(curve.assign(target=name, slope=slope))
 
 fig, axes = plotting.panels(2, height=3.9)
-draw(axes[0], pd.concat(steps), "n", "excess_error", by="target")
-draw(axes[1], pd.concat(steps), "n", "slope", by="target")
-axes[0].set(title="(a) test error above its floor", xscale="log", yscale="log")
-axes[1].set(title="(b) its slope on these axes", xscale="log")
+axes[0].set(title="(a) the learning curve", ylabel="excess test error", yscale="log")
+axes[1].set(title="(b) its slope on those axes", ylabel="slope")
+for ax, y in zip(axes, ["excess_error", "slope"], strict=True):
+    ax.set(xlabel="samples per dimension, $n/d$", xscale="log")
+    draw(ax, pd.concat(stairs), "n_over_d", y, by="target")
 plotting.legend(fig)
 report.figure(
     "staircase",
     fig,
-    caption=f"""Well-separated groups give a staircase, single modes only kinks, and a power law, after its first modes, a steady slope. The
-    strengths are 1, 1/10 and 1/100, once each or in groups of 1, 15 and 225. Theory at $d$ = {size:,}, $\\lambda = 6\\sqrt\\alpha$.""",
-    alt="Three falling curves, one with steps. Their slopes swing for separated modes, and settle for the power law.",
+    caption=f"""Groups of modes give steps, on which the slope returns almost to zero. Single modes give only kinks, and a power law settles
+    on one slope. The strengths are in the ratio 1 to 1/10 to 1/100, once each or in groups of 1, 15 and 225. From the equations at
+    $d$ = {stairs_d:,}, with a strong weight decay, $\\lambda = 6\\sqrt\\alpha$, so that the cut alone decides.""",
+    alt="Three falling curves, one with steps. Their slopes swing for groups of modes, and settle for the power law.",
 )
-late = [curve["slope"][curve["n"] > 1000 * size] for curve in steps]  # after the first few modes
-single, groups, many = (np.max((slope - slope.cummin()).array) for slope in late)
-what = "largest rebound of the slope, for $n > 1000\\,d$"
-check = functools.partial(report.check, what=what, fmt=".2f")
-check("Well-separated groups of modes give a staircase in the test error.", groups, at_least=0.25)
-claim = "Well-separated single modes give a staircase in the test error."
-check(claim, single, at_least=0.25, expect="fails", scope="limit")
-check("The steps of a power law merge into a steady slope.", many, at_most=0.05, scope="paper")
+
+
+def flattening(curve):
+    """The most by which the slope climbs back towards zero after a fall."""
+    return np.max((curve["slope"] - curve["slope"].cummin()).to_numpy())
+
+
+single, groups = flattening(stairs[0]), flattening(stairs[1])
+power_law = flattening(stairs[2].query("n_over_d > 1000"))  # after its first few modes
+steps = {"fmt": ".2f", "scope": scope_of(*stairs)}
+report.check(
+    "In the equations, well-separated groups of modes give a staircase in the test error.",
+    groups,
+    what="largest rise of the slope",
+    at_least=0.25,
+    **steps,
+)
+report.check(
+    "In the equations, the staircase of well-separated single modes is smoothed out.",
+    single,
+    what="largest rise of the slope",
+    at_most=0.25,
+    **steps,
+)
+report.check(
+    "In the equations, the steps of a power law merge into a steady slope.",
+    power_law,
+    what="largest rise of the slope, for $n > 1000\\,d$",
+    at_most=0.05,
+    **steps,
+)
+report.glue(groups=groups, single=single)
 
 # %% [markdown]
-# Single modes give no stairs. When the next one emerges, the last still carries as large an error, by
-# {eq}`emergence_scaling-sum`. So emergence is sharp in the *spectrum*, and gentler in the *loss*.
+# In {numref}`emergence_scaling-staircase`, the slope for groups climbs back by {glue}`groups:.2f` on a step. For single modes, even ten times apart in
+# strength, it climbs back by only {glue}`single:.2f`. So emergence is sharp in the spectrum, and smoothed out in the test error. That answers the question that we began with.
 #
 # (emergence_scaling-phases)=
-# ## The phases
+# ## Other weight decays, other exponents
 #
-# Put {eq}`emergence_scaling-scales` into {eq}`emergence_scaling-law`, and ask which of $\delta$, $\varepsilon$,
-# $s_1 \sim \sqrt d$ and $s_d \sim d^{1/2 - \gamma}$ is the larger. Each answer is a regime, as in two-layer networks
-# {cite:p}`defilippis_scaling_laws`.
+# So far the weight decay grew with the data. If it is held fixed, the exponent depends on where the cut lies: above or inside the noise, and above or below
+# the weakest mode. The paper finds the same regimes as in two-layer networks {cite:p}`defilippis_scaling_laws`. We give each a name.
 #
-# | regime | where | $E_w$ |
+# **Nothing is learned** if even the first mode is under the blur or the cut. Otherwise there are two cases.
+#
+# With a *strong* weight decay, $\lambda \gg \sqrt\alpha$, the cut is far above the noise and alone decides the error.
+#
+# - **Thresholded.** The cut lies among the modes, so {eq}`emergence_scaling-cut` applies, with $\varepsilon \sim \lambda/\alpha$.
+# - **Shrunk.** The cut is below all $d$ modes. Each is too low by $\varepsilon$, so $E_w \sim \varepsilon^2$.
+#
+# With a *weak* weight decay, $\lambda \ll \sqrt\alpha$, some of the noise survives. While $n \ll d^2$ the head can fit every label exactly. It then keeps just
+# enough noise to do so, which holds the cut slightly inside the edge of the bulk, whatever $\lambda$ is. Its error is the sum of two terms.
+#
+# - **Emerging.** At first the modes' error is the larger term. The cut is in step with the blur, so our law holds again.
+# - **Overfitting.** Later the fitted noise is the larger. It *grows* with the data (exercise 2), up to the interpolation peak, where
+#   the head can only just fit its labels ({ref}`erm_asymptotics-peak`).
+# - **Classical.** Beyond the peak the noise averages out, as in least squares with $d^2$ unknowns, and $E_w \sim \delta^2$.
+#
+# | regime | where | $E_w \sim$ |
 # |---|---|---|
-# | A. nothing learned | $n \ll d$, or $\lambda \gg n/d^{3/2}$ | $1$ |
-# | B. emerging | $\lambda \ll \sqrt\alpha$, $d \ll n \ll d^2$, at first | $(d/n)^{1 - 1/(2\gamma)}$ |
-# | C. overfitting | the same, later | $\alpha^{2/5}$ |
-# | D. classical | $\lambda \ll \sqrt\alpha$, $n \gg d^2$ | $d^2/n$ |
-# | E. thresholded | $\lambda \gg \sqrt\alpha$, $\lambda \gg n/d^{\gamma + 3/2}$ | $(\lambda d^{3/2}/n)^{2 - 1/\gamma}$ |
-# | F. shrunk | $\sqrt\alpha \ll \lambda \ll n/d^{\gamma + 3/2}$ | $(\lambda d^2/n)^2$ |
-#
-# In E the cut sets the number of modes, and in F all $d$ are learned, each $\varepsilon$ too low. In D the bulk
-# survives and $E_w \sim \delta^2$. In B and C the student fits its labels exactly with the tip of the bulk, so
-# $\varepsilon \approx 2\delta$, and the error is the *sum* of rows B and C (exercise 1 derives the $2/5$).
+# | nothing learned | $n \ll d$, or $n \ll \lambda d^{3/2}$ | $1$ |
+# | thresholded | strong $\lambda$, $n \ll \lambda d^{\gamma + 3/2}$ | $(\lambda d^{3/2}/n)^{2 - 1/\gamma}$ |
+# | shrunk | strong $\lambda$, $n \gg \lambda d^{\gamma + 3/2}$ | $(\lambda d^2/n)^2$ |
+# | emerging | weak $\lambda$, $d \ll n \ll d^2$, early | $(d/n)^{1 - 1/(2\gamma)}$ |
+# | overfitting | weak $\lambda$, $d \ll n \ll d^2$, late | $(n/d^2)^{2/5}$ |
+# | classical | weak $\lambda$, $n \gg d^2$ | $d^2/n$ |
 
 # %% tags=["hide-input"]
-D, n = 1000, np.geomspace(1e3, 1e17, 200)
-mapped = hd.Problem(hd.PowerLaw(gamma, D), 1, 1, noise)
-grid = {"weight_decay": np.geomspace(1e-3, 1e5, map_size), "store": store}
+map_d = 1000
+mapped = hd.Problem(hd.PowerLaw(gamma, map_d), alpha=1, weight_decay=1, noise=noise)
+grid = {
+    "weight_decay": np.geomspace(1e-3, 1e5, map_size),
+    "alpha": np.geomspace(1e-4, 1e10, 2 * map_size - 5),
+}
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".* points failed")  # a cell with no solution is drawn grey
-    plane = hd.learning_curve(
-        mapped, modes=0, **grid, alpha=np.geomspace(1e-4, 1e10, 2 * map_size - 5)
-    )
-plane["n"] = plane["alpha"] * D**2
+    plane = with_samples(hd.learning_curve(mapped, modes=0, store=store, **grid))
 logs = np.log(plane.pivot(index="weight_decay", columns="n", values="weight_error"))
 plane["slope"] = np.gradient(logs, np.log(logs.columns), axis=1).ravel()
 
-fig, ax = plotting.panels(height=5.0)
+
+def turning_point(size, gamma):
+    """The α at which the fitted noise, α^(2/5), overtakes the modes' error, (α d)^(−rate)."""
+    rate = 1 - 1 / (2 * gamma)
+    return size ** (-rate / (rate + 2 / 5))
+
+
+fig, ax = plotting.panels(figsize=(6.4, 5.4))
 label = r"slope of $\log E_w$ against $\log n$"
 plotting.heatmap(ax, plane, "n", "weight_decay", "slope", label=label, vmin=-2, vmax=0.5)
-late, rate = n[n >= D ** (1 + 2 * gamma)], 1 - 1 / (2 * gamma)
-ax.plot(n, n / D**1.5, "w", n, n**0.5 / D, "w", late, late / D ** (gamma + 1.5), "w", label="_edge")
-turns = D ** np.array([1, (rate + 0.8) / (rate + 0.4), 2])
-ax.vlines(turns, 1e-9, turns**0.5 / D, "w", label="_edge")
-places = {"A": (1e4, 1e2), "B": (6e3, 2e-3), "C": (1.5e5, 2e-3)}
-places |= {"D": (3e7, 0.02), "E": (1e9, 1e3), "F": (1e14, 3e4)}
-for letter, place in places.items():
-    ax.annotate(letter, place, ha="center", va="center", bbox={"boxstyle": "circle", "fc": "w"})
+n = np.geomspace(map_d, 1e17, 200)
+n_late = n[n >= map_d ** (1 + 2 * gamma)]
+ax.plot(n, n / map_d**1.5, "w", label="_the cut meets the first mode")
+ax.plot(n_late, n_late / map_d ** (gamma + 1.5), "w", label="_the cut meets the last mode")
+ax.plot(n, n**0.5 / map_d, "w", label="_the cut meets the noise")
+borders = np.array([1 / map_d, turning_point(map_d, gamma), 1])  # in α
+ax.vlines(borders * map_d**2, 1e-9, borders**0.5, "w", label="_borders at weak weight decay")
+labels = [  # a name, its n and λ, and its angle
+    ("nothing\nlearned", 1e4, 1e3, 0),
+    ("thresholded", 2e9, 1.5e3, 55),
+    ("shrunk", 7e13, 3e4, 35),
+    ("emerging", 5e3, 5e-3, 90),
+    ("overfitting", 1.5e5, 8e-3, 90),
+    ("classical", 1e12, 0.3, 0),
+]
+box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0}
+centred = {"ha": "center", "va": "center", "fontsize": "small", "color": "black", "bbox": box}
+for name, at_n, at_decay, angle in labels:
+    ax.text(at_n, at_decay, name, rotation=angle, **centred)
 report.figure(
     "phase_diagram",
     fig,
-    caption=f"""The solver's local slope at fixed $\\lambda$, under the predicted boundaries (white), whose constant
-    factors are all set to 1. A grey cell would be a point not solved. $\\gamma = {gamma}$, $d = {D}$.""",
-    alt="A heat map over samples and weight decay, divided by straight white lines into six lettered regions.",
-)
-
-fig, axes = plotting.panels(6, height=2.3, sharex=True, sharey=True)
-i, values = np.arange(D) + 1, mapped.target.values
-y = np.geomspace(2 * values[0], values[-1] / 10, 300)
-for ax, (letter, (n, decay)) in zip(axes, places.items(), strict=True):
-    solution = hd.solve(mapped.replace(alpha=n / D**2, weight_decay=decay), modes=0, store=store)
-    heights = np.interp(i - 0.5, D * (1 - hd.learned_spectrum(solution).cdf(y)), y, right=np.nan)
-    ax.loglog(i, values, color=plotting.color("target"), label="target")
-    ax.plot(i, heights, ".", color=plotting.color("tied"), label="learned", gid="theory")
-    ax.annotate("all are zero" * (solution.rank == 0), (0.1, 0.15), xycoords="axes fraction")
-    name = scaling.regime(n, D, decay, gamma).name
-    ax.set(title=f"{letter}. {name}", xlabel="index $i$", ylabel="eigenvalue", ylim=y[[-1, 0]])
-    ax.label_outer()
-plotting.legend(fig)
-report.figure(
-    "phase_spectra",
-    fig,
-    caption="""The predicted spectrum at each lettered point. Nothing survives in A. In B a shelf of noise follows the
-    first modes, in C it is a hump, and in D it has sunk back. In E the tail is cut off, and in F every mode is there.""",
-    alt="Six small plots of eigenvalue against index, each with the straight line of the target.",
+    caption=f"""The slope of the learning curve at each $n$ and fixed $\\lambda$, from the equations. The white lines are the predicted borders
+    between regimes, with every constant factor set to 1, so the colours change near them and not on them. $\\gamma = {gamma:g}$, $d = {map_d}$.""",
+    alt="A heat map over samples and weight decay, divided by straight white lines into six named regions.",
 )
 
 # %% [markdown]
-# ## The exponents
-#
-# An exponent needs decades of $n$ inside one regime, and so a very large $d$; but F needs $\alpha \gg d^{2\gamma - 1}$,
-# and so a small $d$. We add the path $\lambda \propto \sqrt\alpha$, along which E gives $(d/n)^{1 - 1/(2\gamma)}$. One
-# rule, that of `scaling.fit_regime`, chooses every window: **fit all the points at least a decade of $n$ from each boundary.**
+# {numref}`emergence_scaling-phase_diagram` maps the regimes. An exponent holds only far from their borders, so we measure each by one rule: take the stretch of $n$ that the
+# regime's own conditions allow, and fit its middle third on a logarithmic axis. The shrunk and the classical regimes settle on their power laws only once
+# all $d$ modes are learned. That takes so many samples that we use a small $d$ for them.
 
 # %% tags=["hide-input"]
-early = np.float32([*decades(1 / large_d, 0.1), *np.geomspace(10 / large_d, 100 / large_d, 9)])
-paths = {  # regime, d, and λ as a factor and a power of α
-    r"(a) B, $\lambda \to 0$": ("emerging", large_d, 0, 0, np.unique(early).tolist()),
-    r"(b) C, $\lambda \to 0$": ("overfitting", large_d, 0, 0, np.unique(early).tolist()),
-    r"(c) D, $\lambda$ fixed": ("classical", large_d, 0.01, 0, decades(1, 1e5)),
-    r"(d) E, $\lambda$ fixed": ("thresholded", large_d, 1e3, 0, decades(1, 1e6)),
-    r"(e) F, $\lambda$ fixed": ("shrunk", 10, 1e6, 0, decades(1e6, 1e12)),
-}
-scaled = ("thresholded", large_d, decay_scale, 0.5, decades(1 / large_d, 1e4))
-paths[r"(f) E, $\lambda \propto \sqrt{\alpha}$"] = scaled
-fig, axes = plotting.panels(6, height=2.9)
-fits = []
-for ax, (title, (name, size, decay, power, along)) in zip(axes, paths.items(), strict=True):
-    for g in gammas:
-        curve = solved(cleared(hd.PowerLaw(g, size), along, decay, power))
-        draw(ax, curve, "n", "weight_error", by="gamma", levels=gammas, linewidth=4.5, alpha=0.55)
-        window = scaling.fit_regime(curve, name, scaled_decay=power > 0)
-        guide = window["n"] ** window["predicted"]
-        guide *= np.exp(np.log(window["weight_error"] / guide).mean())
-        ax.loglog(window["n"], guide, "k", linewidth=1.1, label="predicted slope")
-        fits.append(window.assign(path=title, regime=name)[:1])
-    ax.set_title(title)
-plotting.legend(fig)
-report.figure(
-    "scaling_laws",
-    fig,
-    caption=f"""The solver's learning curves. Each thin line has the predicted slope and spans the fit's window; only its
-    height is fitted. (a) and (b) are two windows on the same curves. $d$ = {large_d:,}, except $d = 10$ in (e).""",
-    alt="Six panels of three curves. The last four lie on the predicted slopes. The first two bend through a minimum.",
-)
-fits = pd.concat(fits).eval("miss = abs(fitted - predicted)")
-caption = "Exponents of $E_w$. *Drift* is half the difference between the slopes of the window's two halves."
-columns = ["path", "gamma", "decades", "predicted", "fitted", "drift"]
-report.table(fits[columns], caption, formats=dict.fromkeys(columns[3:], ".3f"), markup=True)
-strong = fits.query("regime in ['thresholded', 'shrunk']")["miss"]
-weak = fits.query("regime == 'classical'")["miss"]
-none = fits.query("weight_decay == 0")["miss"]
-check = functools.partial(report.check, **exponents, scope="paper")
-check("The predicted exponents hold at strong weight decay (regimes E and F).", strong)
-check(
-    "With plentiful data and weak weight decay the error falls like $d^2/n$.",
-    weak,
-    expect="in part",
-)
-claim = "The exponents can be read off the learning curve of an interpolating student (regimes B and C)."
-check(claim, none, expect="fails", scope="limit")
-report.verdict(
-    f"""The modes emerge in order, and the solver's exponents are the predicted ones to {strong.max():.2f} at strong weight decay,
-    but only to {weak.max():.2f} at weak, and with none they are lost in crossovers even at $d$ = {large_d:,}."""
-)
+small_d = 10
+weak = 0.01  # the λ of the classical regime
+most_alpha = 1e12  # the solver's limit, which ends a regime that has no end
+peak_alpha = 1 / 8  # where a noisy head with T = 2 can no longer fit every label
 
-# %% [markdown]
-# Regime D can miss because its constant changes inside the window. While most modes are hidden, the ReLU removes the
-# negative half of the noise, and $E_w = \delta^2/2$. Once $\alpha \gg d^{2\gamma - 1}$ none is, and $E_w = \delta^2$.
-#
-# In B and C the windows hold no single power law. B's is short, and its few modes do not yet make one. In C's a falling and a
-# rising term are added, and the interpolation peak stands just past its end, at $\alpha \approx 1/8$ and not
-# at 1. So we take the two terms apart with `decompose`, and fit each from $n = 100\,d$ to $n = d^2/100$.
 
-# %% tags=["hide-input"]
-along, rows = np.geomspace(100 / large_d, 0.01, 5), []
-for g in gammas:
-    ridgeless = cleared(hd.PowerLaw(g, large_d), along, 0)
-    terms = pd.DataFrame(hd.decompose(hd.solve(p, modes=0, store=store)).row() for p in ridgeless)
-    B = scaling.fit_slope(along, terms["underfitting"] + terms["approximation"]).exponent
-    rows.append(
-        [B + 1 - 1 / (2 * g), scaling.fit_slope(along, terms["overfitting"]).exponent - 0.4]
+def middle_third(low, high):
+    return np.geomspace(low ** (2 / 3) * high ** (1 / 3), low ** (1 / 3) * high ** (2 / 3), 5)
+
+
+def stretches(gamma):
+    """Each regime's d and λ, and the α at which it begins and ends."""
+    turn = turning_point(large_d, gamma)
+    strong, stronger = 1e3, 1e5  # values of λ
+    last_mode = strong * large_d ** (gamma - 0.5)
+    return {
+        "thresholded": (large_d, strong, strong / large_d**0.5, min(last_mode, strong**2)),
+        "shrunk": (small_d, stronger, stronger * small_d ** (gamma - 0.5), stronger**2),
+        "emerging": (large_d, 0, 1 / large_d, turn),
+        "overfitting": (large_d, 0, turn, peak_alpha),
+        "classical": (small_d, weak, small_d ** (2 * gamma - 1), most_alpha),
+    }
+
+
+rows = []
+for each_gamma in gammas:
+    for name, (size, decay, low, high) in stretches(each_gamma).items():
+        strengths = hd.PowerLaw(each_gamma, size)
+        along = middle_third(low, high)
+        curve = solved([hd.Problem(strengths, alpha, decay, noise) for alpha in along])
+        predicted = scaling.regime(curve["n"].median(), size, decay, each_gamma).exponent
+        fitted = scaling.fit_slope(curve["n"], curve["weight_error"]).exponent
+        row = {"regime": name, "gamma": each_gamma, "d": size, "replicon": curve["replicon"].max()}
+        row |= {"decades": np.log10(along[-1] / along[0]), "predicted": predicted}
+        rows.append(row | {"fitted": fitted, "miss": abs(fitted - predicted)})
+fits = pd.DataFrame(rows)
+
+first = fits[fits["gamma"] == gammas[0]].set_index("regime")
+table = first[["d", "decades", "predicted", "fitted"]].rename(columns={"d": "$d$"})
+table["largest gap"] = fits.groupby("regime")["miss"].max()
+report.table(
+    table,
+    f"""The exponent of $n$ in $E_w$, from the equations, for $\\gamma = {gammas[0]:g}$, and the decades of $n$ over which it is fitted.
+    The last column is the largest gap between the two exponents for any of $\\gamma$ = {", ".join(f"{each:g}" for each in gammas)}.""",
+    formats={
+        "$d$": ",",
+        "decades": ".1f",
+        "predicted": ".2f",
+        "fitted": ".2f",
+        "largest gap": ".3f",
+    },
+)
+short = ["emerging", "overfitting"]
+for name, its_fits in fits.groupby("regime", sort=False):
+    roughly = "roughly " if name in short else ""
+    report.check(
+        f"In the equations, with no training, the weight error has {roughly}the exponent predicted for the regime “{name}”.",
+        its_fits["miss"],
+        expect="in part" if name in short else "holds",
+        scope=scope_of(its_fits),
+        **exponents,
     )
-claim = (
-    "Taken apart, the two terms of an interpolating student's error have the predicted exponents."
+report.glue(long_miss=fits.query("regime not in @short")["miss"].max())
+report.glue(short_miss=fits.query("regime in @short")["miss"].max())
+
+# The whole of the classical regime at the large d, from a decade after its border.
+classical = [
+    solved([hd.Problem(hd.PowerLaw(each, large_d), a, weak, noise) for a in np.logspace(1, 11, 11)])
+    for each in gammas
+]
+report.check(
+    "In the equations, throughout the classical regime, the squared blur falls like $d^2/n$.",
+    [abs(scaling.fit_slope(each["n"], each["delta"] ** 2).exponent + 1) for each in classical],
+    scope=scope_of(*classical),
+    **exponents,
 )
-check(claim, np.abs(rows), expect="in part")
-
-# %% [markdown]
-# ## The same rate as the LASSO
-#
-# Nothing in {eq}`emergence_scaling-sum` is special to attention {cite:p}`defilippis_scaling_laws`. Observe each entry
-# $s_i/\sqrt d$ of a *vector* with Gaussian noise of variance $1/N$, and soft-threshold the result. That is the LASSO, and
-# its error obeys the same sum. An eigenvector has $d$ entries to learn, so $N$ corresponds to $n/d$. But Gaussian noise has
-# no sharp edge, so the LASSO's threshold must be higher by about $\sqrt{\log(d/k)}$, with $k = N^{1/(2\gamma)}$. Beside
-# this we ask whether training, at the $d$ that it can reach, lies on the solver's curve for that $d$.
-
-# %% tags=["hide-input"]
-fig, axes = plotting.panels(2, height=4.0)
-axes[0].set(title="(a) attention and LASSO", xlabel="$N = n/d$", ylabel="error", xscale="log")
-misses, gaps, sizes = [], [], [d // 4, d // 2, d]
-for g, shade in plotting.ramp(gammas).items():
-    law = hd.PowerLaw(g, large_d)
-    best = solved(cleared(law, decades(1 / large_d, 1e4))).eval("N = n / d").query("N <= d")
-    best["lasso"] = [scaling.lasso_error(law, N) for N in best["N"]]
-    draw(axes[0], best, "N", "weight_error", by="gamma", levels=gammas)
-    axes[0].loglog("N", "lasso", ":", data=best, color=shade, label=rf"_LASSO, $\gamma$ = {g:g}")
-    late = best.query("N >= 20 * log(d)")  # a decade after the LASSO finds its first coefficient
-    lasso = scaling.fit_slope(late.eval("N / log(d / N ** (0.5 / gamma))"), late["lasso"])
-    misses.append(lasso.exponent - scaling.fit_slope(late["N"], late["weight_error"]).exponent)
-axes[1].set(title="(b) training", xscale="log", yscale="log")
-for law in (hd.PowerLaw(gamma, size) for size in sizes):
-    theory, runs = solved(cleared(law, line)), trained(decay_scale, law)
-    draw(axes[1], theory, "n", "mse", by="d", levels=sizes)
-    plotting.runs(axes[1], runs, "n", "mse", by="d")
-    gaps += [compare(runs, theory, "alpha", y) for y in ("mse", "test_error")]
-plotting.legend(axes[0], loc="lower left")
-plotting.legend(axes[1], loc="lower left")
-report.figure(
-    "universality",
-    fig,
-    caption=f"""(a) The weight error of attention along $\\lambda = {decay_scale}\\sqrt\\alpha$ (solid), and of the LASSO at its best threshold (dotted), at $d$ =
-    {large_d:,}. (b) Training against the solver at the same $d$, for $\\gamma = {gamma}$ and {seeds} seeds.""",
-    alt="Three pairs of parallel falling lines, and three falling curves with points from training just above them.",
+report.check(
+    "In the equations, throughout the classical regime, the weight error is between half the squared blur and all of it.",
+    pd.concat(classical).eval("weight_error / delta**2"),
+    what="$E_w/\\delta^2$, with 3% to spare",
+    at_least=0.5 * 0.97,
+    at_most=1.03,
+    fmt=".2f",
+    scope=scope_of(*classical),
 )
-claim = "Attention and the LASSO have the same best exponent, up to a logarithm."
-report.check(claim, np.abs(misses), **exponents | {"worst": None}, scope="paper")
-claim = "The paper's theory also gets the constants right for a power-law target, whose scores are not Gaussian."
-what = "median gap in mse and in test error, at each $d$"
-report.agreement(claim, *gaps, what=what, at_most=0.03, worst=0.1, expect="fails", scope="limit")
-report.glue(small_gap=np.median(gaps[0]["gap"]), mse_gap=np.median(gaps[-2]["gap"]), d=d)
+local_slopes = np.diff(np.log10(classical[0]["weight_error"]))  # the points are a decade apart
+report.glue(flattest=local_slopes.max(), first_gamma=gammas[0])
 
-# %% [markdown]
-# The mse is {glue}`small_gap:.0%` above its line at the smallest $d$, in the median, and {glue}`mse_gap:.0%` at the largest.
-#
-# (emergence_scaling-strong)=
-# ## Keeping the strong modes apart
-#
-# The likely cause of that gap is the first mode, which keeps its share of the target's norm at every $d$ ({ref}`model-stops`). The remedy
-# is this book's, not the paper's. A score is a sum over modes, so apply the central limit theorem to the many small terms
-# alone, and keep the top $K$ as they are. Let $u_k \in \mathbb R^T$ hold the tokens' components along mode $k$, let $F_k$
-# list $u_k u_k^\top - \mathbb 1$, and let $a_k \sqrt d$ be the student's entry on that mode. In {ref}`erm_asymptotics-equations`,
-#
-# $$
-# \begin{aligned}
-# z_0 &= \sum_{k \le K} \frac{s_k}{\sqrt d}\, F_k + \zeta_0, \\
-# z &= \sum_{k \le K} a_k\, F_k + \zeta ,
-# \end{aligned}
-# $$ (emergence_scaling-scores)
-#
-# where the rest $(\zeta_0, \zeta)$ is Gaussian as before, and gives $\hat m$, $\hat\Sigma$ and $\hat q$. On the entry $(k, k)$ we cannot integrate by
-# parts, but we can average: the mean force is $2\alpha \sqrt d\; \mathbb E\, g \cdot F_k$. The Gaussian theory would have
-# given $\hat m s_k - \hat\Sigma a_k \sqrt d$. So the central formula survives, with $s_k$ replaced by an *apparent* strength,
-#
-# $$
-# \tilde s_k = \frac{\sqrt d}{\hat m} \big( 2\alpha\, \mathbb E\, g \cdot F_k + \hat\Sigma\, a_k \big).
-# $$ (emergence_scaling-apparent)
-#
-# A product of two Gaussians is sometimes very large. Those samples say most about $s_1$, and there the softmax is
-# saturated and pulls least, so the mode seems weaker than it is. `solve` uses these equations by default, and
-# takes enough modes to leave the rest nearly Gaussian; `modes=K` sets their number. The code is in
-# {py:func}`the mean force <hdattention.theory.exact.modes.ModeChannel.hats>` and {py:func}`the apparent strength <hdattention.theory.exact.modes.ModesPrior.extra>`.
 
-# %% tags=["hide-input"]
-points = np.union1d(np.sqrt(np.multiply(alphas[1:], alphas[:-1])), alphas)
-fig, axes = plotting.panels(4)
-errors, places = [], []
-for scale, pair, letters in [(decay_scale, axes[:2], "ab"), (strong_scale, axes[2:], "cd")]:
-    paper, apart = predicted_modes(scale, line, 0), predicted_modes(scale, points, modes_apart)
-    for side, y, mode in [(0, "test_error", 1), (1, "eigenvalue", 1), (1, "eigenvalue", 2)]:
-        ax, rows = pair[side], f"mode == {mode}"
-        tag = "_mode 2, " * (mode - 1)
-        draw(ax, paper.query(rows), "n", y, like="paper", label=f"{tag}paper's theory")
-        draw(ax, apart.query(rows), "n", y, like="theory", label=f"{tag}{modes_apart} modes apart")
-        plotting.runs(ax, trained_modes(scale).query(rows), "n", y, label=f"{tag}training")
-        ax.set(title=rf"({letters[side]}) $\lambda = {scale}\sqrt{{\alpha}}$", xscale="log")
-    errors.append(compare(trained(scale), apart.query("mode == 1"), "alpha"))
-    places.append(outlier_gaps(scale, apart))
-plotting.legend(fig)
-report.figure(
-    "strong_modes",
-    fig,
-    caption=f"""The test error (a, c) and the two largest eigenvalues (b, d) of the same runs, under the paper's theory
-    and under the corrected one. $\\gamma = {gamma}$, $d = {d}$, {seeds} seeds.""",
-    alt="Falling test errors and rising eigenvalues, each with two lines. The points follow the corrected line.",
+@report.stored
+def two_terms(sizes):
+    """The gap in each term's exponent, over the middle third from n = d to the peak."""
+    for size in sizes:
+        along = middle_third(1 / size, peak_alpha)
+        for each_gamma in gammas:
+            strengths = hd.PowerLaw(each_gamma, size)
+            exact_fits = [hd.solve(hd.Problem(strengths, a, 0, noise), modes=0) for a in along]
+            terms = pd.DataFrame(hd.decompose(each).row() for each in exact_fits)
+            falling = scaling.fit_slope(along, terms["underfitting"] + terms["approximation"])
+            growing = scaling.fit_slope(along, terms["overfitting"])
+            yield {
+                "d": size,
+                "replicon": max(each.replicon for each in exact_fits),
+                "the modes' error": abs(falling.exponent + 1 - 1 / (2 * each_gamma)),
+                "the fitted noise": abs(growing.exponent - 2 / 5),
+            }
+
+
+trend = [large_d // 100, large_d // 10, large_d]
+trend_fits = two_terms(trend)
+worst_by_d = trend_fits.groupby("d").max()
+for term in ("the modes' error", "the fitted noise"):
+    report.check(
+        f"In the equations, for a head that fits its labels exactly, {term} approaches its predicted exponent as $d$ grows.",
+        worst_by_d[term].to_numpy()[1:] / worst_by_d[term].to_numpy()[:-1],
+        what="ratio of the largest gaps in the exponent, at each tenfold $d$",
+        at_most=1,
+        fmt=".2f",
+        scope=scope_of(trend_fits),
+    )
+term_misses = worst_by_d.drop(columns="replicon")
+report.check(
+    f"In the equations at $d$ = {large_d:,}, each of those two terms has roughly its predicted exponent.",
+    trend_fits.query("d == @large_d")[term_misses.columns],
+    expect="in part",
+    scope=scope_of(trend_fits),
+    **exponents,
 )
-claim = "With a power-law target's strongest modes kept apart, the theory predicts"
-report.agreement(f"{claim} the test error.", *errors, at_most=0.03, worst=0.1)
-bounds = {"what": "mean gap from theory", "reduce": "mean", "at_most": 0.05, "worst": 0.15}
-report.agreement(f"{claim} the outliers above the bulk's radius.", *places, **bounds)
+report.glue(trend_d=trend[0], first_term_miss=term_misses.iloc[0].max())
+report.glue(last_term_miss=term_misses.iloc[-1].max())
 
 # %% [markdown]
-# (emergence_scaling-constants)=
-# The correction changes constants, not the exponents of the blur and the cut: with many samples each pulls with a force
-# of a fixed law, Gaussian or not, and {eq}`emergence_scaling-scales` assumed no more. But each strong mode gets a scale of its own,
-# and the corrected $E_w$ nears a floor: that is the final rise in (b) below. The floor may be only the error of the solver's integrals.
-
-# %% tags=["hide-input"]
-fig, axes = plotting.panels(2)
-names, shifts = ["epsilon", "weight_error", "delta"], []
-for g in gammas:
-    path = cleared(hd.PowerLaw(g, large_d), decades(1 / large_d, 1e4, 1))
-    ratios = solved(path, modes_apart)
-    ratios[names] /= solved(path)[names]
-    for ax, y, title in zip(axes, names, ["(a) the cut", "(b) the weight error"], strict=False):
-        ax.set(title=title, ylabel="corrected / paper's", xscale="log")
-        draw(ax, ratios, "n", y, by="gamma", levels=gammas)
-    for y in ("delta", "epsilon"):
-        shifts += [
-            scaling.fit_regime(ratios, "thresholded", y, scaled_decay=True)["fitted"].iloc[0]
-        ]
-axes[1].set_yscale("log")
-plotting.legend(fig)
-caption = f"What keeping {modes_apart} modes apart changes, along $\\lambda = {decay_scale}\\sqrt\\alpha$ at $d$ = {large_d:,}."
-alt = "Two ratios against samples. The first settles on constants. The second stays near one, and then rises."
-report.figure("correction", fig, caption=caption, alt=alt)
-claim = "Along $\\lambda \\propto \\sqrt\\alpha$, the correction leaves the exponents of the blur and the cut as they are."
-report.check(claim, np.abs(shifts), **exponents)
-
-# %% [markdown]
+# The thresholded, shrunk and classical regimes have their predicted exponents to within {glue}`long_miss:.2f`. The classical law also holds before all the modes are learned, but its
+# constant changes on the way. While most modes are below the blur, the ReLU removes the negative half of the noise, and $E_w = \delta^2/2$. Once all are far
+# above it, $E_w = \delta^2$. As the constant doubles, the slope flattens for a while, to {glue}`flattest:.2f` at $d$ = {glue}`large_d:,` and $\gamma$ = {glue}`first_gamma:g`.
+#
+# The emerging and overfitting regimes are short even at that $d$, and a falling term is added to a rising one, so their exponents are
+# off by up to {glue}`short_miss:.2f`. Is that the fault of the prediction or of our $d$? To find out we separate the two terms with
+# {py:func}`~hdattention.decompose`, and fit each over the middle third of the two regimes together. The largest gap in an exponent falls from
+# {glue}`first_term_miss:.2f` at $d$ = {glue}`trend_d:,` to {glue}`last_term_miss:.2f` at $d$ = {glue}`large_d:,`, as it should if the prediction is exact in the limit.
+#
 # ## Where it stops holding
 #
-# - **The correction** gives every sample the same response $\Sigma$. Near an exact fit it then overcorrects, with a caveat
-#   ({ref}`an example <factorization_bias-apart>`).
-# - **The exponents are the solver's.** At $d$ = {glue}`d` there is no room for decades inside a regime.
-# - **They are exponents of $E_w$.** The excess test error follows it only where $\eta \to \eta^*$, so not in B and C.
-# - **Near $\gamma = 1/2$** the end of the spectrum at $i = d$ matters, and the slopes bend.
+# **The constants are off.** The equations take the scores to be Gaussian, which needs many modes of similar strength. In a power law the first mode keeps
+# a fixed share of every score, however large $d$ is ({ref}`model-stops`). The paper knows this, and offers its equations here as a conjecture. We have solved
+# them as they stand, with `modes=0`, and our figures leave out the caveat that would dash every line. In
+# {numref}`emergence_scaling-scaling_laws` (b), training's median gap from the prediction is {glue}`small_gap:.0%` at $d$ = {glue}`smallest` and still {glue}`large_gap:.0%` at
+# $d$ = {glue}`d`. By {ref}`the rule <scope-rule>`, that marks a limit of the theory and does not count against the paper.
+# {ref}`limits-strong_modes` corrects the equations for the strongest modes, as `solve` does by default.
+#
+# **The exponents come from the equations.** No head that we can train is large enough to confirm them.
+#
+# **The test error does not always follow the weight error.** A head that fits its noisy labels exactly has the wrong scale $\eta$, which adds a constant to its
+# excess error. So in the emerging and overfitting regimes the exponents are those of $E_w$ only.
+#
+# ## What to remember
+#
+# A head learns the target's modes one at a time, strongest first, each when the falling noise uncovers it.
+# If the strengths fall like $i^{-\gamma}$, and the weight decay just removes the noise, the excess error falls like $(n/d)^{-(1 - 1/(2\gamma))}$, which is the LASSO's rate.
+# Emergence is sharp in the spectrum but smoothed out in the test error, so sudden learning and a smooth scaling law are two views of one process.
+# Other weight decays give other exponents, and with too little, more data can make the head worse.
+# Training confirms the order of the modes, while the exponents rest on the equations.
 #
 # ## Exercises
 #
-# **1.** Derive the exponent $2/5$ of regime C.
+# **1.** For $\gamma = 1$, how many more samples does it take to learn twice as many modes, and what does that do to the error?
 #
 # :::{admonition} Solution
 # :class: dropdown
-# Let the cut lie a small distance $u\delta$ inside the edge of the semicircle, whose density vanishes like a square root.
-# Then, with the $J$ and $K$ of {ref}`erm_asymptotics-equations`, $J \sim \delta^2 u^{7/2}$ and $K \sim u^{5/2}$. An exact fit has $K = 2\bar\alpha$, so $u \sim \alpha^{2/5}$, and it must
-# absorb the label noise, so $\delta^2 K \sim \Delta$. Together, $E_\text{over} = J \sim \Delta\, u \sim \alpha^{2/5}$.
+# By {eq}`emergence_scaling-onset` it takes $2^{2\gamma} = 4$ times as many. By {eq}`emergence_scaling-cut` the error is multiplied by $2^{1 - 2\gamma} = 1/2$.
 # :::
 #
-# **2.** Fix the data, and start gradient descent from very small weights. Do the modes emerge in *time* too?
+# **2.** Derive the exponent $2/5$ of the overfitting regime. Use the $J$ and $K$ of {ref}`erm_asymptotics-equations`, for a bulk of pure noise.
 #
 # :::{admonition} Solution
 # :class: dropdown
-# Yes, for another reason: near $W = 0$ each grows exponentially, at a rate proportional to its strength.
-# {doc}`training_time` predicts the whole curve. The figure shows one run.
+# Let the cut lie a small distance $b\,\delta$ inside the edge of the semicircle. The density vanishes like a square root there, so a share $b^{3/2}$ of the
+# eigenvalues survive, each of size $b\,\delta$. The fitted noise is their mean square, $J \sim \delta^2 b^{7/2}$. Its derivative in $\delta^2$, at a fixed cut, is the free share of the
+# matrix, $K \sim b^{5/2}$.
+#
+# An exact fit needs as many free parameters as there are labels, so $K \sim \alpha$ and $b \sim \alpha^{2/5}$. Those parameters must absorb the label noise, so $\delta^2 K \sim \Delta$.
+# Together, $J \sim \delta^2 K\, b \sim \Delta\, \alpha^{2/5}$.
 # :::
-
-# %% tags=["hide-input"]
-strengths = np.pad([0.9, 0.33, 0.12], (0, descent_d - 3)) * descent_d**0.5
-problem = hd.Problem(hd.Eigenvalues(strengths), alpha=2, weight_decay=0.05, noise=0.05)
-steps = {"learning_rate": 0.08, "max_steps": descent_steps, "record": 2, "store": store}
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", ".* did not converge")  # we stop the clock
-    path = hd.simulate(problem, optimizer="gd", init_scale=1e-10, **steps).history
-
-fig, axes = plotting.panels(2)
-axes[0].semilogy(path.step, path.test_error, label="test error")
-axes[1].plot(path.step, path.eigenvalues[:, :3], label=["first", "second", "third"])
-axes[0].set(title="(a) test error", xlabel="step", ylabel="test error")
-axes[1].set(title="(b) the largest eigenvalues", xlabel="step", ylabel="eigenvalue")
-plotting.legend(axes[1], loc="center right", bbox_to_anchor=(1, 0.62))
-caption = f"Gradient descent on three modes. One seed, $d = {descent_d}$, $\\alpha = 2$."
-alt = "The test error falls in three stairs, as three eigenvalues rise from zero in turn."
-report.figure("training_time", fig, caption=caption, alt=alt)
+#
+# **3.** Fix the data, and start gradient descent from very small weights. Do the modes emerge in *time* too?
+#
+# :::{admonition} Solution
+# :class: dropdown
+# Yes, but for another reason. Near $W = 0$ each mode grows exponentially, at a rate that rises with its strength, so the strongest arrives first.
+# {doc}`training_time` predicts the whole curve.
+# :::
 
 # %% [markdown]
 # (emergence_scaling-try)=

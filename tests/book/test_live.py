@@ -21,7 +21,7 @@ pytestmark = pytest.mark.site
 FIGURES = {
     "learned_map": "index.html",
     "explorer": "explorer.html",
-    "moving_law": "chapters/spectrum_generalization.html",
+    "histograms": "chapters/spectrum_generalization.html",
     "rising_modes": "chapters/emergence_scaling.html",
 }
 
@@ -280,9 +280,9 @@ def test_the_first_page_blurs_cuts_and_scales(desk):
 
 
 def test_alpha_moves_the_law_over_the_trained_histograms(desk):
-    desk.goto(FIGURES["moving_law"])
-    desk.locator("#moving_law-alpha").press("End")
-    data, svg = data_of(desk, "moving_law"), panel(desk, "moving_law", 0)
+    desk.goto(FIGURES["histograms"])
+    desk.locator("#histograms-alpha").press("End")
+    data, svg = data_of(desk, "histograms"), panel(desk, "histograms", 0)
     row, options = data["rows"][-1], data["panels"][0]
     blurred = Convolution(target_of(data["target"]), row["delta"]).cdf
     laws = {
@@ -293,7 +293,7 @@ def test_alpha_moves_the_law_over_the_trained_histograms(desk):
         assert_drawn(svg, look, options, options["range"], cdf)
 
     def colour(selector, part):
-        found = desk.locator(f"#moving_law-panel {selector}").first
+        found = desk.locator(f"#histograms-panel {selector}").first
         return found.evaluate(f"e => getComputedStyle(e).{part}")
 
     theory, training = colour("path.theory", "stroke"), colour("path.learned.trained", "fill")

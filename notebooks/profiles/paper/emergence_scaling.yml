@@ -2,4 +2,3 @@ d: 400
 seeds: 8
 per_decade: 8
 map_size: 33
-descent_d: 100

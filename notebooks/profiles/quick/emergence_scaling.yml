@@ -5,5 +5,3 @@ modes: 3
 gammas: [1.0]
 per_decade: 2
 map_size: 4
-descent_d: 12
-descent_steps: 40
