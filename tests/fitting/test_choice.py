@@ -66,7 +66,7 @@ def test_the_search_goes_up_when_there_is_nothing_to_learn(teacher):
 
 def test_labels_without_noise_are_met(teacher):
     x = teacher.tokens(N)
-    fit = hd.fit(x, teacher.logits(x, 0), loss="linear")
+    fit = hd.fit(x, teacher.logits(x, 0), loss="linear", width=0.3)
     assert fit.left_out_error < 1e-6 * fit.baseline_error
 
 

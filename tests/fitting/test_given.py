@@ -128,6 +128,14 @@ def test_padding_without_a_mask_is_refused(teacher, hidden, causal):
         assert fit.causal == causal and fit.left_out_error < 0.6 * fit.baseline_error
 
 
+@pytest.mark.parametrize("chosen", [1, 2])
+def test_queries_that_all_choose_the_same_keys_are_not_taken_for_padding(teacher, chosen):
+    x = teacher.tokens(N)
+    top = x[..., 0].argsort().argsort() < chosen
+    fit = hd.fit(x, top[:, None].repeat(T, axis=1) / chosen, bias=True, **QUICK)
+    assert fit.left_out_error < fit.baseline_error / 2
+
+
 def test_large_logits_are_not_taken_for_a_mask(teacher):
     x = teacher.tokens(N)
     distances = np.sum((x[:, :, None] - x[:, None]) ** 2, axis=3)

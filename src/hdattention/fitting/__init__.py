@@ -11,5 +11,6 @@ the fit at one weight decay, with an estimate of its error on new samples.
     folds.py      the estimate from fits that really leave samples out
     trials.py     both kinds of trial; `search.py` brackets the best of them
     baseline.py   the error of a constant guess
-    result.py     the `Fit`
+    result.py     the `Fit`, which `reporting.py` fills in
+    pace.py       the progress bar
 """

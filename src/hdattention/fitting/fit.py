@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hdattention.fitting import given, search
-from hdattention.fitting.baseline import baseline_error
+from hdattention.fitting.baseline import baseline_error, perfect_error
 from hdattention.fitting.choice import METHODS, choose
 from hdattention.fitting.fitter import Fitter
 from hdattention.fitting.geometry import Geometry
@@ -139,19 +139,19 @@ def fit(
     constant = typical if bias else 0.0
     data = given.check_labels(head, sequences, labels, constant)
     geometry, found_groups = Geometry(data.samples.x), find_groups(sequences.x, named)
-    baseline = baseline_error(data)
+    baseline, perfect = baseline_error(data), perfect_error(data)
 
     fits: list[Fit] = []
     with progress("fit", 1) as advance:
         pace = Pace(advance, rounds=len(heads))
         for each in heads:
             fitter = Fitter(each.head, data, geometry, centre, options, seed, pace)
-            trials = Trials(fitter, found_groups)
+            trials = Trials(fitter, found_groups, perfect)
             reporter = Reporter(trials, each.width, d, constant, baseline)
             fits.append(reporter.fit(choose(trials, decays, method)))
-            if listed_widths is None and _is_too_narrow(fits, trials.least):
+            if listed_widths is None and _is_too_narrow(fits, perfect):
                 break
-    best = _narrowest_of_the_best(fits, trials.least)
+    best = _narrowest_of_the_best(fits, perfect)
     for caveat in best.caveats:
         warn(caveat, CaveatWarning)
     return best

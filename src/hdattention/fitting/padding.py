@@ -65,13 +65,17 @@ def refuse_hidden_logits(logits: Array, seen: Array) -> None:
 
 
 def refuse_unattended_keys(A: Array, visible: Array) -> None:
-    """Refuse attention whose only zeros are keys that no query attends to, as padding leaves it.
+    """Refuse attention whose only zeros are the first or last keys, as padding leaves it.
 
-    Hard or sparse attention has other zeros too.
+    Hard or sparse attention has other zeros too, or attends to a single key in every sample.
     """
-    unattended = ~A.any(axis=1)
-    other_zeros = (A == 0) & visible & ~unattended[:, None]
-    if unattended.any(axis=1).sum() >= _LEAST_PADDED and not other_zeros.any():
+    attended = A.any(axis=1)
+    unattended, counts = ~attended, attended.sum(axis=1)
+    if np.count_nonzero(counts < len(visible)) < _LEAST_PADDED or counts.max() == 1:
+        return
+    other_zeros = (A == 0) & visible & attended[:, None]
+    in_one_run = np.diff(attended).sum(axis=1) <= 1
+    if in_one_run.all() and not other_zeros.any():
         i, b = np.argwhere(unattended)[0]
         raise InputError(
             f"labels look padded: no query attends to key {b} of sample {i}; {ADVICE}, or all true "

@@ -55,7 +55,8 @@ class Fit:
         method: where the estimate comes from, "left out" or "folds".
         groups: how many groups the folds left out whole, or None if there were none.
         leverage: the share of a change in a sample's labels that the fit would follow, 0 to 1.
-        converged: whether the fit came to rest, as for a `Run`.
+        converged: whether the fit came to rest: as for a `Run`, or in that the later half of its
+            steps gained less than tol² of the penalty.
         passes: evaluations of the loss and its gradient, for the fit and its estimate.
         caveats: sentences that say why to doubt the fit or its error. Each has a `kind`:
             "unconverged", "baseline", "groups" or "edge"; and with method="left out" also

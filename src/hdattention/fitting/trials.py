@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdattention.fitting.baseline import perfect_error
 from hdattention.fitting.fitter import Fitter, Minimum
 from hdattention.fitting.folds import Folds, HeldOut
 from hdattention.fitting.groups import Groups
@@ -28,7 +27,7 @@ class Trial:
         fitted: each sample's loss under the fit.
         losses: the same, had it been left out.
         doubt: the standard error that the estimate's own randomness gives their mean.
-        least: the error of a perfect fit.
+        perfect_error: what would be left if every label were met.
         at_rest: whether the fits behind the estimate came to rest.
     """
 
@@ -39,7 +38,7 @@ class Trial:
     losses: Array
     leverage: float
     doubt: float
-    least: float
+    perfect_error: float
     at_rest: bool
     passes: int
 
@@ -47,7 +46,7 @@ class Trial:
     def excess(self) -> float:
         """The estimated error above a perfect fit's, or infinity if there is no estimate."""
         error = float(self.losses.mean())
-        return math.inf if math.isnan(error) else error - self.least
+        return math.inf if math.isnan(error) else error - self.perfect_error
 
     @property
     def is_zero(self) -> bool:
@@ -56,16 +55,17 @@ class Trial:
     @property
     def overfits(self) -> bool:
         """Whether the typical sample has lost half of its loss by being fitted."""
-        return not np.median(self.fitted - self.least) > np.median(self.losses - self.least) / 2
+        fitted, left_out = np.median([self.fitted, self.losses], axis=1) - self.perfect_error
+        return not fitted > left_out / 2  # and so if there is no estimate
 
 
 class Trials:
     """Makes each trial once. A fit starts from the end of the one before it."""
 
-    def __init__(self, fitter: Fitter, groups: Groups) -> None:
+    def __init__(self, fitter: Fitter, groups: Groups, perfect_error: float) -> None:
         self.fitter, self.groups = fitter, groups
         self._tilter, self.folds = Tilter(fitter), Folds(fitter, groups)
-        self.least = perfect_error(fitter.given)
+        self._perfect_error = perfect_error
         self._V, self._memory = fitter.start, Memory()
         self._made: dict[float, Trial] = {}
 
@@ -124,7 +124,7 @@ class Trials:
             losses=left.losses,
             leverage=left.leverage,
             doubt=left.doubt,
-            least=self.least,
+            perfect_error=self._perfect_error,
             at_rest=left.at_rest,
             passes=minimum.passes + left.passes,
         )
