@@ -69,7 +69,7 @@ def refuse_unattended_keys(A: Array, visible: Array) -> None:
 
     Hard or sparse attention has other zeros too, or attends to a single key in every sample.
     """
-    attended = A.any(axis=1)
+    attended: Array = np.count_nonzero(A, axis=1) > 0
     unattended, counts = ~attended, attended.sum(axis=1)
     if np.count_nonzero(counts < len(visible)) < _LEAST_PADDED or counts.max() == 1:
         return
