@@ -149,6 +149,17 @@ def test_two_calls_on_a_layer_share_their_coordinates(tiny):
     np.testing.assert_allclose(np.linalg.norm(reference @ small.basis, axis=0), largest, rtol=1e-3)
 
 
+def test_several_heads_in_one_pass_get_the_samples_that_each_gets_alone(tiny, tmp_path):
+    model, places = pretrained.read(tiny), [(2, 1), (0, 3), (2, 0), (1, 1), (0, 3)]
+    options = {"text": [FIRST, SECOND], "d": 5, "basis": "text"}
+    model.samples(0, 3, **options, store=tmp_path)  # so that only some are missing
+    together = model.samples_of(places, **options, store=tmp_path)
+    for place, found in zip(places, together, strict=True):
+        np.testing.assert_equal(vars(found), vars(model.samples(*place, **options)))
+    with pytest.raises(InputError, match=r"must be a \(layer, head\), not 2"):
+        model.samples_of((2, 1), FIRST)
+
+
 def test_a_basis_is_taken_back_and_the_store_tells_bases_apart(tiny, tmp_path):
     model = pretrained.read(tiny)
     own = model.samples(1, 0, FIRST, d=3, basis="text", store=tmp_path)

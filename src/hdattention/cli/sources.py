@@ -60,7 +60,7 @@ class SourceOptions:
         ),
     ]
     # An option has one value, so this takes the rest of `--text *.txt`.
-    more_text: Annotated[Texts, typer.Argument(hidden=True, metavar="")] = None
+    more_text: Annotated[Texts, typer.Argument(hidden=True, metavar="FILES")] = None
     layer: Annotated[Values, _values("N", "Its layer, from 0.")] = None
     head: Annotated[Values, _values("N", "Its place in the layer, from 0.")] = None
     text: Annotated[

@@ -1,7 +1,7 @@
 """A model's attention heads, read one layer at a time."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -15,7 +15,7 @@ from hdattention.pretrained.files import Files
 from hdattention.pretrained.head import Head
 from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.metric import Metric
-from hdattention.pretrained.passages import MAX_PIECE, check_passages
+from hdattention.pretrained.passages import MAX_PIECE, check_passages, listed
 from hdattention.pretrained.samples import Sampler, Samples
 from hdattention.pretrained.statistics import Null, gaussian_null, measure, scale
 from hdattention.pretrained.stored import digest, stored
@@ -152,12 +152,30 @@ class Checkpoint:
                 instead; or "text", for the leading directions of this text.
             store: keeps the result.
         """
+        (samples,) = self.samples_of([(layer, head)], text, tokens, d=d, basis=basis, store=store)
+        return samples
+
+    def samples_of(
+        self,
+        places: Sequence[tuple[int, int]],
+        text: str | Sequence[str],
+        tokens: int = 4,
+        *,
+        d: int | None = None,
+        basis: ArrayLike | str | None = None,
+        store: str | Path | None = None,
+    ) -> list[Samples]:
+        """The `samples` of each (layer, head) in `places`, from one pass over the text."""
         layout = self.text_model("samples")
         passages = check_passages("text", text)
-        layer, head = self._place(layer, head)
+        checked = []
+        for place in listed("places", places):
+            if not isinstance(place, Sequence | np.ndarray) or len(place) != 2:
+                raise InputError(f"each of places must be a (layer, head), not {place!r:.60}")
+            checked.append(self._place(*place))
         T = check_integer("tokens", tokens, 2, MAX_PIECE)
-        sampler = Sampler(layout, layer, passages, partial(self.plain._stored, store))
-        return sampler.samples(head, T, d, basis)
+        sampler = Sampler(layout, passages, partial(self.plain._all_stored, store))
+        return sampler.samples(checked, T, d, basis)
 
     def embeddings(self) -> np.ndarray:
         """The model's table of token embeddings, shape (tokens, d)."""
@@ -202,8 +220,17 @@ class Checkpoint:
     def _stored(
         self, store: str | Path | None, measurement: str, compute: Callable[[], pd.DataFrame]
     ) -> pd.DataFrame:
-        (table,) = stored(store, [self.request(measurement, store)], lambda _: [compute()])
+        (table,) = self._all_stored(store, [measurement], lambda _: [compute()])
         return table
+
+    def _all_stored(
+        self,
+        store: str | Path | None,
+        measurements: list[str],
+        compute: Callable[[list[int]], Iterable[pd.DataFrame]],
+    ) -> list[pd.DataFrame]:
+        common = self.request("", store)  # made once, since it hashes a folder's files
+        return stored(store, [common | {"measurement": name} for name in measurements], compute)
 
 
 def _spectrum(place: dict[str, int], head: Head, null: Null) -> pd.DataFrame:

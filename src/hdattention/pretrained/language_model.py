@@ -1,6 +1,6 @@
 """A checkpoint run on text. Importing this needs the `book` extra; `running` says so first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -15,7 +15,7 @@ from hdattention.pretrained.layouts import Layout
 from hdattention.pretrained.loading import load, plain_torch
 from hdattention.pretrained.passages import MAX_PIECE
 from hdattention.pretrained.pieces import Cutter
-from hdattention.pretrained.watching import Enough, Watcher, in_windows
+from hdattention.pretrained.watching import Attention, Enough, Watcher, in_windows
 from hdattention.support.errors import InputError, check_integer
 from hdattention.support.threads import one_thread
 
@@ -91,7 +91,8 @@ class LanguageModel:
         """Piece by piece, what each of `layers` makes its queries and keys from, a row a token."""
         for text in texts:
             for ids in self._pieces(text, self._longest):
-                yield self._run(ids, layers, Watcher(max(layers)))
+                seen, _ = self._run(ids, layers)
+                yield [seen[layer] for layer in layers]
 
     def windowed_pieces(self, text: str, T: int) -> list[np.ndarray]:
         """The pieces of a text, cut between windows of T tokens. Each fills at least one."""
@@ -100,29 +101,32 @@ class LanguageModel:
         return [ids for ids in self._pieces(text, whole_windows) if len(ids) >= T]
 
     def windows(
-        self, ids: np.ndarray, layer: int, head: int, T: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A head's inputs (n, T, d) and attention (n, T, T) in the windows of a piece."""
-        watcher = Watcher(layer)
-        (x,) = self._run(ids, [layer], watcher)
-        labels = softmax(watcher.scores(head, T), axis=-1)
-        self._check_finite([labels])
-        return in_windows(x, T), labels
+        self, ids: np.ndarray, places: list[tuple[int, int]], T: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each (layer, head), its inputs (n, T, d) and attention (n, T, T) on one piece."""
+        inputs, attention = self._run(ids, {layer for layer, _ in places})
+        for layer, head in places:
+            labels = softmax(attention[layer].scores(head, T), axis=-1)
+            self._check_finite([labels])
+            yield in_windows(inputs[layer], T), labels
 
     def _pieces(self, text: str, length: int) -> list[np.ndarray]:
         return self._cutter.pieces(text, length, self._model.config.vocab_size)
 
-    def _run(self, ids: np.ndarray, layers: Sequence[int], watcher: Watcher) -> list[np.ndarray]:
-        """The inputs of each of `layers`, in a pass that `watcher` ends."""
-        seen: list[np.ndarray] = []
+    def _run(
+        self, ids: np.ndarray, layers: Collection[int]
+    ) -> tuple[dict[int, np.ndarray], dict[int, Attention]]:
+        """The inputs and the attention of each of `layers`, from one pass."""
+        inputs: dict[int, np.ndarray] = {}
+        watcher = Watcher(layers)
         with ExitStack() as hooks:
             for layer in layers:
-                keep = partial(_keep_input, seen)
+                keep = partial(_keep_input, inputs, layer)
                 hooks.enter_context(self._projection(layer).register_forward_pre_hook(keep))
             with one_thread(), plain_torch(), watcher, suppress(Enough):
                 self._model.base_model(torch.from_numpy(ids)[None])
-        self._check_finite(seen)
-        return seen
+        self._check_finite(list(inputs.values()))
+        return inputs, watcher.attention
 
     def _check_finite(self, results: Sequence[ArrayLike]) -> None:
         if not all(np.isfinite(result).all() for result in results):
@@ -132,6 +136,8 @@ class LanguageModel:
         return self._model.base_model.get_submodule(self._layout.family.module(layer))
 
 
-def _keep_input(kept: list[np.ndarray], _: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
+def _keep_input(
+    kept: dict[int, np.ndarray], layer: int, _: torch.nn.Module, inputs: tuple[torch.Tensor]
+) -> None:
     (batch,) = inputs
-    kept.append(batch[0].numpy().copy())
+    kept[layer] = batch[0].numpy().copy()

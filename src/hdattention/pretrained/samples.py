@@ -1,6 +1,6 @@
 """A head's inputs and attention on text, in coordinates that hold from one call to the next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,13 +16,15 @@ from hdattention.pretrained.passages import PASSAGES, Passages
 from hdattention.pretrained.running import language_model
 from hdattention.pretrained.stored import digest
 from hdattention.support import arrays
+from hdattention.support.arrays import Array
 from hdattention.support.errors import InputError, check_choice, check_integer
 
 if TYPE_CHECKING:
     from hdattention.pretrained.language_model import LanguageModel
 
-# Gives the table of a named measurement: from the store, or else from the function.
-Keep = Callable[[str, Callable[[], pd.DataFrame]], pd.DataFrame]
+Place = tuple[int, int]  # a layer, and a head in it
+# Gives a table for each name: from the store, or else from a function of the missing ones' indices.
+Keep = Callable[[list[str], Callable[[list[int]], Iterable[pd.DataFrame]]], list[pd.DataFrame]]
 
 # As one long text, the passages show the late positions of a piece as well as the early ones.
 _REFERENCE = "\n\n".join(PASSAGES)
@@ -66,93 +68,120 @@ class Samples:
 
 
 class Sampler:
-    """Takes one layer's samples on `passages`. The model is loaded only if `keep` lacks a part."""
+    """Takes samples on `passages`. The model is loaded only if `keep` lacks a part of them."""
 
-    def __init__(self, layout: Layout, layer: int, passages: Passages, keep: Keep) -> None:
-        self._layout, self._layer, self._passages, self._keep = layout, layer, passages, keep
+    def __init__(self, layout: Layout, passages: Passages, keep: Keep) -> None:
+        self._layout, self._passages, self._keep = layout, passages, keep
+        self._texts = list(passages.values())
 
-    def samples(self, head: int, T: int, d: int | None, basis: ArrayLike | str | None) -> Samples:
-        projection = self._projection(d, basis)
-        size = self._layout.d if projection is None else projection.shape[1]
-        texts = list(self._passages.values())
-        coordinates = None if projection is None else arrays.digest(projection)
-        name = f"samples {(self._layer, head, T)} {coordinates} {digest(*texts)}"
-        table = self._keep(name, lambda: self._windows(head, T, projection))
+    def samples(
+        self, places: list[Place], T: int, d: int | None, basis: ArrayLike | str | None
+    ) -> list[Samples]:
+        """Those of each place, from one pass over the text."""
+        bases = self._bases(sorted({layer for layer, _ in places}), d, basis)
+        text_name = digest(*self._texts)
+        distinct, names = list(dict.fromkeys(places)), []
+        for layer, head in distinct:
+            coordinates = arrays.digest(bases[layer]) if bases else None
+            names.append(f"samples {(layer, head, T)} {coordinates} {text_name}")
 
-        rows = table["value"].to_numpy().reshape(-1, T, size + T + 1)
-        x, labels, which_text = np.dsplit(rows, [size, size + T])
-        first_places = {text: place for place, text in reversed(self._passages.items())}
-        places = np.array([first_places[text] for text in texts])
-        groups = places[which_text[:, 0, 0].astype(int)]
-        caveats = self._layout.rotary_caveats()
-        return Samples(x.copy(), labels.copy(), groups, projection, self._rotary(), caveats)
+        def compute(missing: list[int]) -> list[pd.DataFrame]:
+            return self._tables([distinct[i] for i in missing], T, bases)
+
+        tables = dict(zip(distinct, self._keep(names, compute), strict=True))
+        return [self._unpacked(tables[layer, head], T, bases.get(layer)) for layer, head in places]
 
     @cached_property
     def _model(self) -> "LanguageModel":
         return language_model(self._layout)
 
-    def _windows(self, head: int, T: int, projection: np.ndarray | None) -> pd.DataFrame:
+    def _tables(self, places: list[Place], T: int, bases: dict[int, Array]) -> list[pd.DataFrame]:
         """A record is a table, so a token, its row of the label and its text go in one column."""
         pieces = [
             (which_text, ids)
-            for which_text, text in enumerate(self._passages.values())
+            for which_text, text in enumerate(self._texts)
             for ids in self._model.windowed_pieces(text, T)
         ]
         if not pieces:
             raise InputError(f"text must have a passage of at least {T} tokens")
-        rows = []
+        rows: dict[Place, list[Array]] = {place: [] for place in places}
         with progress("reading", sum(len(ids) for _, ids in pieces)) as advance:
             for which_text, ids in pieces:
-                x, labels = self._model.windows(ids, self._layer, head, T)
-                tokens = x if projection is None else x @ projection
-                numbers = np.full((len(x), T, 1), which_text)
-                rows.append(np.dstack([tokens, labels, numbers]).astype(np.float32).ravel())
+                windows = self._model.windows(ids, places, T)
+                for (layer, head), (x, labels) in zip(places, windows, strict=True):
+                    tokens = x @ bases[layer] if bases else x
+                    numbers = np.full((len(x), T, 1), which_text)
+                    packed = np.dstack([tokens, labels, numbers]).astype(np.float32)
+                    rows[layer, head].append(packed.ravel())
                 advance(len(ids))
-        return pd.DataFrame({"value": np.concatenate(rows)})
+        return [pd.DataFrame({"value": np.concatenate(rows[place])}) for place in places]
 
-    def _projection(self, d: int | None, basis: ArrayLike | str | None) -> np.ndarray | None:
+    def _unpacked(self, table: pd.DataFrame, T: int, basis: Array | None) -> Samples:
+        size = self._layout.d if basis is None else basis.shape[1]
+        rows = table["value"].to_numpy().reshape(-1, T, size + T + 1)
+        x, labels, which_text = np.dsplit(rows, [size, size + T])
+        first_copies = {text: number for number, text in reversed(self._passages.items())}
+        numbers = np.array([first_copies[text] for text in self._texts])
+        groups = numbers[which_text[:, 0, 0].astype(int)]
+        caveats = self._layout.rotary_caveats()
+        return Samples(x.copy(), labels.copy(), groups, basis, self._rotary, caveats)
+
+    def _bases(
+        self, layers: list[int], d: int | None, basis: ArrayLike | str | None
+    ) -> dict[int, Array]:
+        """Each layer's projection. There are none if the inputs stay as they are."""
         full = self._layout.d
         if d is not None:
             d = check_integer("d", d, 1, full)
         if basis is None:
-            return None if d is None else self._leading_directions([_REFERENCE], d)
+            return {} if d is None else self._leading_bases([_REFERENCE], layers, d)
         if isinstance(basis, str):
             check_choice("basis", basis, ["text"])
             if d is None:
                 raise InputError("basis 'text' needs d, the number of directions to keep")
-            return self._leading_directions(list(self._passages.values()), d)
+            return self._leading_bases(self._texts, layers, d)
 
         def fits(rows: int, columns: int) -> bool:
             return rows == full and 1 <= columns <= full and d in (None, columns)
 
         wanted = f"'text', or an array of shape ({full}, {d or 'd'}) as `samples.basis` is"
-        return arrays.shaped_array("basis", basis, wanted, fits).astype(np.float32, order="C")
+        given = arrays.shaped_array("basis", basis, wanted, fits).astype(np.float32, order="C")
+        return dict.fromkeys(layers, given)
 
-    def _leading_directions(self, texts: list[str], count: int) -> np.ndarray:
-        """The eigenvectors of the inputs' second moment on `texts`, largest first, as columns."""
+    def _leading_bases(self, texts: list[str], layers: list[int], d: int) -> dict[int, Array]:
+        """For each layer, the d leading directions of its inputs on `texts`."""
         full = self._layout.d
 
-        def compute() -> pd.DataFrame:
-            moment = np.zeros((full, full))
-            for (x,) in self._model.inputs(texts, [self._layer]):
-                rows = x.astype(float)
-                moment += rows.T @ rows
-            moment += _TIE_BREAK * moment.max() * np.diag(np.linspace(1, 0, full))
-            directions = np.fliplr(np.linalg.eigh(moment).eigenvectors)[:, :count]
-            # An eigenvector's sign differs between processors. Make its largest entry positive.
-            signs = np.sign([column[np.abs(column).argmax()] for column in directions.T])
-            return pd.DataFrame({"value": (directions * signs).astype(np.float32).ravel()})
+        def compute(missing: list[int]) -> list[pd.DataFrame]:
+            moments = np.zeros((len(missing), full, full))
+            for inputs in self._model.inputs(texts, [layers[i] for i in missing]):
+                for moment, x in zip(moments, inputs, strict=True):
+                    rows = x.astype(float)
+                    moment += rows.T @ rows
+            return [pd.DataFrame({"value": _leading(moment, d).ravel()}) for moment in moments]
 
-        table = self._keep(f"basis {self._layer} {count} {digest(*texts)}", compute)
-        return table["value"].to_numpy().reshape(full, count).copy()
+        tables = self._keep([f"basis {layer} {d} {digest(*texts)}" for layer in layers], compute)
+        bases = [table["value"].to_numpy().reshape(full, d).copy() for table in tables]
+        return dict(zip(layers, bases, strict=True))
 
+    @cached_property
     def _rotary(self) -> Rotary | None:
         if self._layout.positions != "rotary":
             return None
 
-        def compute() -> pd.DataFrame:
+        def compute(_: list[int]) -> list[pd.DataFrame]:
             base, columns = self._model.rotation()
-            return pd.DataFrame({"base": [float(base)], "fraction": [columns / self._layout.p]})
+            return [pd.DataFrame({"base": [float(base)], "fraction": [columns / self._layout.p]})]
 
-        base, fraction = self._keep("rotary", compute).iloc[0]
+        (table,) = self._keep(["rotary"], compute)
+        base, fraction = table.iloc[0]
         return Rotary(base, fraction) if fraction > 0 else None
+
+
+def _leading(moment: Array, count: int) -> Array:
+    """The eigenvectors with the largest eigenvalues, largest first, as columns."""
+    tie_break = _TIE_BREAK * moment.max() * np.diag(np.linspace(1, 0, len(moment)))
+    directions = np.fliplr(np.linalg.eigh(moment + tie_break).eigenvectors)[:, :count]
+    # An eigenvector's sign differs between processors. Make its largest entry positive.
+    signs = np.sign([column[np.abs(column).argmax()] for column in directions.T])
+    return (directions * signs).astype(np.float32)
