@@ -48,10 +48,12 @@ PARTS = {
     "paper": paper.timed,
     "plans": lambda: paper.plans(json.loads(RESULTS.read_bytes())["paper"]["rows"][0]["Seconds"]),
 }
+# The first needs a built site, and the others take long.
+ONLY_IF_ASKED = ("browser", "paper", "plans")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS, help="by default, all but paper and plans")
+    parser.add_argument("--only", choices=PARTS, help=f"by default, all but {ONLY_IF_ASKED}")
     warnings.simplefilter("ignore", hd.CaveatWarning)  # the tables count them
     only = parser.parse_args().only
     revision, changed = commit()
@@ -61,7 +63,7 @@ if __name__ == "__main__":
         "changed": changed,
         "date": str(date.today()),
     }
-    for name in [only] if only else [name for name in PARTS if name not in ("paper", "plans")]:
+    for name in [only] if only else [name for name in PARTS if name not in ONLY_IF_ASKED]:
         part = origin | {"rows": PARTS[name]()}
         print(json.dumps(part, indent=1), flush=True)
         results = (json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}) | {name: part}

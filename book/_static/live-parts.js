@@ -86,7 +86,7 @@ const LiveParts = (() => {
     const numbers = Object.entries(labels)
       .filter(([column]) => row[column] != null)
       .map(([column, label]) => `${label} ${Number(row[column].toPrecision(4))}`);
-    return numbers.map((text) => text.replaceAll(" ", "\u00a0")).join(" · ");
+    return numbers.map((text) => text.replaceAll(" ", "\u00a0")).join("\u00a0· ");
   }
 
   return { make, addStatus, say, addButton, setIdle, addSlider, addPanel, setKey, reading };

@@ -74,6 +74,6 @@ const Python = (() => {
     call,
     stop: () => end("Stopped."),
     isReady: () => ready,
-    download: () => `${PYTHON_RUNTIME.megabytes} MB`,
+    download: () => `${PYTHON_RUNTIME.megabytes}\u00a0MB`,
   };
 })();

@@ -109,7 +109,7 @@ def check_training(page):
 def test_the_explorer_solves_and_trains_as_the_library_does(phone):
     asked = watch_requests(phone)
     phone.goto("explorer.html?alpha=0.7")
-    start = phone.get_by_role("button", name=re.compile(r"Start Python \(downloads \d+ MB\)"))
+    start = phone.get_by_role("button", name=re.compile(r"Start Python \(downloads \d+\sMB\)"))
     expect(start).to_be_visible()
     assert asked == []
     start.click()
