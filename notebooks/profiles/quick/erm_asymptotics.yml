@@ -8,3 +8,6 @@ small_alphas: [0.1, 0.2, 0.3]
 betas: [0.5, 1.0]
 token_counts: [2, 3]
 line_points: 3
+network_alphas: [0.1, 0.6]
+left_out_d: 12
+left_out_samples: 4
