@@ -6,4 +6,3 @@ recovery_kappa0s: [0.25]
 least_weight_decay: 1.0e-3
 map_size: 2
 line_points: 2
-powers: [0.5]
