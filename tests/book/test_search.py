@@ -18,12 +18,36 @@ EXPLAINED = {
     "scaling laws": "emergence_scaling",
     "test error": "model",
 }
+# What a reader types in other words than the book's, and a page that is among the first results.
+FOUND = {
+    "multi-head attention": "chapters/several_heads",
+    "multihead": "chapters/several_heads",
+    "generalization error": "chapters/model",
+    "Marčenko–Pastur": "chapters/model",
+    "rotary embeddings": "chapters/realistic_heads",
+    "teacher-student": "chapters/model",
+    "GPT2": "chapters/real_transformers",
+    "λ": "notation",
+    "what is the replicon?": "chapters/limits_of_the_theory",
+    "replicon zzzz replicon": "chapters/limits_of_the_theory",
+    "Stielt": "glossary",
+}
+ALIKE = [
+    ("centered", "centred"),
+    ("normalized", "normalised"),
+    ("GPT2", "gpt-2"),
+    ("λ", "lambda"),
+    ("Marčenko–Pastur", "Marchenko Pastur"),
+    ("a head", "the heads"),
+]
 
 
 def search(page, words):
     page.goto(f"search.html?{urlencode({'q': words})}")
     expect(page.locator(".search-summary")).to_be_visible()
-    return page.locator("#search-results a").evaluate_all("a => a.map(e => e.getAttribute('href'))")
+    links = page.locator("#search-results a")
+    addresses = links.evaluate_all("all => all.map(e => e.getAttribute('href'))")
+    return [re.sub(r"\?[^#]*", "", address) for address in addresses]  # less the words to mark
 
 
 @pytest.mark.parametrize(
@@ -52,8 +76,40 @@ def test_a_term_and_then_its_section_come_before_the_api(desk):
         term, section, *others = search(desk, words)
         assert term.startswith("glossary.html#term-"), words
         assert section.startswith(f"chapters/{chapter}") and "#" in section, words
-        in_the_api = [url.startswith("api.html") for url in others]
-        assert in_the_api == sorted(in_the_api), words
+        last = [url.startswith("api.html") + 2 * url.startswith("references") for url in others]
+        assert last == sorted(last), words
+
+
+@pytest.mark.parametrize("words", FOUND)
+def test_other_words_and_partial_matches_find_the_page(desk, words):
+    first = search(desk, words)[:5]
+    assert any(url.startswith(f"{FOUND[words]}.html") for url in first), first
+    assert not any(url.startswith("references") for url in first)
+
+
+@pytest.mark.parametrize(("one", "other"), ALIKE)
+def test_spelling_and_stop_words_make_no_difference(desk, one, other):
+    assert search(desk, one) == search(desk, other) != []
+
+
+def test_a_compound_is_found_with_or_without_its_hyphen(desk):
+    for typed, written in [("crossentropy", "cross-entropy"), ("pre-trained", "pretrained")]:
+        assert search(desk, typed)[0] == search(desk, written)[0]
+
+
+@pytest.mark.parametrize("reader", ["desk", "phone"])
+def test_only_the_words_that_count_are_marked_and_formulas_stay_whole(request, reader):
+    page = request.getfixturevalue(reader)
+    search(page, "a teacher and the λ")
+    page.locator("#search-results a[href^='chapters/']").first.click()
+    page.wait_for_url("**/chapters/*")
+    marks = page.locator("mark.found")
+    expect(marks.first).to_be_attached()
+    words = {text.lower().removesuffix("s") for text in marks.all_text_contents()}
+    assert words <= {"teacher", "target", "λ", "lambda"} and "?" not in page.url
+    assert page.locator(".highlighted, .math mark").count() == 0
+    page.keyboard.press("Escape")
+    expect(marks).to_have_count(0)
 
 
 def test_results_from_files_differ_and_their_formulas_are_typeset(desk):
@@ -71,4 +127,4 @@ def test_results_from_files_differ_and_their_formulas_are_typeset(desk):
 
 def test_a_name_finds_its_entry_and_other_text_stays_text(desk):
     assert search(desk, "hd.best_weight_decay")[0] == "api.html#hdattention.best_weight_decay"
-    assert search(desk, "<img src=zzzz>") == search(desk, "?") == []
+    assert search(desk, "<img src=zzzz>") == search(desk, "?") == search(desk, "the") == []
