@@ -44,6 +44,7 @@ class Kernel:
         self.run, self._folder, self._variables = run, folder, variables
         self._process: subprocess.Popen[bytes] | None = None
         self._killed = False
+        self._ledger: Path | None = None
 
     def execute(self, cells: Iterable[int], advance: Callable[[], None]) -> None:
         """Execute the code cells with these indices, and call `advance` after each."""
@@ -62,7 +63,7 @@ class Kernel:
 
         library, start = library_hash(), time.perf_counter()
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            ledger = Path(scratch, _LEDGER)
+            ledger = self._ledger = Path(scratch, _LEDGER)
             ledger.touch()
             why_not_started = self._papermill(notebook, keep, scratch)
             run.used = sorted(set(ledger.read_text(encoding="utf-8").split()))
@@ -83,6 +84,15 @@ class Kernel:
             run.error = "DeadKernelError"
             number = min(waiting.values()) + 1
             run.not_run = f"The kernel died in code cell {number}, perhaps for lack of memory."
+
+    def results_so_far(self) -> int:
+        """How many of the store's records the chapter has made or read. Any thread may ask."""
+        if self._ledger is None:
+            return 0
+        try:
+            return len(set(self._ledger.read_text(encoding="utf-8").split()))
+        except FileNotFoundError:  # the run is over
+            return len(self.run.used)
 
     def _papermill(
         self, notebook: nbformat.NotebookNode, on_cell: Callable[..., None], scratch: str

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from hdattention.jobs.cores import THREADS
-from hdattention.jobs.progress import progress
+from hdattention.jobs.progress import Advance, progress
 from hdattention.training.limits import memory_limit
 from hdattention_book.compute import Compute
 from hdattention_book.execution import Execution
@@ -63,12 +63,16 @@ def running(
         run = kernel.run
         run.shared = slots > 1
         started(run)
-        kernel.execute(range(len(run.chapter.code)), lambda: advance(1, run.chapter.name))
+        kernel.execute(range(len(run.chapter.code)), advance)
         if not interrupted.is_set():
             ended(run)
 
+    def count_results(advance: Advance) -> None:
+        """One cell can train hundreds of heads, so cells alone would leave the line unchanged."""
+        advance(0, f"{sum(kernel.results_so_far() for kernel in kernels):,} results")
+
     steps = sum(len(run.chapter.code) for run in runs) + 1  # the body is the last
-    with progress("chapters", steps) as advance, ThreadPoolExecutor(slots) as pool:
+    with progress("chapters", steps, count_results) as advance, ThreadPoolExecutor(slots) as pool:
         try:
             finished = as_completed([pool.submit(execute, kernel) for kernel in kernels])
             for future in islice(finished, len(runs) - slots + 1):  # until a slot stays free

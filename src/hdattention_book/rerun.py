@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from hdattention.jobs.progress import progress
+from hdattention.jobs.progress import Advance, progress
 from hdattention.support.atomic import write_atomically
 from hdattention.support.errors import InputError
 from hdattention.support.export import Export
@@ -93,7 +93,11 @@ def export_figures(run: Execution, export: Export, out: Path, compute: Compute) 
 def _execute(kernel: Kernel, cells: Sequence[int]) -> None:
     """Execute with a bar, and pass on the chapter's own refusal of its parameters."""
     run = kernel.run
-    with progress(run.chapter.name, len(cells)) as advance:
+
+    def count_results(advance: Advance) -> None:
+        advance(0, f"{kernel.results_so_far():,} results")
+
+    with progress(run.chapter.name, len(cells), count_results) as advance:
         kernel.execute(cells=cells, advance=advance)
     if run.error == "InputError":
         raise InputError(run.not_run.removeprefix("InputError: "))

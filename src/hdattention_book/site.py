@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 from jupyter_book.sphinx import build_sphinx
 
+from hdattention.jobs.progress import Advance, progress
 from hdattention.report.files import NARROW
 from hdattention_book import markup
 from hdattention_book.execution import FORMATS, BuildError, Execution
@@ -68,12 +69,29 @@ def render(
     source: Path, html: Path, runs: list[Execution], cores: int, problems: list[str]
 ) -> None:
     """Build the site of `source` in `html`, and add its warnings to `problems`."""
-    _jupyter_book(source, html, cores, problems)
+    with _progress(source, html):
+        _jupyter_book(source, html, cores, problems)
     for run in runs:
         name, text = f"{run.chapter.name}.ipynb", reader_notebook(run, {}, [], html)
         script = f"saveNotebook({json.dumps(name)}, {json.dumps(text)});"  # _static/download.js
         _write(html / "_sources/chapters", {name: text, f"{name}.js": script})
     (html / ".nojekyll").touch()
+
+
+def _progress(source: Path, html: Path) -> contextlib.AbstractContextManager[Advance]:
+    """Sphinx works in several processes, so its progress is told by the files that they leave."""
+    paths = [*source.glob("*.md"), *source.glob("chapters/*.ipynb")]
+    pages = [path.relative_to(source) for path in paths]
+    files = [html.with_name(".doctrees") / page.with_suffix(".doctree") for page in pages]
+    files += [html / page.with_suffix(".html") for page in pages]
+    waiting = set(files)
+
+    def count_files(advance: Advance) -> None:
+        made = {file for file in waiting if file.exists()}
+        waiting.difference_update(made)
+        advance(len(made), f"{len(list(html.rglob('*.html')))} written")
+
+    return progress("pages", len(files) + 1, count_files)  # the library's source pages come last
 
 
 def _jupyter_book(source: Path, html: Path, cores: int, problems: list[str]) -> None:

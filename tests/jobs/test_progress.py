@@ -1,3 +1,4 @@
+import contextlib
 import io
 import re
 import sys
@@ -41,6 +42,20 @@ def test_the_time_left_is_shown_even_while_nothing_finishes(stderr, wait_until, 
         pattern = line + r"\d\d:\d\d gone, \d\d:\d\d left, one to go"
         wait_until(lambda: len(re.findall(pattern, stream.getvalue())) > 1)
     assert ("\r" in stream.getvalue()) == terminal
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_work_that_cannot_report_is_polled_even_if_it_redirects_stderr(
+    stderr, wait_until, terminal
+):
+    stream, done = stderr(terminal), []
+    with (
+        progress("pages", 2, lambda advance: advance(0, f"{len(done)} results")),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        for count in (1, 2):
+            done.append(count)
+            wait_until(lambda count=count: f"{count} results" in stream.getvalue())
 
 
 def test_progress_can_be_turned_off(stderr, monkeypatch):

@@ -4,10 +4,10 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
-from typing import Protocol
+from typing import Protocol, TextIO
 
 from tqdm import tqdm
 
@@ -41,18 +41,21 @@ _Meter.set_lock(threading.RLock())
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Advance]:
+def progress(
+    label: str, total: float, poll: Callable[[Advance], None] = lambda advance: None
+) -> Iterator[Advance]:
     """Give an `Advance`, which any thread may call as work is done.
 
     The amounts add up to `total`, and the time left assumes that each unit takes as long as any
-    other. An executed notebook gets nothing.
+    other. An executed notebook gets nothing. For work that cannot report by itself, `poll` is
+    given the `Advance` each time that the progress is about to be shown.
     """
     watcher = _watcher()
     if watcher is _Watcher.NOBODY:
         yield lambda amount=1, note=None: None
         return
     meter = _meter(label, total, watcher)
-    over = threading.Event()
+    over, log = threading.Event(), sys.stderr  # as it is now, since the work may redirect it
 
     def advance(amount: float = 1, note: str | None = None) -> None:
         with meter.get_lock():
@@ -63,11 +66,13 @@ def progress(label: str, total: float) -> Iterator[Advance]:
 
     def redraw() -> None:
         while not over.wait(_REDRAW_SECONDS):
+            poll(advance)
             advance(0)
 
     def write_lines() -> None:
         while not over.wait(LOG_SECONDS):
-            say(str(meter))
+            poll(advance)
+            say(str(meter), log)
 
     clock = threading.Thread(target=write_lines if watcher is _Watcher.LOG else redraw, daemon=True)
     clock.start()
@@ -79,11 +84,12 @@ def progress(label: str, total: float) -> Iterator[Advance]:
         meter.close()
 
 
-def say(line: str) -> None:
-    """Print a line on standard error, above the bar if there is one."""
-    turn = _Meter.external_write_mode(sys.stderr) if sys.stderr.isatty() else _Meter.get_lock()
+def say(line: str, file: TextIO | None = None) -> None:
+    """Print a line on `file` or standard error, above the bar if there is one."""
+    file = file or sys.stderr
+    turn = _Meter.external_write_mode(file) if file.isatty() else _Meter.get_lock()
     with turn:
-        print(line, file=sys.stderr, flush=True)
+        print(line, file=file, flush=True)
 
 
 def _meter(label: str, total: float, watcher: _Watcher) -> _Meter:
