@@ -41,7 +41,7 @@ sphinx:
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
     autodoc_member_order: bysource
-    autodoc_typehints: none
+    autodoc_typehints: signature
     bibtex_default_style: plain
     html_context:
       default_mode: auto
@@ -50,10 +50,12 @@ sphinx:
       search_bar_text: Search the book
       use_fullscreen_button: false
     math_numfig: false
+    maximum_signature_line_length: 80
     myst_heading_anchors: 3
     napoleon_attr_annotations: false
     napoleon_use_ivar: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_merge_streams: true
+    python_use_unqualified_type_names: true
     use_jupyterbook_latex: false

@@ -15,6 +15,8 @@ from sphinx.util.images import get_image_size
 from sphinx.util.typing import ExtensionMetadata
 from sphinx.writers.html5 import HTML5Translator
 
+from hdattention_book import reference
+
 PHONE = "screen and (max-width: 560px)"
 _HEADINGS = (nodes.title, nodes.term, addnodes.desc_signature)
 
@@ -52,6 +54,7 @@ def setup(app: Sphinx) -> ExtensionMetadata:
     app.connect("build-finished", write_index)
     app.setup_extension("sphinx.ext.viewcode")
     app.connect("viewcode-find-source", _source)
+    reference.connect(app)
     return {"parallel_read_safe": True}
 
 
@@ -80,6 +83,9 @@ def _sections(tree: nodes.document, page: str) -> list[Section]:
             found.append(section)
         if section and isinstance(node, nodes.literal_block):
             section.code.append(_text(node))
+        elif section and isinstance(node, nodes.row):  # as one line, so that an excerpt has it all
+            cells = [_text(cell) for cell in node.findall(nodes.entry)]
+            section.text.append(" · ".join(filter(None, cells)))
         elif section and isinstance(node, nodes.paragraph | nodes.caption):
             section.text.append(_text(node))
             for link in node.findall(nodes.reference):
