@@ -182,11 +182,12 @@ def test_an_anchor_lands_true_before_any_picture_has_loaded(phone):
 
 
 def test_parameters_and_checks_are_folded_until_asked_for(desk):
-    for name, folded in {
-        "chapters/model.html": "details:has(pre)",
-        "index.html": "details.checks",
-    }.items():
-        desk.goto(name)
+    desk.goto("chapters/model.html")
+    # At the quick profile a run can differ from the text, and then its checks start unfolded.
+    differs = desk.locator(".admonition.warning", has_text="differs from the text").count() > 0
+    assert desk.locator("details.checks[open]").count() == differs
+    unfold(desk, False)
+    for folded in ("details:has(pre)", "details.checks"):
         first = desk.locator(f"article {folded}").first
         inside = first.locator("pre, table, p:not(summary *)").first
         expect(inside).to_be_hidden()

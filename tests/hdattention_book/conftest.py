@@ -95,7 +95,8 @@ if killed:
     os.kill(os.getpid(), 9)
 raise SystemExit(0)
 """
-INDEX = """# Index
+INDEX = """(scope-rule)=
+# Index
 
 The end is {glue}`line/end:.2f`, the result {glue}`offline/result`; see {ref}`offline-section`.
 

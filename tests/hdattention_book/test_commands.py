@@ -51,7 +51,9 @@ plt.plot([1, 2]);
     assert "It ends at 1.5, as Figure 1 shows" in notebook
     assert "differs from the text" in notebook and "scheduler unused 3" in notebook
     assert Path("mine/figures/line/plot.pdf").exists()
-    assert "image/png" in json.loads(notebook)["cells"][-1]["outputs"][-1]["data"]
+    assert (
+        "image/png" in json.loads(notebook)["cells"][-3]["outputs"][-1]["data"]
+    )  # before the checks
 
 
 def test_a_copied_chapter_runs_from_anywhere_with_its_origins_profile(book, capsys):

@@ -21,7 +21,7 @@ def records(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     shown = []
     monkeypatch.setattr(
-        chapter, "display", lambda _, metadata, raw: shown.append(metadata[chapter.RECORD])
+        chapter, "display", lambda _, metadata: shown.append(metadata[chapter.RECORD])
     )
     return shown
 
@@ -110,6 +110,17 @@ def test_a_notebook_shows_checks_once_at_its_end_and_in_place_only_a_surprise(mo
     assert "differs from the text" in shown[-1] and "It is tiny." in shown[-1]
 
 
+def test_a_script_prints_only_words(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    figure = Figure(figsize=(1, 1))
+    figure.add_subplot().plot([1, 2], label="line")
+    report = Report("c")
+    report.glue(slope=1)
+    report.figure("f", figure, caption="A caption.", alt="It rises.")
+    alt, caption = capsys.readouterr().out.splitlines()
+    assert alt == "It rises." and caption.startswith("**Figure 1.** A caption.")
+
+
 def test_a_table_has_symbols_and_no_signed_zero(records):
     Report("c").table(pd.DataFrame({"alpha": [-1e-5, -0.01]}), formats=".3f")
     assert records[0]["table"].split("\n")[::2] == [r"| $\alpha$ |", "| 0.000 |"]
@@ -163,7 +174,7 @@ def test_a_row_has_the_name_of_its_category(named_by):
     names = ["tied", "two\nheads"]
     ax.barh(names if named_by == "strings" else [0, 1], [0.3, 0.7], label="predicted")
     ax.errorbar([0.4, 0.8], [0.2, 1.2], xerr=0.1, fmt="o", label="trained")  # beside their bars
-    ax.set_xticks([0.3, 0.4], ["0.3", "0.4"])
+    ax.set_xticks([0.3, 0.4], [0.3, 0.4])
     if named_by != "strings":
         (ax if named_by == "ticks" else other).set_yticks([0, 1], names)
     data = plotted(ax.figure)

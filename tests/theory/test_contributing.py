@@ -15,7 +15,7 @@ def test_a_student_is_one_class_and_its_registration(monkeypatch, capsys):
     guide = (root() / "book" / "contributing.md").read_text(encoding="utf-8")
     code = re.search(r"## Add a student.*?```python\n(.*?)```", guide, re.DOTALL)[1]
     monkeypatch.setitem(STUDENTS, "free", None)  # so that it is taken out again
-    names = {"hd": hd}
+    names = {}
     exec(code, names)
     theory, trained = map(float, capsys.readouterr().out.split())
     assert trained == pytest.approx(theory, rel=0.06)

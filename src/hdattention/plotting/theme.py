@@ -89,9 +89,9 @@ COLUMNS = {
     "m": Name("overlap", "$m$"),
     "q": Name("squared norm", "$q$"),
     "time": Name("time", "$t$"),
-    "heads": Name("heads", "$H$"),
-    "target_heads": Name("target's heads", "$H_0$"),
-    "modes": Name("modes kept apart", "$K$"),
+    "heads": Name("heads", "$N_h$"),
+    "target_heads": Name("target's heads", "$N_{h,0}$"),
+    "modes": Name("modes kept apart", "$r$"),
     "weight_error": Name("weight error", "$E_w$"),
 }
 

@@ -16,12 +16,12 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from IPython.display import display
 from matplotlib.figure import Figure
 
 from hdattention.report.checks import Check, Measured, Tolerance, judge
 from hdattention.report.evidence import for_a_notebook
 from hdattention.report.files import NARROW, draw, for_the_book, reshape
+from hdattention.report.output import display
 from hdattention.report.plotted import UNNAMED, checksum, plotted
 from hdattention.report.statistics import as_names
 from hdattention.report.stored import call
@@ -245,12 +245,12 @@ class Report:
 
 
 def _record(kind: str, **record: object) -> None:
-    display({}, metadata={RECORD: {"kind": kind, **record}}, raw=True)
+    display({}, metadata={RECORD: {"kind": kind, **record}})
 
 
 def _show(markdown: str, kind: str, **record: object) -> None:
     bundle = {"text/markdown": markdown, "text/plain": markdown}
-    display(bundle, metadata={RECORD: {"kind": kind, **record}}, raw=True)
+    display(bundle, metadata={RECORD: {"kind": kind, **record}})
 
 
 def _show_picture(png: bytes | None, data: pd.DataFrame, width: int, alt: str) -> None:
@@ -258,7 +258,7 @@ def _show_picture(png: bytes | None, data: pd.DataFrame, width: int, alt: str) -
     if png is not None:
         bundle["image/png"] = base64.b64encode(png).decode()
     metadata = {"image/png": {"width": width, "alt": alt}, RECORD: {"kind": "picture"}}
-    display(bundle, metadata=metadata, raw=True)
+    display(bundle, metadata=metadata)
 
 
 def _warn_of_unnamed(name: str, data: pd.DataFrame) -> None:
