@@ -420,13 +420,13 @@ report.glue(
 # With many modes the steps become too small and too close to tell apart. What curve do they add up
 # to? Read {eq}`training_time-onset` backwards: by the time $t$, the student has learned every mode
 # whose strength is above a bar, and that bar falls like $1/t$. If the strengths follow a power law,
-# $s_i \propto i^{-\gamma}$, the last mode to have cleared it is number $i_* \propto t^{1/\gamma}$.
+# $s_i \propto i^{-\gamma}$, the last mode to have cleared it is number $i^* \propto t^{1/\gamma}$.
 #
 # The modes that are still missing each cost their squared strength. Together they make up the
 # *excess error*, the part of the test error that further training will remove:
 #
 # $$
-# \sum_{i > i_*} s_i^2 \;\propto\; i_*^{\,1 - 2\gamma} \;\propto\; t^{-(2 - 1/\gamma)} .
+# \sum_{i > i^*} s_i^2 \;\propto\; (i^*)^{1 - 2\gamma} \;\propto\; t^{-(2 - 1/\gamma)} .
 # $$ (training_time-exponent)
 #
 # So a power law in the target becomes a power law in time. To see it we need thousands of modes,
@@ -644,7 +644,7 @@ report.table(pd.DataFrame([endings]), "The test error, computed in two ways.", f
 #
 # :::{admonition} Solution
 # :class: dropdown
-# Each learned mode takes one column, so they run out when $i_*$ reaches $p$, at
+# Each learned mode takes one column, so they run out when $i^*$ reaches $p$, at
 # $t \propto p^{\gamma}$. The excess error then stays at
 # $\sum_{i > p} s_i^2 \propto p^{1 - 2\gamma}$. Training for longer than that is wasted, and so is a
 # width beyond $t^{1/\gamma}$.
