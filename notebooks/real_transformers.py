@@ -376,8 +376,8 @@ prose = "".join(dict.fromkeys(sentences))[:characters]  # each sentence once
 
 data = {}
 for model_name, places in [(gpt_name, fitted), (rotary_name, rotary_fitted)]:
-    for layer, head in places:
-        x, labels = read[model_name].samples(layer, head, prose, tokens=4, d=token_d, store=store)
+    taken = read[model_name].samples_of(places, prose, tokens=4, d=token_d, store=store)
+    for (layer, head), (x, labels) in zip(places, taken, strict=True):
         data[model_name, layer, head] = x / x.std(), labels
 
 shown = list(data)[
