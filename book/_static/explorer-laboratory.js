@@ -2,6 +2,7 @@
 // So nothing queues, and a setting that the reader has already left is never solved.
 class ExplorerLaboratory {
   static REST = 400; // milliseconds without a move, before the rest of the curve is solved
+  static PATIENCE = 5000; // for a solve that is in the reader's way: about what it takes to start Python again
 
   open = false; // whether Python has been started
   job = null; // what it is doing: "starting", "solving", "training" or "curve"
@@ -72,6 +73,10 @@ class ExplorerLaboratory {
     this.#work();
   }
 
+  get runIsWaiting() {
+    return Boolean(this.#wantedRun);
+  }
+
   stop() {
     this.#wantedRun = undefined;
     if (this.job) Python.stop();
@@ -95,10 +100,26 @@ class ExplorerLaboratory {
   }
 
   async #solve(job, setting) {
+    let givenUp = false;
+    let wasReady = Python.isReady(); // the time that Python takes to start does not count
+    const watch = setInterval(() => {
+      givenUp = wasReady && this.#isInTheWay(setting);
+      wasReady = Python.isReady();
+      if (givenUp) Python.stop();
+    }, ExplorerLaboratory.PATIENCE);
     const row = await this.#do(job, () => Python.call("solve", { setting }));
+    clearInterval(watch);
+    if (givenUp) this.interrupted = "";
     if (row.interrupted) return;
     this.#rows.set(ExplorerLaboratory.key(setting), row);
     if (job === "solving") this.latest = setting;
+  }
+
+  // Whether the reader is waiting for something else. A hard setting can take a minute.
+  #isInTheWay(solving) {
+    const chosen = this.#setting;
+    if (!chosen || ExplorerLaboratory.key(chosen) === ExplorerLaboratory.key(solving)) return false;
+    return !this.rowAt(chosen) || this.runIsWaiting;
   }
 
   async #train(run) {

@@ -59,6 +59,7 @@ document.addEventListener("DOMContentLoaded", () => {
     if (interrupted) return open ? `${interrupted} Move a control or train a head to go on.` : interrupted;
     if (job && !Python.isReady()) return "Starting Python…";
     if (!open) return "Then you can choose any values, and train a head.";
+    if (laboratory.runIsWaiting) return "Training starts when this solve ends…";
     if (run) return runInWords(run);
     if (job === "training") return "Still training at an earlier setting…";
     if (job) return job === "curve" ? "Solving the rest of the curve…" : "Solving…";
