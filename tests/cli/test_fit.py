@@ -96,6 +96,7 @@ def test_a_document_gives_the_same_fit_however_it_was_saved(run):
         "plain": text.encode(),
         "notepad": text.replace("\n", "\r\n").encode("utf-8-sig"),
         "powershell": text.encode("utf-16"),
+        "unmarked --encoding utf-16-le": text.encode("utf-16-le"),
         "mac": unicodedata.normalize("NFD", text).replace("\n", "\r").rstrip().encode(),
         "ansi --encoding windows-1252": text.encode("cp1252"),
     }
@@ -138,6 +139,7 @@ def test_a_fit_that_did_not_converge_exits_1(run):
         (f"./absent {HEAD} gone.txt", "'gone.txt' no such file"),
         (f"./absent {HEAD} .", "'.' directory"),
         (f"./absent {HEAD} data.npz", "'data.npz' not plain text"),
+        (f"./absent {HEAD} wide.txt", "'wide.txt' NUL utf-16-le"),
         (f"./absent {HEAD} a.txt", "'a.txt' Unicode --encoding"),
         (f"./absent {HEAD} a.txt --encoding unheard", "'a.txt' unheard"),
         (f"./absent {HEAD} b.txt a.txt --weights a.txt", "'a.txt' not written over"),
@@ -148,6 +150,7 @@ def test_a_fit_that_did_not_converge_exits_1(run):
 )
 def test_bad_input_gets_one_line(run, line, words):
     np.save("x.npy", X)
+    Path("wide.txt").write_text("No mark says so.", "utf-16-le")
     Path("a.txt").write_text("Un café, s'il vous plaît.", "cp1252")
     np.savez("other.npz", tokens=X, labels=LABELS)
     np.savez("objects.npz", x=X.astype(object), labels=LABELS)

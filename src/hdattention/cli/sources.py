@@ -167,10 +167,15 @@ def _read_document(name: str, encoding: str | None) -> str:
     # The sample is one character and may be any, so that only validity counts, and no language.
     encodings = [encoding] if encoding else _UNICODE
     match = from_bytes(data, steps=1, chunk_size=1, threshold=inf, cp_isolation=encodings).best()
-    if match is None or "\0" in str(match):
+    if match is None:
         raise InputError(
             f"{name!r} is not plain text in {encoding or 'Unicode'}: save it as UTF-8, or give "
             "its --encoding, such as cp1252"
+        )
+    if "\0" in str(match):
+        raise InputError(
+            f"{name!r} is not plain text, since it has NUL characters: remove them, or if it is "
+            "UTF-16, give --encoding utf-16-le"
         )
     text = str(match).replace("\r\n", "\n").replace("\r", "\n").replace("\N{BYTE ORDER MARK}", "")
     return unicodedata.normalize("NFC", text).strip()
