@@ -68,7 +68,7 @@ def simulate(
             about 0.5, or 0.1 around the target.
         tol: a run has converged once both numbers of its certificate are at most this. L-BFGS
             stops there; Adam and gradient descent go on to a quarter of it. The default settles
-            the test error to about 0.2%.
+            the test error to about 0.2%. A head with no column to spare needs only the residual.
         record: True keeps every step in `history`, and a number k every k-th step.
         device: "cpu", or the name of a torch device.
         max_steps: the most steps to take: 5,000 for L-BFGS, and 2,000 for the others.

@@ -30,7 +30,7 @@ def solve(
             limit from above, for a tied or direct head on Gaussian tokens.
         accuracy: the largest `quadrature_error` to accept. By default an exact prior aims at 1e-3
             for a softmax at T = 2 and else 3e-3, within a bounded effort, and the sampled prior
-            takes four draws. Both report what they reached.
+            takes four draws, or up to 16 for sequences. Both report what they reached.
         modes: how many of the target's strongest modes to keep apart, since their scores are not
             Gaussian. "auto" takes as many as the target needs, for a tied head on white Gaussian
             tokens, and otherwise none. 0 is the paper's theory.

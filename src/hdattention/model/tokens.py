@@ -47,7 +47,7 @@ class Tokens(Labelled):
     rows: Array | None = None
     sequences: Array | None = None
     positions: Array | None = None
-    factors = True  # whether a sample's second moment is K ⊗ C, as it is for every law by name
+    is_separable = True  # whether a sample's second moment is K ⊗ C, as for every law by name
 
     def __init__(
         self,
@@ -150,13 +150,13 @@ class PooledTokens(Tokens):
         self.law, self.label = "rows", pool.label
         self.rows, self.sequences = pool.rows, pool.sequences
         self.covariance, self.positions, self.spread = pool.covariance, pool.positions, pool.spread
-        self.factors = pool.sequences is None and not pool.has_mean
+        self.is_separable = pool.sequences is None and not pool.has_mean
 
     def fill(self, rng: np.random.Generator, x: Array) -> None:
         self.pool.fill(rng, x)
 
     def gram(self, tokens: int) -> Array:
-        return super().gram(tokens) if self.factors else self.pool.gram(tokens)
+        return super().gram(tokens) if self.is_separable else self.pool.gram(tokens)
 
     def doubts(self, alpha: float, tokens: int) -> list[str]:
         return self.pool.doubts(alpha, tokens)

@@ -1,9 +1,12 @@
 """How far some weights are from a minimum, judged from the gradient there.
 
 With weight decay alone, a factored student's objective is a function of V Vᵀ, and its gradient in
-V Vᵀ is proportional to a matrix B, the *slack*. At a minimum B V = 0 and B ⪰ 0. The *residual*
-measures the first, and the *violation* the second. Any other student, or a point that comes without
-G, is judged by its gradient alone. λ̃ uses the width p/d that rounding leaves.
+V Vᵀ is proportional to a matrix B, the *slack*. At a minimum B V = 0, so that no column gains by
+moving. That holds at saddles too, such as V = 0. B ⪰ 0 says that no new column would gain either.
+The *residual* measures the first, and the *violation* the second.
+
+Any other student, or a point that comes without G, is judged by its gradient alone.
+λ̃ uses the width p/d that rounding leaves.
 """
 
 import numpy as np

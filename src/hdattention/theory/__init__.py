@@ -26,7 +26,8 @@ The way through, for `solve(problem)`:
 3. `exact/iteration.py` goes once round: `exact/tied.py` gives m, q and Σ from the integrals of
    `convolution/`, and `channel/gaussian.py` the hats from the minima of `channel/proximal.py`.
 4. `roots.py` finds where nothing changes, from a start that `exact/continuation.py` gives.
-5. `solution.py` is the result, and `caveats.py` the reasons to doubt it.
+5. `exact/solver.py` reads off the test error, E ℓ(z), by `channel/averages.py`.
+6. `solution.py` is the result, and `caveats.py` the reasons to doubt it.
 
 Beside that path, each of these answers one further question:
 

@@ -54,7 +54,7 @@ def check_solvable(problem: Problem, modes: int | str = 0) -> int:
     if problem.student.factored:
         problem.check_width(problem.d, _LEAST_WIDTH, math.inf if problem.plain else _MAX_REAL_WIDTH)
     _check_size(problem, is_sampled=prior is None)
-    if not problem.token_law.factors:
+    if not problem.token_law.is_separable:
         _check_sequences(problem)
     _check_resolvable(problem)
     if prior not in (TiedPrior, DirectPrior):

@@ -36,7 +36,7 @@ def _variance_miss(problem: Problem) -> float:
     law, d = problem.token_law, problem.d
     is_rotated_at_random = law.covariance is None and not isinstance(problem.target, Matrix)
     has_basis = law.rows is not None or law.law in _INDEPENDENT_ENTRIES
-    if not law.factors:  # that theory's variance is another
+    if not law.is_separable:  # that theory's variance is another
         return 0.0
     if d is None or is_rotated_at_random or not has_basis:
         return 0.0

@@ -8,6 +8,7 @@ import numpy as np
 from hdattention.optimise.iterate import Iterate
 from hdattention.training.objective import Objective
 
+# A "narrow" head is stationary with every column in use, so it cannot follow a violation.
 AT_REST = ("converged", "narrow")
 
 # Steps from one check to the next, where a check costs more than a step.

@@ -2,6 +2,8 @@
 
     I = ∫ (x − ε) μ_δ(dx)        J = ∫ (x − ε)² μ_δ(dx)        K = 2 ∫ (x − ε) Re G(x) μ_δ(dx)
 
+The integrals run over x > ε, and G(x) = ∫ μ_δ(dy)/(x − y). This K equals the chapter's ∂J/∂(δ²).
+
 For f analytic, ∫ f dμ_δ over x < c is ⟨f G⟩ = −Im ∫ f G dx/π along any path through the upper
 half plane from the left of the support to c. From the right, it is minus that over x > c.
 """

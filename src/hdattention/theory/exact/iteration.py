@@ -109,7 +109,7 @@ class StateEvolution:
         if not 0 < learned.sigma < _LARGEST_SIGMA:
             return None
         hats = self._hats(learned.scores, learned.sigma)  # m̂, q̂ and Σ̂
-        change = self.prior.change(learned, hats)  # and the Ŝ that those give
+        change = self.prior.change(learned, hats)  # the δ, m̂ and η that they imply, against x's
         if change is None:
             return None
         return Candidate(self, learned, x, change.miss, change.residual)

@@ -2,7 +2,8 @@
 
 The root finder does not work on (m, q, Σ), whose equations are stiff, but on unknowns x of order
 one that fix Ŝ: log δ, log m̂, and log(ηβ/β0) over the size of the error, since η → β0/β as the error
-vanishes. A prior may have further unknowns, which it calls `extra`.
+vanishes. The tied prior has the cut's place below the top of the spectrum for log m̂, since
+ε = 2λ̃/m̂. A prior may have further unknowns, which it calls `extra`.
 """
 
 import math

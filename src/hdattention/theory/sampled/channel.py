@@ -23,7 +23,8 @@ class JointScores:
     """z = slope·u + deviation·ζ, where the labels' scores are Q^½ u. All three are matrices.
 
     If scores have a mean, u ends in a constant 1, and the last column of the slope is that mean.
-    A sample's scores respond to it with Σ·metric².
+    The response of a sample's scores is a matrix, written Σ·metric² with Σ its mean eigenvalue. In
+    the coordinates metric⁻¹ h it is the number Σ again, so the same proximal solver serves.
     """
 
     slope: Array

@@ -17,7 +17,7 @@ from hdattention.theory.sampled.prior import SampledPrior
 from hdattention.theory.sampled.size import SizedStudent
 
 # The unknowns x are log Σ, the log of the deviation's size, and then three matrices: the metric,
-# the deviation over its size, and the slope.
+# the deviation over its size, and the slope. `JointScores` says what those are.
 LOG_SIGMA, LOG_SIZE = 0, 1
 LOGARITHMS = slice(LOG_SIGMA, LOG_SIZE + 1)
 _HEADS, _TARGETS = 0, 1  # the axes of an assignment
@@ -105,8 +105,9 @@ class SampledEquations:
     def scores_of(self, G: Array, D: Array | None = None) -> tuple[Array, Array]:
         """The scores' slope, and their covariance given the labels', for the heads G S0 + D.
 
-        G acts across heads. The heads' scores are G times the labels', less G times the label
-        noise, plus those of D.
+        G mixes the targets into heads. The heads' scores z are G times the labels' z0, less G times
+        the label noise, plus those of D. Both are Gaussian, so the slope is Cov(z, z0) Q^−½, and
+        what it leaves of Cov(z, z) is the variance.
         """
         law, channel, noise = self.prior.law, self.channel, self.layout.noise
         noise, G = kron(G, noise), kron(G, np.eye(len(noise)))

@@ -8,7 +8,8 @@ Each S has a symmetric part S⁺, an antisymmetric part S⁻ and a trace τ d, a
 
 where k is the spread of the tokens' length. These three *blocks* are all that the scores know of
 the student. The same linear map gives the scores' response, and its adjoint gives the hats.
-Everything here refers to the whitened C^½ S C^½. The student then minimises
+Everything here refers to the whitened C^½ S C^½, and ⟨A, B⟩ = Tr A Bᵀ/d, where `sequences.py` does
+not divide by d. The student then minimises
 
     Σ_blocks [½ Σ_ij Σ̂_ij ⟨S_i, S_j⟩ − Σ_i ⟨(m̂ S0 + q̂^½ Z)_i, S_i⟩] + 2·penalty/d²
 

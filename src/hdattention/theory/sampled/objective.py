@@ -20,9 +20,9 @@ def matrices(student: Student, V: Array, distances: Array) -> Array:
 class Objective:
     """The objective about the weights `anchor`, where its data term counts as 0.
 
-    Small changes then keep their digits. Σ̂ need not be positive, so away from the anchor its
-    positive version serves. The difference is a square about the anchor, which leaves the fixed
-    point of state evolution alone.
+    Small changes then keep their digits. Σ̂ may have a negative eigenvalue, and then there would be
+    no minimum. So we keep the true gradient at the anchor, and take |Σ̂| as the curvature. At a
+    fixed point of state evolution the minimum is the anchor, and this changes nothing.
 
     Attributes:
         latest: the matrices at the last weights that it was called on.

@@ -48,7 +48,7 @@ class SampledPrior:
     def __init__(self, sized: SizedStudent, layout: Layout, rng: np.random.Generator) -> None:
         self.problem, self.student, self._rng = sized.problem, sized.student, rng
         self._distances, self.draw = layout.distances, Draw(sized, layout.distances, rng)
-        law = FactoredLaw if self.problem.token_law.factors else SequenceLaw
+        law = FactoredLaw if self.problem.token_law.is_separable else SequenceLaw
         self.law: ScoreLaw = law(sized, layout, self.draw, rng)
         self.certificate = certificate_for(self.student)
         self._preconditioner = preconditioner_for(self.student, sized.covariance, self.law.keys)

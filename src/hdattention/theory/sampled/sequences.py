@@ -3,19 +3,22 @@
 In a real model the loudest directions are shared by a whole window. They are then loud in the query
 and silent in the keys, which one covariance of directions times one of positions cannot say. So
 take the tokens to be Gaussian with their means μ_a and all their second moments C_ab = E x_a x_bᵀ.
-With ⟨A, B⟩ = Tr A Bᵀ, Wick's theorem gives
+Let C be the mean of the C_aa, and K the correlation between positions. With ⟨A, B⟩ = Tr A Bᵀ,
+Wick's theorem gives
 
     E H_ab(S) = ⟨C_ab − K_ab C, S⟩/√d                           K_ab C is what training subtracts
     Cov(H_ab(S), H_ce(R)) = [⟨S, C_ac R C_eb + C_ae Rᵀ C_cb⟩ − 2 (μ_aᵀ S μ_b)(μ_cᵀ R μ_e)]/d
 
 One thing is added that Gaussian tokens lack, as in the factored law: the true covariance of the
-scores under S = C⁻¹, which holds the spread of the tokens' length, counts for τ(S) τ(R).
+scores under S = C⁻¹, which holds the spread of the tokens' length. It is weighted by τ(S) τ(R),
+where τ(S) = Tr(S C)/d.
 
 Write Γ(S, R) for the covariance of a sample's coordinates h. The student then minimises
 
     d²/2 [½ Σ̂·Γ(S, S) − m̂·Γ(S, S0) + ½ E hᵀ Σ̂ E h − b·E h] − (d/√2) Σ_kl q̂^½_kl ⟨N_kl, S⟩ + penalty
 
-where b is the hats' offset, and for each l the N_kl are Gaussian matrices with the covariance Γ.
+Here Σ̂·Γ = Σ_kl Σ̂_kl Γ_kl, and b is the constant part of a sample's force g. The noise N_kl is a
+Gaussian stand-in for the matrix along which the coordinate k measures S, drawn afresh for each l.
 """
 
 import math
@@ -37,7 +40,10 @@ _QUIETEST = 1e-3  # of the mean variance: a guess is not blown up along quieter 
 
 
 class SequenceLaw(ScoreLaw):
-    """Indices: h, g heads; k, l coordinates; r, s distances; a, b, c, e places."""
+    """Indices: h, g heads; k, l coordinates; r, s distances; a, b, c, e places; i, j directions.
+
+    x stands for the pair (h, r), and y for (g, s).
+    """
 
     def __init__(
         self, sized: SizedStudent, layout: Layout, draw: Draw, rng: np.random.Generator
@@ -84,7 +90,7 @@ class SequenceLaw(ScoreLaw):
         size, loudness = self.d**2 / 2, power(hats.q_hat, 0.5)
         weights = math.sqrt(size) * loudness.reshape(-1, self._k * len(loudness))
         noise = (weights @ self._N.reshape(weights.shape[1], -1)).reshape(-1, self.d, self.d)
-        pull = self._slope_of(size * hats.m_hat)(self._S0) + noise
+        pull = self._covariance_gradient(size * hats.m_hat)(self._S0) + noise
         pull += _outer(self._means, size * hats.offset)
         positive_bend = self._bend_of(size * power(hats.sigma_hat @ hats.sigma_hat, 0.5))
         return Forces(
@@ -118,7 +124,7 @@ class SequenceLaw(ScoreLaw):
         h = np.einsum("krab,hrnab->hkn", self._B, H, optimize=True).reshape(-1, len(x))
         return h - h.mean(axis=1, keepdims=True) + self.mean(S)
 
-    def _slope_of(self, W: Array) -> Bend:
+    def _covariance_gradient(self, W: Array) -> Bend:
         """The map from R to the gradient of W·Γ(S, R) in S.
 
         Wick's first term gives Σ_ac C_ac R D_ac, once W has been summed against C_eb to make D_ac.
@@ -135,7 +141,7 @@ class SequenceLaw(ScoreLaw):
         in_type = {dtype: (left.astype(dtype), right.astype(dtype)) for dtype in ("f4", "f8")}
         of_lengths = np.einsum("hkgl,krls->hrgs", by_head, self._lengths).reshape(pairs.shape[:2])
 
-        def slope(R: Array) -> Array:
+        def gradient(R: Array) -> Array:
             left, right = in_type[R.dtype.str[1:]]
             both = np.concatenate([*R, *R.mT], axis=1)  # every R and every Rᵀ, side by side
             wick = left @ (both @ right).reshape(len(right), -1, d)
@@ -144,10 +150,10 @@ class SequenceLaw(ScoreLaw):
             of_traces = of_lengths @ self._tau(R).ravel() / d
             return wick - 2 * of_means + np.multiply.outer(of_traces, self._moments.pooled)
 
-        return slope
+        return gradient
 
     def _bend_of(self, sigma_hat: Array) -> Bend:
-        of_covariance = self._slope_of(sigma_hat)
+        of_covariance = self._covariance_gradient(sigma_hat)
 
         def bend(S: Array) -> Array:
             return of_covariance(S) + _outer(self._means, sigma_hat @ self.mean(S).ravel())
@@ -164,8 +170,12 @@ class SequenceLaw(ScoreLaw):
     def _noise(self, count: int, rng: np.random.Generator) -> Array:
         """N, (k, count, distances, d, d), from `count` Gaussian stand-ins Y for x xᵀ.
 
+        With x = μ + R u, x xᵀ is R u uᵀ R + μ uᵀ R + R u μᵀ + μ μᵀ. Y puts a symmetric Gaussian
+        matrix in the place of u uᵀ − 𝟙, which has the same covariance, and drops the constant.
+
         Each is drawn given that its scores under the target are 0. Otherwise those would swamp the
-        small overlap with Ŝ − S0 that measures Σ.
+        small overlap with Ŝ − S0 that measures Σ. That, and the lengths' term that Y lacks, change
+        only a few of its d² directions, and so leave Σ as it is.
         """
         root, mean = self._moments.root, self._moments.mean.ravel()
         S0, second = self._by_head(self._S0), _joined(self._C)

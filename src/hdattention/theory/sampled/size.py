@@ -36,7 +36,7 @@ def sized_student(problem: Problem, least: int) -> SizedStudent:
     side = own_side(problem)
     if side is None:
         side = _best_side(problem, least)
-    elif problem.plain and problem.token_law.factors:
+    elif problem.plain and problem.token_law.is_separable:
         side *= math.ceil(_NEARLY * least / side)
     problem, C = problem.replace(width=max(width, 1 / side)), problem.token_law.covariance
     if C is not None:

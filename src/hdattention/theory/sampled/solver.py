@@ -97,9 +97,9 @@ def _sample(
     mixer, mixture, error = Mixer(), None, 0.0
     found: list[Measures] = []
     for equations in all_draws:
-        student, factors = equations.prior.student, equations.problem.token_law.factors
+        student, separable = equations.prior.student, equations.problem.token_law.is_separable
         # Sequences are solved at their own d, with no limit of large d in view.
-        bias = _BIAS / student.d if factors else 0.0
+        bias = _BIAS / student.d if separable else 0.0
         if accuracy and bias + ROUGH >= accuracy:
             raise ConvergenceError(
                 f"matrices of side {student.d} reach an accuracy of {bias + ROUGH:.3g} at best, "
@@ -118,7 +118,7 @@ def _sample(
             enough = len(found) >= DRAWS and error + ROUGH <= accuracy
         elif found[0].rank == 0:  # Ŝ = 0 has no scatter
             enough = True
-        elif factors or error <= caveats.SAMPLING_LIMIT:
+        elif separable or error <= caveats.SAMPLING_LIMIT:
             enough = len(found) >= DRAWS
         else:
             enough = len(found) >= _SEQUENCE_DRAWS
