@@ -464,8 +464,7 @@ GAUSSIAN_WINDOWS = 20_000  # enough that few are drawn twice
 
 
 def fit_to(x, labels):
-    with warnings.catch_warnings(action="ignore"):  # the row keeps the caveats
-        return hd.fit(x, labels, token_decay, centre=True, method="left out", **student)
+    return hd.fit(x, labels, token_decay, centre=True, method="left out", **student)
 
 
 @report.stored
@@ -482,9 +481,9 @@ def fits_to_parts(x, labels):
             order = np.random.default_rng(part).permutation(len(x))
             train, test = np.split(order, [round(alpha * token_d**2)])
             fit = fit_to(x[train], labels[train])
-            rows.append(
-                fit.row() | {"alpha": alpha, "test_error": fit.error(x[test], labels[test])}
-            )
+            row = {"alpha": alpha, "test_error": fit.error(x[test], labels[test])}
+            row |= {"left_out_error": fit.left_out_error, "train_error": fit.train_error}
+            rows.append(row | {"converged": fit.converged})
     return rows
 
 

@@ -40,10 +40,10 @@ _QUIETEST = 1e-3  # of the mean variance: a guess is not blown up along quieter 
 
 
 class SequenceLaw(ScoreLaw):
-    """Indices: h, g heads; k, l coordinates; r, s distances; a, b, c, e places; i, j directions.
+    """The law of the scores for sequences with any covariance and any mean."""
 
-    x stands for the pair (h, r), and y for (g, s).
-    """
+    # Indices: h, g heads; k, l coordinates; r, s distances; a, b, c, e places; i, j directions.
+    # x stands for the pair (h, r), and y for (g, s).
 
     def __init__(
         self, sized: SizedStudent, layout: Layout, draw: Draw, rng: np.random.Generator
