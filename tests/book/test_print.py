@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 
 import pytest
 
@@ -20,7 +21,7 @@ START = """all => all.map(e => e.matches('pre') ? e.textContent.trim().split('\\
 
 def letters(text):
     """Without what a line break or a font can change."""
-    return re.sub("[^a-z0-9]", "", text.lower().replace("ﬁ", "fi").replace("ﬂ", "fl"))
+    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", text).lower())
 
 
 def test_the_pdf_has_the_text_of_what_was_folded(browser, site):

@@ -158,9 +158,9 @@ def test_each_drawer_opens_on_a_phone_and_closes_at_a_tap(phone):
     settle(phone)
 
     phone.locator("button.secondary-toggle:visible").first.tap()
-    phone.locator("dialog[open]").get_by_role("link", name="Thresholds").tap()
+    phone.locator("dialog[open]").get_by_role("link", name="State evolution").tap()
     expect(phone.locator("dialog[open]")).to_have_count(0)
-    expect(phone.locator("#thresholds h2")).to_be_in_viewport()
+    expect(phone.locator("#state-evolution h2")).to_be_in_viewport()
 
 
 def test_an_anchor_lands_true_before_any_picture_has_loaded(phone):

@@ -110,7 +110,8 @@ def test_binder_opens_a_notebook_that_its_image_holds(book):
     path = book / parse_qs(urlsplit(link).query)["labpath"][0]
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    assert path.suffix == ".ipynb" and "report.figure" in notebook.cells[-1].source
+    figure, _, last = (cell.source for cell in notebook.cells[-3:])
+    assert path.suffix == ".ipynb" and "report.figure" in figure and last == "report.evidence()"
     assert "{glue}" not in path.read_text(encoding="utf-8")
 
 

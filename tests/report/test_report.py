@@ -291,7 +291,7 @@ def two_panels(name="f"):
     first.set(ylabel="error", title="(a) first")
     second.set_title("(b) second")
     plotting.legend(figure)
-    Report("c", lead="f").figure(name, figure, caption="A caption.", alt="Words.")
+    Report("c").figure(name, figure, caption="A caption.", alt="Words.")
     return figure
 
 
@@ -307,7 +307,7 @@ def test_the_callers_settings_are_neither_used_nor_changed(records, tmp_path, ca
         before = dict(dict.items(mpl.rcParams))
         assert written() == plain and len(plain) == 4
         assert dict(dict.items(mpl.rcParams)) == before
-    assert not caplog.records and records[-1]["lead"]
+    assert not caplog.records
 
 
 def test_an_export_has_its_format_style_size_and_panel(records, tmp_path, monkeypatch):

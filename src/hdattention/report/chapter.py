@@ -48,20 +48,16 @@ class NotRun(Exception):
 class Report:
     """A chapter's figures, numbers, tables and checks. Figures go to `figures/<chapter>/`.
 
-    `lead` names the figure that the chapter's page opens with. With a `store`, a figure that has
-    not changed is copied from there, and not drawn again.
+    With a `store`, a figure that has not changed is copied from there, and not drawn again.
     """
 
-    def __init__(
-        self, chapter: str, *, lead: str | None = None, store: str | Path | None = None
-    ) -> None:
+    def __init__(self, chapter: str, *, store: str | Path | None = None) -> None:
         self._store = store
         self._numbers: dict[str, int] = {}
         # By name, so that a cell that is run again replaces what it recorded.
         self._checks: dict[tuple[str, str], Check] = {}
         self._quoted: dict[str, str | float] = {}
         self._sentence = ""
-        self._lead = None if lead is None else _checked_name("lead", lead)
         self._folder = Path("figures", _checked_name("chapter", chapter))
 
     def figure(
@@ -115,7 +111,6 @@ class Report:
             alt=alt,
             width=width,
             narrow=NARROW in files,
-            lead=name == self._lead,
             live=live,
         )
 
