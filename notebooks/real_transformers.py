@@ -582,8 +582,8 @@ report.verdict(
 
 # %% [markdown]
 # The theory holds up the whole ladder. In the median over all the points, training is
-# {glue}`on_gaussian:.0%` from it on Gaussian sequences, {glue}`on_real:.0%` on real ones, and
-# {glue}`on_attention:.0%` on the model's own attention. The factored theory is {glue}`by_factored:.0%` off.
+# {glue}`on_gaussian:.1%` from it on Gaussian sequences, {glue}`on_real:.1%` on real ones, and
+# {glue}`on_attention:.1%` on the model's own attention. The factored theory is {glue}`by_factored:.0%` off.
 # So what matters about real text is its covariance, and little else. Rotary positions do not change
 # that: on the two heads of {glue}`rotary` the gap is {glue}`rotary_gap:.0%`, though our student has no
 # such positions, and treats their effect as noise.
@@ -620,15 +620,13 @@ report.figure(
     alt="Points lie along a diagonal line, and crosses lie below it.",
 )
 misses = (fits["left_out_error"] / fits["test_error"] - 1).abs()
-report.check(
-    "On most real heads, the left-out error of one fit gives its test error.",
-    misses.groupby(level=[0, 1, 2]),
-    what="median gap for each head",
-    reduce="median",
-    at_most=0.1,
-    fmt=".1%",
-    expect="in part",
-)
+by_head = misses.groupby(level=[0, 1, 2]).median()
+warned = pd.Series(doubted).reindex(by_head.index)
+words = {"what": "median gap for each head", "fmt": ".1%"}
+claim = "On real heads whose scores are nearly Gaussian, the left-out error gives the test error."
+report.check(claim, by_head[~warned], at_most=0.1, worst=0.2, **words)
+claim = "On a real head whose scores are far from Gaussian, the left-out error misses."
+report.check(claim, by_head[warned], at_least=0.1, scope="limit", **words)
 too_low = (1 - fits["train_error"] / fits["test_error"]).median()
 report.glue(left=misses.median(), left_worst=misses.max(), too_low=too_low)
 
