@@ -624,7 +624,7 @@ by_head = misses.groupby(level=[0, 1, 2]).median()
 warned = pd.Series(doubted).reindex(by_head.index)
 words = {"what": "median gap for each head", "fmt": ".1%"}
 claim = "On real heads whose scores are nearly Gaussian, the left-out error gives the test error."
-report.check(claim, by_head[~warned], at_most=0.1, worst=0.2, **words)
+report.check(claim, by_head[~warned], at_most=0.05, worst=0.2, expect="in part", **words)
 claim = "On a real head whose scores are far from Gaussian, the left-out error misses."
 report.check(claim, by_head[warned], at_least=0.1, scope="limit", **words)
 too_low = (1 - fits["train_error"] / fits["test_error"]).median()
