@@ -18,7 +18,9 @@ from hdattention_book.page import figure_block, figure_stem
 from hdattention_book.repository import shown_commit
 from hdattention_book.sources import root
 
-_PARTS = "solver training fit convergence strong_modes jumps sampled combinations paper plans"
+_PARTS = (
+    "solver training fit browser convergence strong_modes jumps sampled combinations paper plans"
+)
 _NOT_RECORDED = markdown_table(["Not recorded"], [["`make bench` measures this table."]])
 _LINEAR = 10  # per cent, within which the figure's axis of gaps is linear
 _FIGURE = {
