@@ -32,7 +32,7 @@ def _png(panel: Data) -> bytes:
         _draw_law(ax, panel)
     else:
         _draw_curves(ax, panel)
-    plotting.legend(ax)
+    plotting.legend(figure)
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=_DPI)
     return file.getvalue()
