@@ -575,9 +575,9 @@ report.glue(
     rotary_gap=on_attention[rotary_name].abs().median(), first=on_real[next(iter(ladder))].median()
 )
 report.verdict(
-    f"""Real heads have outliers, but their bulk is not noise. With the whole covariance of real text,
-    the theory gives the learning curve of a student that imitates one to
-    {on_attention.abs().median():.0%} in the median."""
+    f"""Real heads have outliers, but their bulk is not noise. A student that imitates a real head
+    on real text is typically within {on_attention.abs().median():.0%} of the test error that the theory
+    predicts."""
 )
 
 # %% [markdown]
