@@ -96,7 +96,7 @@ report.glue(d=d, large_d=large_d, smallest=min(sizes), decay_scale=decay_scale)
 #
 # By {doc}`spectrum_generalization`, a mode is learned once it is stronger than the blur $\delta$, and its outlier is above the cut $\varepsilon$. So we
 # need to know how these two fall as the data $\alpha = n/d^2$ grow. Each sample pulls on the matrix. The parts of the pulls that point at the
-# target add up in proportion to $\alpha$, their random parts only in proportion to $\sqrt\alpha$, and the weight decay $\lambda$ does not grow at all. The
+# target add up in proportion to $\alpha$, their random parts only in proportion to $\sqrt\alpha$, and the push of a given weight decay $\lambda$ does not grow at all. The
 # blur is the second of these over the first, and the cut is the third over the first:
 #
 # $$
@@ -104,7 +104,7 @@ report.glue(d=d, large_d=large_d, smallest=min(sizes), decay_scale=decay_scale)
 # $$ (emergence_scaling-scales)
 #
 # A weight decay $\lambda \sim \sqrt\alpha$ therefore keeps the cut in step with the blur. We take $\lambda$ = {glue}`decay_scale:g` $\sqrt\alpha$, which puts the cut near
-# the edge of the noise, or a little above it. Think of the noise as a tide going out, and of the modes as rocks: the tallest appears first. Mode $i$ *emerges* when
+# the edge of the noise, and somewhat inside it while the samples are few. Think of the noise as a tide going out, and of the modes as rocks: the tallest appears first. Mode $i$ *emerges* when
 # $\sqrt d\; i^{-\gamma}$ passes $d/\sqrt n$, which is at
 #
 # $$
@@ -157,9 +157,9 @@ report.figure(
     fig,
     caption=f"""A head learns the target's {modes} strongest directions, its modes, one after another. (a) The largest eigenvalues of the
     trained matrix. (b) The alignment of their eigenvectors with the target's, from 0 for none to 1 for perfect. Points are training, and lines the paper's theory,
-    which has the order right but is a little early. Before its mode emerges, an eigenvalue in (a) is the tip of the noise.
+    which has the order right but is early. Before its mode emerges, a line in (a) is drawn at zero, while the trained eigenvalue is the tip of the noise.
     $\\gamma = {gamma:g}$, $d = {d}$, {seeds} seeds.""",
-    alt="Eigenvalues that leave zero one after another as samples arrive, and overlaps that rise in the same order.",
+    alt="Eigenvalues that rise one after another as samples arrive, and overlaps that rise in the same order. The points from training lag behind the lines of overlap, and lie well below the first line of eigenvalues.",
 )
 
 spacings, overlap_gaps = [], []
@@ -201,7 +201,7 @@ report.glue(small_overlap_gap=overlap_gaps[0], large_overlap_gap=overlap_gaps[-1
 
 # %% [markdown]
 # In {numref}`emergence_scaling-sequential_recovery` the trained modes do come in that order, and so they do in heads of a half and a quarter of that
-# dimension. Their directions are learned somewhat later than predicted, but the mean gap in squared overlap shrinks as the head grows, from
+# dimension. Their directions are learned later than predicted, but the mean gap in squared overlap shrinks as the head grows, from
 # {glue}`small_overlap_gap:.2f` at $d$ = {glue}`smallest` to {glue}`large_overlap_gap:.2f` at $d$ = {glue}`d`. The first eigenvalue also lies below its line, and we
 # return to that at the end.
 #
@@ -217,7 +217,7 @@ report.figure(
     fig,
     live=slider,
     caption=f"""(a) The top of the blurred target's spectrum. Everything left of the cut becomes zero, and the learned modes stand to its right.
-    (b) The test error there. On the book's page a slider moves $n$. $\\gamma = {gamma:g}$, $d = {d}$, {seeds} seeds.""",
+    (b) The learning curve, with a ring at that $n$. On the book's page a slider moves $n$. $\\gamma = {gamma:g}$, $d = {d}$, {seeds} seeds.""",
     alt="A bulk of eigenvalues with islands beyond a cut, beside a learning curve with one point ringed.",
 )
 
@@ -256,7 +256,7 @@ print(f"exponent of the law: {-(1 - 1 / (2 * gamma)):.3f}")
 
 # %% [markdown]
 # That argument dropped every constant. The six equations of {doc}`erm_asymptotics` drop none, and we can solve them at $d$ = {glue}`large_d:,`, where
-# there is room for many decades of $n$.
+# there is room for many *decades*, or factors of ten, in $n$.
 
 # %% tags=["hide-input"]
 fig, axes = plotting.panels(2, height=4.0)
@@ -296,8 +296,8 @@ report.figure(
     fig,
     caption=f"""(a) With no training involved, the theory's error falls as a power of the data, and faster if the target's eigenvalues
     fall faster, as $i^{{-\\gamma}}$. Each thin line has the slope $-(1 - 1/(2\\gamma))$, and only its height is fitted. (b) Heads that we can train (points) reach only the
-    start of such a curve (lines). At three sizes their error is nearly the same function of $n/d$, a little above the prediction. {seeds} seeds.""",
-    alt="Three straight falling lines on logarithmic axes, and three short falling curves that coincide, with points from training just above them.",
+    start of such a curve (lines). At three sizes their mse is nearly the same function of $n/d$, and lies above the prediction. {seeds} seeds.""",
+    alt="Three straight falling lines on logarithmic axes, and three short falling curves that coincide, with points from training above them.",
 )
 
 report.check(
@@ -317,7 +317,8 @@ report.check(
 )
 report.verdict(
     f"""Trained heads learn the target's directions strongest first, and in the paper's equations, solved for heads too large to train,
-    the error falls as a power of the data whose exponent is the predicted one to within {np.max(misses):.3f}."""
+    the error falls as a power of the data whose exponent is the predicted one to within {np.max(misses):.3f},
+    though only roughly if the weight decay is weak."""
 )
 report.glue(law_miss=np.max(misses), law_decades=min(each["decades"].min() for each in windows))
 report.glue(small_gap=mse_gaps[0]["gap"].median(), large_gap=mse_gaps[-1]["gap"].median())
@@ -445,9 +446,10 @@ report.glue(groups=groups, single=single)
 # - **Shrunk.** The cut is below all $d$ modes. Each is too low by $\varepsilon$, so $E_w \sim \varepsilon^2$.
 #
 # With a *weak* weight decay, $\lambda \ll \sqrt\alpha$, some of the noise survives. While $n \ll d^2$ the head can fit every label exactly. It then keeps just
-# enough noise to do so, which holds the cut slightly inside the edge of the bulk, whatever $\lambda$ is. Its error is the sum of two terms.
+# enough noise to do so, which holds the cut slightly inside the edge of the bulk, whatever $\lambda$ is. Its weight error is the sum of two terms,
+# the modes' error and the fitted noise.
 #
-# - **Emerging.** At first the modes' error is the larger term. The cut is in step with the blur, so our law holds again.
+# - **Emerging.** At first the modes' error is the larger term. The cut is in step with the blur, so $E_w$ follows our law again.
 # - **Overfitting.** Later the fitted noise is the larger. It *grows* with the data (exercise 2), up to the interpolation peak, where
 #   the head can only just fit its labels ({ref}`erm_asymptotics-peak`).
 # - **Classical.** Beyond the peak the noise averages out, as in least squares with $d^2$ unknowns, and $E_w \sim \delta^2$.
@@ -506,8 +508,9 @@ for name, at_n, at_decay, angle in labels:
 report.figure(
     "phase_diagram",
     fig,
-    caption=f"""The slope of the learning curve at each $n$ and fixed $\\lambda$, from the equations. The white lines are the predicted borders
-    between regimes, with every constant factor set to 1, so the colours change near them and not on them. $\\gamma = {gamma:g}$, $d = {map_d}$.""",
+    caption=f"""The slope of the weight error, on logarithmic axes, at each $n$ and fixed $\\lambda$, from the equations. The white lines are the predicted borders
+    between regimes, with every constant factor set to 1, so the colours change near them and not on them. The error rises in only a part of the region
+    called overfitting, at the weakest decays and before the peak. $\\gamma = {gamma:g}$, $d = {map_d}$.""",
     alt="A heat map over samples and weight decay, divided by straight white lines into six named regions.",
 )
 
@@ -661,11 +664,12 @@ report.glue(last_term_miss=term_misses.iloc[-1].max())
 # ## Where it stops holding
 #
 # **The constants are off.** The equations take the scores to be Gaussian, which needs many modes of similar strength. In a power law the first mode keeps
-# a fixed share of every score, however large $d$ is ({ref}`model-stops`). The paper knows this, and offers its equations here as a conjecture. We have solved
-# them as they stand, with `modes=0`, and our figures leave out the caveat that would dash every line. In
+# a fixed share of a score's variance, however large $d$ is ({ref}`model-stops`). The paper knows this, and offers its equations here as a conjecture. We have solved
+# them as they stand, and our figures leave out the caveat that would dash every line. In
 # {numref}`emergence_scaling-scaling_laws` (b), training's median gap from the prediction is {glue}`small_gap:.0%` at $d$ = {glue}`smallest` and still {glue}`large_gap:.0%` at
 # $d$ = {glue}`d`. By {ref}`the rule <scope-rule>`, that marks a limit of the theory and does not count against the paper.
-# {ref}`limits-strong_modes` corrects the equations for the strongest modes, as `solve` does by default.
+# A mode that strong also comes out weaker than predicted, as the first eigenvalue of {numref}`emergence_scaling-sequential_recovery` did.
+# {ref}`limits-strong_modes` corrects the equations for the strongest modes. So does `solve`, unless it is given `modes=0`, as it is here.
 #
 # **The exponents come from the equations.** No head that we can train is large enough to confirm them.
 #
@@ -675,7 +679,7 @@ report.glue(last_term_miss=term_misses.iloc[-1].max())
 # ## What to remember
 #
 # A head learns the target's modes one at a time, strongest first, each when the falling noise uncovers it.
-# If the strengths fall like $i^{-\gamma}$, and the weight decay just removes the noise, the excess error falls like $(n/d)^{-(1 - 1/(2\gamma))}$, which is the LASSO's rate.
+# If the strengths fall like $i^{-\gamma}$, and the weight decay just removes the noise, the excess error falls like $(n/d)^{-(1 - 1/(2\gamma))}$, which is the LASSO's rate up to a logarithm.
 # Emergence is sharp in the spectrum but smoothed out in the test error, so sudden learning and a smooth scaling law are two views of one process.
 # Other weight decays give other exponents, and with too little, more data can make the head worse.
 # Training confirms the order of the modes, while the exponents rest on the equations.

@@ -162,7 +162,7 @@ left.plot(score_axis, the_rest + own_loss, color=ink, label="their sum", linesty
 lowest = 2 / (1 + 4 * spring.sigma)
 left.plot([0, predicted_share, 1], [0, lowest, 0], "o", color=ink, label="_the three minima")
 left.text(0, -0.3, "left out", ha="center")
-left.text(predicted_share, lowest + 0.2, "put\nback", ha="center")
+left.text(predicted_share, lowest + 0.35, "put\nback", ha="center")
 left.text(1, -0.3, "label", ha="center")
 left.vlines(predicted_share, -0.4, lowest, color=ink, ls=":", lw=1, label="_put back")
 left.set_xticks([0, predicted_share, 1], ["$z$", "$h^*$", "$z_0$"])
@@ -219,7 +219,7 @@ report.glue(measured_share=measured_share, predicted_share=predicted_share)
 #
 # where $Z$ is a symmetric Gaussian matrix, scaled so that its eigenvalues fill $[-2, 2]$. The three *hats* are the
 # *signal* $\hat m$, which draws $S$ towards the target; the *stiffness* $\hat\Sigma$, which resists a change in $S$; and
-# the *noise* $\hat q$. For our springs they are
+# the *noise* $\hat q$. (These hats are only the customary names: $\hat m$ is not an estimate of $m$.) For our springs they are
 #
 # $$
 # \hat m = \hat\Sigma = \frac{8\alpha}{1 + 4\Sigma}, \qquad \hat q = 2\alpha\, \mathbb E\, g^2 .
@@ -249,7 +249,8 @@ report.glue(measured_share=measured_share, predicted_share=predicted_share)
 #
 # One question remains: how far does the matrix move when a sample pushes it? Directions below the cut are pinned at
 # zero, and ignore a small push. Directions above it are free to follow. Let $K$ be the share of the matrix that is
-# free, like the share of nonzero coefficients in the LASSO. The response is that share divided by the stiffness,
+# free, like the share of nonzero coefficients in the LASSO, which is regression with a penalty on absolute values.
+# The response is that share divided by the stiffness,
 # $\Sigma = K/\hat\Sigma$.
 #
 # Now put this $\Sigma$, and the spring's force $g$, into the hats. Only two equations are left, for the cut and the blur:
@@ -263,7 +264,7 @@ report.glue(measured_share=measured_share, predicted_share=predicted_share)
 #
 # Here $K$ and $\text{mse} = \|\hat S - S_0\|_F^2/d$ are known once $\delta$ and $\varepsilon$ are, since
 # {eq}`erm_asymptotics-map` then gives the matrix. Both equations can be read aloud. A symmetric matrix has about $d^2/2$
-# entries, so $2\alpha$ is the number of samples for each entry. The first equation says that the student cannot set
+# different entries, so $2\alpha$ is the number of samples for each entry. The first equation says that the student cannot set
 # more entries free than it has samples, and that weight decay makes it use fewer. The second is the familiar variance of
 # an average: the squared error of one measurement, divided by the number of measurements. What is unusual is that the
 # student's own error counts as noise, beside that of the labels.
@@ -309,7 +310,8 @@ plotting.legend(ax)
 report.figure(
     "quadratic_network",
     fig,
-    caption=f"""The error of a quadratic network at three strengths of weight decay. Our solution (lines)
+    caption=f"""The error of a quadratic network at three strengths of weight decay, each of which grows in
+    proportion to the data. Our solution (lines)
     passes through values that another group has published (rings). The points are networks trained
     with the strongest. $\\kappa_0 = 0.3$, $\\Delta = {network.noise}$, $d = {d}$, {seeds} seeds.""",
     alt="""Three curves of the matrix's error against samples, one with a bump, with five rings centred
@@ -346,7 +348,7 @@ report.glue(d=d, others_gap=network_gaps.max(skipna=False))
 report.glue(network_gap=median_gap(trained_networks.gaps()))
 
 # %% [markdown]
-# Other groups have solved this network with their own code. We meet five values from {cite:t}`martin_gradient_flow`,
+# Other groups have solved this network with their own code. We match five values from {cite:t}`martin_gradient_flow`,
 # shown in {numref}`erm_asymptotics-quadratic_network`, and one from {cite:t}`girardin_width`, to within
 # {glue}`others_gap:.1%`. Networks that we train at $d$ = {glue}`d` lie a little above their line, typically by
 # {glue}`network_gap:.0%` in test error.
@@ -556,7 +558,8 @@ report.glue(predicted=test_error, measured=run.test_error)
 
 # %% [markdown]
 # These few lines never saw a token. They predict a test error of {glue}`predicted:.3f`, and a head that we really
-# trained has {glue}`measured:.3f`. From here on we use the library's `solve`, which has exact integrals in place of the
+# trained has {glue}`measured:.3f`. So close a match is partly luck, since each rests on one random draw.
+# From here on we use the library's `solve`, which has exact integrals in place of the
 # random matrix, and a root finder in place of the loop, since the loop need not settle at small $\alpha$ or $\lambda$.
 #
 # None of this is a proof. We treated the measurements as Gaussian, and we assumed that the objective has a single
@@ -671,6 +674,7 @@ report.glue(
 # new sample leaves it less choice. At the *interpolation threshold*, here $\alpha$ = {glue}`interpolation:.3f`, only one
 # exact fit is left, and the student must take it however much noise it holds. Beyond the threshold the student cannot fit
 # everything, so the noise begins to average out and the error falls again. This shape is known as *double descent*.
+# Weight decay lowers the peak, and moves it somewhat past the threshold.
 #
 # We can find the threshold with the equations of the quadratic network. An exact fit reproduces the teacher's noisy
 # scores whatever the loss is, so the softmax drops out. All that matters is how many scores the labels reveal. A softmax
@@ -698,7 +702,7 @@ report.glue(
 #
 # ## Beside the authors' numbers
 #
-# So far both the lines and the points were ours. The paper's authors have published their own solutions of the equations,
+# For attention, both the lines and the points have so far been ours. The paper's authors have published their own solutions of the equations,
 # and their own training runs, in the repository
 # [PenombraET/ExtensiveAttention](https://github.com/PenombraET/ExtensiveAttention) (commit `614c5fb`). We quote twenty of
 # their points, chosen by a rule that we fixed before comparing. From a thinned copy of their curves we took, for the
@@ -818,7 +822,7 @@ report.figure(
     fig,
     caption=f"""Without label noise, and as $\\lambda \\to 0$, the predicted error reaches zero at a finite
     amount of data. Training (points) needs a little weight decay, which leaves the small error that (b)
-    shows beyond the threshold. The theory predicts that too. $d = {d}$, {seeds} seeds.""",
+    shows beyond the threshold. The theory predicts that too. $\\kappa_0 = {kappa0}$, $d = {d}$, {seeds} seeds.""",
     alt="""Test error falling to zero at a marked threshold. On a logarithmic scale, training points
     drop steeply around it, along the predicted line.""",
 )
@@ -867,8 +871,8 @@ for ax in (left, right):
 report.figure(
     "temperature_and_length",
     fig,
-    caption=f"""The theory (lines) follows training (points) for sharper attention (a) and for longer
-    sequences (b), whose error is a sum over more rows. $\\lambda = {problem.weight_decay}$, $d = {d}$,
+    caption=f"""The theory (lines) follows training (points) for softer and sharper attention (a) and for longer
+    sequences (b), whose error is a sum over more rows of the attention matrix. $\\lambda = {problem.weight_decay}$, $d = {d}$,
     {seeds} seeds.""",
     alt="""Two panels of three learning curves, one for each temperature and one for each sequence
     length, with training points on them.""",
@@ -931,7 +935,8 @@ report.glue(
 # follow from asking what the matrix does to one sample that was left out, and what all the samples do to the matrix.
 # The resulting six equations predict the test error of trained heads to a few per cent, with nothing fitted. With noisy
 # labels and little weight decay the error peaks where the labels can only just be fitted, and there the equations get the test
-# error right but the train loss too low. Without noise, a finite amount of data gives the target exactly.
+# error right but the train loss too low. Without noise, and as the weight decay vanishes, a finite amount of data gives the
+# target exactly.
 #
 # ## Exercises
 #

@@ -70,6 +70,7 @@ def scope_at(width, size):
 # \end{aligned}
 # $$
 #
+# The direct student's factor $d$ is a convention, which gives the two penalties the same order of size.
 # The first is the sum of the squared eigenvalues. The second is the sum of the eigenvalues themselves, which for a matrix
 # with no negative ones is its *nuclear norm*, the sum of its singular values. You may know this pair from linear
 # regression. A penalty on squares is ridge regression, which shrinks every coefficient. A penalty on absolute values is the
@@ -202,10 +203,10 @@ report.figure(
     "tied_against_direct",
     fig,
     caption=f"""On a target of low rank, the tied student's error falls at far fewer samples than the direct
-    student's, and stays much nearer the Bayes floor. Each has its best weight decay; where that is zero,
+    student's, and stays much nearer the Bayes floor, which is the best possible. Each has its best weight decay; where that is zero,
     training uses a very small one. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Three learning curves on logarithmic axes. The direct student's lies far above the tied
-    student's, which lies a little above the Bayes floor.""",
+    alt="""Three learning curves on logarithmic axes. They start together. The Bayes floor falls first,
+    the tied student's error soon after it, and the direct student's only at far more samples.""",
 )
 
 gaps = compare(runs, theory, ["model", "alpha"])
@@ -274,10 +275,11 @@ report.glue(
 # In {numref}`factorization_bias-tied_against_direct`, the direct student's error is up to {glue}`ratio:.0f` times the tied
 # student's on the same data. The tied student's predicted error is never more than {glue}`above_floor:.2f` times the floor.
 #
-# You may notice that the tied student's points lie above their line, by as much as {glue}`worst_gap:.0%`. At $d$ =
+# You may notice that the tied student's points lie above their line, by as much as {glue}`worst_gap:.0%`. With the fewest
+# samples, that uses up nearly all of its advantage. At $d$ =
 # {glue}`d` this target has only {glue}`modes` modes, too few for its scores to be Gaussian. Their excess kurtosis is
 # {glue}`kurtosis:.1f`, so by {ref}`our rule <scope-rule>` these runs illustrate the paper's claim and do not judge it. The
-# claim is about large $d$, and there the gap closes: at $\alpha$ = {glue}`steep` it falls from {glue}`small_d_gap:.0%` at
+# claim is about large $d$, and the gap shrinks as $d$ grows: at $\alpha$ = {glue}`steep` it falls from {glue}`small_d_gap:.0%` at
 # $d$ = {glue}`small_d` to {glue}`large_d_gap:.0%` at $d$ = {glue}`large_d`.
 #
 # ## How many samples does it take?
@@ -302,7 +304,7 @@ report.glue(
 # 1. The noise that touches the target's own modes rides through the filter with them. That is a share
 #    $\kappa_0(2 - \kappa_0)$ of the entries of $\delta Z$.
 # 2. The cut lowers each of the target's nonzero eigenvalues, a share $\kappa_0$ of all, by $\varepsilon$.
-# 3. In the remaining directions there is nothing but noise. Its eigenvalues $y$ are spread in a semicircle, out to
+# 3. In the remaining directions there is nothing but noise. The histogram of its eigenvalues $y$ is a semicircle, out to
 #    $\pm 2\delta\sqrt{1 - \kappa_0}$, and only what exceeds the cut survives.
 #
 # Adding their squares gives
@@ -376,7 +378,7 @@ report.figure(
     same colours, drops as each passes its own threshold. $\\lambda$ = {small_decay["tied"]:g} (tied) and
     {small_decay["direct"]:g} (direct), $d = {recovery_d}$, {seeds} seeds.""",
     alt="""Thresholds against the target's rank. The direct threshold is flat, and the tied one falls with
-    the rank, a little above the ideal one. The error of training drops sharply at each threshold.""",
+    the rank, but stays above the ideal one. The error of training drops sharply at each threshold.""",
 )
 
 outcomes = summarize(trials, ["model", "kappa0", "multiple"], "relative_mse")
@@ -450,9 +452,9 @@ report.check(
 report.glue(most=advantage["ratio"].max(skipna=False), full_rank=full_rank)
 
 # %% [markdown]
-# The ratio in {numref}`factorization_bias-advantage` reaches {glue}`most:.0f`, where there are enough samples for the tied
+# The ratio in {numref}`factorization_bias-advantage` reaches {glue}`most:.0f` for the narrowest target, where there are enough samples for the tied
 # student and too few for the direct one. With very few samples neither learns, and with very many both come down to the
-# error that the label noise sets. For a target of full rank the ratio is at most {glue}`full_rank:.1f`, and in a few
+# error that the label noise sets. For the figure's targets of full rank the ratio is at most {glue}`full_rank:.1f`, and in a few
 # places the direct student wins.
 #
 # The comparison is kind to the tied student in one more way. Our targets have no negative eigenvalues, which $WW^\top$

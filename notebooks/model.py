@@ -96,7 +96,8 @@ def label(H0, rng):
 # $S_0 = W_0 W_0^\top / \sqrt{p_0 d}$, where $W_0$ is a Gaussian matrix with $d$ rows and
 # $p_0 = \kappa_0 d$ columns. It is named after Marchenko and Pastur, who found the distribution of
 # its eigenvalues {cite:p}`marchenko_pastur`. When $\kappa_0 < 1$ it has low rank: only a share
-# $\kappa_0$ of its modes have any strength at all.
+# $\kappa_0$ of its modes have any strength at all, and when we count a target's modes we count only
+# those. We call $\kappa_0$ the target's *width*.
 #
 # (model-layer)=
 # ### The student
@@ -166,8 +167,8 @@ def label(H0, rng):
 # H_{12}(S_0) = \frac{1}{\sqrt d} \sum_{i=1}^d s_i\, x_{1i}\, x_{2i}.
 # $$ (model-sum)
 #
-# This is a sum of $d$ independent terms. As long as no mode is much stronger than all the others,
-# the central limit theorem makes it Gaussian. The same argument applies to the student's score, and
+# This is a sum of $d$ independent terms. As long as many modes contribute, and none carries much
+# of the sum, the central limit theorem makes it Gaussian. The same argument applies to the student's score, and
 # to any combination of the two, so the pair is jointly Gaussian. Such a pair is fully described by
 # its two variances and its covariance, which here are
 #
@@ -252,7 +253,7 @@ plotting.legend(right)
 report.figure(
     "two_numbers",
     fig,
-    caption=f"""Two numbers describe a student. (a) Each dot is the score that the teacher and one
+    caption=f"""Two numbers describe a student. (a) Each dot shows the scores that the teacher and one
     student, trained at $\\alpha = {problem.alpha}$, give to a fresh pair of tokens. The ellipses, at one
     and two standard deviations, are drawn from $Q_0$, $m$ and $q$. (b) Each dot is one of
     {len(errors)} students, with $d = {d}$ and $\\alpha$ from {min(alphas):g} to {max(alphas):g}.""",
@@ -408,8 +409,8 @@ report.glue(
 # fallen to {glue}`spread:.2f` for the first target, and is still {glue}`dominated:.1f` for the
 # power law. We say that a mode *dominates* when the excess kurtosis is above 1. The paper's
 # equations are then only an approximation, so by {ref}`the rule <scope-rule>` of this book a miss
-# there does not count against them. The library warns of such cases with a *caveat*, and our
-# figures dash a line of theory that has one.
+# there does not count against them. Here and wherever else it doubts its equations, the library
+# attaches a warning, or *caveat*, and our figures dash a line of theory that has one.
 #
 # The model also leaves out much of a real transformer. It has one head, no values to learn, no
 # positions and no mask, and its tokens are independent. The second part of the book, from

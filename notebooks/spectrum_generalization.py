@@ -116,7 +116,8 @@ report.figure(
     fig,
     caption=f"""The eigenvalues of trained heads (bars) and their prediction (line). The target uses
     {len(strengths)} of its {modes_d} directions. Noise fills a bulk, which ends at the dotted line, and each direction
-    that is strong enough stands beyond it as an outlier. The arrow marks the eigenvalues that are exactly zero.
+    that is strong enough stands beyond it as an outlier. The arrow marks the eigenvalues that are exactly zero,
+    whose share is written as measured (in colour) and as predicted (in black).
     Pooled over {seeds} heads, each trained on {round(noisy.alpha * modes_d**2):,} samples with a weight decay of {noisy.weight_decay}.""",
     alt="""A histogram under a curve. On the left is a tall bulk of small eigenvalues, and to its right
     a row of small separate bumps, the outliers.""",
@@ -134,7 +135,7 @@ report.glue(standing=noisy_law.modes["learned"].sum())
 # %% [markdown]
 # {numref}`spectrum_generalization-bulk_and_outliers` has three parts. Many eigenvalues are exactly zero, because
 # they fell below the cut. The noise that was above the cut forms the bulk. And the theory puts {glue}`standing` modes
-# beyond the bulk, though the weakest of them only just. The rest of this chapter explains where these
+# beyond the bulk, though the weakest of them only just: it shows as a shoulder on the bulk, and not as a bump of its own. The rest of this chapter explains where these
 # parts lie, and then what each does to the test error.
 #
 # (spectrum_generalization-modes)=
@@ -145,7 +146,7 @@ report.glue(standing=noisy_law.modes["learned"].sum())
 #
 # Now add one mode, with a unit vector $v$ and a strength $s$ well above $\delta$. The noise maps $v$ to $\delta Z v$, a vector of
 # length $\delta$ that points in an unrelated direction. The eigenvector tilts that way, by an angle of about $\delta/s$.
-# The tilt has two effects. The eigenvector loses a share $\delta^2/s^2$ of its alignment with $v$, and its eigenvalue
+# The tilt has two effects. The eigenvector loses a share $\delta^2/s^2$ of its squared alignment with $v$, and its eigenvalue
 # gains $\delta^2/s$ from the noise that it now leans on. After the cut and the scale, the trained matrix has an eigenvalue $\hat s$
 # and an eigenvector $\hat v$ with
 #
@@ -159,7 +160,7 @@ report.glue(standing=noisy_law.modes["learned"].sum())
 # We call $(\hat v \cdot v)^2$ the *squared overlap*. It is 1 for a direction that is learned perfectly, and 0 for a guess.
 #
 # Our argument was for a small tilt, but at large $d$ these formulas are exact for every $s > \delta$ (exercise 2).
-# At $s = \delta$ the outlier touches the edge of the bulk and its overlap reaches zero, so a weaker mode leaves no trace. This sharp
+# At $s = \delta$ the outlier touches the edge of the bulk and its overlap reaches zero, so a weaker mode leaves no outlier. This sharp
 # threshold is the *BBP transition*, after {cite:t}`baik_phase_transition`. A mode is therefore *learned* if it passes two tests:
 # it is stronger than the blur, and its outlier is above the cut. Otherwise it is *hidden*. A few modes hardly disturb each other, so
 # the formulas apply to each one.
@@ -230,7 +231,8 @@ report.glue(worst_overlap=overlap_gaps.max())
 # %% [markdown]
 # Training follows both formulas ({numref}`spectrum_generalization-outliers`). On average the outliers lie within
 # {glue}`place_gap:.1%` of their predicted places, and the squared overlaps within {glue}`overlap_gap:.2f`. The largest gap in an overlap is
-# {glue}`worst_overlap:.2f`: at a finite $d$ modes of similar strength mix a little, so the strong ones lie under the line.
+# {glue}`worst_overlap:.2f`: at a finite $d$ modes of similar strength mix a little, so the strong ones lie under the line. The threshold is
+# also less sharp than predicted, so the modes next to it lie above the line.
 #
 # (spectrum_generalization-law)=
 # ## Any target: the whole histogram
@@ -246,8 +248,8 @@ report.glue(worst_overlap=overlap_gaps.max())
 # $-\operatorname{Im} G/\pi$ is the density that we want.
 #
 # To find $G$, leave out one direction, much as we left out one sample before. In the target's eigenbasis, the
-# formula for the inverse of a block matrix says that the diagonal entry $i$ of the inverse above is 1 over $y - s_i$, less a correction.
-# The correction is a quadratic form: row $i$ of the noise, on both sides of the inverse of the rest of the matrix. That row is
+# formula for the inverse of a block matrix says that the diagonal entry $i$ of the inverse above is $1/(y - s_i - r_i)$.
+# The correction $r_i$ is a quadratic form: row $i$ of the noise, on both sides of the inverse of the rest of the matrix. That row is
 # independent of the rest, and its entries have variance $\delta^2/d$, so the form averages to $\delta^2 G(y)$. Now take the mean of the diagonal entries:
 #
 # $$
@@ -364,9 +366,10 @@ report.glue(distance=100 * distance, stages=len(stages))
 # %% [markdown]
 # As $\alpha$ grows, {numref}`spectrum_generalization-histograms` passes through three stages.
 #
-# - **Rank collapse.** With few samples the cut is deep. At $\alpha$ = {glue}`first_alpha:g` it sets {glue}`first_atom:.0%` of the
+# - **Rank collapse.** With few samples the cut is deep, and the trained matrix has a lower rank than the target.
+#   At $\alpha$ = {glue}`first_alpha:g` the cut sets {glue}`first_atom:.0%` of the
 #   eigenvalues to zero.
-# - **Signal and noise overlap.** More data lower both the cut and the blur. The noise gathers into a peak near zero, and the
+# - **Signal and noise mix.** More data lower both the cut and the blur. The noise gathers into a peak near zero, and the
 #   target's eigenvalues spread out to the right of it.
 # - **The spectrum splits.** By $\alpha$ = {glue}`last_alpha:g` the blur is too small to fill the gap between the target's zeros and its
 #   modes. The far piece is the target. The near piece is noise in the directions that the target does not use.
@@ -467,11 +470,11 @@ plotting.legend(fig)
 report.figure(
     "error_terms",
     fig,
-    caption=f"""The four predicted terms, stacked, with the theory's whole excess error (line) and that of
-    trained heads (points). The teeth are modes that pass from hidden to learned. $\\lambda = {few.weight_decay}$ in (a) and
+    caption=f"""What each of the four predicted terms adds to the test error, stacked, with the theory's whole excess error (line) and that of
+    trained heads (points). The underfitting takes a step wherever a mode passes between hidden and learned. $\\lambda = {few.weight_decay}$ in (a) and
     $\\alpha = {few.alpha}$ in (b); $d = {modes_d}$, {seeds} seeds.""",
     alt="""Stacked areas of four error terms. Underfitting appears with few samples or strong weight
-    decay, and overfitting with weak weight decay. Points from training lie near the top of the stack.""",
+    decay, and overfitting with weak weight decay. Points from training lie near a line that runs close to the top of the stack.""",
 )
 
 terms = pd.concat(tables).eval("unexplained = abs(remainder / excess)")
@@ -504,12 +507,12 @@ report.glue(deep_remainder=deep_cut.max(), remainder=terms["unexplained"].max(sk
 report.glue(two_way=np.max(np.hstack(two_way)), three_way=np.max(np.hstack(three_way)))
 
 # %% [markdown]
-# {numref}`spectrum_generalization-error_terms` shows the trade between bias and variance, read from a spectrum. Too little weight decay
+# {numref}`spectrum_generalization-error_terms` shows the trade between fitting noise and losing signal, read from a spectrum. Too little weight decay
 # leaves a large bulk, and the head overfits. Too much shrinks the outliers and hides the weak modes. The best weight decay is a compromise that leaves part of the bulk in: it cuts at
 # {glue}`best_cut:.1f` $\delta$, whereas the noise ends at $2\delta$.
 #
 # The four terms add up to the excess error within {glue}`deep_remainder:.0%` wherever the cut removes most of the noise, by which we mean
-# $\varepsilon > 1.4\,\delta$. With a lower cut they overshoot it, here by up to {glue}`remainder:.0%`. The reason is that the bulk is not quite pure noise:
+# $\varepsilon > 1.4\,\delta$. With a lower cut they overshoot it, here by up to {glue}`remainder:.0%`. One reason is that the bulk is not quite pure noise:
 # the part of each mode that its outlier misses is spread over the bulk's eigenvectors.
 #
 # We can also measure the terms on a trained matrix, with {py:func}`~hdattention.measure_terms`. If we only separate the bulk's error from the modes' error, then
