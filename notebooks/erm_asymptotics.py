@@ -654,8 +654,9 @@ report.check(
     scope="paper",
 )
 report.verdict(
-    f"""Trained heads typically land within {median_gap(errors):.1%} of the predicted test error, but
-    on the peak of the learning curve their loss on the training data stays above the prediction."""
+    f"""Trained heads typically land within {median_gap(errors):.1%} of the predicted test error. With
+    next to no weight decay the gap is a little wider, and on the peak their loss on the training
+    data stays above the prediction."""
 )
 report.glue(
     interpolation=interpolation,
