@@ -125,8 +125,8 @@ report.glue(rate=rate.exponent, rate_error=rate.standard_error)
 # 2. **Put it back.** From $z$ and its label, find the new force $g$ with which it pulls.
 # 3. **Add up the forces.** Their sum, with $\hat\Sigma S$ added to cancel the part that only opposes the present $S$,
 #    should be the target plus noise, $\hat m S_0 + \sqrt{\hat q}\, Z$.
-# 4. **Cut and scale** the eigenvalues of that sum, as the central formula says. This gives the new $S$, and the share
-#    of it that is free to move gives the new $\Sigma$.
+# 4. **Cut and scale** the eigenvalues of that sum, as the central formula of {ref}`erm_asymptotics-quadratic` says.
+#    This gives the new $S$, and the share of it that is free to move gives the new $\Sigma$.
 #
 # This is *approximate message passing* (AMP). It never sees the target. Yet if the argument is right, going once round
 # the equations should tell us what one step of it does, and that is why they are called *state evolution*.
@@ -158,7 +158,7 @@ report.figure(
     fig,
     caption=f"""Message passing on data (points) follows the equations (lines) at every step, and not only at the end.
     $\\alpha = {problem.alpha}$, $\\lambda = {weight_decay}$, $d = {amp_d}$, {seeds} seeds.""",
-    alt="Three quantities against the step number, with points on the lines as they rise and settle.",
+    alt="Three quantities against the step number, with points on the lines as they level off.",
 )
 moved = iterates.query("step > 0")
 step_gaps = [compare(moved, evolution, "step", name)["gap"].abs() for name in symbols]
@@ -183,9 +183,9 @@ report.check(
 report.glue(step_gap=np.max(step_gaps))
 
 # %% [markdown]
-# The equations predict every step to within {glue}`step_gap:.1%`. Where the algorithm comes to rest the forces balance,
-# so it rests at a stationary point of the training objective. Here that is the very matrix that our usual optimiser,
-# L-BFGS, finds.
+# The equations predict the mean over seeds at every step, to within {glue}`step_gap:.1%`. Where the algorithm comes to
+# rest the forces balance, so it rests at a stationary point of the training objective. Here that is the very matrix
+# that our usual optimiser, L-BFGS, finds.
 #
 # (limits_of_the_theory-minima)=
 # ## Many minima
@@ -212,7 +212,7 @@ report.glue(step_gap=np.max(step_gaps))
 # and without the jumps, and call the relative difference the *jump share*. Above 2%, `solve` attaches a caveat.
 #
 # To see whether there really are several minima, we train on one data set from several random starts, and measure how
-# far apart the matrices end. We call that their *spread*:
+# far apart the matrices end. We call that the *spread of the runs*:
 
 
 # %%
@@ -254,8 +254,8 @@ plotting.legend(fig)
 report.figure(
     "landscape",
     fig,
-    caption=f"""(a) Runs from {starts} starts end far apart mainly on the interpolation peak, where samples jump
-    (rings); $d = {map_d}$. (b) There a larger head has more spread, not less. $\\alpha = {peak_alpha}$,
+    caption=f"""(a) Runs from {starts} starts end far apart mainly on the interpolation peak, where the theory says that
+    samples jump (rings); $d = {map_d}$. (b) There the spread does not fade in larger heads; $\\alpha = {peak_alpha}$,
     $\\lambda = {map_least_weight_decay:.5f}$, {seeds} data sets at each $d$.""",
     alt="""A heat map over samples and weight decay, dark except for a ringed stripe at small weight decay and a few
     single cells. Beside it the spread at three dimensions, which rises from zero.""",
@@ -319,8 +319,8 @@ report.glue(
 # %% [markdown]
 # Over most of the map every start leads to the same matrix. The main exception is the interpolation peak
 # ({ref}`erm_asymptotics-peak`), where there is little weight decay and the labels can no longer quite all be fitted,
-# so that the head must choose which of them to give up. This is no accident of a small head: the spread there grows with
-# the dimension, and at $d$ = {glue}`peak_d` it is {glue}`peak_spread:.0%`.
+# so that the head must choose which of them to give up. This is no accident of a small head: the spread there does not
+# shrink as the dimension grows, and at $d$ = {glue}`peak_d` it is {glue}`peak_spread:.0%`.
 #
 # The replicon gives no warning of it, since it never passes {glue}`replicon:.2f` on this map. The jump share does
 # better. Of the {glue}`many` cells with a spread above 5% it flags {glue}`caught`, and it raises {glue}`false_alarms`
@@ -355,10 +355,10 @@ report.glue(
 # \end{aligned}
 # $$ (limits_of_the_theory-scores)
 #
-# Only one step of the derivation has to change. With Gaussian scores, we integrated by parts to find that the mean
-# force on the entry $S_{ii}$ is $\hat m s_i - \hat\Sigma S_{ii}$. For a strong mode we cannot, so we compute that mean
-# directly: it is $2\alpha d\; \mathbb E\, g \cdot \psi_i$. Setting the two equal tells us which strength would have
-# given the same force in the Gaussian theory,
+# Only one step of the derivation has to change. With Gaussian scores, Stein's lemma told us that the mean force on the
+# entry $S_{ii}$ is $\hat m s_i - \hat\Sigma S_{ii}$. For a strong mode the lemma does not apply, so we compute that
+# mean directly: it is $2\alpha d\; \mathbb E\, g \cdot \psi_i$. Setting the two equal tells us which strength would
+# have given the same force in the Gaussian theory,
 #
 # $$
 # s_i^\text{apparent} = \frac{2\alpha d\; \mathbb E\, g \cdot \psi_i + \hat\Sigma\, S_{ii}}{\hat m} .
@@ -444,10 +444,10 @@ report.glue(
 )
 
 # %% [markdown]
-# The gap from the paper's theory does not shrink like $1/d$, so an assumption has failed. At $d$ = {glue}`top_d` training is still
-# {glue}`uncorrected:.0%` above the paper's test error, and with the correction the gap is {glue}`corrected:+.1%`. The
-# correction changes the constants in a scaling law, but not the reasoning behind its exponent, which asked only that
-# each sample pull with a force of order one.
+# The gap from the paper's theory does not shrink like $1/d$, so an assumption has failed. At $d$ = {glue}`top_d`, in
+# the median, training is still {glue}`uncorrected:.0%` above the paper's test error, and with the correction the gap is
+# {glue}`corrected:+.1%`. The correction changes the constants in a scaling law, but not the reasoning behind its
+# exponent, which asked only that each sample pull with a force of order one.
 #
 # It is itself an approximation. With the fewest samples in (a), when the mode has only just emerged, the trained
 # eigenvalue is still up to {glue}`overshoot:.0%` below the corrected line. The correction also gives every sample the
@@ -526,7 +526,7 @@ report.glue(
 report.verdict(
     f"""The theory's error falls like $1/d$, except where an assumption fails: on the interpolation peak, which has many
     minima, and for strong modes or other tokens, which need corrected equations. Entries of $\\pm 1$, for example,
-    raise the test error by {shifts["entries ±1"]:.0%}."""
+    typically raise the test error by {shifts["entries ±1"]:.0%}."""
 )
 
 # %% [markdown]
@@ -550,16 +550,17 @@ report.verdict(
 # hold the noise back. That is why the two curves move in opposite directions.
 #
 # {ref}`realistic_heads-inputs` puts $\omega$ into the equations, which gives the black lines. In (a) they are right to
-# {glue}`signs_gap:.1%`. In (b) training goes only part of the way, and stays {glue}`heavy_gap:.0%` above the line. The
-# likely reason is that most of this $\omega$ comes from rare huge entries, which a token of only {glue}`d` entries
-# seldom has: the middle half of the tokens vary in length as if $\omega$ were {glue}`typical_omega:.1f`.
+# {glue}`signs_gap:.1%` in the median. In (b) training goes only part of the way, and is typically {glue}`heavy_gap:.0%`
+# above the line. The likely reason is that most of this $\omega$ comes from rare huge entries, which a token of only
+# {glue}`d` entries seldom has: the middle half of the tokens vary in length as if $\omega$ were
+# {glue}`typical_omega:.1f`.
 #
 # ## What still has no theory
 #
 # Much that the paper leaves out needs only new parts in the same argument. The next chapters supply them for
 # {doc}`other losses and a mask <losses_and_masks>`, for {doc}`narrow heads with separate queries and keys
-# <realistic_heads>`, and for {ref}`real sequences <real_transformers-tokens>` with any mean and any covariance. For
-# these we have no equations:
+# <realistic_heads>`, and for {ref}`real sequences <real_transformers-tokens>` with a mean and a covariance of their
+# own. But for three things we have no equations:
 #
 # - **The many minima of the interpolation peak.** A theory of the train loss and the norm there must say which minimum
 #   an optimiser finds. For a target of very low rank or very noisy labels, we do not even know whether the equations

@@ -128,7 +128,8 @@ report.table(
 
 # %% [markdown]
 # Under cross-entropy, the more wrong the student, the harder the sample pulls. Under the squared loss the same force is
-# multiplied by the slope of the softmax, so a sample on which the student is confidently wrong almost lets go.
+# multiplied by four times the slope of the softmax, $A(1 - A)$, so a sample on which the student is confidently wrong
+# almost lets go.
 
 # %% tags=["hide-input"]
 entropy = problem.replace(loss="cross_entropy")
@@ -257,8 +258,8 @@ report.glue(
 )
 
 # %% [markdown]
-# The many minima go. The runs end up to {glue}`square_spread:.0%` apart with the squared loss, and at most
-# {glue}`entropy_spread:.1%` apart with cross-entropy, which only reflects when we stop training.
+# The many minima go. The spread of the runs reaches {glue}`square_spread:.0%` with the squared loss, but only
+# {glue}`entropy_spread:.2%` with cross-entropy, and that little comes from stopping just short of the minimum.
 #
 # The peak stays, because it has another cause. It comes from fitting noisy labels exactly, and an exact fit is the same
 # matrix whatever the loss. So both losses run out of room at the same threshold, $\alpha$ = {glue}`edge:.2f`.
@@ -314,8 +315,8 @@ report.figure(
     "causal_mask",
     fig,
     caption=f"""Masked heads of different lengths need very different numbers of samples (a), but nearly the same number
-    of revealed scores (b). Lines are theory, and points training. $\\lambda = {problem.weight_decay}$, $d = {d}$,
-    {seeds} seeds.""",
+    of revealed scores (b). Lines are theory, and points training. The thick grey line has no mask.
+    $\\lambda = {problem.weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Four learning curves that lie far apart against the number of samples, and close together against the number
     of revealed scores.""",
 )
@@ -390,10 +391,11 @@ report.figure(
     "causal_thresholds",
     fig,
     caption=f"""Masked heads of every length stop fitting noisy labels (a), and recover the target from clean ones (b),
-    across the unmasked head's thresholds (dotted). The misfit is the train loss without its penalty. All points are
-    training: $\\lambda = {threshold_weight_decay}$, $d = {threshold_d}$, {threshold_seeds} seeds.""",
-    alt="""For three sequence lengths, the misfit rises steeply across one marked threshold, and the error of the matrix
-    falls steeply across another.""",
+    across the unmasked head's thresholds (dotted). The misfit is the train loss without its penalty, over
+    $\\bar\\alpha$. All points are training: $\\lambda = {threshold_weight_decay}$, $d = {threshold_d}$,
+    {threshold_seeds} seeds.""",
+    alt="""For three sequence lengths, the misfit is level before one marked threshold and rises beyond it, and the
+    error of the matrix falls steeply across another.""",
 )
 rise = step_across(noisy, interpolation, "misfit")
 fall = 1 / step_across(clean, recovery, "mse")
@@ -414,8 +416,8 @@ report.check(
 report.glue(first_rise=rise.iloc[0], last_rise=rise.iloc[-1])
 
 # %% [markdown]
-# At every length the step comes between the two points that enclose the threshold, which is as much as so coarse a
-# grid can tell. It is softer for long sequences, whose weakest scores would need a still smaller weight decay: the
+# At every length the change sets in between the two points that enclose the threshold, which is as much as so coarse a
+# grid can tell. It is gentler for long sequences, whose weakest scores would need a still smaller weight decay: the
 # misfit rises by a factor of {glue}`first_rise:.0f` for the shortest, and of {glue}`last_rise:.0f` for the longest.
 #
 # ## Where it stops holding
@@ -426,10 +428,11 @@ report.glue(first_rise=rise.iloc[0], last_rise=rise.iloc[-1])
 #
 # ## What to remember
 #
-# The loss and the mask enter the theory in one place, the force with which one sample pulls. Whatever they are, training
-# returns a blurred, cut and scaled copy of the target, and the library can work out the three numbers even for
+# The loss and the mask enter the theory in one place, the force with which one sample pulls. For each that we tried,
+# training returns a blurred, cut and scaled copy of the target, and the library can work out the three numbers even for
 # {doc}`a loss of your own <../own_loss>`. Cross-entropy is convex, which removes the many minima of the interpolation
-# peak but not the peak. A mask reveals fewer scores in each sample, so count scores and not samples.
+# peak but not the peak. A mask reveals fewer scores in each sample, so scores are a better measure of the data than
+# samples, though not an exact one.
 #
 # ## Exercises
 #

@@ -112,18 +112,20 @@ report.table(
 # resembles the spectra of trained networks {cite:p}`boncoraglio_single_head,martin_heavy_tails`.
 #
 # A real head scores two tokens by $x_a^\top M x_b / \sqrt p$, where $M = W_Q W_K^\top$ is the product
-# of its query and key weights. $M$ need not be symmetric, so we look at its singular values
-# $s_1 \ge \dots \ge s_p$. To see what training added we need something to compare with. Our *null*
-# is a head at a random start: the product of two independent Gaussian factors, each as large as the
-# real one. An outlier is a value that the null's $s_1$ exceeds in only one draw of a hundred.
+# of its query and key weights. $M$ need not be symmetric, so its modes are pairs of singular
+# vectors, and their strengths are its singular values $s_1 \ge \dots \ge s_p$. To see what training
+# added we need something to compare with. Our *null* is a head at a random start: the product of
+# two independent Gaussian factors, each as large as the real one. An outlier is a value that the
+# null's $s_1$ exceeds in at most one draw of a hundred.
 
 # %% tags=["hide-input"]
 report.figure(
     "spectra",
     draw_spectra(models),
     caption="""The singular values of the query–key matrix in every head of two language models, a
-    line for each head. The narrow dark band holds 98% of the draws of a head with random weights.
-    Most trained heads start well above it, and then fall back to a broad bulk.""",
+    line for each head, in units of a random head's median value. The narrow dark band holds 98% of
+    the draws of a head with random weights. Most trained heads start above it, and then fall back
+    to a broad bulk.""",
     alt="""Two bundles of falling curves, one for each model. They fan out above a narrow dark band
     at the first few indices, gather around it in the middle, and drop at the last indices.""",
 )
@@ -176,10 +178,10 @@ report.glue(full=full_rank, tied=(plain["tying"] >= 0.9).sum())
 # they often form a shoulder and not a separate peak. Its largest value is {glue}`tail:.1f` times its
 # median one, where the null has {glue}`tail_null:.1f`.
 #
-# The rest of the picture is missing. Nothing is cut to zero: {glue}`full:.0%` of the heads have their
-# full rank. Weight decay should also make the two factors as small as their product allows, and they
-# nearly are, but so are random ones. And queries and keys are tied, as the paper assumes for
-# simplicity, in just {glue}`tied` of the {glue}`heads` heads.
+# The rest of the picture is missing. Hardly anything is cut to zero: {glue}`full:.0%` of the heads
+# have their full rank. Weight decay should also make the two factors as small as their product
+# allows, and they nearly are, but so are random ones. And queries and keys come close to being
+# tied, as the paper assumes for simplicity, in just {glue}`tied` of the {glue}`heads` heads.
 #
 # ## The bulk is not noise
 #
@@ -208,7 +210,9 @@ plotting.runs(right, tops, "kept", "increase", ls="-", lw=1, label="the $k$ larg
 for edit, marker in [("outliers only", "s"), ("bulk only", "D")]:
     rows = losses[losses["edit"] == edit]
     plotting.runs(right, rows, "kept", "increase", like="theory", marker=marker, label=edit)
-right.set(title="(b) by modes kept", xlabel="modes a head, $k$", ylabel="rise in loss (nats)")
+right.set(
+    title="(b) by modes kept", xlabel="modes kept in a head, $k$", ylabel="rise in loss (nats)"
+)
 plotting.legend(right)
 report.figure(
     "truncation",
@@ -238,7 +242,8 @@ report.glue(**each[edits].mean(skipna=False).rename(lambda edit: edit.replace(" 
 # The loss is {glue}`as_trained:.2f` nats a token as trained, and {glue}`all_removed:.2f` with $M = 0$.
 # With the outliers alone it is {glue}`outliers_only:.2f`, so nearly all that $M$ gave is gone, and a
 # fresh bulk does not bring it back ({glue}`bulk_redrawn:.2f`). The model needs this particular bulk.
-# It needs its outliers too, but less: without them the loss is {glue}`bulk_only:.2f`.
+# Mode for mode, though, the outliers matter more: without them the loss is {glue}`bulk_only:.2f`,
+# and without as many modes of the bulk it is only {glue}`random_removed:.2f`.
 #
 # (real_transformers-inputs)=
 # Perhaps we looked at the wrong matrix. The theory's tokens vary equally in all directions, while real
@@ -278,11 +283,13 @@ report.glue(metric_tail=felt["tail"].median(), metric_null=felt["tail_null"].med
 
 # %% [markdown]
 # Now there is a heavy tail: the largest value is {glue}`metric_tail:.0f` times the median one, where
-# the tokens alone give {glue}`metric_null:.0f`. But deleting this bulk still does {glue}`share:.0%` of
-# the harm of deleting everything. A spectrum that looks like signal over noise need not be one.
+# the tokens alone give {glue}`metric_null:.0f`. In many heads the first two values stand far above
+# the rest. But deleting this bulk still does {glue}`share:.0%` of the harm of deleting everything.
+# (Here both edits also adjust the bias, to keep the mean query as it was, so this share cannot be
+# set beside the earlier losses.) A spectrum that looks like signal over noise need not be one.
 #
 # (real_transformers-width)=
-# ## A narrow head need have no noise
+# ## A narrow head may hold no noise
 #
 # That does not refute the theory. The paper's head is wide enough for any rank, while these have
 # $p$ = {glue}`p` columns for $d$ = {glue}`d` dimensions. A narrow head keeps only the $p$ largest modes of the
@@ -320,16 +327,18 @@ for ax, letter, (name, target) in zip(axes, "ab", targets.items(), strict=True):
             row["trained rank"] = 12 * own["rank"].mean(skipna=False)
             row["gap"] = np.linalg.norm(values.mean(0) - predicted) / np.linalg.norm(predicted)
         found.append(row)
-    ax.set(title=f"({letter}) {name}", xlabel="index $i$", ylabel="value $s_i$", xticks=index[1::2])
+    ax.set(
+        title=f"({letter}) {name}", xlabel="index $i$", ylabel="singular value", xticks=index[1::2]
+    )
     ax.label_outer()
 plotting.legend(fig)
 report.figure(
     "narrow",
     fig,
     caption=f"""An untied head with $d$ = {narrow_d} and $p$ = {len(index) - 2}: the theory's singular
-    values as lines, and training as points (means of {seeds} seeds). (a) A target with more modes
-    than the head fills it. (b) A target with few leaves room for a flat bulk of noise, which much
-    data makes small and strong weight decay removes.""",
+    values as lines, and training, at $\\alpha$ = {narrow.alpha:g} only, as points (means of {seeds}
+    seeds). (a) A target with more modes than the head fills it. (b) A target with few leaves room
+    for a flat bulk of noise, which much data makes small and strong weight decay removes.""",
     alt="""Two plots of singular value against index. In the first, the curves fall smoothly and
     reach zero only beyond the width. In the second, three large values stand above a flat shelf,
     which is low for much data and absent for the strongest weight decay.""",
@@ -355,7 +364,8 @@ report.check(
 )
 
 # %% [markdown]
-# Training follows the lines, though under the strongest weight decay its largest values fall short.
+# Training follows the lines, though under the two stronger weight decays its largest values fall
+# short.
 #
 # If the task has more modes than the head, then with much data all $p$ of them are signal. The head
 # has full rank, and deleting its lower modes must hurt, just as we found. We chose these two targets
@@ -366,8 +376,8 @@ report.check(
 #
 # Now for the learning curve. Let a real head be the teacher. Its model reads a long text, here the
 # plain sentences in the manual of `scipy.stats`. A sample is a window of four successive tokens, as
-# the head receives them, projected on {glue}`token_d` directions. The label is that head's own attention
-# within the window.
+# the head receives them, projected on the {glue}`token_d` directions in which that layer's tokens
+# are largest. The label is that head's own attention within the window.
 
 # %% tags=["hide-input"]
 manual = " ".join(str(getattr(stats, name).__doc__) for name in sorted(stats.__all__))
@@ -397,28 +407,31 @@ plotting.legend(left)
 right.plot(variances, shared, "o", color=plotting.color("tied"), label="_directions")
 plotting.threshold(right, shared.mean(), "one for all", horizontal=True)
 right.set(title="(b) across a window", xscale="log", xlabel="variance of a direction")
-right.set_ylabel("correlation, first and last token")
+right.set_ylabel("correlation of its two ends")
 report.figure(
     "window",
     fig,
-    caption=f"""The inputs of layer {shown[1]} of {gpt_name}. (a) The loudest direction drifts slowly
-    along the text, while a quiet one changes with every token. (b) A point for each direction. The
-    loudest are shared by a whole window, and one correlation for all (dotted) misses that.""",
-    alt="""A smooth large curve and a small jagged one against the token's place. In a scatter plot
-    a few directions of large variance have a correlation near one, and the many others near zero.""",
+    caption=f"""The inputs of layer {shown[1]} of {gpt_name}. (a) The loudest direction drifts
+    slowly along the text, while the quietest only jitters about zero. (b) A point for each
+    direction. The loudest are shared by a whole window, and one correlation for all (dotted) misses
+    that.""",
+    alt="""A large curve that climbs slowly, and a small one near zero, against the token's place.
+    In a scatter plot a few directions of large variance have a correlation near one, and the many
+    others near zero.""",
 )
 report.glue(token_d=token_d, loud=variances[:3].sum() / variances.sum(), shared=shared[:3].min())
 
 # %% [markdown]
-# Three directions hold {glue}`loud:.0%` of the variance, and along each of them the first and last token
-# of a window have a correlation of at least {glue}`shared:.2f`. This matters because a softmax ignores
-# whatever all its keys share. So these directions are loud in the query and silent in the keys.
+# In this layer three directions hold {glue}`loud:.0%` of the variance, and along each of them the
+# first and last token of a window have a correlation of at least {glue}`shared:.3f`. This matters
+# because a softmax ignores whatever all its keys share. So these directions are loud in the query
+# and silent in the keys.
 #
 # In {doc}`realistic_heads` the covariance *factored*: tokens had one covariance $C$, and positions had
 # one correlation, the same in every direction. That cannot describe this picture. The remedy is to
-# give the theory a matrix $C_{ab} = \mathbb E\,x_a x_b^\top$ for every pair of places. All that the
-# theory needs from the tokens is how two scores vary together, under any two matrices $S$ and $S'$. For
-# Gaussian tokens without a mean, pairing up the four tokens in both possible ways gives
+# give the theory a matrix $C_{ab} = \mathbb E\,x_a x_b^\top$ for every pair of positions. All that
+# the theory needs from the tokens is how two scores vary together, under any two matrices $S$ and
+# $S'$. For Gaussian tokens without a mean, pairing up the four tokens in both possible ways gives
 #
 # $$
 # \operatorname{Cov}\bigl(H_{ab}(S), H_{ce}(S')\bigr)
@@ -452,9 +465,9 @@ def as_problem(x, S0, error):
 # We then climb a ladder from the theory's world to the real one, training at every rung. First come
 # Gaussian sequences with the real mean and covariance, labelled by the target. Then come the real
 # sequences, still labelled by the target. Last come the real sequences with the model's own
-# attention. We fixed the heads before we ran any: head $2l + 1$ of each layer $l$ of {glue}`gpt`,
-# which adds positions to its tokens, and two heads of {glue}`rotary`, which turns its queries and keys
-# by their positions.
+# attention. We fixed the heads before we ran any: counting from zero, head $2l + 1$ of each layer
+# $l$ of {glue}`gpt`, which adds positions to its tokens, and two heads of {glue}`rotary`, which
+# turns its queries and keys by their positions.
 
 # %% tags=["hide-input"]
 room = 0.75 * min(len(x) for x, _ in data.values()) / token_d**2  # the rest is the test set
@@ -581,24 +594,28 @@ report.verdict(
 )
 
 # %% [markdown]
-# The theory holds up the whole ladder. In the median over all the points, training is
-# {glue}`on_gaussian:.1%` from it on Gaussian sequences, {glue}`on_real:.1%` on real ones, and
-# {glue}`on_attention:.1%` on the model's own attention. The factored theory is {glue}`by_factored:.0%` off.
-# So what matters about real text is its covariance, and little else. Rotary positions do not change
-# that: on the two heads of {glue}`rotary` the gap is {glue}`rotary_gap:.0%`, though our student has no
-# such positions, and treats their effect as noise.
+# On all heads but the first, the theory holds up the whole ladder. In the median over all the
+# points, training is {glue}`on_gaussian:.1%` from it on Gaussian sequences, {glue}`on_real:.1%` on
+# real ones, and {glue}`on_attention:.1%` on the model's own attention. So for these heads the mean
+# and the covariance of real text are most of what matters about it. The curves are shallow, though,
+# and much of their height is the noise that we fitted. The factored theory is
+# {glue}`by_factored:.0%` off, but it has no mean and borrows that noise, and is wrong mostly in its
+# height. Rotary positions change little: on the two heads of {glue}`rotary` the gap is
+# {glue}`rotary_gap:.0%`, though our student has no such positions, and treats their effect as
+# noise.
 #
-# The first head is an exception, at {glue}`first:+.0%`. It attends almost only to each token itself, so
-# a token's score with itself is always far above the others. The theory gives that lead a Gaussian
-# law, under which it would often be lost, and so it expects a much harder task. The solver can tell
-# this from the tokens before any training, and warns of it for this head alone.
+# The first head is the exception, with a gap of {glue}`first:+.0%` on real sequences. It attends
+# almost only to each token itself, so a token's score with itself is always far above the others.
+# The theory takes that margin to be Gaussian, so that it would often be negative, and therefore
+# expects a much harder task. The solver can tell this from the tokens before any training, and
+# warns of it for this head alone.
 #
 # ## The error without a test set
 #
 # One part of the theory needs no target at all. It rests on the score that a sample would have had
-# if it had been left out, and one more fit measures that on any data
-# {cite:p}`rad_leave_one_out,bellec_observable_adjustments`. The mean loss at those scores is the
-# *left-out error*. It estimates the test error from the training set alone, which is how
+# if it had been left out, and on any data one extra fit estimates those scores for all the samples
+# at once {cite:p}`rad_leave_one_out,bellec_observable_adjustments`. The mean loss at those scores
+# is the *left-out error*. It estimates the test error from the training set alone, which is how
 # {doc}`hd.fit </your_data>` chooses its weight decay.
 
 # %% tags=["hide-input"]
@@ -631,17 +648,20 @@ too_low = (1 - fits["train_error"] / fits["test_error"]).median()
 report.glue(left=misses.median(), left_worst=misses.max(), too_low=too_low)
 
 # %% [markdown]
-# In the median the left-out error is {glue}`left:.0%` from the test error, while the train error is
-# {glue}`too_low:.0%` too low. The first head is again the exception: there an estimate can be off by
-# {glue}`left_worst:.0%`. So by default `hd.fit` checks the estimate against real held-out samples, and
-# reports those where the two disagree.
+# In the median the left-out error is {glue}`left:.0%` from the test error, while the train error,
+# the mean loss on the samples that were fitted, is {glue}`too_low:.0%` too low. The first head is
+# again the exception: there an estimate can be off by {glue}`left_worst:.0%`. So by default
+# `hd.fit` checks the estimate against real held-out samples, and reports those where the two
+# disagree.
 #
 # ## What to remember
 #
-# - A real head's spectrum has outliers above a bulk, as in the theory. But nothing is cut to zero, and
-#   the model needs its bulk. A narrow head that has seen much data would look like that.
-# - The loudest directions of real tokens are shared by a whole window, where a softmax cannot see
-#   them in the keys. Given that covariance, the theory predicts the shape of most heads' learning curves.
+# - A real head's spectrum has outliers above a bulk, as in the theory. But hardly anything is cut
+#   to zero, and the model that we edited needs its bulk. A narrow head would look like that, if it
+#   had seen much data on a task with many modes.
+# - The loudest directions of real tokens can be shared by a whole window, where a softmax cannot
+#   see them in the keys. Given that covariance, the theory predicts the shape of most heads'
+#   learning curves.
 # - Our students copy one finished head, through a few of its dimensions and four tokens at a time.
 #   A real head has no teacher, and learns together with all the others. That has no theory yet.
 # - These are small models, and the edits change all heads at once with no retraining.
@@ -654,9 +674,10 @@ report.glue(left=misses.median(), left_worst=misses.max(), too_low=too_low)
 #
 # :::{admonition} Solution
 # :class: dropdown
-# Put $A = C^{1/2} W_Q$ and $B = C^{1/2} W_K$, so that $A^\top A = C_Q$ and $B^\top B = C_K$. The squared
-# singular values of $A B^\top$ are the eigenvalues of $A\,C_K A^\top$, and the nonzero ones are those
-# of $C_Q C_K$. So an outlier of $M$ may only make up for a direction in which the tokens barely vary.
+# Put $U = C^{1/2} W_Q$ and $V = C^{1/2} W_K$, so that $U^\top U = C_Q$ and $V^\top V = C_K$. The
+# squared singular values of $U V^\top$ are the eigenvalues of $U C_K U^\top$, and the nonzero ones
+# are those of $C_Q C_K$. So an outlier of $M$ may only make up for a direction in which the tokens
+# barely vary.
 # :::
 #
 # **2.** Put $C_{ab} = \mathcal K_{ab} C$ into {eq}`real_transformers-wick`, with independent positions

@@ -4,7 +4,7 @@
 # The paper's head is wide, shares its weights between queries and keys, and reads tokens that look alike in every
 # direction. A head in a real transformer does none of this. Can we still predict what it learns? We can, once we read
 # the central formula in a new way: training on all the samples is like training on *one noisy copy of the target*. That
-# stays true whatever the student is made of.
+# reading carries over to many other students.
 
 # %% tags=["parameters"]
 kappa0 = 0.5
@@ -89,18 +89,18 @@ def check_spectrum(subject, head, size):
 # matrix with no negative eigenvalue, and the nearest of those has the negative eigenvalues set to zero. That is the
 # ReLU of the central formula.
 #
-# Nothing before that last step depended on the student. So for another student we need only ask again which matrix is
-# nearest. These extensions are the book's own, and like the paper's equations they are not proved, so we test each
-# against training. In the figures, a grey line is the paper's unchanged theory.
+# The spring did not depend on the student. So for another student we need only ask again which matrices it can form,
+# and what weight decay charges for them. These extensions are the book's own, and like the paper's equations they are
+# not proved, so we test each against training. In the figures, a grey line is the paper's unchanged theory.
 #
 # (realistic_heads-narrow)=
 # ## A narrow head
 #
 # The simplest change is the width. With $p = \kappa d$ columns, $S$ has at most $\kappa d$ eigenvalues that are not
-# zero, and a real head typically has $\kappa$ of a tenth or less. The nearest matrix of that rank keeps the largest eigenvalues
-# and drops the rest. If weight decay already leaves few enough, nothing changes. Otherwise there is a second, higher
-# cut $\varepsilon_\kappa$, placed so that just $\kappa d$ eigenvalues pass it. An eigenvalue $y$ of the blurred target
-# $S_0 + \delta Z$ becomes
+# zero, and a real head typically has $\kappa$ of about a tenth, or less. The nearest matrix of that rank keeps the
+# largest eigenvalues and drops the rest. If weight decay already leaves few enough, nothing changes. Otherwise there is
+# a second, higher cut $\varepsilon_\kappa$, placed so that just $\kappa d$ eigenvalues pass it. An eigenvalue $y$ of
+# the blurred target $S_0 + \delta Z$ becomes
 #
 # $$
 # \hat s = \begin{cases} \eta\,(y - \varepsilon) & y > \varepsilon_\kappa \\ 0 & y \le \varepsilon_\kappa . \end{cases}
@@ -147,9 +147,9 @@ report.figure(
     "width",
     fig,
     caption=f"""(a) Narrowing a head hurts if its target has a high rank. If the target has a low rank it helps, down to
-    about the target's own width $\\kappa_0$. The paper's theory (grey) knows only wide heads. (b) A narrow head has no small
-    eigenvalues; $\\kappa_0 = {kappa0}$. $\\alpha = {width_alpha}$, $\\tilde\\lambda = {weight_decay}$, $d = {d}$,
-    {seeds} seeds.""",
+    about the target's own width $\\kappa_0$. The paper's theory (grey) knows only wide heads. (b) A narrow head's
+    eigenvalues are either zero or well above it; $\\kappa_0 = {kappa0}$. $\\alpha = {width_alpha}$,
+    $\\tilde\\lambda = {weight_decay}$, $d = {d}$, {seeds} seeds.""",
     alt="""Test error against width for two targets: it falls and flattens for the first, and has a valley for the
     second. A histogram with an empty stretch above zero.""",
 )
@@ -171,8 +171,8 @@ report.glue(
 # weight decay cannot do. Here a head of width {glue}`best_width` has {glue}`gain:.0%` less error than a wide one.
 #
 # The theory follows training to {glue}`high_gap:.1%` in the median for the first target, and to {glue}`low_gap:.1%` for
-# the second. The larger gap is not due to the width, for the widest head has one of {glue}`wide_gap:.1%` too. At this
-# $d$ that target has only a few modes, so its scores are less Gaussian.
+# the second. The larger gap is not due to the width, for the widest head has one of {glue}`wide_gap:.1%` too. The
+# likely reason is that at this $d$ the target has few modes, so its scores are less Gaussian.
 #
 # (realistic_heads-inputs)=
 # ## Uneven tokens
@@ -223,8 +223,8 @@ def draw_from_formula(solution, rng):
 
 # %% [markdown]
 # Tokens also differ in how much their *length* varies, which we measured in {ref}`limits_of_the_theory-tokens` by the
-# spread $\omega = \operatorname{Var}\|u\|^2/d - 2$. A normalisation layer gives every token the same length, and so
-# $\omega = -2$. This too moves the cut, in three steps.
+# spread of length, $\omega = \operatorname{Var}\|u\|^2/d - 2$. A normalisation layer gives every token the same length,
+# and so $\omega = -2$. This too moves the cut, in three steps.
 #
 # 1. Length enters only a token's score with itself, and only through the mean eigenvalue of $\tilde S$, which is $\tau$
 #    for the student and $\tau_0$ for the target. It multiplies that part's variance by $1 + \omega/2$.
@@ -274,7 +274,7 @@ gaussian = hd.learning_curve(problem, alpha=alphas, store=store)
 
 fig, (left, right) = plotting.panels(2)
 left.set(title="(a) quiet and loud directions", xscale="log", ylim=(0, 1))
-left.set(xlabel="variance of the direction", ylabel="share of the target learned")
+left.set(xlabel="variance of the direction", ylabel="share learned")
 look = {"color": plotting.color("untied"), "label": "stretched tokens"}
 plotting.theory(left, formula, "variance", "share", **look)
 plotting.runs(left, shares, "variance", "share", marker="D", **look)
@@ -317,7 +317,10 @@ report.glue(
 # Although every direction matters equally to the labels in (a), the head learns {glue}`loud:.0%` of the target along
 # the loudest tenth of them, and only {glue}`quiet:.0%` along the quietest. So the weights of a real head should be read
 # together with the covariance of its inputs, as {doc}`real_transformers` does. In (b) length moves the curve in the
-# directions that we expected, and the theory follows all three kinds of token to {glue}`tokens_gap:.1%` in the median.
+# directions that we expected, and the theory is right to {glue}`tokens_gap:.1%`, in the median over the three kinds of
+# token. It now holds for uneven lengths too. They have the same $\omega$ as the heavy tails of
+# {ref}`limits_of_the_theory-tokens`, but here every token's length is drawn directly, and does not come from rare huge
+# entries.
 #
 # (realistic_heads-factors)=
 # (realistic_heads-sampled)=
@@ -393,8 +396,8 @@ report.glue(
 # (realistic_heads-rotary)=
 # ## The whole head
 #
-# The sampled prior takes any student whose scores are linear in a few matrices. That covers the last two things that a
-# real head has.
+# The sampled prior takes any student whose scores are linear in a few matrices. That covers two more features of a real
+# head and its inputs.
 #
 # *Rotary positions* tell a head how far apart two tokens are. They take the coordinates of a query or a key in pairs,
 # and turn each pair by an angle in proportion to the token's position; a number called the *base* sets how much slower
@@ -406,7 +409,7 @@ report.glue(
 # same mixtures of independent tokens' scores. Like a new loss, this changes only the question about one sample.
 #
 # We now build a whole head out of the paper's, one or two parts at a time. The target changes along with
-# the student: `hd.Product` is one whose queries and keys are independent.
+# the student: `hd.Product` is a target whose queries and keys are independent.
 
 # %%
 variances = uneven_variances(head_d)
@@ -490,7 +493,8 @@ report.glue(least_move=moves.min(skipna=False), worst_gap=worst_gap)
 # For the student, all the data amount to one noisy copy of the target, and training returns the nearest matrix that the
 # student can form and afford. A narrow head keeps only the largest modes, which helps if the rest are noise. On uneven
 # tokens weight decay cuts deepest in the quiet directions. Where the nearest matrix has no formula, we find it by
-# training on the noisy copy, and that predicts a whole modern head to a few percent.
+# training on the noisy copy, and in our test on short synthetic sequences that predicted a whole modern head to a few
+# percent.
 #
 # ## Exercises
 #

@@ -123,9 +123,9 @@ def by_alpha(ax, title, **settings):
 #
 # Heads have no order, so we first pair each of the student's with the target that suits it best.
 # Its overlap with that target is its *own* overlap, and that with the other is its *cross* overlap.
-# The cross overlap never falls to zero, because any two matrices without negative eigenvalues
-# overlap a little. What tells us that the heads have specialised is the difference of the two
-# overlaps, which we call their *separation*.
+# The cross overlap never falls to zero, because two matrices without negative eigenvalues overlap a
+# little even if they are unrelated. What tells us that the heads have specialised is the difference
+# of the two overlaps, which we call their *separation*.
 #
 # The theory describes a minimum of the loss, and does not say whether training can find it. So we
 # first help training, by starting each head at its own target.
@@ -171,12 +171,13 @@ report.check(
 report.glue(error_gap=np.median(error_gaps["gap"].abs()), apart=APART)
 
 # %% [markdown]
-# With the least data in {numref}`several_heads-specialisation`, each head overlaps both targets
-# nearly alike, even though it started at one of them. The weak signal in {eq}`several_heads-mean`
-# cannot hold it there. With more data the overlaps fork. The theory follows training throughout,
-# and its test error is off by {glue}`error_gap:.1%` in the median. Where its line is dashed it is
-# only approximate, either because a sample can be fitted in more than one way
-# ({doc}`limits_of_the_theory`), or because its few random matrices leave a sampling error.
+# With the least data in {numref}`several_heads-specialisation`, each head overlaps its own target
+# only a little more than the other, even though it started there. The weak signal in
+# {eq}`several_heads-mean` cannot hold it there. With more data the overlaps fork. The theory
+# follows training throughout, and its test error is off by {glue}`error_gap:.1%` in the median.
+# Where its line is dashed it is only approximate, either because a sample can be fitted in more
+# than one way ({doc}`limits_of_the_theory`), or because its few random matrices leave a sampling
+# error.
 #
 # ## Can training find it?
 #
@@ -248,9 +249,10 @@ report.agreement(
     **CLOSE,
 )
 report.verdict(
-    f"""Two heads can specialise from $\\alpha \\approx {appears:.2f}$, as the theory predicts, but from
-    random weights some runs are still stuck at $\\alpha = {stuck["alpha"].max():g}$, and a student with a
-    head too few is predicted less well."""
+    f"""The theory has two heads specialise from $\\alpha \\approx {appears:.2f}$, and training that
+    starts at the targets follows it. But from random weights some runs are still stuck at
+    $\\alpha = {stuck["alpha"].max():g}$, and a student with a head too few is predicted less
+    well."""
 )
 patient_means = patient.groupby("d")["separation"].mean(skipna=False)
 report.glue(
@@ -278,12 +280,12 @@ report.glue(
 # better solution exists, but nothing leads a random start to it.
 #
 # Training stays stuck for longer than that, in some runs as far as $\alpha$ = {glue}`last_stuck:g`,
-# and patience does not cure it. At $\alpha$ = {glue}`example_alpha` the specialised solution has a
-# separation of {glue}`goal:.2f`. Runs that go on to a tolerance ten times tighter reach, on
-# average, {glue}`small_d_reached:.2f` at $d$ = {glue}`small_d`, and only
-# {glue}`large_d_reached:.2f` at $d$ = {glue}`large_d`. We do not know how far this range extends as
-# $d \to \infty$. Because of it, `simulate` tries both starts when there are several heads, and
-# keeps the run with the lower train loss. `start="random"` gives the plain run.
+# and patience does not always cure it. At $\alpha$ = {glue}`example_alpha` the specialised solution
+# has a separation of {glue}`goal:.2f`. Runs that go on until a ten times stricter test of
+# convergence is met reach, on average, {glue}`small_d_reached:.2f` at $d$ = {glue}`small_d`, and
+# only {glue}`large_d_reached:.2f` at $d$ = {glue}`large_d`. We do not know how far this range
+# extends as $d \to \infty$. Because of it, `simulate` tries both starts when there are several
+# heads, and keeps the run with the lower train loss. `start="random"` gives the plain run.
 #
 # ## Too few heads, or too many
 #
@@ -376,8 +378,8 @@ report.glue(
 # A label shows what the teacher's heads have in common much more clearly than what sets them apart.
 # So a student's heads first learn a blend, and specialise only with more data. The paper's
 # equations describe both states, once their numbers become small matrices. Over a range of data a
-# specialised solution exists, but training from random weights does not find it. When in doubt, a
-# head too many is much cheaper than a head too few.
+# specialised solution exists, but training from random weights does not find it. With plenty of
+# data, we found a head too many much cheaper than a head too few.
 #
 # ## Exercises
 #

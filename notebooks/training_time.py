@@ -177,9 +177,9 @@ flow = hd.gradient_flow(problem, times=[0, 2, 5, 8, 20], init_scale=0.001)
 
 # %% tags=["hide-input"]
 report.table(
-    flow[["time", "test_error", "m", "q"]],
+    flow[["time", "test_error", "m", "q"]].rename(columns={"test_error": "test error"}),
     "The predicted test error, overlap and squared norm, from $\\sigma = 0.001$.",
-    formats={"time": "g", "test_error": ".3f", "m": ".3f", "q": ".3f"},
+    formats={"time": "g", "test error": ".3f", "m": ".3f", "q": ".3f"},
 )
 
 # %% [markdown]
@@ -234,7 +234,7 @@ report.figure(
     caption=f"""From small initial weights the error falls in steps. Lines are the flow, and points are
     single runs on fresh samples, for three sizes $\\sigma$ of the initial weights. Of the target's
     modes {shares[0]:.0%} have the strength {levels[0]}, and {shares[1]:.0%} have {levels[1]}. $d = {d}$,
-    $\\Delta = {noise}$, steps that last {step}, batches of {batch:,}.""",
+    $\\Delta = {noise}$, gradient steps that last {step}, batches of {batch:,}.""",
     alt="""Test error against time for three sizes of initial weights and two widths. From small weights
     the curve falls in two steps, later for smaller ones, and the points of training lie along it.""",
 )
@@ -295,10 +295,10 @@ report.glue(
 # On the plateaus, which we take to be wherever the predicted error falls by less than 5% as time
 # doubles, training stays within {glue}`plateau_gap:.1%` of the flow. It takes the drops a little
 # late, and they are so steep that this makes a gap of up to {glue}`drop_gap:.0%`. Part of the delay
-# comes from the steps, since growth in finite steps is slower than continuous growth, as with
-# compound interest. Another part comes from the finite $d$. We can isolate it by repeating the
-# first drop with shorter steps, and extrapolating to a step of zero. The gap that is left then
-# shrinks as $d$ grows, from {glue}`small_d_gap:.0%` at $d$ = {glue}`small_d` to
+# comes from the size of the gradient steps, since growth in finite steps is slower than continuous
+# growth, as with compound interest. Another part comes from the finite $d$. We can isolate it by
+# repeating the first drop with shorter steps, and extrapolating to a step of zero. The gap that is
+# left then shrinks as $d$ grows, from {glue}`small_d_gap:.0%` at $d$ = {glue}`small_d` to
 # {glue}`large_d_gap:.0%` at $d$ = {glue}`large_d`.
 #
 # ## When a mode switches on
@@ -382,10 +382,10 @@ report.figure(
     "onsets",
     fig,
     caption=f"""(a) Modes switch on in order of strength, in the flow (lines) and in one run (points).
-    (b) The onsets of all modes, from all sizes of initial weights, fall near one line. The lines are
-    dashed because the first mode dominates this target. $\\gamma = 1$, $d = {onset_d}$.""",
+    (b) Their onsets, from three sizes of initial weights, fall near one line. The lines are dashed
+    because the first mode dominates this target. $\\gamma = 1$, $d = {onset_d}$.""",
     alt="""Eigenvalues that rise one after another, and their onset times, which grow nearly in
-    proportion to the logarithm of the initial size over the strength.""",
+    proportion to the logarithm of one over the initial size, divided by the strength.""",
 )
 onsets = pd.concat(tables).eval("delay = run / flow - 1")
 report.check(
@@ -414,13 +414,15 @@ report.glue(
 # straight line, as the rule says. The full flow predicts them to {glue}`onset_gap:.0%` in the
 # median. Its weak point is the first mode, which comes {glue}`top_delay:.0%` later in training. The
 # flow assumes Gaussian scores, and that mode is too strong for this to hold ({ref}`model-stops`).
+# The third and fourth modes come a little early.
 #
 # ## From steps to a power law
 #
 # With many modes the steps become too small and too close to tell apart. What curve do they add up
 # to? Read {eq}`training_time-onset` backwards: by the time $t$, the student has learned every mode
 # whose strength is above a bar, and that bar falls like $1/t$. If the strengths follow a power law,
-# $s_i \propto i^{-\gamma}$, the last mode to have cleared it is number $i^* \propto t^{1/\gamma}$.
+# $s_i \propto i^{-\gamma}$ with $\gamma > 1/2$, the last mode to have cleared it is number
+# $i^* \propto t^{1/\gamma}$.
 #
 # The modes that are still missing each cost their squared strength. Together they make up the
 # *excess error*, the part of the test error that further training will remove:
@@ -536,11 +538,13 @@ plotting.legend(fig)
 report.figure(
     "finite_data",
     fig,
-    caption=f"""Gradient descent on a fixed training set (colours) peels away from the flow, which has
-    fresh samples. Each dotted line is the error of training to the end on the same data, with the best
-    weight decay. $\\kappa_0 = 0.5$, $\\Delta = {noise}$, $d = {finite_d}$, means of {seeds} seeds.""",
-    alt="""Test error against time for three amounts of data and two sizes of initial weights. The curves
-    peel off the flow, and level off or turn up above the level of the best weight decay.""",
+    caption=f"""Gradient descent on a fixed training set (colours) levels off above the flow, which
+    has fresh samples. Each dotted line is the error of training to the end on the same data, with
+    the best weight decay. $\\kappa_0 = 0.5$, $\\Delta = {noise}$, $d = {finite_d}$, means of
+    {seeds} seeds.""",
+    alt="""Test error against time for three amounts of data and two sizes of initial weights. From
+    small weights the curves peel off the flow, and from large ones they lie above it throughout.
+    All level off or turn up above the level of the best weight decay.""",
 )
 stopped = pd.DataFrame(rows)
 from_small, from_large = stopped.query("start == @SMALL"), stopped.query("start == @LARGE")
@@ -576,8 +580,8 @@ report.glue(
 )
 
 # %% [markdown]
-# From small weights (a), a run keeps up with the flow at first, and the more data it has, the
-# further down it gets before it turns away. With the most data, stopping early costs only
+# From small weights (a), a run stays near the flow at first, and the more data it has, the further
+# down it gets before it turns away. With the most data, stopping early costs only
 # {glue}`plentiful:.0%` more error than weight decay, but with the least it costs
 # {glue}`scarce:.0%`. Time is a blunter tool: weight decay sets the weak directions exactly to zero,
 # while a stopped run is caught with some of them half grown.
