@@ -529,12 +529,18 @@ for place, (x, labels) in data.items():
     }
 
 # %% tags=["hide-input"]
+doubted = {
+    place: tables["theory"]["caveats"].str.contains("far from Gaussian").any()
+    for place, tables in ladder.items()
+}
 fig, axes = plotting.panels(len(ladder), height=2.1, sharex=True)
 curve = {"x": "alpha", "y": "test_error"}
 for ax, ((model_name, layer, head), tables) in zip(axes, ladder.items(), strict=True):
     ax.set_title(f"{model_name.split('-')[0]}, layer {layer}, head {head}", parse_math=False)
     plotting.line(ax, tables["factored"], **curve, color="0.7", lw=1, label="factored theory")
-    plotting.line(ax, tables["theory"], **curve, like="theory", label="theory")
+    caveat = "scores far from Gaussian" if doubted[model_name, layer, head] else ""
+    predicted = tables["theory"].assign(caveats=caveat)
+    plotting.theory(ax, predicted, **curve, like="theory", label="theory")
     for (rung, marker), like in zip(RUNGS.items(), ["untied", "tied", "direct"], strict=True):
         plotting.runs(ax, tables[rung], **curve, like=like, marker=marker, label=rung)
     ax.set_ylim(0, 1.1 * ax.get_ylim()[1])
@@ -544,7 +550,9 @@ report.figure(
     fig,
     caption=f"""Learning to imitate real heads, at $d$ = {token_d}. The dark line is the theory with
     the whole covariance, and the faint one takes the covariance to factor. Points are training on
-    the three rungs, as means of {seeds} seeds with one standard error. Every point is shown.""",
+    the three rungs, as means of {seeds} seeds with one standard error. Every point is shown.
+    A line is dashed if the solver warns that the scores are far from Gaussian. Its lesser caveats, on its
+    random matrices and on windows that are drawn twice, are not marked.""",
     alt="""A small learning curve for each head. In all but the first, three kinds of points lie on
     or near the dark line, and the faint line is elsewhere.""",
 )
@@ -564,10 +572,6 @@ for rung, limit in zip(RUNGS, [0.06, 0.06, 0.1], strict=True):
     report.check(claim, gaps(rung).abs(), at_most=limit, **bounds)
 claim = "The factored theory misses the learning curve on real sequences."
 report.check(claim, by_factored.abs(), at_least=0.1, scope="limit", **bounds)
-doubted = {
-    place: tables["theory"]["caveats"].str.contains("far from Gaussian").any()
-    for place, tables in ladder.items()
-}
 report.table(
     pd.DataFrame(
         {
@@ -587,6 +591,7 @@ report.glue(on_attention=on_attention.abs().median(), by_factored=by_factored.ab
 report.glue(
     rotary_gap=on_attention[rotary_name].abs().median(), first=on_real[next(iter(ladder))].median()
 )
+report.glue(own_share=next(iter(data.values()))[1][:, -1, -1].mean())
 report.verdict(
     f"""Real heads have outliers, but their bulk is not noise. A student that imitates a real head
     on real text is typically within {on_attention.abs().median():.0%} of the test error that the theory
@@ -604,8 +609,8 @@ report.verdict(
 # {glue}`rotary_gap:.0%`, though our student has no such positions, and treats their effect as
 # noise.
 #
-# The first head is the exception, with a gap of {glue}`first:+.0%` on real sequences. It attends
-# almost only to each token itself, so a token's score with itself is always far above the others.
+# The first head is the exception, with a gap of {glue}`first:+.0%` on real sequences. Even a
+# window's last token gives {glue}`own_share:.0%` of its attention to itself, so a token's score with itself is always far above the others.
 # The theory takes that margin to be Gaussian, so that it would often be negative, and therefore
 # expects a much harder task. The solver can tell this from the tokens before any training, and
 # warns of it for this head alone.

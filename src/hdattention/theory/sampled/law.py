@@ -36,7 +36,7 @@ class Layout:
         self.patterns = B = head_patterns(problem, T)
         gaps = np.subtract.outer(range(T), range(T)) if problem.rotary else np.zeros((T, T), int)
         self.distances = np.array(sorted(set(gaps[B.any(axis=0)]), key=abs))
-        self.weights = B[:, None] * (gaps == self.distances[:, None, None]) / 2
+        self.weights = np.where(gaps == self.distances[:, None, None], B[:, None] / 2, 0)
         self.noise = problem.noise / 8 * np.einsum("cab,eab->ce", B + B.mT, B)
 
 
