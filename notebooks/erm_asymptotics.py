@@ -44,6 +44,9 @@ warnings.simplefilter("ignore", hd.CaveatWarning)  # the figures dash a line tha
 sizes = {"d": d, "seeds": seeds, "store": store}
 close = {"at_most": 0.03, "worst": 0.1, "scope": "paper"}
 WEAK = 1e-3  # a weight decay below this is called weak
+problem = hd.Problem(hd.MarchenkoPastur(kappa0), 0.5, weight_decay=0.01, noise=noise)
+blue, orange, ink = (plotting.color(name) for name in ["tied", "direct", "theory"])
+rings = {"color": ink, "markersize": 11, "fillstyle": "none", "zorder": 4}
 
 
 def line_through(points):
@@ -155,7 +158,6 @@ fig, (left, right) = plotting.panels(2, height=4.2)
 score_axis = np.linspace(-0.45, 1.45, 96)  # for a sample with z = 0 and z0 = 1
 own_loss = 2 * (score_axis - 1) ** 2
 the_rest = score_axis**2 / (2 * spring.sigma)
-blue, orange, ink = (plotting.color(name) for name in ["tied", "direct", "theory"])
 left.plot(score_axis, the_rest, color=blue, label="cost to the rest")
 left.plot(score_axis, own_loss, color=orange, label="its own loss")
 left.plot(score_axis, the_rest + own_loss, color=ink, label="their sum", linestyle="-.")
@@ -303,7 +305,6 @@ for rate in rates:
     plotting.theory(ax, curve, "alpha", "mse", color=colors[rate], label=name)
 trained_networks = Study(networks(rates[-1], network_alphas), **sizes)
 plotting.runs(ax, trained_networks.runs, "alpha", "mse", color=colors[rates[-1]], label="training")
-rings = {"color": ink, "markersize": 11, "fillstyle": "none", "zorder": 4}
 ax.plot(martin["alpha"], martin["mse"], "o", label="Martin et al.", **rings)
 ax.set_ylim(0, None)
 plotting.legend(ax)
@@ -747,10 +748,11 @@ def beside_ours(points):
 
 
 their_equations, their_training = beside_ours(THEIR_EQUATIONS), beside_ours(THEIR_TRAINING)
+their_line = line_through([*alphas, hd.thresholds(their_problem).interpolation])
 fig, axes = plotting.panels(2, height=3.9, sharey=True)
 titles = {1e-2: r"(a) weight decay $\lambda = 0.01$", 1e-5: r"(b) $\lambda = 10^{-5}$"}
 for ax, (decay, title) in zip(axes, titles.items(), strict=True):
-    curve = hd.learning_curve(their_problem, weight_decay=decay, alpha=line, store=store)
+    curve = hd.learning_curve(their_problem, weight_decay=decay, alpha=their_line, store=store)
     plotting.theory(ax, curve, "alpha", "test_error", like="theory", label="our equations")
     solutions = their_equations.query("weight_decay == @decay")
     look = rings | {"color": blue, "label": "the authors' equations"}
