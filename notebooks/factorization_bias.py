@@ -48,6 +48,20 @@ def scope_at(width, size):
     return "paper" if kurtosis_at(width, size) <= 1 else "limit"
 
 
+@report.stored
+def recovery_thresholds(widths):
+    for width in widths:
+        clean = problem.replace(target=hd.MarchenkoPastur(width), noise=0)
+        tied = hd.thresholds(clean)
+        direct = hd.thresholds(clean.replace(model="direct"))
+        yield {
+            "kappa0": width,
+            "tied": tied.perfect_recovery,
+            "direct": direct.perfect_recovery,
+            "bayes": tied.bayes_recovery,
+        }
+
+
 # %% [markdown]
 # (factorization_bias-nuclear)=
 # ## The idea: a different price for the same matrix
@@ -327,20 +341,6 @@ report.glue(
 
 
 # %% tags=["hide-input"]
-@report.stored
-def recovery_thresholds(widths):
-    for width in widths:
-        clean = problem.replace(target=hd.MarchenkoPastur(width), noise=0)
-        tied = hd.thresholds(clean)
-        direct = hd.thresholds(clean.replace(model="direct"))
-        yield {
-            "kappa0": width,
-            "tied": tied.perfect_recovery,
-            "direct": direct.perfect_recovery,
-            "bayes": tied.bayes_recovery,
-        }
-
-
 thresholds = recovery_thresholds(np.geomspace(0.01, 1, 40))
 multiples = [0.6, 0.7, 0.8, 0.9, 1.1, 1.2, 1.3, 1.4]  # of a student's own threshold
 small_decay = {"tied": 10 * least_weight_decay, "direct": least_weight_decay}
@@ -427,6 +427,7 @@ fig, ax = plotting.panels(height=4.8)
 plotting.heatmap(
     ax, advantage, "kappa0", "alpha", "ratio", label="direct error / tied error", vmin=1
 )
+thresholds = recovery_thresholds(np.geomspace(0.01, 1, 40))
 ax.plot("kappa0", "tied", "w-", data=thresholds, linewidth=1.5, label="_tied recovery")
 ax.plot("kappa0", "direct", "w:", data=thresholds, linewidth=1.5, label="_direct recovery")
 ax.plot("kappa0", "alpha", "wx", data=advantage.query("ratio < 0.99"), label="_direct wins")

@@ -372,7 +372,9 @@ report.check(
 # ourselves, so this shows that the theory allows what we saw, and not that it is the reason.
 #
 # (real_transformers-tokens)=
-# ## What real tokens share
+# ## Learning from real text
+#
+# ### What real tokens share
 #
 # Now for the learning curve. Let a real head be the teacher. Its model reads a long text, here the
 # plain sentences in the manual of `scipy.stats`. A sample is a window of four successive tokens, as
@@ -434,14 +436,17 @@ report.glue(token_d=token_d, loud=variances[:3].sum() / variances.sum(), shared=
 # $S'$. For Gaussian tokens without a mean, pairing up the four tokens in both possible ways gives
 #
 # $$
-# \operatorname{Cov}\bigl(H_{ab}(S), H_{ce}(S')\bigr)
-#   = \frac1d \operatorname{Tr}\bigl(S^\top C_{ac}\, S' C_{eb} + S^\top C_{ae}\, S'^\top C_{cb}\bigr).
+# \begin{aligned}
+# & \operatorname{Cov}\bigl(H_{ab}(S), H_{ce}(S')\bigr) \\
+# & = \tfrac1d \operatorname{Tr} S^\top C_{ac}\, S' C_{eb} \\
+# & \quad + \tfrac1d \operatorname{Tr} S^\top C_{ae}\, S'^\top C_{cb} .
+# \end{aligned}
 # $$ (real_transformers-wick)
 #
 # This takes the place of the overlaps $m$ and $q$, and the argument goes through as before. A mean
 # adds one more term, which {py:class}`~hdattention.theory.sampled.sequences.SequenceLaw` includes.
 #
-# ## A real head's learning curve
+# ### A real head's learning curve
 #
 # A learning curve needs a target and a label noise. For the target we fit one student to *all* the
 # windows: untied, causal, by cross-entropy. For the noise we take the $\Delta$ under which that
@@ -615,7 +620,7 @@ report.verdict(
 # expects a much harder task. The solver can tell this from the tokens before any training, and
 # warns of it for this head alone.
 #
-# ## The error without a test set
+# ### The error without a test set
 #
 # One part of the theory needs no target at all. It rests on the score that a sample would have had
 # if it had been left out, and on any data one extra fit estimates those scores for all the samples

@@ -662,7 +662,8 @@ report.glue(large_cost=max(costs), small_cost=min(costs))
 # $$
 # \begin{aligned}
 # & \Big\|\frac{\hat s}{\eta}\, \hat v \hat v^\top - s\, v v^\top\Big\|_F^2 \\
-# & = \Big(\frac{\hat s}{\eta} - s\Big)^2 + 2\, \frac{\hat s}{\eta}\, s\,\big(1 - (\hat v \cdot v)^2\big),
+# & = \Big(\frac{\hat s}{\eta} - s\Big)^2 \\
+# & \quad + 2\, \frac{\hat s}{\eta}\, s\,\big(1 - (\hat v \cdot v)^2\big),
 # \end{aligned}
 # $$
 #

@@ -70,6 +70,16 @@ class LocalWorkers:
         with self._undo:
             for worker in self._busy.values():
                 worker.shutdown(kill_workers=True)
+            if self._busy:
+                _wait_for_queues()
+
+
+def _wait_for_queues() -> None:
+    """A thread frees a closed queue's locks. If our exit cut it short, loky would warn."""
+    deadline = time.monotonic() + _WATCH_SECONDS  # those of idle workers do not end
+    for thread in threading.enumerate():
+        if thread.name == "QueueFeederThread":
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _free_worker() -> ProcessPoolExecutor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hdattention.model.problem import Problem, check_problem
 from hdattention.model.targets.discrete import Discrete
-from hdattention.support.errors import InputError, check_choice, check_integer, check_number
+from hdattention.support.errors import InputError, check_integer, check_number, shown
 from hdattention.theory.channel.patterns import head_patterns, patterns
 from hdattention.theory.exact.direct import DirectPrior
 from hdattention.theory.exact.tied import TiedPrior
@@ -45,7 +45,8 @@ def check_solvable(problem: Problem, modes: int | str = 0) -> int:
     check_number("weight_decay", problem.weight_decay, 0, _MAX_DECAY)
     Q0 = check_number("the target's mean square", problem.target.second_moment, 0, _MAX_Q0)
     if isinstance(modes, str):
-        check_choice("modes, if not a whole number,", modes, [AUTO])
+        if modes != AUTO:
+            raise InputError(f"modes must be a whole number or {AUTO!r}, not {shown(modes)}")
         modes = strong_modes(problem)
     modes = check_integer("modes", modes, 0, MAX_MODE_COORDINATES // 2)
     prior = exact_prior(problem, modes)
