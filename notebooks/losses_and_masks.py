@@ -263,8 +263,8 @@ report.glue(
 #
 # The peak stays, because it has another cause. It comes from fitting noisy labels exactly, and an exact fit is the same
 # matrix whatever the loss. So both losses run out of room at the same threshold, $\alpha$ = {glue}`edge:.2f`.
-# Cross-entropy peaks there. The squared loss can give up a few samples and go on fitting the rest, so its peak is
-# broader and comes later.
+# Cross-entropy peaks just past it. The squared loss can give up a few samples and go on fitting the rest, so its peak
+# is broader and comes later.
 #
 # (losses_and_masks-mask)=
 # ## A causal mask

@@ -285,8 +285,9 @@ report.glue(metric_tail=felt["tail"].median(), metric_null=felt["tail_null"].med
 # Now there is a heavy tail: the largest value is {glue}`metric_tail:.0f` times the median one, where
 # the tokens alone give {glue}`metric_null:.0f`. In many heads the first two values stand far above
 # the rest. But deleting this bulk still does {glue}`share:.0%` of the harm of deleting everything.
-# (Here both edits also adjust the bias, to keep the mean query as it was, so this share cannot be
-# set beside the earlier losses.) A spectrum that looks like signal over noise need not be one.
+# (A real head adds a constant vector to its queries. Here both edits also adjust that vector, to
+# keep the mean query as it was, so this share cannot be set beside the earlier losses.)
+# A spectrum that looks like signal over noise need not be one.
 #
 # (real_transformers-width)=
 # ## A narrow head may hold no noise
@@ -557,7 +558,7 @@ report.figure(
     the whole covariance, and the faint one takes the covariance to factor. Points are training on
     the three rungs, as means of {seeds} seeds with one standard error. Every point is shown.
     A line is dashed if the solver warns that the scores are far from Gaussian. Its lesser caveats, on its
-    random matrices and on windows that are drawn twice, are not marked.""",
+    random matrices and on training sets that hold the same window twice, are not marked.""",
     alt="""A small learning curve for each head. In all but the first, three kinds of points lie on
     or near the dark line, and the faint line is elsewhere.""",
 )
@@ -642,9 +643,9 @@ report.figure(
     "left_out",
     fig,
     caption="""Every fit to a model's attention from the last figure. The left-out error follows the
-    line on which an estimate equals the test error, and the train error falls below it. The cluster
-    near zero is the first head.""",
-    alt="Points lie along a diagonal line, and crosses lie below it.",
+    line on which an estimate equals the test error, and the train error nearly always falls below
+    it. The cluster near zero is the first head.""",
+    alt="Points lie along a diagonal line, and nearly all the crosses lie below it.",
 )
 misses = (fits["left_out_error"] / fits["test_error"] - 1).abs()
 by_head = misses.groupby(level=[0, 1, 2]).median()
