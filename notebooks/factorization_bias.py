@@ -219,8 +219,8 @@ report.figure(
     caption=f"""On a target of low rank, the tied student's error falls at far fewer samples than the direct
     student's, and stays much nearer the Bayes floor, which is the best possible. Each has its best weight decay; where that is zero,
     training uses a very small one. $\\kappa_0 = {kappa0}$, $\\Delta = {noise}$, $d = {d}$, {seeds} seeds.""",
-    alt="""Three learning curves on logarithmic axes. They start together. The Bayes floor falls first,
-    the tied student's error soon after it, and the direct student's only at far more samples.""",
+    alt="""Three learning curves on logarithmic axes. They start together. The best possible error falls
+    first, the tied student's soon after it, and the direct student's only at far more samples.""",
 )
 
 gaps = compare(runs, theory, ["model", "alpha"])
@@ -377,8 +377,8 @@ report.figure(
     The lower the target's rank, the less the tied student needs. (b) The error of trained students, in the
     same colours, drops as each passes its own threshold. $\\lambda$ = {small_decay["tied"]:g} (tied) and
     {small_decay["direct"]:g} (direct), $d = {recovery_d}$, {seeds} seeds.""",
-    alt="""Thresholds against the target's rank. The direct threshold is flat, and the tied one falls with
-    the rank, but stays above the ideal one. The error of training drops sharply at each threshold.""",
+    alt="""Thresholds against the target's rank. The direct threshold is flat, and the tied one rises with
+    the rank, above the ideal one, until all three meet at full rank. The error of training drops sharply at each threshold.""",
 )
 
 outcomes = summarize(trials, ["model", "kappa0", "multiple"], "relative_mse")

@@ -244,8 +244,8 @@ report.glue(worst_overlap=overlap_gaps.max())
 # G(y) = \frac1d \operatorname{Tr}\, (y \mathbb 1 - S_0 - \delta Z)^{-1} .
 # $$
 #
-# It has a pole at each eigenvalue. Just above the real axis each pole becomes a narrow bump in the imaginary part, so
-# $-\operatorname{Im} G/\pi$ is the density that we want.
+# It has a *pole*, a point where it becomes infinite, at each eigenvalue. If we add a tiny positive imaginary part to $y$, each pole
+# becomes a narrow bump in the imaginary part of $G$, so $-\operatorname{Im} G/\pi$ is the density that we want.
 #
 # To find $G$, leave out one direction, much as we left out one sample before. In the target's eigenbasis, the
 # formula for the inverse of a block matrix says that the diagonal entry $i$ of the inverse above is $1/(y - s_i - r_i)$.
