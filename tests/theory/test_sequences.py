@@ -150,3 +150,12 @@ def test_curves_searches_and_spectra_take_sequences():
 def test_too_few_or_too_large_sequences_are_refused(shape, cause):
     with pytest.raises(hd.InputError, match=cause):
         hd.solve(on(TIED, np.random.default_rng(0).standard_normal(shape)))
+
+
+def test_a_student_that_learns_nothing_still_averages_over_targets():
+    """Its error is the target's own, which depends on how that lies to the loud directions."""
+    problem = on(TIED.replace(weight_decay=1e3), windows(2, mean=0.3))
+    solution = hd.solve(problem)
+    errors = [hd.evaluate(problem, np.zeros((D, D)), seed=seed) for seed in range(12)]
+    assert solution.rank == 0 and solution.sampling_error > 0
+    assert solution.test_error == pytest.approx(np.mean(errors), abs=3 * np.std(errors) / 12**0.5)

@@ -116,7 +116,7 @@ def _sample(
 
         if accuracy:
             enough = len(found) >= DRAWS and error + ROUGH <= accuracy
-        elif found[0].rank == 0:  # Ŝ = 0 has no scatter
+        elif separable and found[0].rank == 0:  # Ŝ = 0, so only the target's known size counts
             enough = True
         elif separable or error <= caveats.SAMPLING_LIMIT:
             enough = len(found) >= DRAWS
